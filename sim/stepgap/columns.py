@@ -1,0 +1,19 @@
+"""Column types, and the clock tick that every column counts in.
+
+Times are whole microseconds held in float64. Sums and ties are then exact (0.1 s + 0.2 s is
+0.3 s), and NaN can stand for a moment that was not observed.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+SECOND = 1_000_000.0
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+Keys = NDArray[np.uint64]
+
+
+def ticks(seconds: float) -> float:
+    return float(round(seconds * SECOND))

@@ -1,0 +1,40 @@
+"""Turn whatever the user points at into a scenario."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from stepgap.errors import InputError, suggest
+from stepgap.importers import builtin, wfformat
+from stepgap.scenario.document import document
+from stepgap.scenario.graph import Scenario
+from stepgap.text import quote
+
+Source = Scenario | Mapping[str, Any] | str | os.PathLike[str]
+
+
+def load(source: Source) -> Scenario:
+    """Load a built-in name, a scenario file, a WfFormat file, or a dict shaped like a file."""
+    if isinstance(source, Scenario):
+        return source
+    if isinstance(source, Mapping):
+        return _convert(dict(source), "scenario")
+    path = _find(os.fspath(source))
+    with document(path) as data:
+        return _convert(data, path.stem)
+
+
+def _convert(data: Any, name: str) -> Scenario:
+    return wfformat.convert(data, name) if wfformat.matches(data) else Scenario(data, name)
+
+
+def _find(name: str) -> Path:
+    files = builtin.files()
+    # os.path's checks answer False, where Path's raise, for a name too long to be a file.
+    if name in files and not os.path.isfile(name):  # noqa: PTH113
+        return files[name]
+    if os.path.exists(name):  # noqa: PTH110
+        return Path(name)
+    fix = "check the path" if Path(name).suffix else suggest(name, files)
+    raise InputError(f"{quote(name)} is neither a file nor a built-in scenario", fix)

@@ -1,0 +1,111 @@
+"""The distributions that a scenario can name, and sampling many of them in one call."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from stepgap.columns import Floats, Keys
+from stepgap.errors import InputError, Place, suggest
+from stepgap.scenario import dice
+from stepgap.text import quote
+
+_Z95 = NormalDist().inv_cdf(0.95)
+_FORMS = "{p50: 1s, p95: 3s}, {exponential: 1s}, {uniform: [1s, 2s]} or {samples: [1s, 2s]}"
+_KEYS = ("p50", "p95", "exponential", "uniform", "samples")
+
+
+@dataclass(frozen=True, slots=True)
+class Distribution:
+    kind: str
+    values: tuple[float, ...]
+
+    @property
+    def random(self) -> bool:
+        return self.values[0] > 0 if self.kind == "exponential" else len(set(self.values)) > 1
+
+
+def fixed(value: float) -> Distribution:
+    return Distribution("fixed", (value,))
+
+
+def parse(data: Any, read: Callable[[object], float]) -> Distribution:
+    """Read a distribution, each of whose values goes through `read`."""
+
+    def value(item: object, *at: str | int) -> float:
+        try:
+            return read(item)
+        except InputError as error:
+            error.at = at
+            raise
+
+    if isinstance(data, list | tuple):
+        raise InputError("a bare list is not a distribution", f"write {_FORMS}")
+    if not isinstance(data, dict):
+        return fixed(read(data))
+    for key in data:
+        if key not in _KEYS:
+            raise InputError(f"unknown key {quote(key)}", suggest(str(key), _KEYS), at=(key,))
+    match sorted(data):
+        case ["p50", "p95"]:
+            return _lognormal(value(data["p50"], "p50"), value(data["p95"], "p95"))
+        case ["exponential"]:
+            return Distribution("exponential", (value(data["exponential"], "exponential"),))
+        case ["uniform" | "samples" as kind]:
+            items = data[kind] if isinstance(data[kind], list | tuple) else ()
+            return _listed(kind, tuple(value(item, kind, i) for i, item in enumerate(items)))
+    raise InputError("this is not one whole distribution", f"write {_FORMS}")
+
+
+def _lognormal(p50: float, p95: float) -> Distribution:
+    if p95 < p50:
+        raise InputError("p95 is below p50", "swap them, or check their units", at=("p95",))
+    if p50 == p95:
+        return fixed(p50)
+    if p50 == 0:
+        raise InputError("p50 cannot be 0", "give a small time, or use samples", at=("p50",))
+    return Distribution("lognormal", (p50, p95))
+
+
+def _listed(kind: str, values: tuple[float, ...]) -> Distribution:
+    at: Place = (kind,)
+    if kind == "samples" and not values:
+        raise InputError("expected a list of one or more values", "write [1s, 2s, 5s]", at=at)
+    if kind == "uniform" and (len(values) != 2 or values[0] > values[1]):
+        raise InputError("expected the lowest value, then the highest", "write [1s, 2s]", at=at)
+    return Distribution(kind, values)
+
+
+class Sampler:
+    """Samples a row of distributions at once: a few NumPy calls a kind, not a node."""
+
+    def __init__(self, distributions: Sequence[Distribution]):
+        places = defaultdict(list)
+        for place, distribution in enumerate(distributions):
+            places[distribution.kind].append(place)
+        self._kinds = []
+        for kind, members in places.items():
+            sizes = np.array([len(distributions[i].values) for i in members])
+            values = np.array([v for i in members for v in distributions[i].values], dtype=float)
+            self._kinds.append((kind, np.array(members), values, np.cumsum(sizes) - sizes, sizes))
+
+    def __call__(self, keys: Keys) -> Floats:
+        """`keys` has one column a distribution."""
+        drawn = np.empty(keys.shape)
+        for kind, columns, values, first, sizes in self._kinds:
+            a, b, own = values[first], values[first + sizes - 1], keys[:, columns]
+            match kind:
+                case "fixed":
+                    drawn[:, columns] = a
+                case "lognormal":
+                    drawn[:, columns] = a * np.exp(np.log(b / a) / _Z95 * dice.normal(own))
+                case "exponential":
+                    drawn[:, columns] = -a * np.log(dice.uniform(own))
+                case "uniform":
+                    drawn[:, columns] = a + (b - a) * dice.uniform(own)
+                case "samples":
+                    drawn[:, columns] = values[first + (dice.uniform(own) * sizes).astype(int)]
+        return drawn

@@ -1,0 +1,222 @@
+"""Read YAML or JSON into dicts, lists and strings, and find the line of any value.
+
+Scalars stay as typed (YAML 1.2's failsafe schema). Only the schema knows that `007`, `1.10` and
+`no` are names in one place and that `1.10` is a time in another.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from stepgap.errors import InputError, Place
+from stepgap.text import quote
+
+MAX_BYTES = 64 * 2**20
+MAX_DEPTH = 100
+MAX_ALIASED_VALUES = 1_000_000
+
+_NULLS = frozenset(("", "~", "null", "Null", "NULL"))
+_SYNTAX_FIXES = {
+    "cannot start any token": "indent with spaces, not tabs; quote text that starts with a sign",
+    "mapping values": "check the indentation, and quote text that holds ': '",
+    "',' or": "close the bracket, and put commas between its entries",
+    "expected ':'": "put a colon and a space after each key",
+    "nesting": "flatten it",
+}
+
+
+@contextmanager
+def document(path: Path) -> Iterator[Any]:
+    """Give the file's data. An InputError raised in the block gains the file and line."""
+    raw = b""
+    try:
+        raw = _read(path)
+        yield _parse_json(raw) if path.suffix.lower() == ".json" else _parse_yaml(raw)
+    except InputError as error:
+        error.source = str(path)
+        error.line = error.line or (_line_of(raw, error.at) if path.exists() else None)
+        raise
+
+
+def _read(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror}", "give a readable file") from None
+    if len(raw) > MAX_BYTES:
+        raise InputError(f"the file is over {MAX_BYTES // 2**20} MiB", "split the workflow")
+    return raw
+
+
+def _parse_json(raw: bytes) -> Any:
+    def mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(data := dict(pairs)) < len(pairs):
+            _parse_yaml(_as_yaml(raw))  # raises with the key's line, which json does not know
+        return data
+
+    try:
+        return json.loads(
+            raw, object_pairs_hook=mapping, parse_int=str, parse_float=str, parse_constant=str
+        )
+    except json.JSONDecodeError as error:
+        if not error.doc.strip():
+            return None
+        fix = "JSON needs double quotes and allows no comment or trailing comma; YAML is laxer"
+        raise InputError(f"not valid JSON: {error.msg}", fix, line=error.lineno) from None
+    except UnicodeDecodeError as error:
+        raise _not_text(raw, error.start) from None
+    except RecursionError:
+        raise _too_deep(1) from None
+
+
+def _parse_yaml(raw: bytes) -> Any:
+    try:
+        return _Builder(yaml.parse(raw, yaml.CBaseLoader)).document()
+    except yaml.reader.ReaderError as error:
+        raise _not_text(raw, error.position) from None
+    except yaml.MarkedYAMLError as error:
+        problem = error.problem or ""
+        fixes = (fix for sign, fix in _SYNTAX_FIXES.items() if sign in problem)
+        # An unclosed bracket or quote is noticed lines later; the place to look is its start.
+        unclosed = re.search("flow|quoted|simple key", error.context or "")
+        mark = error.context_mark if unclosed else error.problem_mark
+        raise InputError(
+            f"not valid YAML: {problem}",
+            next(fixes, "check the indentation and quotes here"),
+            line=mark.line + 1 if mark else None,
+        ) from None
+
+
+class _Builder:
+    """Builds data from parser events, refusing repeated keys and runaway nesting or aliases."""
+
+    def __init__(self, events: Iterator[Any]):
+        self.events = events
+        self.anchors: dict[str, tuple[Any, int]] = {}  # the value and its expanded size
+        self.size = 0
+        self.aliased = 0
+
+    def document(self) -> Any:
+        data = None
+        for event in self.events:
+            if isinstance(event, yaml.DocumentStartEvent):
+                value = self.entry(next(self.events), 0)
+                if data is not None and value is not None:
+                    fix = "keep one scenario in a file: remove the '---'"
+                    raise InputError("a second document starts here", fix, line=_line(event))
+                data = data if value is None else value
+        return data
+
+    def entry(self, event: Any, depth: int) -> Any:
+        """A mapping's value: the one place where a bare `null` is not a name."""
+        value = self.value(event, depth)
+        bare = isinstance(event, yaml.ScalarEvent) and not event.style
+        return None if bare and value in _NULLS else value
+
+    def value(self, event: Any, depth: int) -> Any:
+        if isinstance(event, yaml.AliasEvent):
+            return self.alias(event)
+        if depth > MAX_DEPTH:
+            raise _too_deep(_line(event))
+        before = self.size
+        self.size += 1
+        value: Any
+        if isinstance(event, yaml.ScalarEvent):
+            value = event.value
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = [self.value(item, depth + 1) for item in _members(self.events)]
+        else:
+            value = self.mapping(depth + 1)
+        if event.anchor:
+            self.anchors[event.anchor] = value, self.size - before
+        return value
+
+    def mapping(self, depth: int) -> dict[str, Any]:
+        data: dict[str, Any] = {}
+        lines: dict[str, int] = {}
+        for event in _members(self.events):
+            key, line = self.value(event, depth), _line(event)
+            if not isinstance(key, str):
+                raise InputError("a key must be text", "put the name in quotes", line=line)
+            if key in lines:
+                cause = f"{quote(key)} is repeated; it is also on line {lines[key]}"
+                raise InputError(cause, "rename or remove one of them", line=line)
+            lines[key] = line
+            value = self.entry(next(self.events), depth)
+            merged = value if isinstance(value, list) else [value]
+            if key == "<<" and all(isinstance(other, dict) for other in merged):
+                for other in merged:
+                    data |= {name: item for name, item in other.items() if name not in data}
+            else:
+                data[key] = value
+        return data
+
+    def alias(self, event: Any) -> Any:
+        if event.anchor not in self.anchors:
+            fix = "define the anchor above and outside this place, or quote text that starts with *"
+            raise InputError(f"unknown alias {quote(event.anchor)}", fix, line=_line(event))
+        value, size = self.anchors[event.anchor]
+        self.size += size
+        self.aliased += size
+        if self.aliased > MAX_ALIASED_VALUES:
+            cause = f"aliases expand to over {MAX_ALIASED_VALUES:,} values"
+            raise InputError(cause, "use fewer aliases inside aliases", line=_line(event))
+        return value
+
+
+def _members(events: Iterator[Any]) -> Iterator[Any]:
+    while not isinstance(event := next(events), yaml.CollectionEndEvent):
+        yield event
+
+
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1
+
+
+def _line_of(raw: bytes, place: Place) -> int:
+    """The line of the value at `place`, or of the nearest one around it."""
+    line = 1
+    with suppress(yaml.YAMLError, StopIteration):
+        events = yaml.parse(_as_yaml(raw), yaml.CBaseLoader)
+        event: Any = next(e for e in events if isinstance(e, yaml.NodeEvent))
+        for key in place:
+            if not isinstance(event, yaml.CollectionStartEvent):
+                break
+            keyed = isinstance(event, yaml.MappingStartEvent)
+            for position, member in enumerate(_members(events)):
+                event = next(events) if keyed else member
+                if key == (getattr(member, "value", None) if keyed else position):
+                    line = _line(member)
+                    break
+                _skip(event, events)
+            else:
+                break
+    return line
+
+
+def _skip(event: Any, events: Iterator[Any]) -> None:
+    depth = isinstance(event, yaml.CollectionStartEvent) + 0
+    while depth:
+        event = next(events)
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+
+
+def _as_yaml(raw: bytes) -> bytes:
+    """JSON is YAML, but for its escaped surrogate pairs."""
+    return re.sub(rb"\\u(?=[dD][89a-fA-F])", b"u", raw)
+
+
+def _not_text(raw: bytes, position: int) -> InputError:
+    line = raw.count(b"\n", 0, position) + 1
+    return InputError("this is not UTF-8 text", "save the file as UTF-8", line=line)
+
+
+def _too_deep(line: int) -> InputError:
+    return InputError(f"nested more than {MAX_DEPTH} deep", "flatten it", line=line)

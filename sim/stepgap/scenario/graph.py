@@ -1,0 +1,156 @@
+"""A checked scenario: nodes linked to their inputs, with no cycle."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+from stepgap.errors import InputError, Place, suggest
+from stepgap.scenario.schema import NodeSpec, ScenarioSpec
+from stepgap.text import printable, quote, shorten
+
+MAX_NODES = 250_000
+MAX_NESTING = 32
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    name: str
+    spec: NodeSpec
+    parent: "Node | None" = None
+    index: int = 0  # in Scenario.nodes
+    place: int = 0  # among its siblings, in file order
+    level: int = 0  # the longest chain of inputs behind it
+    children: list["Node"] = field(default_factory=list)
+    # Each input, with the options that take its edge; None where any outcome does.
+    inputs: dict["Node", set[str] | None] = field(default_factory=dict)
+    successors: list["Node"] = field(default_factory=list)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (*self.parent.names, self.name) if self.parent else ()
+
+    @property
+    def path(self) -> str:
+        return "/".join(self.names)
+
+    @property
+    def label(self) -> str:
+        return printable(self.spec.label or self.name)
+
+    @property
+    def at(self) -> Place:
+        return tuple(key for name in self.names for key in ("nodes", name))
+
+
+class Scenario:
+    """A workflow. `root` is the group that holds its top-level nodes."""
+
+    def __init__(self, data: Any, name: str = "scenario"):
+        if data is None:
+            raise InputError("the file is empty", f"write {ScenarioSpec.example}")
+        spec = ScenarioSpec.read(data)
+        self.data = data
+        self.name = printable(spec.name or name)
+        self.settings = spec.settings
+        self.root = Node("", NodeSpec.model_construct(nodes=spec.nodes))
+        self.nodes = [self.root]
+        self._add_children(self.root, depth=0)
+        self._check_paths()
+
+    def __repr__(self) -> str:
+        return f"<Scenario {self.name!r}>"
+
+    @cached_property
+    def random(self) -> bool:
+        """Whether one run can differ from another."""
+        return any(
+            node.spec.time.random or sum(map(bool, (node.spec.choose or {}).values())) > 1
+            for node in self.nodes
+        )
+
+    def _add_children(self, group: Node, depth: int) -> None:
+        if depth > MAX_NESTING:
+            raise InputError(f"groups nest over {MAX_NESTING} deep", "flatten them", at=group.at)
+        for place, (name, spec) in enumerate((group.spec.nodes or {}).items()):
+            if len(self.nodes) > MAX_NODES:
+                raise InputError(f"there are over {MAX_NODES:,} nodes", "split the workflow")
+            node = Node(name, spec, group, len(self.nodes), place)
+            self.nodes.append(node)
+            group.children.append(node)
+            if spec.nodes:
+                self._add_children(node, depth + 1)
+        _link(group.children)
+        _set_levels(group.children)
+
+    def _check_paths(self) -> None:
+        uses = Counter(node.path for node in self.nodes)
+        for node in self.nodes:
+            if uses[node.path] > 1:
+                cause = f"two nodes would both be reported as {quote(node.path)}"
+                raise InputError(cause, "rename the one with '/' in its name", at=node.at)
+
+
+def _link(nodes: list[Node]) -> None:
+    siblings = {node.name: node for node in nodes}
+    for node in nodes:
+        for position, text in enumerate(node.spec.after):
+            try:
+                source, option = _resolve(text, node, siblings)
+            except InputError as error:
+                error.at = (*node.at, "after", position)
+                raise
+            options = node.inputs.get(source, set())
+            node.inputs[source] = None if option is None or options is None else options | {option}
+        for source in node.inputs:
+            source.successors.append(node)
+
+
+def _resolve(text: str, node: Node, siblings: dict[str, Node]) -> tuple[Node, str | None]:
+    """Read `A` or `Q.option`. Names and options may hold dots, so try each dot."""
+    splits = [
+        (siblings[text[:dot]], text[dot + 1 :])
+        for dot, sign in enumerate(text)
+        if sign == "." and text[:dot] in siblings
+    ]
+    readings: list[tuple[Node, str | None]] = [(siblings[text], None)] if text in siblings else []
+    readings += [split for split in splits if split[1] in (split[0].spec.choose or ())]
+    if len(readings) == 1:
+        return readings[0]
+    if readings:
+        owners = " or ".join(quote(source.name) for source, _ in readings)
+        raise InputError(f"{quote(text)} could mean node {owners}", "rename a node or the option")
+    if splits:
+        source, option = splits[-1]
+        options = source.spec.choose
+        fix = suggest(option, options) if options else f"give {quote(source.name)} a 'choose'"
+        raise InputError(f"{quote(source.name)} has no option {quote(option)}", fix)
+    raise InputError(f"unknown node {quote(text)}", _fix_for_unknown(text, node, siblings))
+
+
+def _fix_for_unknown(text: str, node: Node, siblings: dict[str, Node]) -> str:
+    parts = text.replace("，", ",").replace(",", " ").split()
+    if len(parts) > 1 and all(part in siblings or part.split(".")[0] in siblings for part in parts):
+        return f"write several inputs as a list: [{', '.join(parts)}]"
+    for other in siblings.values():
+        if text.startswith(f"{other.name}/") or text in (other.spec.nodes or ()):
+            return f"edges do not cross a group's border: wait for the group {quote(other.name)}"
+    group = node.parent
+    while group and group.parent:
+        if {text, text.split(".")[0]} & set(group.parent.spec.nodes or ()):
+            return f"edges do not cross a group's border: put this 'after' on {quote(group.name)}"
+        group = group.parent
+    others = [name for name in siblings if name != node.name]
+    return suggest(text, others) if others else "add that node, or remove the 'after'"
+
+
+def _set_levels(nodes: list[Node]) -> None:
+    try:
+        for node in TopologicalSorter({node: node.inputs for node in nodes}).static_order():
+            node.level = max((source.level + 1 for source in node.inputs), default=0)
+    except CycleError as error:
+        cycle: list[Node] = error.args[1]
+        route = shorten(" -> ".join(node.name for node in cycle), 200)
+        fix = "remove one of these inputs"
+        raise InputError(f"a cycle: {route}", fix, at=(*cycle[0].at, "after")) from None

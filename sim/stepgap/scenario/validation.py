@@ -1,0 +1,56 @@
+"""Check data against a pydantic model, and word the first fault for a person."""
+
+from typing import Any, ClassVar, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from stepgap.errors import InputError, suggest
+from stepgap.text import quote
+
+_EXPECTED = {"dict_type": "keys and values", "list_type": "a list", "string_type": "text"}
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    @classmethod
+    def read(cls, data: object) -> Self:
+        try:
+            return cls.model_validate(data)
+        except ValidationError as failure:
+            fault = failure.errors()[0]
+        at = tuple(key for key in fault["loc"] if key != "[key]")
+        context = fault.get("ctx", {})
+        if isinstance(error := context.get("error"), InputError):
+            raise InputError(error.cause, error.fix, at=(*at, *error.at))
+        if fault["type"] == "missing":
+            raise InputError(f"{quote(at[-1])} is missing", "add it", at=at[:-1])
+        expected = context.get("expected") or _EXPECTED.get(fault["type"], "keys and values")
+        raise InputError(
+            f"expected {expected}, found {quote(fault['input'])}", f"give {expected}", at=at
+        )
+
+
+class Strict(Model):
+    """A part of our own formats, where an unknown key is a mistake."""
+
+    example: ClassVar[str]
+    synonyms: ClassVar[dict[str, str]] = {}  # what other tools call our keys
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, data: Any) -> Any:
+        if data is None:
+            return {}
+        if not isinstance(data, dict):
+            raise InputError(
+                f"expected keys and values, found {quote(data)}", f"write {cls.example}"
+            )
+        known = cls.model_fields
+        for key in data:
+            if key not in known:
+                fix = suggest(cls.synonyms.get(key, str(key)), known)
+                if any(sign in str(key) for sign in ":：="):
+                    fix = "put a plain colon and a space after each key"
+                raise InputError(f"unknown key {quote(key)}", fix, at=(key,))
+        return data

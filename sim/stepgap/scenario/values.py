@@ -1,0 +1,74 @@
+"""Single values as people type them: names, times, weights and counts."""
+
+import math
+import re
+import unicodedata
+from numbers import Real
+
+from stepgap.errors import InputError
+from stepgap.text import quote
+
+MAX_SECONDS = 365 * 86400.0
+
+_UNITS = {
+    **dict.fromkeys(("us", "μs", "microsecond", "microseconds"), 1e-6),
+    **dict.fromkeys(("ms", "msec", "msecs", "millisecond", "milliseconds", "毫秒"), 1e-3),
+    **dict.fromkeys(("", "s", "sec", "secs", "second", "seconds", "秒"), 1.0),
+    **dict.fromkeys(("min", "mins", "minute", "minutes", "分钟"), 60.0),
+    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours", "小时"), 3600.0),
+    **dict.fromkeys(("d", "day", "days"), 86400.0),
+}
+_QUANTITY = re.compile(r"([-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?)\s*(\D*)")
+
+
+def _quantity(value: object, units: dict[str, float], kind: str, fix: str) -> float:
+    text = unicodedata.normalize("NFKC", str(value)).strip().lower().replace("−", "-")
+    match = _QUANTITY.fullmatch(text) if isinstance(value, str | Real) else None
+    if not match or match[2] not in units or not math.isfinite(number := float(match[1])):
+        if re.search(r"\d,\d", text):
+            fix = "write a point for decimals, and no thousands separator"
+        raise InputError(f"{quote(value)} is not {kind}", fix)
+    if number < 0:
+        raise InputError(f"{quote(value)} is negative", f"give {kind} of 0 or more")
+    return abs(number) * units[match[2]]
+
+
+def seconds(value: object) -> float:
+    time = _quantity(value, _UNITS, "a time", "write it like 1.5s, 250ms or 2min")
+    if time > MAX_SECONDS:
+        raise InputError(
+            f"{quote(value)} is over a year", "check the unit: bare numbers are seconds"
+        )
+    return time
+
+
+def number(value: object) -> float:
+    return _quantity(value, {"": 1.0, "%": 0.01}, "a number", "write it like 3, 0.7 or 70%")
+
+
+def positive(value: object) -> float:
+    if (result := number(value)) == 0:
+        raise InputError("it cannot be 0", "give a number above 0")
+    return result
+
+
+def whole(value: object, least: int = 0) -> int:
+    fix = f"give a whole number of {least} or more"
+    result = _quantity(value, {"": 1.0}, "a whole number", fix)
+    if not result.is_integer() or result < least:
+        raise InputError(f"{quote(value)} is not a whole number of {least} or more", fix)
+    return int(result)
+
+
+def cap(value: object) -> int | None:
+    """How many at once; `none` lifts the cap."""
+    return None if str(value).lower() in ("none", "unlimited") else whole(value, 1)
+
+
+def name(value: object) -> str:
+    if isinstance(value, bool) or not isinstance(value, str | Real):
+        raise InputError(f"expected a name, found {quote(value)}", "write it as text, in quotes")
+    if not (text := str(value).strip()):
+        raise InputError("a name cannot be blank", "give it a name, or remove it")
+    # One editor saves é as one character and another as two.
+    return unicodedata.normalize("NFC", text)

@@ -1,0 +1,47 @@
+"""Wording shared by messages, tables and charts."""
+
+import re
+
+from rich.cells import cell_len
+
+# Control characters would drive a terminal or break an SVG; overrides would reorder a line.
+_UNPRINTABLE = re.compile(
+    r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+
+
+def printable(text: str) -> str:
+    """Users' text on one line, with nothing in it that acts instead of showing."""
+    return _UNPRINTABLE.sub(" ", text)
+
+
+def shorten(text: str, width: int) -> str:
+    """Cut from the middle, because long names tend to differ at their ends."""
+    if len(text) <= width:
+        return text
+    head = (width - 3) // 3
+    return f"{text[:head]}...{text[head + 3 - width :]}"
+
+
+def fit(text: str, cells: int) -> str:
+    """Shorten to a width on screen, where a Chinese character takes two cells."""
+    shorter = (shorten(text, length) for length in range(cells, 3, -1))
+    return next(text for text in shorter if cell_len(text) <= cells)
+
+
+def quote(value: object) -> str:
+    if isinstance(value, dict | list):
+        return "a mapping" if isinstance(value, dict) else "a list"
+    return "nothing" if value is None else f"'{shorten(str(value), 60)}'"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    """A time as a sentence would give it: 2.0 s, 2.35 s, 800 ms."""
+    if seconds >= 0.9995:
+        digits = f"{seconds:,.2f}".removesuffix("0") if seconds < 100 else f"{seconds:,.1f}"
+        return f"{digits} s"
+    return f"{seconds * 1000:.3g} ms"
