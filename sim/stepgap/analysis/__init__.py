@@ -1,0 +1,1 @@
+"""From traces to gaps, critical paths, statistics and findings."""

@@ -1,0 +1,110 @@
+"""The Python API. Each command of the CLI is one function here."""
+
+import os
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from stepgap import running
+from stepgap.analysis import fairness
+from stepgap.engines import KINDS, configure, unused
+from stepgap.errors import InputError
+from stepgap.importers import Source, builtin, load
+from stepgap.report import folder
+from stepgap.report.comparison import Comparison
+from stepgap.text import quote
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+__all__ = ["Comparison", "compare", "list_engines", "list_scenarios", "load"]
+
+DEFAULT_ENGINES = ("ready", "pregel", "langgraph")
+
+
+def compare(
+    scenario: Source,
+    engines: Sequence[str] | None = None,
+    *,
+    runs: int | None = None,
+    real_runs: int | None = None,
+    seed: int = 0,
+    settings: Mapping[str, object] | None = None,
+    out: str | os.PathLike[str] | None = None,
+    progress: running.Progress | None = None,
+) -> Comparison:
+    """Run one scenario on several engines, on the same draws.
+
+    Args:
+        scenario: A built-in name, a path, a dict shaped like a scenario file, or what `load` gave.
+        engines: Names, each with any settings of its own: `["ready", "pregel:workers=2"]`.
+            The default is `ready`, `pregel` and `langgraph`.
+        runs: Runs for each engine. The default is 1 if nothing is random, and else up to 2,000.
+        real_runs: Runs for each real engine. The default is `runs` where both `runs` and
+            `engines` are given, and else as many as fit in about 15 seconds.
+        seed: Picks the draws.
+        settings: Settings for every engine that has them, such as `{"workers": 4}`.
+        out: A folder to write the tables and charts into.
+        progress: Called between runs with the planned jobs and the runs that each has done.
+
+    Raises:
+        InputError: Something given is wrong. The message says where, why, and a likely fix.
+    """
+    for name, count in (("runs", runs), ("real_runs", real_runs)):
+        if count is not None and (not isinstance(count, Integral) or count < 1):
+            raise InputError(f"{name} cannot be {quote(count)}", "give a whole number of 1 or more")
+    if not isinstance(seed, Integral):
+        raise InputError(f"seed cannot be {quote(seed)}", "give a whole number")
+    loaded = load(scenario)
+    specs = [engines] if isinstance(engines, str) else list(engines or DEFAULT_ENGINES)
+    shared = dict(settings or {})
+    real_runs = real_runs or (runs if engines else None)
+
+    def plan() -> list[running.Job]:
+        configured = configure(specs, loaded.settings, shared)
+        return running.plan(loaded, configured, int(seed), runs, real_runs)
+
+    jobs, notes = plan(), []
+    clock_chosen = engines or "clock" in shared or "clock" in loaded.settings.given()
+    if not clock_chosen and (reason := running.too_long(jobs[-1])):
+        specs[-1] += ":clock=virtual"
+        jobs, notes = plan(), [reason]
+    for key in unused(loaded.settings.given(), [job.engine.name for job in jobs]):
+        notes.append(f"None of these engines has the scenario's setting {quote(key)}.")
+    if out is not None:
+        folder.check(Path(out))  # before the runs, which may be long
+
+    results = running.run(jobs, progress)
+    comparison = Comparison(loaded, int(seed), results, notes + fairness.notes(loaded, results))
+    if out is not None:
+        comparison.save(out)
+    return comparison
+
+
+def catalogue() -> dict[str, list[dict[str, str]]]:
+    """The built-in scenarios and the engines, as plain data."""
+    return {
+        "scenarios": [
+            {"scenario": name, "shows": builtin.summary(path)}
+            for name, path in builtin.files().items()
+        ],
+        "engines": [
+            {"engine": name, "kind": k.kind, "rule": k.rule, "settings": ", ".join(sorted(k.keys))}
+            for name, k in KINDS.items()
+        ],
+    }
+
+
+def list_scenarios() -> "pd.DataFrame":
+    """The built-in scenarios, and what each shows."""
+    import pandas as pd
+
+    return pd.DataFrame(catalogue()["scenarios"])
+
+
+def list_engines() -> "pd.DataFrame":
+    """The engines, each with its rule and its settings."""
+    import pandas as pd
+
+    return pd.DataFrame(catalogue()["engines"])

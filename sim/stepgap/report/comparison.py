@@ -1,0 +1,138 @@
+"""What `compare` returns. pandas and matplotlib load only when a table or chart is asked for."""
+
+import os
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from stepgap import __version__
+from stepgap.analysis.findings import Finder
+from stepgap.analysis.results import MEASURES, Result
+from stepgap.analysis.timeline import Timeline, timeline
+from stepgap.errors import InputError
+from stepgap.report import folder
+from stepgap.scenario.graph import Scenario
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+
+class Comparison:
+    """One scenario's results on several engines. Every time is in seconds."""
+
+    def __init__(self, scenario: Scenario, seed: int, results: list[Result], notes: list[str]):
+        self.scenario, self.seed, self.results = scenario, seed, results
+        self.notes = notes  # what differs between the engines, other than their schedulers
+
+    @cached_property
+    def findings(self) -> dict[str, list[str]]:
+        """For each engine, sentences on who waited and what that cost."""
+        finder = Finder()
+        return {result.engine.label: finder.findings(result) for result in self.results}
+
+    @cached_property
+    def summary(self) -> "pd.DataFrame":
+        """One row an engine."""
+        from stepgap.report import tables
+
+        return tables.summary(self.results)
+
+    @cached_property
+    def runs(self) -> "pd.DataFrame":
+        """One row a run: its latency, and the work and waits on its critical path."""
+        return self._table("runs")
+
+    @cached_property
+    def attempts(self) -> "pd.DataFrame":
+        """One row an attempt: its stamps, and the wait in front of it by cause."""
+        return self._table("attempts")
+
+    @cached_property
+    def gaps(self) -> "pd.DataFrame":
+        """One row a taken edge: its idle gap by cause."""
+        return self._table("gaps")
+
+    def _table(self, name: str) -> "pd.DataFrame":
+        from stepgap.report import tables
+
+        return tables.whole(name, self.results)
+
+    def timeline(self, run: int = 0) -> "Figure":
+        """A chart of one run, on every engine that ran it."""
+        from stepgap.report import charts
+
+        return charts.timeline(self.scenario.name, self.timelines(run), self.footer(run))
+
+    def timelines(self, run: int = 0) -> dict[str, Timeline]:
+        results = [result for result in self.results if 0 <= run < result.runs]
+        if not results:
+            last = max(result.runs for result in self.results) - 1
+            raise InputError(f"there is no run {run}", f"give a run from 0 to {last}")
+        return {result.engine.label: timeline(result.trace(run)) for result in results}
+
+    def versions(self) -> dict[str, str]:
+        real = {result.engine.name for result in self.results if result.engine.real}
+        return {"stepgap": __version__} | {name: version(name) for name in sorted(real)}
+
+    def footer(self, run: int) -> str:
+        counts = ", ".join(f"{result.engine.label} {result.runs:,}" for result in self.results)
+        versions = ", ".join(f"{name} {number}" for name, number in self.versions().items())
+        settings = "; ".join(self.shared_settings())
+        parts = [f"Run {run} shown, seed {self.seed}", f"Runs: {counts}", settings, versions]
+        return " ".join([*(f"{part}." for part in parts if part), *self.notes])
+
+    def shared_settings(self) -> list[str]:
+        """The settings in force that no engine's label shows."""
+        pairs = (
+            f"{key}={value:g}" if isinstance(value, float) else f"{key}={value or 'none'}"
+            for result in self.results
+            for key, value in sorted(result.engine.settings.given().items())
+            if key not in result.engine.label.partition(":")[2]
+        )
+        return list(dict.fromkeys(pairs))
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        timelines = self.timelines()
+        return {
+            "format": folder.FORMAT,
+            "scenario": self.scenario.name,
+            "seed": self.seed,
+            "versions": self.versions(),
+            "notes": self.notes,
+            "engines": [self._entry(r, timelines[r.engine.label]) for r in self.results],
+        }
+
+    def _entry(self, result: Result, first: Timeline) -> dict[str, Any]:
+        keys = ("node", "attempt", "start", "finish", "gap", "critical")
+        return {
+            "engine": result.engine.name,
+            "label": result.engine.label,
+            "settings": result.engine.own_settings(),
+            "runs": result.runs,
+            "failed": 0,
+            **{measure: result.statistics(measure) for measure in MEASURES},
+            "critical_path": result.critical_path,
+            "findings": self.findings[result.engine.label],
+            "timeline": [{key: getattr(bar, key) for key in keys} for bar in first.bars],
+        }
+
+    def save(self, out: str | os.PathLike[str]) -> None:
+        """Write the tables and charts. Earlier results in the folder move to `previous/N`."""
+        from stepgap.report import charts, tables
+
+        def write(into: Path) -> None:
+            folder.write_json(into / "summary.json", self.to_dict())
+            folder.write_json(into / "scenario.json", self.scenario.data)
+            for name in tables.TABLES:
+                tables.write_csv(name, self.results, into / f"{name}.csv")
+            charts.save(self.timeline(), into / "timeline")
+
+        folder.fill(Path(out), write)
+
+    def __repr__(self) -> str:
+        from stepgap.report import terminal
+
+        return terminal.as_text(self)

@@ -1,0 +1,117 @@
+"""The summary, run, attempt and gap tables."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stepgap.analysis.gaps import CAUSES, Gaps
+from stepgap.analysis.results import MEASURES, PERCENTILES, Result
+from stepgap.columns import SECOND, Floats, Ints
+from stepgap.scenario.draws import Draws
+from stepgap.text import printable
+
+Columns = dict[str, Any]
+
+
+def summary(results: Sequence[Result]) -> pd.DataFrame:
+    def row(result: Result) -> Columns:
+        row: Columns = {"engine": result.engine.label, "runs": result.runs, "failed": 0}
+        for measure in MEASURES:
+            figures = result.statistics(measure) or {}
+            prefix = "" if measure == "latency" else f"{measure}_"
+            row |= {prefix + key: figures.get(key, np.nan) for key in ("mean", *PERCENTILES)}
+        return row | {part: result.critical_path.get(part, 0.0) for part in ("work", *CAUSES[1:])}
+
+    return pd.DataFrame(map(row, results))
+
+
+def _runs(result: Result) -> Iterator[Columns]:
+    measures = ("latency", "admission_wait", "work", *CAUSES[1:])
+    yield {"run": np.arange(result.runs)} | {name: result.seconds(name) for name in measures}
+
+
+def _attempts(result: Result) -> Iterator[Columns]:
+    for trace in result.traces():
+        gaps, draws = Gaps(trace), trace.draws
+        tasks = np.flatnonzero(gaps.worked)
+        tasks = tasks[np.lexsort((trace.start[tasks], draws.run[tasks]))]
+        queued, start, finish, handled = (
+            stamp[tasks] for stamp in (trace.queued, trace.start, trace.finish, trace.handled)
+        )
+        yield {
+            "run": draws.run[tasks] + draws.runs.start,
+            "node": _names(draws, tasks),
+            "attempt": 1,
+            "step": pd.Series(trace.step[tasks]).astype("Int64"),
+            "queued": queued / SECOND,
+            "start": start / SECOND,
+            "finish": finish / SECOND,
+            "handled": handled / SECOND,
+            "queue_wait": (start - queued) / SECOND,
+            "execution": (finish - start) / SECOND,
+            "dispatcher_lag": (handled - finish) / SECOND,
+            "critical": gaps.critical[tasks],
+            **_split(gaps.since_work(tasks), CAUSES[1:]),
+        }
+
+
+def _gaps(result: Result) -> Iterator[Columns]:
+    for trace in result.traces():
+        gaps, draws = Gaps(trace), trace.draws
+        source, target = gaps.edges()
+        order = np.lexsort((trace.start[target], draws.run[target]))
+        source, target = source[order], target[order]
+        yield {
+            "run": draws.run[target] + draws.runs.start,
+            "predecessor": _names(draws, source),
+            "successor": _names(draws, target),
+            "finish": trace.finish[source] / SECOND,
+            "start": trace.start[target] / SECOND,
+            **_split(gaps.edge_causes(source, target), CAUSES),
+        }
+
+
+def _names(draws: Draws, tasks: Ints) -> np.ndarray:
+    return draws.lookup([node.path for node in draws.scenario.nodes])[tasks]
+
+
+def _split(parts: Floats, causes: Sequence[str]) -> Columns:
+    columns = {cause: parts[:, CAUSES.index(cause)] / SECOND for cause in causes}
+    return {"gap": parts.sum(axis=1) / SECOND, **columns}
+
+
+TABLES: dict[str, Callable[[Result], Iterator[Columns]]] = {
+    "runs": _runs,
+    "attempts": _attempts,
+    "gaps": _gaps,
+}
+
+
+def _pieces(name: str, results: Sequence[Result]) -> Iterator[pd.DataFrame]:
+    for result in results:
+        for columns in TABLES[name](result):
+            yield pd.DataFrame({"engine": result.engine.label, **columns})
+
+
+def whole(name: str, results: Sequence[Result]) -> pd.DataFrame:
+    return pd.concat(_pieces(name, results), ignore_index=True)
+
+
+def write_csv(name: str, results: Sequence[Result], path: Path) -> None:
+    """Write a batch at a time, so that memory stays flat."""
+    # Excel misreads Chinese without a byte-order mark, and some parsers trip on one.
+    plain = all(node.name.isascii() for node in results[0].dealer.scenario.nodes)
+    with path.open("w", encoding="utf-8" if plain else "utf-8-sig", newline="") as file:
+        for number, piece in enumerate(_pieces(name, results)):
+            for column in {"node", "predecessor", "successor"} & {*piece.columns}:
+                piece[column] = piece[column].map({x: _inert(x) for x in piece[column].unique()})
+            piece.to_csv(file, index=False, header=number == 0, lineterminator="\n")
+
+
+def _inert(text: str) -> str:
+    """A spreadsheet runs a cell that starts with one of these signs."""
+    text = printable(text)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

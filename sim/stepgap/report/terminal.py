@@ -1,0 +1,153 @@
+"""A comparison as text: the table, the first run's timeline, and the findings."""
+
+import io
+from collections import defaultdict
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from stepgap.analysis.results import Result
+from stepgap.analysis.timeline import Bar, Timeline
+from stepgap.report import palette, rows
+from stepgap.text import duration, fit, plural
+
+if TYPE_CHECKING:
+    from stepgap.report.comparison import Comparison
+
+MAX_ROWS = 14
+# A percentile needs a run beyond it before it means anything.
+_FEWEST_RUNS = {"p50": 20, "p95": 20, "p99": 100}
+_FIGURES = {
+    "P50": ("latency", "p50"),
+    "P95": ("latency", "p95"),
+    "P99": ("latency", "p99"),
+    "queue wait": ("queue_wait", "p95"),
+    "dispatcher lag": ("dispatcher_lag", "p95"),
+    "idle gap": ("idle_gap", "p95"),
+}
+
+
+def console(**options: object) -> Console:
+    """A console on which users' text is never read as markup."""
+    return Console(markup=False, emoji=False, highlight=False, **options)  # type: ignore[arg-type]
+
+
+def as_text(comparison: "Comparison") -> str:
+    show(comparison, console(file=(file := io.StringIO()), width=100, force_jupyter=False))
+    return file.getvalue()
+
+
+def show(comparison: "Comparison", out: Console) -> None:
+    def say(text: str | Text) -> None:
+        out.print(text, soft_wrap=True)
+
+    about = ", ".join([f"seed {comparison.seed}", *comparison.shared_settings()])
+    say(Text.assemble((comparison.scenario.name, "bold"), f" ({about})\n"))
+    _show_table(comparison, out)
+    for note in comparison.notes:
+        say(Text.assemble(("Note: ", "bold"), note))
+    _show_timelines(comparison.timelines(), out)
+    for label, sentences in comparison.findings.items():
+        for sentence in sentences:
+            say(Text.assemble((f"{label}: ", "bold"), sentence))
+
+
+def _show_table(comparison: "Comparison", out: Console) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table.add_column("\nengine", overflow="fold")
+    for title in ("runs", "failed", *_FIGURES):
+        heading = title.replace(" ", "\n") if " " in title else f"\n{title}"
+        table.add_column(heading, justify="right", no_wrap=True)
+    cells, most = [], max(result.runs for result in comparison.results)
+    for result in comparison.results:
+        cells += (row := [_figure(result, *figure, most) for figure in _FIGURES.values()])
+        table.add_row(result.engine.label, f"{result.runs:,}", "0", *row)
+    # Wrapping is ugly, but a figure that is cut short is wrong.
+    table.width = out.measure(table, options=out.options.update_width(500)).maximum
+    out.print(table, crop=False)
+    legend = "Latency percentiles, then the P95 of each wait."
+    if "few" in cells:
+        legend += " few: too few runs to tell."
+    if "-" in cells:
+        legend += " -: not measured."
+    out.print(legend, style="dim", soft_wrap=True)
+
+
+def _figure(result: Result, measure: str, key: str, most_runs: int) -> str:
+    if not (figures := result.statistics(measure)):
+        return "-"
+    # A median of a few runs is still paired with the others if they had no more.
+    paired = key == "p50" and result.runs == most_runs
+    if result.dealer.scenario.random and result.runs < _FEWEST_RUNS[key] and not paired:
+        return "few"
+    seconds = figures[key]
+    return (
+        f"{seconds * 1000:.3f} ms"
+        if measure == "latency" and 0 < seconds < 0.1
+        else f"{seconds:.3f} s"
+    )
+
+
+def _show_timelines(timelines: dict[str, Timeline], out: Console) -> None:
+    shown, hidden = rows.choose(timelines.values(), MAX_ROWS)
+    labels = {bar.node: fit(bar.label, 24) for bar in shown}
+    margin = max(map(cell_len, labels.values()), default=0)
+    width = max(16, min(48, out.width - margin - 28))
+    end = max(timeline.latency for timeline in timelines.values())
+    signs = "#=." if out.options.ascii_only else "█▒·"
+    out.print(f"\nFirst run: {signs[0]} critical path  {signs[1]} other work  {signs[2]} waiting")
+    for engine, timeline in timelines.items():
+        out.print(Text.assemble((engine, "bold"), f"  {timeline.latency:.3f} s"))
+        bars = defaultdict(list)
+        for bar in timeline.bars:
+            bars[bar.node].append(bar)
+        for node, label in labels.items():
+            lane = _lane(bars[node], width, end or 1, signs)
+            pad = " " * (margin - cell_len(label))
+            waits = _waits(bars[node], end)
+            out.print(Text.assemble(f"  {label}{pad} |", lane, "|", waits), soft_wrap=True)
+    if hidden:
+        out.print(f"  ({plural(hidden, 'node')} with less effect not shown)", style="dim")
+    out.print()
+
+
+def _lane(bars: list[Bar], width: int, end: float, signs: str) -> Text:
+    cells = [(" ", "")] * width
+
+    def paint(start: float, finish: float, sign: str, style: str, least: int = 0) -> None:
+        left = min(round(start / end * width), width - least)
+        right = max(round(finish / end * width), left + least)
+        cells[left:right] = [(sign, style)] * (right - left)
+
+    for bar in bars:
+        since = bar.start - sum(bar.gap.values())
+        for cause, seconds in bar.gap.items():
+            paint(since, since := since + seconds, signs[2], f"bold {palette.CAUSES[cause]}")
+        paint(bar.start, bar.finish, signs[0] if bar.critical else signs[1], "", least=1)
+    return Text.assemble(*cells)
+
+
+def _waits(bars: list[Bar], end: float) -> Text:
+    totals: dict[str, float] = defaultdict(float)
+    for bar in bars:
+        for cause, seconds in bar.gap.items():
+            totals[cause] += seconds
+    return Text.assemble(
+        *(
+            (f" {cause} {duration(seconds)}", palette.CAUSES[cause])
+            for cause, seconds in totals.items()
+            if seconds >= end / 200
+        )
+    )
+
+
+def show_list(entries: list[dict[str, str]], out: Console) -> None:
+    table = Table(*entries[0], box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    table.columns[0].no_wrap = True
+    for entry in entries:
+        table.add_row(*entry.values())
+    out.print(table, "")
