@@ -1,0 +1,32 @@
+import sys
+
+import pytest
+
+from stepgap.cli import main
+
+
+def pytest_addoption(parser):
+    parser.addoption("--graphs", type=int, default=200, help="random graphs to run on LangGraph")
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(content, name="flow.yaml"):
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return write
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Runs the command line in this process. Returns the exit code, stdout and stderr."""
+
+    def cli(*arguments):
+        monkeypatch.setattr(sys, "argv", ["stepgap", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return cli

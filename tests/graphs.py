@@ -1,0 +1,61 @@
+"""Seeded random scenarios, and their latency worked out without the simulator."""
+
+import random
+
+
+def branching(seed, *, groups=True, certain=False, shuffled=True):
+    """Nested choices, joins across branches, and many ties. Times are whole milliseconds."""
+    rng = random.Random(seed)
+
+    def graph(size, depth):
+        nodes = {}
+        for number in range(size):
+            node = {"after": []}
+            for source in rng.sample(list(nodes), min(number, rng.choice([0, 1, 1, 1, 2, 2, 3]))):
+                options = list(nodes[source].get("choose", ()))
+                picked = rng.sample(options, rng.choice([0, 1, 1, 1, 2])) if options else []
+                node["after"] += [f"{source}.{option}" for option in picked] or [source]
+            if groups and depth < 2 and rng.random() < 0.15:
+                node["nodes"] = graph(rng.randint(1, 5), depth + 1)
+            else:
+                node["time"] = f"{rng.choice([0, 100, 200, 300, rng.randint(1, 3000)])}ms"
+                if rng.random() < 0.35:
+                    weights = rng.sample([1, 0, 0] if certain else [1, 2, 3], 3)
+                    node["choose"] = dict(zip("abc", weights, strict=True))
+            nodes[f"n{number:02}"] = node
+        return dict(rng.sample(list(nodes.items()), size)) if shuffled else nodes
+
+    return {"name": f"random-{seed}", "nodes": graph(rng.randint(2, 14), 0)}
+
+
+def longest_path(nodes):
+    """Milliseconds to finish with no waits, for `branching(certain=True)`."""
+    decided, live = {}, set()
+    for name, node in sorted(nodes.items()):
+        inputs = [text.partition(".") for text in node["after"]]
+        decided[name] = max((decided[source] for source, _, _ in inputs), default=0)
+        taken = [s in live and (not o or nodes[s]["choose"][o]) for s, _, o in inputs]
+        if any(taken) or not inputs:
+            live.add(name)
+            own = longest_path(node["nodes"]) if "nodes" in node else int(node["time"][:-2])
+            decided[name] += own
+    return max(decided.values())
+
+
+def layered(seed, layers, width):
+    """Each node waits on up to three of the layer before, and takes a lognormal time."""
+    rng = random.Random(seed)
+    return {
+        "name": f"layered-{layers}x{width}",
+        "nodes": {
+            f"n{layer}_{place}": {
+                "time": {"p50": (p50 := rng.uniform(0.1, 1)), "p95": 2.5 * p50},
+                "after": [
+                    f"n{layer - 1}_{other}"
+                    for other in rng.sample(range(width), rng.randint(1, 3) if layer else 0)
+                ],
+            }
+            for layer in range(layers)
+            for place in range(width)
+        },
+    }

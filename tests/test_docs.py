@@ -1,0 +1,39 @@
+"""The examples in the manual work."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+import stepgap
+
+ROOT = Path(__file__).parents[1]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+@pytest.mark.parametrize("text", [text for page in PAGES for text in blocks(page, "yaml")])
+def test_every_scenario_runs(write, text):
+    assert stepgap.compare(write(text), ["ready"], runs=20).summary.p50[0] > 0
+
+
+def test_the_readme_example(write, tmp_path, monkeypatch, capsys):
+    write(blocks(PAGES[0], "yaml")[0])
+    monkeypatch.chdir(tmp_path)
+    exec(blocks(PAGES[0], "python")[0], {})
+    assert "the barrier costs the mean run" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+def test_notebook_code_runs(path):
+    cells = [c for c in json.loads(path.read_bytes())["cells"] if c["cell_type"] == "code"]
+    lines = [line.rstrip() for cell in cells for line in cell["source"] if not line.startswith("%")]
+    names = {}
+    exec("\n".join(lines), names)
+    assert isinstance(names["result"], stepgap.Comparison)

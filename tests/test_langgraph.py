@@ -1,0 +1,118 @@
+"""The real engine."""
+
+import asyncio
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+import graphs
+import stepgap
+from helpers import VIRTUAL, attempts, entry, latency, spans
+
+
+def test_pregel_and_langgraph_run_the_same_nodes_at_the_same_times(pytestconfig):
+    for seed in range(pytestconfig.getoption("graphs")):
+        model, real = stepgap.compare(graphs.branching(seed), ["pregel", VIRTUAL], runs=2).results
+        assert attempts(model) == attempts(real), seed
+
+
+def test_they_agree_under_a_cap_where_file_order_is_name_order():
+    for seed in range(40):
+        scenario = graphs.branching(seed, groups=False, shuffled=False)
+        settings = {"workers": 1 + seed % 3}
+        model, real = stepgap.compare(
+            scenario, ["pregel", VIRTUAL], runs=1, settings=settings
+        ).results
+        assert attempts(model) == attempts(real), seed
+
+
+def test_a_cap_applies_to_each_subgraph_and_tasks_start_in_name_order():
+    pair = {"nodes": {"z": {"time": 1}, "y": {"time": 1}, "x": {"time": 1}}}
+    started = spans({"G": pair, "H": pair}, f"{VIRTUAL},workers=2")
+    assert {node for node, (start, _) in started.items() if not start} == {
+        "G/x",
+        "G/y",
+        "H/x",
+        "H/y",
+    }
+
+
+@pytest.mark.parametrize("mode", ["async", "sync"])
+def test_on_the_wall_clock(mode):
+    result = entry("3s-vs-4s", f"langgraph:mode={mode},scale=0.2")
+    assert 0.8 < result["latency"]["p50"] < 1.3
+    gap = next(bar["gap"] for bar in result["timeline"] if bar["node"] == "C")
+    assert gap["barrier"] == pytest.approx(0.4, abs=0.2)
+    assert result["critical_path"]["overhead"] > 0
+    assert "queue" not in result["critical_path"]
+    assert spans("3s-vs-4s-grouped", f"langgraph:mode={mode},scale=0.2")["AC/C"][0] < 0.55
+
+
+def test_sync_mode_has_a_thread_limit():
+    nodes = {f"n{i}": {"time": "50ms"} for i in range(33)}
+    comparison = stepgap.compare({"nodes": nodes}, ["pregel", "langgraph:mode=sync"])
+    assert comparison.summary.queue[1] > 0
+    assert "Worker caps differ" in comparison.notes[0]
+
+
+def test_the_virtual_clock_stays_exact_for_years():
+    nodes = {f"n{i}": {"time": "300 days", "after": [f"n{i - 1}"] * (i > 0)} for i in range(9)}
+    nodes["end"] = {"time": "1us", "after": "n8"}
+    assert latency(nodes, VIRTUAL) == 9 * 300 * 86400 + 1e-6
+
+
+def test_it_runs_inside_a_running_event_loop():
+    async def notebook_cell():
+        return latency("3s-vs-4s", VIRTUAL)
+
+    assert asyncio.run(notebook_cell()) == 4
+
+
+def test_a_long_workflow_does_not_keep_the_default_engines_waiting():
+    comparison = stepgap.compare({"nodes": {"A": {"time": "2h"}}})
+    assert list(comparison.summary.p50) == [7200] * 3
+    assert "virtual clock" in comparison.notes[0]
+
+
+@pytest.mark.parametrize("mode", ["async", "sync"])
+def test_an_interrupt_stops_the_run_and_leaves_no_thread(mode):
+    before = set(threading.enumerate())
+    timer = threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT))
+    began = time.monotonic()
+    with pytest.raises(KeyboardInterrupt):
+        scenario = {"nodes": {"A": {"time": 60}, "G": {"nodes": {"B": {"time": 60}}}}}
+        timer.start()
+        stepgap.compare(scenario, [f"langgraph:mode={mode}"])
+    timer.join()
+    assert time.monotonic() - began < 30
+    assert set(threading.enumerate()) <= before
+
+
+def test_tracing_stays_off_when_the_environment_turns_it_on():
+    requests = []
+
+    class Listener(BaseHTTPRequestHandler):
+        def do_GET(self):
+            requests.append(self.path)
+            self.send_error(404)
+
+        do_POST = do_PATCH = do_GET
+
+    with HTTPServer(("127.0.0.1", 0), Listener) as server:
+        threading.Thread(target=server.serve_forever).start()
+        address = f"http://127.0.0.1:{server.server_port}"
+        switches = ("LANGSMITH_TRACING", "LANGCHAIN_TRACING_V2", "LANGCHAIN_TRACING")
+        env = os.environ | dict.fromkeys(switches, "true") | {"LANGSMITH_API_KEY": "made-up"}
+        env |= {"LANGSMITH_ENDPOINT": address, "LANGCHAIN_ENDPOINT": address}
+        command = "-m stepgap compare 3s-vs-4s-grouped --set scale=0.01 -e langgraph"
+        command += " -e langgraph:mode=sync"
+        done = subprocess.run([sys.executable, *command.split()], env=env, capture_output=True)
+        server.shutdown()
+    assert done.returncode == 0, done.stderr
+    assert requests == []
