@@ -74,3 +74,10 @@ def test_one_name_in_two_groups_draws_twice():
 def test_default_run_counts():
     assert entry("3s-vs-4s", "ready")["runs"] == 1
     assert entry("support-agent", "ready")["runs"] == 2000
+
+
+def test_the_order_of_options_does_not_change_the_draws():
+    def taken(options):
+        return list(times({"Q": {"choose": options}, "A": {"after": "Q.a"}}, runs=30).A.notna())
+
+    assert taken({"a": 1, "b": 2}) == taken({"b": 2, "a": 1})

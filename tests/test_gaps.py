@@ -47,6 +47,8 @@ def test_one_gap_with_four_causes():
         "queue": 2,
     }
     assert row.gap == 6.5
+    drawn = waits(nodes, "pregel:workers=2,dispatch=0.5")["E"]
+    assert list(drawn) == ["barrier", "dispatcher", "queue"]  # as they happened
 
 
 @pytest.mark.parametrize("engine", ["pregel", VIRTUAL])

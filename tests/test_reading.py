@@ -99,6 +99,8 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for 
         ("nodes: {A: }\nsettings:\n  mode: threads", 3, "'threads'", "'async' or 'sync'"),
         ("nodes:\n\tA: {}", 2, "not valid YAML", "tabs"),
         ("nodes:\n  A: {time: 1s\n  B: {}\n", 2, "not valid YAML", "close"),
+        ("```yaml\nnodes: {A: }\n```", 1, "not valid YAML", "remove the ```"),
+        ("nodes:\n  A:\u00a0{time: 1, after: []}", 2, "not valid YAML", "no-break"),
         ("nodes: {A: }\n---\nnodes: {B: }", 2, "second document", "one scenario"),
         ("nodes:\n  检索: {}".encode("gbk"), 2, "not UTF-8", "save"),
         ("nodes: &a {A: {nodes: *a}}", 1, "unknown alias", "outside"),

@@ -18,8 +18,9 @@ import numpy as np
 from stepgap.columns import Bools, Floats, Ints
 from stepgap.trace import Trace
 
-CAUSES = ("join", "barrier", "queue", "dispatcher", "overhead")
-JOIN, BARRIER, QUEUE, DISPATCHER, OVERHEAD = range(len(CAUSES))
+# In the order in which a task meets them, which is how timelines draw them.
+CAUSES = ("join", "barrier", "dispatcher", "queue", "overhead")
+JOIN, BARRIER, DISPATCHER, QUEUE, OVERHEAD = range(len(CAUSES))
 
 
 class Gaps:

@@ -56,7 +56,9 @@ def timeline(name: str, timelines: dict[str, Timeline], footer: str) -> Figure:
             loc="upper center",
             bbox_to_anchor=(0.5, 0),
             borderaxespad=3.6,
-            ncols=min(len(keys), 4),
+            ncols=len(keys) if len(keys) < 6 else 4,
+            columnspacing=1.2,
+            handlelength=1.2,
             frameon=False,
         )
         figure.suptitle(title, x=0.01, ha="left", fontsize=14, fontweight="bold")

@@ -77,7 +77,7 @@ class Comparison:
         return {"stepgap": __version__} | {name: version(name) for name in sorted(real)}
 
     def footer(self, run: int) -> str:
-        counts = ", ".join(f"{result.engine.label} {result.runs:,}" for result in self.results)
+        counts = ", ".join(f"{result.runs:,} on {result.engine.label}" for result in self.results)
         versions = ", ".join(f"{name} {number}" for name, number in self.versions().items())
         settings = "; ".join(self.shared_settings())
         parts = [f"Run {run} shown, seed {self.seed}", f"Runs: {counts}", settings, versions]

@@ -15,9 +15,11 @@ def families(text: str) -> list[str]:
     chosen = [_BASE]
     missing = _missing(set(text) - {"\n"}, font_manager.findfont(_BASE))
     # Look on disk: matplotlib's own list is cached, and misses fonts installed since.
-    for path in sorted(font_manager.findSystemFonts(), key=_sans_first) if missing else ():
+    paths = sorted(font_manager.findSystemFonts(), key=_sans_first) if missing else []
+    for path in paths:
         if (left := _missing(missing, path)) != missing:
-            font_manager.fontManager.addfont(path)
+            for weight in {path, path.replace("Regular", "Bold")} & {*paths}:
+                font_manager.fontManager.addfont(weight)
             chosen.append(FT2Font(path).family_name)
             if not (missing := left):
                 break

@@ -68,7 +68,9 @@ def _parse_json(raw: bytes) -> Any:
         if not error.doc.strip():
             return None
         fix = "JSON needs double quotes and allows no comment or trailing comma; YAML is laxer"
-        raise InputError(f"not valid JSON: {error.msg}", fix, line=error.lineno) from None
+        raise InputError(
+            f"not valid JSON: {error.msg}", _pasted(raw) or fix, line=error.lineno
+        ) from None
     except UnicodeDecodeError as error:
         raise _not_text(raw, error.start) from None
     except RecursionError:
@@ -88,7 +90,7 @@ def _parse_yaml(raw: bytes) -> Any:
         mark = error.context_mark if unclosed else error.problem_mark
         raise InputError(
             f"not valid YAML: {problem}",
-            next(fixes, "check the indentation and quotes here"),
+            _pasted(raw) or next(fixes, "check the indentation and quotes here"),
             line=mark.line + 1 if mark else None,
         ) from None
 
@@ -211,6 +213,15 @@ def _skip(event: Any, events: Iterator[Any]) -> None:
 def _as_yaml(raw: bytes) -> bytes:
     """JSON is YAML, but for its escaped surrogate pairs."""
     return re.sub(rb"\\u(?=[dD][89a-fA-F])", b"u", raw)
+
+
+def _pasted(raw: bytes) -> str:
+    """The fix for what copying from a web page or a chat leaves behind, if there is any."""
+    if re.search(rb"^```", raw, re.MULTILINE):
+        return "remove the ``` lines around it"
+    if re.search(rb"(^|:) *\xc2\xa0", raw, re.MULTILINE):
+        return "replace its no-break spaces with ordinary ones"
+    return ""
 
 
 def _not_text(raw: bytes, position: int) -> InputError:

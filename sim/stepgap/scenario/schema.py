@@ -32,10 +32,10 @@ def _named(data: Any) -> Any:
 
 
 def _options(data: Any) -> Any:
-    """A bare list of options gives each the same weight."""
+    """A bare list gives equal weights. Sorting keeps the draws free of the order as typed."""
     if isinstance(data, list | tuple):
-        return _named({values.name(option): 1 for option in data})
-    return _named(data)
+        data = {values.name(option): 1 for option in data}
+    return dict(sorted(_named(data).items()))
 
 
 def _text(data: Any) -> str | None:
