@@ -6,7 +6,7 @@ import pytest
 import graphs
 import stepgap
 from helpers import VIRTUAL, entry, waits
-from stepgap.analysis.gaps import CAUSES
+from stepgap.analysis.causes import CAUSES
 
 
 @pytest.mark.parametrize("engine", ["pregel", VIRTUAL])

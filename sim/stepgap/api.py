@@ -13,6 +13,7 @@ from stepgap.errors import InputError
 from stepgap.importers import Source, builtin, load
 from stepgap.report import folder
 from stepgap.report.comparison import Comparison
+from stepgap.scenario.settings import Settings
 from stepgap.text import quote
 
 if TYPE_CHECKING:
@@ -56,8 +57,12 @@ def compare(
             raise InputError(f"{name} cannot be {quote(count)}", "give a whole number of 1 or more")
     if not isinstance(seed, Integral):
         raise InputError(f"seed cannot be {quote(seed)}", "give a whole number")
+    if not isinstance(settings or {}, Mapping):
+        raise InputError(f"settings cannot be {quote(settings)}", 'give a dict: {"workers": 4}')
     loaded = load(scenario)
     specs = [engines] if isinstance(engines, str) else list(engines or DEFAULT_ENGINES)
+    if not all(isinstance(spec, str) for spec in specs):
+        raise InputError("each engine must be text", 'write it like "ready:workers=4"')
     shared = dict(settings or {})
     real_runs = real_runs or (runs if engines else None)
 
@@ -70,13 +75,19 @@ def compare(
     if not clock_chosen and (reason := running.too_long(jobs[-1])):
         specs[-1] += ":clock=virtual"
         jobs, notes = plan(), [reason]
-    for key in unused(loaded.settings.given(), [job.engine.name for job in jobs]):
+    for key in unused(loaded.settings.given(), [job.engine for job in jobs]):
         notes.append(f"None of these engines has the scenario's setting {quote(key)}.")
     if out is not None:
         folder.check(Path(out))  # before the runs, which may be long
 
     results = running.run(jobs, progress)
-    comparison = Comparison(loaded, int(seed), results, notes + fairness.notes(loaded, results))
+    comparison = Comparison(
+        loaded,
+        int(seed),
+        Settings.read(shared).given(),
+        results,
+        notes + fairness.notes(loaded, results),
+    )
     if out is not None:
         comparison.save(out)
     return comparison

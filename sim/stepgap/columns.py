@@ -17,3 +17,10 @@ Keys = NDArray[np.uint64]
 
 def ticks(seconds: float) -> float:
     return float(round(seconds * SECOND))
+
+
+def pairs(first: Ints | Floats, second: Floats) -> NDArray[np.complex128]:
+    """Keys that sort by `first` and then by `second`, as NumPy sorts complex numbers."""
+    keys = np.empty(len(first), dtype=np.complex128)
+    keys.real, keys.imag = first, second
+    return keys

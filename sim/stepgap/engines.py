@@ -1,15 +1,20 @@
 """The engines by name, and which settings reach each."""
 
+import sys
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from importlib.util import find_spec
 
 from stepgap.errors import InputError, suggest
 from stepgap.scenario.draws import Draws
 from stepgap.scenario.settings import Settings
-from stepgap.simulated.model import simulate
+from stepgap.simulated.graphon import Graphon
+from stepgap.simulated.langgraph import LangGraph
+from stepgap.simulated.model import Model
+from stepgap.simulated.old_graphon import OldestGraphon, OldGraphon
 from stepgap.simulated.release import Levels, Supersteps, WhenReady
+from stepgap.simulated.stepped import Stepped
 from stepgap.text import printable, quote
 from stepgap.trace import Trace
 
@@ -18,21 +23,63 @@ Runner = Callable[[Draws], Trace]
 
 @dataclass(frozen=True)
 class Kind:
-    kind: str  # ideal or real
+    kind: str  # ideal, model or real
     rule: str
-    keys: frozenset[str]
-    policy: type[WhenReady]  # for a real engine, the policy that models it
+    keys: set[str]
+    policy: type[WhenReady]
+    rules: type[Model]
 
 
-_IDEAL = frozenset(("workers", "dispatch", "scale"))
-_LANGGRAPH = frozenset(("workers", "scale", "mode", "clock"))
+_ALL = {"workers", "scale", "persist", "crash", "delivery"}
+_IDEAL_STEPS = {*_ALL, "dispatch", "durability"}
+_LANGGRAPH = {*_ALL, "durability", "checkpointer", "mode", "join"}
+_GRAPHON = {*_ALL, "dispatch"}
 
 KINDS = {
-    "ready": Kind("ideal", "A node is queued the moment its inputs are decided", _IDEAL, WhenReady),
-    "pregel": Kind("ideal", "Supersteps: a step ends when all its tasks have", _IDEAL, Supersteps),
-    "batch": Kind("ideal", "Kahn levels, fixed before the run, one after another", _IDEAL, Levels),
-    "langgraph": Kind("real", "The installed LangGraph, on sleeping nodes", _LANGGRAPH, Supersteps),
+    "ready": Kind(
+        "ideal", "A node is queued the moment its inputs are decided", _GRAPHON, WhenReady, Model
+    ),
+    "pregel": Kind(
+        "ideal",
+        "Supersteps: a step ends when all its tasks have",
+        _IDEAL_STEPS,
+        Supersteps,
+        Stepped,
+    ),
+    "batch": Kind(
+        "ideal",
+        "Kahn levels, fixed before the run, one after another",
+        _IDEAL_STEPS,
+        Levels,
+        Stepped,
+    ),
+    "langgraph-sim": Kind(
+        "model",
+        "pregel, with LangGraph's rules and overheads",
+        {*_LANGGRAPH, "overhead"},
+        Supersteps,
+        LangGraph,
+    ),
+    "graphon-sim": Kind(
+        "model",
+        "ready, with the rules and overheads of Graphon 0.6, 0.7 or 0.8",
+        {*_GRAPHON, "overhead", "version", "min_workers"},
+        WhenReady,
+        Graphon,
+    ),
+    "langgraph": Kind(
+        "real",
+        "The installed LangGraph, on sleeping nodes",
+        {*_LANGGRAPH, "clock"},
+        Supersteps,
+        LangGraph,
+    ),
+    "graphon": Kind(
+        "real", "The installed Graphon 0.8, on sleeping nodes", _GRAPHON, WhenReady, Graphon
+    ),
 }
+_OLD_GRAPHON: dict[str, type[Model]] = {"0.6": OldestGraphon, "0.7": OldGraphon}
+GRAPHON_WORKERS = 10
 
 
 @dataclass(frozen=True)
@@ -42,36 +89,58 @@ class Engine:
     name: str
     label: str  # as the user typed it, with any settings of its own
     settings: Settings
+    without: frozenset[str] = frozenset()  # rules left out, to find what they cost
 
     @property
     def real(self) -> bool:
         return KINDS[self.name].kind == "real"
 
     @property
+    def family(self) -> str:
+        """The same for a real engine and its model."""
+        return self.name.removesuffix("-sim")
+
+    @property
+    def stepped(self) -> bool:
+        return KINDS[self.name].policy is not WhenReady
+
+    @property
     def slow(self) -> bool:
         """Whether a run takes as long as the workflow does."""
         return self.real and self.settings.clock == "wall"
 
-    def own_settings(self) -> dict[str, object]:
-        return {key: value for key, value in self.settings if key in KINDS[self.name].keys}
+    @property
+    def keys(self) -> set[str]:
+        fixed_pool = {"min_workers"} if self.settings.version == "0.8" else set()
+        return KINDS[self.name].keys - fixed_pool
 
-    def changed(self, **settings: object) -> "Engine":
-        return replace(self, settings=self.settings.model_copy(update=settings))
+    def own_settings(self) -> dict[str, object]:
+        return {key: value for key, value in self.settings if key in self.keys}
+
+    def changed(self, *without: str, **settings: object) -> "Engine":
+        updated = self.settings.model_copy(update=settings)
+        return replace(self, settings=updated, without=self.without | {*without})
 
     def model(self) -> "Engine":
         """The simulated engine that stands in for this one."""
         if not self.real:
             return self
-        settings = Settings(workers=self.settings.slots(), scale=self.settings.scale)
-        return Engine("pregel", self.label, settings)
+        return replace(self.changed(overhead=self.slow, clock="wall"), name=f"{self.name}-sim")
 
     def runner(self) -> Runner:
         """A function that runs draws: a batch if simulated, one run at a time if real."""
-        if self.real:
-            from stepgap.real.langgraph import LangGraph
+        if self.name == "langgraph":
+            from stepgap.real.langgraph import LangGraphRunner
 
-            return LangGraph(self.settings)
-        return partial(simulate, policy=KINDS[self.name].policy, settings=self.settings)
+            return LangGraphRunner(self.settings)
+        if self.name == "graphon":
+            from stepgap.real.graphon import GraphonRunner
+
+            return GraphonRunner(self.settings)
+        kind = KINDS[self.name]
+        rules = _OLD_GRAPHON.get(self.settings.version, kind.rules)
+        policy = WhenReady if "barrier" in self.without else kind.policy
+        return lambda draws: rules(draws, self.settings, policy, self.without).simulate()
 
 
 def configure(
@@ -87,17 +156,19 @@ def configure(
             fix = "give -e once for each engine" if "," in name else suggest(name, KINDS)
             raise InputError(f"unknown engine {quote(name)}", fix)
         own = _read(split_pairs([pairs], source), source)
-        _check_used(own, [name], source)
         merged = defaults.given() | given | own
-        settings = Settings().model_copy(
-            update={k: merged[k] for k in KINDS[name].keys & {*merged}}
+        base = Settings()
+        if name.startswith("graphon"):
+            base = Settings.model_construct(set(), workers=GRAPHON_WORKERS)
+        settings = base.model_copy(
+            update={key: merged[key] for key in KINDS[name].keys & {*merged}}
         )
-        _check_together(settings)
         uses[label := printable(spec.strip())] += 1
-        engines.append(
-            Engine(name, label if uses[label] == 1 else f"{label} #{uses[label]}", settings)
-        )
-    _check_used(given, [engine.name for engine in engines], "--set")
+        engine = Engine(name, label if uses[label] == 1 else f"{label} #{uses[label]}", settings)
+        _check_used(own, [engine], source)
+        _check_runnable(engine)
+        engines.append(engine)
+    _check_used(given, engines, "--set")
     return engines
 
 
@@ -111,8 +182,8 @@ def split_pairs(texts: Sequence[str], source: str) -> dict[str, object]:
     return pairs
 
 
-def unused(settings: Mapping[str, object], names: Sequence[str]) -> list[str]:
-    return [key for key in settings if not any(key in KINDS[name].keys for name in names)]
+def unused(settings: Mapping[str, object], engines: Sequence[Engine]) -> list[str]:
+    return [key for key in settings if not any(key in engine.keys for engine in engines)]
 
 
 def _read(settings: Mapping[str, object], source: str) -> dict[str, object]:
@@ -123,16 +194,31 @@ def _read(settings: Mapping[str, object], source: str) -> dict[str, object]:
         raise
 
 
-def _check_used(settings: Mapping[str, object], names: Sequence[str], source: str) -> None:
-    for key in unused(settings, names):
+def _check_used(settings: Mapping[str, object], engines: Sequence[Engine], source: str) -> None:
+    for key in unused(settings, engines):
         owners = ", ".join(name for name, kind in KINDS.items() if key in kind.keys)
-        cause = f"{source}: {quote(key)} is not a setting of {' or '.join(dict.fromkeys(names))}"
+        names = " or ".join(dict.fromkeys(engine.name for engine in engines))
+        if key == "min_workers":
+            owners += " with version=0.6 or 0.7"
+        cause = f"{source}: {quote(key)} is not a setting of {names}"
         raise InputError(cause, f"remove it, or use an engine that has it: {owners}")
 
 
-def _check_together(settings: Settings) -> None:
-    if settings.mode == "sync" and settings.clock == "virtual":
-        cause = "mode=sync cannot run on clock=virtual: threads do not follow an event loop's clock"
+def _check_runnable(engine: Engine) -> None:
+    settings = engine.settings
+    if settings.clock == "virtual" and (
+        settings.mode == "sync" or settings.checkpointer == "sqlite"
+    ):
+        what = "mode=sync" if settings.mode == "sync" else "checkpointer=sqlite"
+        cause = f"{what} cannot run on clock=virtual: threads do not follow an event loop's clock"
         raise InputError(
-            cause, "use mode=async, or clock=wall with a small scale such as scale=0.1"
+            cause, "use clock=wall with a small scale such as scale=0.1, or langgraph-sim"
         )
+    if engine.name == "graphon" and not find_spec("graphon"):
+        install = 'in a clone of stepgap, run: pip install ".[graphon]"'
+        if not (3, 12) <= sys.version_info < (3, 14):
+            cause = "real Graphon needs Python 3.12 or 3.13, and this is {}.{}".format(
+                *sys.version_info
+            )
+            raise InputError(cause, f"use -e graphon-sim; or, with such a Python and {install}")
+        raise InputError("real Graphon is not installed", f"use -e graphon-sim; or, {install}")

@@ -9,7 +9,8 @@ from stepgap.analysis.results import Result
 from stepgap.columns import SECOND
 from stepgap.engines import Engine
 from stepgap.errors import InputError
-from stepgap.scenario.draws import Dealer
+from stepgap.scenario.attempts import Outcome
+from stepgap.scenario.dealer import Dealer
 from stepgap.scenario.graph import Scenario
 from stepgap.text import duration, plural
 
@@ -19,7 +20,7 @@ DEFAULT_TASKS = 1_000_000  # a large graph gets fewer runs
 MAX_TASKS = 200_000_000
 REAL_SECONDS = 15.0  # what a real engine gets when nobody chose its run count
 LONG_SECONDS = 60.0
-_REAL_TASK_SECONDS = 0.001  # a generous guess at a real engine's own time, for estimates only
+_REAL_TASK_SECONDS = 0.0004  # a guess at a real engine's own time, for estimates only
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ def plan(
     real_runs: int | None,
 ) -> list[Job]:
     """Without `real_runs`, a real engine does as many of `runs` as fit in REAL_SECONDS."""
-    size = len(scenario.nodes)
+    size = scenario.size
     if runs is None:
         runs = max(FEWEST_RUNS, min(STEADY_RUNS, DEFAULT_TASKS // size)) if scenario.random else 1
     if (most := max(runs, real_runs or 0)) * size > MAX_TASKS:
@@ -66,13 +67,22 @@ def _real_seconds(engine: Engine, dealer: Dealer, runs: int) -> float:
     own = draws.live.sum() / len(draws.runs) * _REAL_TASK_SECONDS
     if not engine.slow:
         return float(own)
-    return float(own + engine.model().runner()(draws).finish[: len(draws.runs)].mean() / SECOND)
+    trace = engine.model().runner()(draws)
+    # A real run does not sit out the wait for a person.
+    people = sum(
+        a.wait for own in draws.attempts.values() for a in own if a.outcome == Outcome.PAUSED
+    )
+    work = (trace.finish - trace.start)[~draws.group[trace.task]].max(initial=0)
+    return float(
+        own + max((trace.finish[: len(draws.runs)].sum() - people) / len(draws.runs), work) / SECOND
+    )
 
 
 def too_long(job: Job) -> str:
     """Why a real engine that the user did not ask for should leave the wall clock, if it should."""
-    each = job.seconds / job.runs
-    if not job.engine.slow or job.engine.settings.mode == "sync" or each <= LONG_SECONDS:
+    each, settings = job.seconds / job.runs, job.engine.settings
+    threads = settings.mode == "sync" or settings.checkpointer == "sqlite"
+    if not job.engine.slow or threads or each <= LONG_SECONDS:
         return ""
     return (
         f"One run takes about {duration(each)}, so {job.engine.name} ran on its virtual clock, "

@@ -39,6 +39,14 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def listed(names: list[str], most: int = 6) -> str:
+    """A, B and C."""
+    names = [shorten(name, 48) for name in names[:most]] + [f"{len(names) - most:,} more"] * (
+        len(names) > most
+    )
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
 def duration(seconds: float) -> str:
     """A time as a sentence would give it: 2.0 s, 2.35 s, 800 ms."""
     if seconds >= 0.9995:

@@ -1,22 +1,157 @@
 """The trace: what an engine did with a batch of draws, in the same columns for every engine."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from stepgap.columns import Floats
+import numpy as np
+
+from stepgap.columns import Floats, Ints
+from stepgap.scenario.attempts import Outcome
 from stepgap.scenario.draws import Draws
+
+NAN = float("nan")  # this one object marks a blank stamp, so `is NAN` tests for one
+
+
+class Span(NamedTuple):
+    """A stretch in which the engine was busy with `cause` on behalf of a group or a whole run."""
+
+    owner: int
+    start: float
+    end: float
+
+
+class Restart(NamedTuple):
+    run: int
+    time: float  # when the run went on
+    cause: str  # pause or crash
 
 
 @dataclass
 class Trace:
-    """One entry a row of `draws`, in ticks since its run was submitted.
-
-    A moment that an engine does not have or does not expose is NaN, as is all of a skipped task.
-    """
+    """Times are ticks since the run was submitted. What an engine does not expose is NaN."""
 
     draws: Draws
+    # One entry an attempt, sorted by task and then by time. The first ones are the runs.
+    task: Ints
     queued: Floats  # the scheduler released it
     picked: Floats  # a worker was free for it
     start: Floats
     finish: Floats
-    handled: Floats  # the dispatcher was done with its completion
+    handled: Floats  # the dispatcher got to its completion
     step: Floats  # its superstep or batch, counted within its group
+    rest: Floats  # the retry interval that the engine then slept
+    outcome: Ints
+    # One entry a run.
+    first_output: Floats
+    buffer_peak: Floats  # events made and not yet taken by the consumer
+    cpu: Floats
+    memory: Floats  # bytes
+    spans: dict[str, list[Span]]  # by cause; "write" is a write that holds up a whole run
+    restarts: list[Restart]
+
+    @property
+    def latency(self) -> Floats:
+        """Each run's, or NaN where it failed."""
+        runs = len(self.draws.runs)
+        return np.where(self.outcome[:runs] == Outcome.OK, self.finish[:runs], np.nan)
+
+
+class Log:
+    """Where an engine writes its stamps. The lists hold each task's latest attempt."""
+
+    def __init__(self, draws: Draws):
+        self.draws = draws
+        size, runs = len(draws), len(draws.runs)
+        self.queued, self.picked, self.start, self.finish = ([NAN] * size for _ in range(4))
+        self.handled, self.step, self.rest = ([NAN] * size for _ in range(3))
+        self.outcome: list[int] = [0] * size
+        self.first_output, self.buffer_peak, self.cpu, self.memory = (
+            [NAN] * runs for _ in range(4)
+        )
+        self.spans: dict[str, list[Span]] = {
+            "write": [],
+            "persist": [],
+            "delivery": [],
+            "queue": [],
+        }
+        self.restarts: list[Restart] = []
+        self._earlier: list[tuple[float, ...]] = []
+
+    def _stamps(self) -> tuple[list[float], ...]:
+        return self.queued, self.picked, self.start, self.finish, self.handled, self.rest, self.step
+
+    def again(self, task: int) -> bool:
+        """Make room for a new attempt. False for a group that is only going on after a restart."""
+        if self.start[task] is not NAN:
+            if self.finish[task] is NAN:
+                restart = self.restarts[-1].time
+                node = self.draws.nodes[task]
+                inputs = (task + source.place - node.place for source in node.inputs)
+                anew = self.start[self.draws.parent[task]] > self.start[task]
+                if not anew and not any(self.finish[source] > restart for source in inputs):
+                    return False
+                self.finish[task], self.outcome[task] = restart, Outcome.LOST
+            self._earlier.append((task, self.outcome[task], *(s[task] for s in self._stamps())))
+        for stamps in self._stamps()[:-1]:
+            stamps[task] = NAN
+        self.outcome[task] = 0
+        return True
+
+    def opened(self, group: int, now: float) -> None:
+        """Stamp a group's start. One that is going on after a restart was waiting for a slot."""
+        if self.start[group] is NAN:
+            self.start[group] = now
+        elif self.start[group] < now and self.restarts and self.draws.parent[group] >= 0:
+            self.spans["queue"].append(Span(group, self.restarts[-1].time, now))
+
+    def cut(self, group: int, time: float, outcome: Outcome) -> None:
+        """End all that is under way inside `group`. After a crash, groups stay open to go on."""
+        for task in self.draws.children(group):
+            if self.start[task] is NAN or (
+                self.finish[task] <= time and not self.handled[task] > time
+            ):
+                continue
+            self.handled[task] = NAN
+            if self.draws.first[task] >= 0:
+                self.cut(task, time, outcome)
+            if self.start[task] >= time and not self.finish[task] <= time:
+                self.start[task] = self.finish[task] = NAN  # it had done nothing yet
+            elif self.draws.first[task] >= 0 and outcome == Outcome.LOST:
+                self.finish[task] = self.finish[task] if self.finish[task] <= time else NAN
+            elif not self.finish[task] <= time:
+                self.finish[task], self.outcome[task] = time, outcome
+
+    def crashed(self, run: int, time: float) -> None:
+        self.cut(run, time, Outcome.LOST)
+        self.restarts.append(Restart(run, time, "crash"))
+        for spans in self.spans.values():
+            own = len(spans)
+            while own and self.draws.run[spans[own - 1].owner] == run:
+                own -= 1
+            spans[own:] = [s._replace(end=min(s.end, time)) for s in spans[own:] if s.start < time]
+
+    def trace(self) -> Trace:
+        stamps = np.array(self._stamps(), dtype=float)
+        task = np.flatnonzero(~np.isnan(stamps[2]))
+        stamps, outcome = stamps[:, task], np.array(self.outcome)[task]
+        if self._earlier:
+            earlier = np.array(self._earlier, dtype=float).T
+            task = np.concatenate([earlier[0].astype(np.int64), task])
+            order = np.argsort(task, kind="stable")
+            outcome = np.concatenate([earlier[1].astype(np.int64), outcome])[order]
+            task, stamps = task[order], np.concatenate([earlier[2:], stamps], axis=1)[:, order]
+        queued, picked, start, finish, handled, rest, step = stamps
+        # A group that a failure left open ends with its run.
+        unfinished = np.flatnonzero(np.isnan(finish))
+        finish[unfinished] = np.maximum(finish[self.draws.run[task[unfinished]]], start[unfinished])
+        outcome[unfinished] = Outcome.CANCELLED
+        per_run = np.array(
+            [self.first_output, self.buffer_peak, self.cpu, self.memory], dtype=float
+        )
+        return Trace(
+            self.draws,
+            *(task, queued, picked, start, finish, handled, step, rest, outcome),
+            *(per_run[0], per_run[1], per_run[2], per_run[3]),
+            self.spans,
+            self.restarts,
+        )

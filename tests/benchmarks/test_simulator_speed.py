@@ -12,7 +12,7 @@ import graphs
 import stepgap
 import textbook
 from stepgap.engines import configure
-from stepgap.scenario.draws import Dealer
+from stepgap.scenario.dealer import Dealer
 
 WORKERS = 8
 SIZES = {"12 nodes x 4000 runs": (3, 4, 4000), "1500 nodes x 32 runs": (50, 30, 32)}

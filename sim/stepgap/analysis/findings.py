@@ -3,38 +3,75 @@
 A gap is not a cost. Every cost here comes from running the same draws again without the cause.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 
-from stepgap.analysis.gaps import CAUSES, Gaps
-from stepgap.analysis.results import Result
+from stepgap.analysis import causes, measures
+from stepgap.analysis.gaps import Gaps
+from stepgap.analysis.results import Result, percentile
 from stepgap.columns import SECOND, Floats
 from stepgap.engines import Engine
-from stepgap.scenario.draws import Dealer
-from stepgap.text import duration, plural, shorten
+from stepgap.scenario.dealer import Dealer
+from stepgap.scenario.settings import Settings
+from stepgap.text import duration, listed, plural, shorten
 
-NEGLIGIBLE = 0.02  # of the mean latency
-MAX_RUNS = 2000  # costs are means, which settle well before a P95 does
+NEGLIGIBLE = 0.02  # of the latency
+MAX_RUNS = 2000
+MAX_TASKS = 300_000  # a large graph gets fewer reruns
+P95_RUNS = 20
 
 
 @dataclass(frozen=True)
-class _Cause:
-    waited: str
+class _Trial:
+    """One thing to take away."""
+
     subject: str
+    cause: str
+    waited: str
+    before: Engine
+    after: Engine
 
-    def removed(self, cause: str, engine: Engine) -> Engine:
-        if cause == "barrier":
-            return replace(engine, name="ready")
-        return engine.changed(workers=None) if cause == "queue" else engine.changed(dispatch=0.0)
 
-
-_CAUSES = {
-    "barrier": _Cause("at the barrier", "the barrier"),
-    "queue": _Cause("for a worker", "the worker limit"),
-    "dispatcher": _Cause("for the dispatcher", "the dispatcher"),
-}
+def _trials(model: Engine, dealer: Dealer) -> Iterator[_Trial]:
+    settings, specs = model.settings, [node.spec for node in dealer.scenario.nodes]
+    if model.stepped:
+        # Checkpoints and hand-written joins need steps, so both sides go without them.
+        plain = model.changed(persist=None, crash=None, join="resolved", durability="exit")
+        plain = (
+            model if model.settings.saver(False) is None and settings.join == "resolved" else plain
+        )
+        yield _Trial("the barrier", "barrier", "at the barrier", plain, plain.changed("barrier"))
+    if settings.slots():
+        free = model.changed(workers=10**9 if settings.mode == "sync" else None, min_workers=10**9)
+        yield _Trial("the worker limit", "queue", "for a worker", model, free)
+    if any(spec.map and spec.map.parallel for spec in specs):
+        yield _Trial(
+            "the limit on parallel items", "queue", "for its turn", model, model.changed("parallel")
+        )
+    if settings.dispatch:
+        yield _Trial(
+            "the dispatcher", "dispatcher", "for the dispatcher", model, model.changed(dispatch=0.0)
+        )
+    if model.family == "graphon" and any(spec.retry for spec in specs):
+        subject = "sleeping retries on the dispatcher"
+        yield _Trial(subject, "dispatcher", "for the dispatcher", model, model.changed("stall"))
+    if settings.version != "0.8":
+        subject = f"the pool of {settings.version}, against that of 0.8,"
+        yield _Trial(subject, "", "", model, model.changed(version="0.8"))
+    if settings.persist or settings.checkpointer == "sqlite":
+        free = model.changed(persist=0.0, checkpointer=None)
+        yield _Trial("persistence", "persist", "for a write", model, free)
+    if settings.delivery:
+        yield _Trial(
+            "the consumer", "delivery", "for the consumer", model, model.changed(delivery=0.0)
+        )
+    if settings.crash is not None:
+        yield _Trial(
+            "the crash", "", "", model, model.changed(crash=None, persist=settings.persist or 0.0)
+        )
 
 
 class Finder:
@@ -44,87 +81,173 @@ class Finder:
         self._rerun = cache(self._simulate)
 
     def findings(self, result: Result) -> list[str]:
-        runs = min(result.runs, MAX_RUNS)
-        latency = result.seconds("latency")[:runs]
-        gaps = Gaps(result.trace(0))
-        waits = gaps.causes(gaps.inner)
-        model = result.engine.model()
-        modelled = self._latency(model, result.dealer, runs) if result.engine.real else latency
+        dealer = result.dealer
+        runs = min(result.runs, MAX_RUNS, max(P95_RUNS, MAX_TASKS // dealer.scenario.size))
+        observed = result.values("latency")[:runs]
+        if not np.isfinite(observed).any():
+            return _failures(result)
+
+        def latency(engine: Engine) -> Floats:
+            if engine == result.engine:
+                return observed
+            return self._rerun(replace(engine, label=""), dealer, runs)
 
         costs = []
-        for name, cause in _CAUSES.items():
-            if (without := cause.removed(name, model)) == model:
-                continue
-            cost = modelled - self._latency(without, result.dealer, runs)
-            wait = _longest_wait(gaps, waits[:, CAUSES.index(name)], name)
-            if wait or cost.any():
-                costs.append((cost.mean(), _sentence(wait, cause, cost, latency, result)))
-        sentences = [sentence for _, sentence in sorted(costs, reverse=True)]
+        for trial in _trials(result.engine.model(), dealer):
+            before, after = latency(trial.before), latency(trial.after)
+            wait = _longest_wait(result.first, trial)
+            cost = np.nan_to_num(before - after)
+            # A millisecond of the engine's own time is no finding.
+            if wait or abs(cost).max() > np.nanmean(observed) / 1000:
+                costs.append((cost.mean(), _sentence(trial, wait, before, after, result)))
+        sentences = [*_repeats(result), *(sentence for _, sentence in sorted(costs, reverse=True))]
 
-        ideal = model
-        for name, cause in _CAUSES.items():
-            ideal = cause.removed(name, ideal)
-        lost = (latency - self._latency(ideal, result.dealer, runs)).mean()
-        if lost <= NEGLIGIBLE * latency.mean():
-            return [_not_the_scheduler(result, lost), *sentences]
-        if (overhead := result.critical_path.get("overhead", 0)) > NEGLIGIBLE * latency.mean():
-            share = f"{duration(overhead)} ({overhead / result.seconds('latency').mean():.0%})"
-            sentences.append(f"The engine's own overhead is {share} of the critical path.")
-        if not sentences:
-            # Real sleeps overshoot, which shows only when tasks are tiny.
-            sentences.append(f"A run takes {duration(lost)} more than its longest path.")
-        return sentences
-
-    def _latency(self, engine: Engine, dealer: Dealer, runs: int) -> Floats:
-        return self._rerun(replace(engine, label=""), dealer, runs)
+        perfect = latency(Engine("ready", "", Settings(scale=dealer.scale)))
+        mean, tail = _cost(observed, perfect)
+        if result.engine.settings.join == "resolved" and _negligible(observed, perfect):
+            sentences.insert(0, _not_the_scheduler(result, mean))
+        elif (own := _overhead(result)) > NEGLIGIBLE * (
+            whole := sum(result.critical_path.values())
+        ):
+            sentences.append(
+                f"The engine's own overhead is {duration(own)} ({own / whole:.0%}) of a run."
+            )
+        elif not sentences and max(mean, tail) > 0:
+            sentences.append(f"A run takes {duration(mean)} more than it would with no waits.")
+        return _failures(result) + sentences
 
     def _simulate(self, engine: Engine, dealer: Dealer, runs: int) -> Floats:
-        traces = map(engine.runner(), dealer.batches(runs))
-        return np.concatenate([trace.finish[: len(trace.draws.runs)] for trace in traces]) / SECOND
+        return (
+            np.concatenate([t.latency for t in map(engine.runner(), dealer.batches(runs))]) / SECOND
+        )
 
 
-def _longest_wait(gaps: Gaps, waits: Floats, cause: str) -> str:
-    """Describe the run's longest wait for `cause`, on the critical path if there is one there."""
-    on_path = waits * gaps.critical[gaps.inner]
-    longest = (on_path if on_path.any() else waits).argmax()
-    if not waits[longest]:
+def _cost(before: Floats, after: Floats) -> tuple[float, float]:
+    """What a change saves at the mean and at the P95, on the runs that succeed both ways."""
+    both = np.isfinite(before) & np.isfinite(after)
+    if not both.any():
+        return 0.0, 0.0
+    tail = percentile(before[both], [95])[0] - percentile(after[both], [95])[0]
+    return round(float((before - after)[both].mean()), 6), round(tail, 6)
+
+
+def _negligible(observed: Floats, perfect: Floats) -> bool:
+    mean, tail = _cost(observed, perfect)
+    observed = observed[np.isfinite(observed)]
+    return (
+        mean <= NEGLIGIBLE * observed.mean() and tail <= NEGLIGIBLE * percentile(observed, [95])[0]
+    )
+
+
+def _overhead(result: Result) -> float:
+    """A dispatcher that nothing else slows is overhead too."""
+    settings, path = result.engine.settings, result.critical_path
+    slowed = (
+        settings.dispatch
+        or settings.version != "0.8"
+        or any(n.spec.retry for n in result.dealer.scenario.nodes)
+    )
+    return path.get("overhead", 0) + (0 if slowed else path.get("dispatcher", 0))
+
+
+def _name(gaps: Gaps, attempt: int) -> str:
+    return shorten(gaps.name(attempt, label=True), 48)
+
+
+def _longest_wait(gaps: Gaps, trial: _Trial) -> str:
+    """Describe the run's longest wait for a cause, on the critical path if there is one there."""
+    if not trial.cause or gaps.trace.outcome[0]:
         return ""
+    starts = gaps.inner
+    if trial.cause == "queue":  # an item waits for its map's limit, and any other task for a worker
+        capped = [
+            bool(n.parent and n.parent.spec.map and n.parent.spec.map.parallel)
+            for n in gaps.trace.draws.scenario.nodes
+        ]
+        limited = gaps.trace.draws.lookup(capped, bool)[gaps.trace.task[starts]]
+        starts = starts[limited == ("parallel" in trial.after.without)]
+    waits = causes.split(gaps, starts)[:, causes.CAUSES.index(trial.cause)]
+    waits *= waits > gaps.trace.finish[0] / 200
+    if not waits.any():
+        return ""
+    on_path = waits * gaps.critical[starts]
+    longest = (on_path if on_path.any() else waits).argmax()
+    text = (
+        f"{_name(gaps, starts[longest])} waited {duration(waits[longest] / SECOND)} {trial.waited}"
+    )
+    return (
+        f"{text} for {_name(gaps, gaps.straggler[starts[longest]])}"
+        if trial.cause == "barrier"
+        else text
+    )
 
-    def name(task: int) -> str:
-        return shorten(gaps.trace.draws.name(task, label=True), 48)
 
-    task = gaps.inner[longest]
-    text = f"{name(task)} waited {duration(waits[longest] / SECOND)} {_CAUSES[cause].waited}"
-    return f"{text} for {name(gaps.straggler[task])}" if cause == "barrier" else text
-
-
-def _sentence(wait: str, cause: _Cause, cost: Floats, latency: Floats, result: Result) -> str:
+def _sentence(trial: _Trial, wait: str, before: Floats, after: Floats, result: Result) -> str:
     def costs(seconds: float, whom: str) -> str:
         # A freer scheduler can be slower: under a cap it may start the wrong task first.
         verb = "saves" if seconds < 0 else "costs"
-        return f"{cause.subject} {verb} {whom} {duration(abs(seconds)) if seconds else 'nothing'}"
+        return f"{trial.subject} {verb} {whom} {duration(abs(seconds)) if seconds else 'nothing'}"
 
     simulated = " (simulated on the same draws)" if result.engine.real else ""
-    first = f"{wait}; {costs(cost[0], 'this run')}" if wait else ""
-    if len(cost) == 1 or not result.dealer.scenario.random:
-        text = first or _capital(costs(cost[0], "this run"))
-        return f"{text}{simulated}."
-    share = f", {abs(cost.mean()) / latency.mean():.1%} of its latency" if cost.mean() else ""
-    mean = (
-        f"Over {plural(len(cost), 'run')}, {costs(cost.mean(), 'the mean run')}{share}{simulated}."
+    this_run = costs(_cost(before[:1], after[:1])[0], "this run")
+    if len(before) == 1 or not result.dealer.scenario.random:
+        return (
+            f"{wait}; {this_run}{simulated}."
+            if wait
+            else f"{this_run[0].upper()}{this_run[1:]}{simulated}."
+        )
+    mean, tail = _cost(before, after)
+    runs = int(np.isfinite(before - after).sum())
+    text = f"Over {plural(runs, 'run')}, {costs(mean, 'the mean run')}"
+    if mean:
+        text += f" ({abs(mean) / np.nanmean(before):.1%})"
+    if tail and runs >= P95_RUNS:
+        text += f" and {'adds' if tail > 0 else 'takes'} {duration(abs(tail))} {'to' if tail > 0 else 'off'} the P95"
+    return (
+        f"In the first run, {wait}; {this_run}. {text}{simulated}."
+        if wait
+        else f"{text}{simulated}."
     )
-    return f"In the first run, {first}. {mean}" if first else mean
 
 
 def _not_the_scheduler(result: Result, lost: float) -> str:
     saving = f"save {duration(lost)}" if lost > 0 else "save nothing"
     text = f"The scheduler is not your problem: a perfect one would {saving}."
-    if result.node_work.any():
-        node = result.dealer.scenario.nodes[result.node_work.argmax()]
-        share = result.node_work.max() / SECOND / result.seconds("latency").sum()
-        text += f" The most time goes to {shorten(node.label, 48)} ({share:.0%})."
+    path, runs = result.critical_path, result.runs - result.failed
+    node = result.dealer.scenario.nodes[result.node_work.argmax()]
+    seconds, what = max(
+        (result.node_work.max() / runs, shorten(node.title, 48)),
+        (path.get("retry", 0), "waiting to retry"),
+        (path.get("pause", 0), "waiting for a person"),
+    )
+    if seconds and (share := seconds / sum(path.values())) >= 0.05:
+        text += f" The most time goes to {what} ({share:.0%})."
     return text
 
 
-def _capital(text: str) -> str:
-    return text[0].upper() + text[1:]
+def _failures(result: Result) -> list[str]:
+    if not result.failed:
+        return []
+    nodes = result.dealer.scenario.nodes
+    names = listed([nodes[index].title for index, _ in result.nodes["failed"].most_common()])
+    return [f"{result.failed:,} of {plural(result.runs, 'run')} failed, at {names}."]
+
+
+def repeated_nodes(gaps: Gaps, *, label: bool = False) -> list[str]:
+    again = np.flatnonzero(measures.repeated(gaps))
+    again = again[np.argsort(gaps.trace.start[again], kind="stable")]
+    return list(dict.fromkeys(gaps.name(attempt, label=label) for attempt in again))
+
+
+def _repeats(result: Result) -> list[str]:
+    if result.engine.settings.crash is None:
+        return []
+    gaps, run = result.first, "the first run" if result.dealer.scenario.random else "the run"
+    if not np.isfinite(gaps.crash[0]):
+        return [f"The crash missed {run}, which had ended or was paused."]
+    if not (names := repeated_nodes(gaps, label=True)):
+        return [f"After the crash, {run} repeated nothing."]
+    time = duration(result.values("repeated_time")[0])
+    return [
+        f"After the crash, {run} repeated {listed(names)}: {time} of work, and any side effects."
+    ]

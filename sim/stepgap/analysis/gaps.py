@@ -1,120 +1,153 @@
-"""Why each task started when it did.
+"""Why each attempt started when it did.
 
-Every task has two *moments*: its start and its finish. Each moment waited on one earlier moment:
+Every attempt has two *moments*: its start and its finish. Each waited on one earlier moment:
 
-    a start           on the finish of its last-decided input, or else on its group's start
+    a start           on the finish of its last-decided input, or else of its own last attempt,
+                      or else on its group's start
     a group's finish  on the last finish inside it
     any other finish  on its own start, and that time is work
 
-Following those links back from the end of a run gives the critical path. The time across a link
-is cut into causes at stamps that lie along it, so the causes add up to it exactly. Only the trace
-is read: nothing here knows which engine made it.
+Following those links back from the end of a run gives the critical path. Only the trace is read:
+nothing here knows which engine made it.
 """
 
 from functools import cached_property
 
 import numpy as np
 
-from stepgap.columns import Bools, Floats, Ints
+from stepgap.columns import Bools, Floats, Ints, pairs
+from stepgap.scenario.attempts import Outcome
 from stepgap.trace import Trace
-
-# In the order in which a task meets them, which is how timelines draw them.
-CAUSES = ("join", "barrier", "dispatcher", "queue", "overhead")
-JOIN, BARRIER, DISPATCHER, QUEUE, OVERHEAD = range(len(CAUSES))
 
 
 class Gaps:
-    """Moment `t` is the start of task `t`, and moment `size + t` its finish."""
+    """Moment `a` is the start of attempt `a`, and moment `size + a` its finish."""
 
     def __init__(self, trace: Trace):
         self.trace, draws = trace, trace.draws
-        self.size = size = len(draws)
-        self.ran = np.isfinite(trace.start)
-        self.worked = self.ran & ~draws.group
+        self.size = size = len(trace.task)
+        self.run, self.group = draws.run[trace.task], draws.group[trace.task]
         self.time = np.concatenate([trace.start, trace.finish])
-        self.level = draws.lookup([node.level for node in draws.scenario.nodes], int)
+        self.inner = np.arange(len(draws.runs), size)  # all but the runs themselves
+        self._levels = draws.lookup([node.level for node in draws.scenario.nodes], int)
+        self.level = self._levels[trace.task]
+        self.attempts = np.bincount(trace.task, minlength=len(draws))  # of each task
+        self._first = np.cumsum(self.attempts) - self.attempts
+        self.number = np.arange(size) - self._first[trace.task]  # from 0
+        self._repeats = bool(self.number.any())
 
+        self.inside = np.full(size, -1)  # the attempt of its group
+        self.inside[self.inner] = self._by(
+            trace.start, draws.parent[trace.task[self.inner]], self.inner
+        )
         decider = self._deciders()
-        self.inner = inner = np.flatnonzero(self.ran & (draws.parent >= 0))
-        last = self._latest(draws.parent[inner], inner, size)
+        # A group never links to its own last attempt: with ties, that could close a circle.
+        retry = (decider < 0) & (self.number > 0) & ~self.group
+        retry[1:] &= trace.finish[:-1] >= trace.start[self.inside[1:]]
+        decider[retry] = np.flatnonzero(retry) - 1
+        self.again = retry  # whether it follows its own last attempt
+
+        inner = self.inner[trace.finish[self.inner] <= trace.finish[self.inside[self.inner]]]
+        inner = inner[trace.outcome[inner] != Outcome.CANCELLED]
+        last = self._latest(self.inside[inner], inner, size)
         self.back: Ints = np.concatenate(
             [
-                np.where(decider >= 0, size + decider, draws.parent),
+                np.where(decider >= 0, size + decider, self.inside),
                 np.where(last >= 0, size + last, np.arange(size)),
             ]
         )
 
-    def _latest(self, sets: Ints, tasks: Ints, count: int) -> Ints:
-        """For each of `count` sets, which of its tasks finished last; -1 if it has none."""
-        finish = self.trace.finish[tasks]
+    def _by(self, stamps: Floats, tasks: Ints, attempts: Ints) -> Ints:
+        """The last attempt of each task whose stamp came by the start of `attempts`; else -1."""
+        start = self.trace.start[attempts]
+        if self._repeats:
+            keys = pairs(self.trace.task, stamps)
+            found = np.searchsorted(keys, pairs(tasks, start), side="right") - 1
+        else:
+            found = np.minimum(self._first[tasks], self.size - 1)
+        return np.where((self.trace.task[found] == tasks) & (stamps[found] <= start), found, -1)
+
+    def _latest(self, sets: Ints, attempts: Ints, count: int) -> Ints:
+        """For each of `count` sets, which of its attempts finished last; -1 if it has none."""
+        finish = self.trace.finish[attempts]
         latest = np.full(count, -np.inf)
         np.maximum.at(latest, sets, finish)
         tied = np.flatnonzero(finish == latest[sets])
         # In a tie the deeper task wins, which keeps tasks that take no time on the path.
         best = np.full(count, -1)
-        np.maximum.at(best, sets[tied], self.level[tasks[tied]] * self.size + tasks[tied])
+        np.maximum.at(best, sets[tied], self.level[attempts[tied]] * self.size + attempts[tied])
         return np.where(best >= 0, best % self.size, -1)
 
+    def _links(self, sources: Ints, targets: Ints) -> tuple[Ints, Ints]:
+        """For edges between tasks, the pairs of attempts in which one led to the other."""
+        counts = self.attempts[targets]
+        edge = np.repeat(np.arange(len(targets)), counts)
+        target = self._first[targets][edge]
+        if self._repeats:
+            target += np.arange(len(edge)) - (np.cumsum(counts) - counts)[edge]
+            # An attempt that only follows up the last one has no input of its own.
+            before = self.trace.outcome[target - 1]
+            follows = (before == Outcome.RETRY) | (before == Outcome.PAUSED)
+            follows &= (self.trace.start >= self.crash)[target] == (self.trace.start >= self.crash)[target - 1]
+            fresh = (self.number[target] == 0) | ~follows
+            edge, target = edge[fresh], target[fresh]
+        source = self._by(self.trace.finish, sources[edge], target)
+        keep = (source >= 0) & (self.trace.outcome[source] <= Outcome.TOLERATED)
+        if self._repeats:  # a later attempt follows an input only if that has finished anew
+            keep &= (self.number[target] == 0) | (source != np.roll(source, 1))
+        return source[keep], target[keep]
+
     def _deciders(self) -> Ints:
-        """The task whose finish decided each task's last input."""
+        """The attempt whose finish decided each attempt's last input."""
         draws = self.trace.draws
-        stands_for = np.where(self.ran, np.arange(self.size), -1)
+        final = np.where(self.attempts > 0, self._first + self.attempts - 1, -1)
         # A skipped task was decided when its own last input was, so settle those level by level.
-        edges = np.flatnonzero(~self.ran[draws.target])
-        edges = edges[np.argsort(self.level[draws.target[edges]], kind="stable")]
-        cuts = np.flatnonzero(np.diff(self.level[draws.target[edges]])) + 1
-        for level in np.split(edges, cuts):
+        edges = np.flatnonzero(~draws.live[draws.target])
+        edges = edges[np.argsort(self._levels[draws.target[edges]], kind="stable")]
+        for level in np.split(
+            edges, np.flatnonzero(np.diff(self._levels[draws.target[edges]])) + 1
+        ):
+            level = level[final[draws.source[level]] >= 0]
             skipped, sets = np.unique(draws.target[level], return_inverse=True)
-            stands_for[skipped] = self._latest(sets, stands_for[draws.source[level]], len(skipped))
-        return self._latest(draws.target, stands_for[draws.source], self.size)
+            final[skipped] = self._latest(sets, final[draws.source[level]], len(skipped))
+        known = final[draws.source] >= 0
+        source, target = self._links(
+            self.trace.task[final[draws.source[known]]], draws.target[known]
+        )
+        return self._latest(target, source, self.size)
+
+    def edges(self) -> tuple[Ints, Ints]:
+        """The attempts at the two ends of every taken edge."""
+        draws = self.trace.draws
+        return self._links(draws.source[draws.taken], draws.target[draws.taken])
+
+    @cached_property
+    def crash(self) -> Floats:
+        """When each attempt's run crashed; infinity if it did not."""
+        times = np.full(len(self.trace.draws.runs), np.inf)
+        for restart in self.trace.restarts:
+            if restart.cause == "crash":
+                times[restart.run] = restart.time
+        return times[self.run]
 
     @cached_property
     def straggler(self) -> Ints:
-        """For each task, the last one to finish in the step before its own; -1 if none."""
-        straggler = np.full(self.size, -1)
-        tasks = self.inner[np.isfinite(self.trace.step[self.inner])]
-        groups, steps = self.trace.draws.parent[tasks], self.trace.step[tasks].astype(np.int64)
+        """For each attempt, the last one to finish in the step before its own; -1 if none."""
+        trace, straggler = self.trace, np.full(self.size, -1)
+        stepped = np.flatnonzero(np.isfinite(trace.step))
+        steps = trace.step[stepped].astype(np.int64)
         # Give each step of each group a slot, with a blank one in front of the group's first.
-        slots = np.zeros(self.size, dtype=np.int64)
+        # A crash can repeat steps, so what follows one counts as another group.
+        groups, crash = 2 * self.inside[stepped], self.crash[stepped]
+        slots = np.zeros(2 * self.size, dtype=np.int64)
         np.maximum.at(slots, groups, steps + 2)
-        slot = (np.cumsum(slots) - slots)[groups] + steps + 1
-        straggler[tasks] = self._latest(slot, tasks, int(slots.sum()))[slot - 1]
+        slots[1::2] = slots[::2]
+        first = np.cumsum(slots) - slots
+        began = trace.start[stepped] >= crash
+        ended = began | (trace.finish[stepped] > crash)
+        last = self._latest(first[groups + ended] + steps + 1, stepped, int(slots.sum()))
+        straggler[stepped] = last[first[groups + began] + steps]
         return straggler
-
-    def causes(self, moments: Ints) -> Floats:
-        """The wait in front of each moment, with a column for each cause. Work is no wait."""
-        trace, size = self.trace, self.size
-        task, back = moments % size, self.back[moments]
-        starting = moments < size
-        end = self.time[moments]
-        since = np.where(back >= 0, self.time[back], trace.queued[task])
-        since = np.where(starting | trace.draws.group[task], since, end)
-
-        parts = np.zeros((len(moments), len(CAUSES)))
-
-        def until(cause: int, stamp: Floats) -> None:
-            """Charge `cause` with what is left of the wait up to `stamp`, where there is one."""
-            nonlocal since
-            stamp = np.minimum(np.fmax(stamp, since), end)
-            parts[:, cause] += stamp - since
-            since = stamp
-
-        straggler = np.where(starting, self.straggler[task], -1)
-        until(BARRIER, np.where(straggler >= 0, trace.finish[straggler], np.nan))
-        released = np.where(starting, trace.queued[task], self._last_handled[task])
-        dispatched = (back >= size) & np.isfinite(trace.handled[back % size])
-        until(DISPATCHER, np.where(dispatched, released, np.nan))
-        until(OVERHEAD, released)
-        until(QUEUE, np.where(starting, trace.picked[task], np.nan))
-        until(OVERHEAD, end)
-        return parts
-
-    @cached_property
-    def _last_handled(self) -> Floats:
-        """When the dispatcher was done with everything inside each group."""
-        handled = np.full(self.size, np.nan)
-        np.fmax.at(handled, self.trace.draws.parent[self.inner], self.trace.handled[self.inner])
-        return handled
 
     @cached_property
     def critical(self) -> Bools:
@@ -127,31 +160,5 @@ class Gaps:
             moments = moments[moments >= 0]
         return critical
 
-    def path(self) -> tuple[Ints, Floats]:
-        """The tasks that work on a critical path, and each run's waits along it by cause."""
-        draws = self.trace.draws
-        moments = np.flatnonzero(self.critical)
-        run, runs = draws.run[moments % self.size], len(draws.runs)
-        waits = [np.bincount(run, column, runs) for column in self.causes(moments).T]
-        return np.flatnonzero(self.critical[: self.size] & self.worked), np.stack(waits, axis=1)
-
-    def since_work(self, moments: Ints) -> Floats:
-        """As `causes`, but back through the borders of groups to the last work that finished."""
-        parts = np.zeros((len(moments), len(CAUSES)))
-        rows = np.arange(len(moments))
-        while len(moments):
-            parts[rows] += self.causes(moments)
-            back = self.back[moments]
-            on = (back >= 0) & self.trace.draws.group[back % self.size]
-            rows, moments = rows[on], back[on]
-        return parts
-
-    def edges(self) -> tuple[Ints, Ints]:
-        """The two ends of every taken edge."""
-        draws = self.trace.draws
-        return draws.source[draws.taken], draws.target[draws.taken]
-
-    def edge_causes(self, source: Ints, target: Ints) -> Floats:
-        parts = self.causes(target)
-        parts[:, JOIN] = self.time[self.back[target]] - self.trace.finish[source]
-        return parts
+    def name(self, attempt: int, *, label: bool = False) -> str:
+        return self.trace.draws.name(self.trace.task[attempt], label=label)

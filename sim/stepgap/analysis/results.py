@@ -1,18 +1,24 @@
 """One engine's results over many runs."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 
-from stepgap.analysis.gaps import CAUSES, Gaps
-from stepgap.columns import SECOND, Floats
+from stepgap.analysis import measures
+from stepgap.analysis.causes import CAUSES
+from stepgap.analysis.gaps import Gaps
+from stepgap.columns import SECOND, Bools, Floats
 from stepgap.engines import Engine
-from stepgap.scenario.draws import Dealer
+from stepgap.scenario.attempts import Outcome
+from stepgap.scenario.dealer import Dealer
 from stepgap.trace import Trace
 
-MEASURES = ("latency", "admission_wait", "queue_wait", "dispatcher_lag", "idle_gap", "first_output")
+MEASURES = (
+    *("latency", "admission_wait", "queue_wait", "dispatcher_lag", "idle_gap", "first_output"),
+    *("persistence", "event_buffer_peak", "worker_use", "cpu", "peak_memory"),
+)
 PERCENTILES = {"p50": 50, "p95": 95, "p99": 99}
 
 
@@ -25,50 +31,60 @@ class Result:
 
     def __init__(self, engine: Engine, dealer: Dealer):
         self.engine, self.dealer = engine, dealer
-        self.runs = 0
-        self.node_work = np.zeros(len(dealer.scenario.nodes))  # on critical paths, in ticks
+        self.runs = self.failed = 0
+        self.node_work = np.zeros(len(dealer.scenario.nodes))  # seconds on critical paths
+        # By node index: how often each failed a run, ran more than once, or never ran.
+        self.nodes: dict[str, Counter[int]] = defaultdict(Counter)
         self._samples: dict[str, list[Floats]] = defaultdict(list)
         self._traces: list[Trace] = []
 
     def add(self, trace: Trace) -> None:
         draws, gaps = trace.draws, Gaps(trace)
-        runs = len(draws.runs)
-        on_path, waits = gaps.path()
-        work = trace.finish[on_path] - trace.start[on_path]
-        source, target = gaps.edges()
-        samples = {
-            "latency": (trace.finish - trace.queued)[:runs].copy(),
-            "admission_wait": trace.start[:runs] - trace.queued[:runs],
-            "queue_wait": (trace.start - trace.queued)[gaps.worked],
-            "dispatcher_lag": (trace.handled - trace.finish)[gaps.worked],
-            "idle_gap": trace.start[target] - trace.finish[source],
-            "work": np.bincount(draws.run[on_path], work, runs),
-            **dict(zip(CAUSES, waits.T, strict=True)),
-        }
+        succeeded = np.isfinite(trace.latency)
+        samples = measures.per_run(gaps, self.engine.settings.workers) | measures.waits(gaps)
         for name, values in samples.items():
             self._samples[name].append(values)
-        self.node_work += np.bincount(draws.node[on_path], work, len(self.node_work))
-        self.runs += runs
+
+        node, work = draws.node[trace.task], ~gaps.group
+        on_path = np.flatnonzero(gaps.critical[: gaps.size] & work & succeeded[gaps.run])
+        seconds = (trace.finish - trace.start)[on_path] / SECOND
+        self.node_work += np.bincount(node[on_path], seconds, len(self.node_work))
+        self.nodes["failed"].update(node[work & (trace.outcome == Outcome.FATAL)].tolist())
+        if self.engine.real or self.engine.settings.join != "resolved":
+            twice, never = measures.miscounted(gaps)
+            self.nodes["twice"].update(draws.node[twice].tolist())
+            self.nodes["never"].update(draws.node[never].tolist())
+        self.runs += len(succeeded)
+        self.failed += int((~succeeded).sum())
         if self.engine.real:
             self._traces.append(trace)
 
-    def seconds(self, measure: str) -> Floats:
-        """Every sample of a measure. `work` and the causes are per run, on the critical path."""
-        return np.concatenate(self._samples.get(measure) or [np.empty(0)]) / SECOND
+    def values(self, measure: str) -> Floats:
+        """Every sample of a measure. For one that is per run, that includes the failed runs."""
+        return np.concatenate(self._samples[measure])
+
+    @cached_property
+    def succeeded(self) -> Bools:
+        return np.isfinite(self.values("latency"))
 
     def statistics(self, measure: str) -> dict[str, float] | None:
-        values = self.seconds(measure)
+        """Over the runs that succeeded."""
+        values = self.values(measure)
+        if measure not in measures.WAITS:
+            values = values[self.succeeded]
         if not len(values := values[np.isfinite(values)]):
             return None
-        # Nearest rank: each percentile is a value that occurred, never one between two modes.
-        ranked = np.percentile(values, list(PERCENTILES.values()), method="inverted_cdf")
-        figures = [values.mean(), *ranked]
+        figures = [values.mean(), *percentile(values, list(PERCENTILES.values()))]
         return {key: _tidy(x) for key, x in zip(("mean", *PERCENTILES), figures, strict=True)}
 
     @cached_property
     def critical_path(self) -> dict[str, float]:
         """The mean seconds of work, and of each cause that took any time."""
-        means = {part: _tidy(self.seconds(part).mean()) for part in ("work", *CAUSES)}
+        if not self.succeeded.any():
+            return {}
+        means = {
+            part: _tidy(self.values(part)[self.succeeded].mean()) for part in ("work", *CAUSES)
+        }
         return {part: mean for part, mean in means.items() if mean or part == "work"}
 
     def traces(self) -> Iterator[Trace]:
@@ -81,6 +97,16 @@ class Result:
         if self.engine.real:
             return self._traces[run]
         return self.engine.runner()(self.dealer.deal(range(run, run + 1)))
+
+    @cached_property
+    def first(self) -> Gaps:
+        return Gaps(self.trace(0))
+
+
+def percentile(values: Floats, ranks: list[int]) -> list[float]:
+    """Nearest rank: each is a value that occurred, never one between two modes."""
+    figures: list[float] = np.percentile(values, ranks, method="inverted_cdf").tolist()
+    return figures
 
 
 def _tidy(seconds: float) -> float:

@@ -1,4 +1,4 @@
-"""The two clocks that a real run is timed on."""
+"""The two clocks that a real run is timed on. One clock times one leg of a run."""
 
 import asyncio
 import selectors
@@ -7,11 +7,10 @@ import time
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any, TypeVar
+from math import inf
+from typing import Any
 
 from stepgap.columns import SECOND
-
-T = TypeVar("T")
 
 
 class Stopped(BaseException):
@@ -19,86 +18,136 @@ class Stopped(BaseException):
 
 
 class WallClock:
-    """Times one run, and can cut every sleep in it short."""
+    """Reads `start` when it begins, and stops every sleep at `crash` or on an interrupt."""
 
-    def __init__(self) -> None:
+    slack = 20_000.0  # how far apart two timers that are due together may fire
+
+    def __init__(self, start: float, crash: float):
+        self._start, self._crash = start, crash
+        self.crashed_at: float | None = None
         self._origin = 0
         self._stopping = threading.Event()
         self._cancel: Callable[[], object] = lambda: None
+        self._timer: threading.Timer | None = None
 
-    def reset(self) -> None:
+    def begin(self) -> None:
+        if self._crash < inf:
+            self._timer = threading.Timer((self._crash - self._start) / SECOND, self._die)
         self._origin = time.perf_counter_ns()
+        if self._timer:
+            self._timer.start()
+
+    def end(self) -> None:
+        """The leg is over, so it can no longer crash."""
+        if self._timer:
+            self._timer.cancel()
+            self._timer.join()
 
     def now(self) -> float:
-        return (time.perf_counter_ns() - self._origin) // 1000
+        return self._start + (time.perf_counter_ns() - self._origin) // 1000
 
-    def sleep(self, ticks: float) -> None:
-        if self._stopping.wait(ticks / SECOND) if ticks > 0 else self._stopping.is_set():
+    @property
+    def stopped(self) -> bool:
+        return self._stopping.is_set()
+
+    def sleep_until(self, moment: float) -> None:
+        if (left := moment - self.now()) > 0:
+            self._stopping.wait(left / SECOND)
+        if self.stopped:
             raise Stopped
 
-    async def asleep(self, ticks: float) -> None:
-        if ticks > 0:
-            await asyncio.sleep(ticks / SECOND)
+    async def asleep_until(self, moment: float) -> None:
+        if (left := moment - self.now()) > 0 and not self.stopped:
+            await asyncio.sleep(left / SECOND)
 
-    def run(self, job: Callable[[], T]) -> T:
+    def _die(self) -> None:
+        self.crashed_at = self.now()
+        self._stop()
+
+    def _stop(self) -> None:
+        self._stopping.set()
+        with suppress(RuntimeError):  # its loop has closed already
+            self._cancel()
+
+    def run(self, job: Callable[[], None]) -> None:
         """Run `job` on a thread of its own, and stop it if the caller is interrupted.
 
         A new thread has no running event loop and none of the caller's context, so the run is
         the same in a notebook or inside someone's traced code.
         """
+
+        def timed() -> None:
+            try:
+                with suppress(Stopped, asyncio.CancelledError):
+                    job()
+            finally:
+                self.end()
+
         with ThreadPoolExecutor(1, "stepgap") as pool:
             try:
-                return pool.submit(job).result()
+                pool.submit(timed).result()
             finally:
-                self._stopping.set()
-                with suppress(RuntimeError):  # its loop has closed already
-                    self._cancel()
+                self._stop()
 
-    def drive(self, main: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    def drive(self, main: Callable[[], Coroutine[Any, Any, None]]) -> None:
         """Run a coroutine on a new event loop. Call it inside `run`."""
         with asyncio.Runner(loop_factory=self._new_loop) as runner:
             loop = runner.get_loop()
             task = loop.create_task(main())
             self._cancel = lambda: loop.call_soon_threadsafe(task.cancel)
-            if self._stopping.is_set():
+            if self.stopped:
                 task.cancel()
-            return loop.run_until_complete(task)
+            loop.run_until_complete(task)
 
     def _new_loop(self) -> asyncio.AbstractEventLoop:
-        return asyncio.new_event_loop()
+        # epoll rounds each sleep up to a millisecond, which would be charged to the engine.
+        return asyncio.SelectorEventLoop(selectors.SelectSelector())
 
 
 class VirtualClock(WallClock):
-    """The clock of an event loop that jumps to its next timer: code takes no time at all."""
+    """The clock of an event loop that jumps to its next timer: code takes no time at all.
 
-    def reset(self) -> None:
-        """The loop is new, so its clock starts at 0."""
+    The looptime package does this too, but its pytest plugin breaks every test run in an
+    environment without pytest-asyncio, so depending on it would break our users' own tests.
+    """
+
+    slack = 0.0
+
+    def begin(self) -> None:
+        pass
+
+    def end(self) -> None:
+        self._crash = inf
 
     def now(self) -> float:
-        return self._loop.selector.ticks
+        return self._start
+
+    def _jump(self, seconds: float) -> None:
+        self._start += round(seconds * SECOND)
+        if self._start > self._crash:
+            self._start, self._crash = self._crash, inf
+            self._die()
 
     def _new_loop(self) -> asyncio.AbstractEventLoop:
-        self._loop = _JumpingLoop()
-        return self._loop
+        return _JumpingLoop(self.now, self._jump)
 
 
-# The looptime package does this too, but its pytest plugin breaks every test run in an environment
-# without pytest-asyncio, so depending on it would break our users' own tests.
 class _JumpingSelector(selectors.DefaultSelector):
-    ticks = 0
+    jump: Callable[[float], None]
 
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
         events = super().select(None if timeout is None else 0)
         if timeout and not events:
-            self.ticks += round(timeout * SECOND)
+            self.jump(timeout)
         return events
 
 
 class _JumpingLoop(asyncio.SelectorEventLoop):
-    def __init__(self) -> None:
-        self.selector = _JumpingSelector()
-        super().__init__(self.selector)
+    def __init__(self, now: Callable[[], float], jump: Callable[[float], None]):
+        selector = _JumpingSelector()
+        selector.jump, self._now = jump, now
+        super().__init__(selector)
         self._clock_resolution = 0.5 / SECOND  # timers within half a tick of now are due
 
     def time(self) -> float:
-        return self.selector.ticks / SECOND
+        return self._now() / SECOND

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from stepgap import __version__
-from stepgap.analysis.findings import Finder
+from stepgap.analysis.findings import Finder, repeated_nodes
+from stepgap.analysis.gaps import Gaps
 from stepgap.analysis.results import MEASURES, Result
 from stepgap.analysis.timeline import Timeline, timeline
 from stepgap.errors import InputError
@@ -22,8 +23,16 @@ if TYPE_CHECKING:
 class Comparison:
     """One scenario's results on several engines. Every time is in seconds."""
 
-    def __init__(self, scenario: Scenario, seed: int, results: list[Result], notes: list[str]):
+    def __init__(
+        self,
+        scenario: Scenario,
+        seed: int,
+        settings: dict[str, object],
+        results: list[Result],
+        notes: list[str],
+    ):
         self.scenario, self.seed, self.results = scenario, seed, results
+        self.settings = settings  # those given for all engines
         self.notes = notes  # what differs between the engines, other than their schedulers
 
     @cached_property
@@ -70,7 +79,10 @@ class Comparison:
         if not results:
             last = max(result.runs for result in self.results) - 1
             raise InputError(f"there is no run {run}", f"give a run from 0 to {last}")
-        return {result.engine.label: timeline(result.trace(run)) for result in results}
+        return {
+            result.engine.label: timeline(Gaps(result.trace(run)) if run else result.first)
+            for result in results
+        }
 
     def versions(self) -> dict[str, str]:
         real = {result.engine.name for result in self.results if result.engine.real}
@@ -86,10 +98,10 @@ class Comparison:
     def shared_settings(self) -> list[str]:
         """The settings in force that no engine's label shows."""
         pairs = (
-            f"{key}={value:g}" if isinstance(value, float) else f"{key}={value or 'none'}"
+            f"{key}={_typed(value)}"
             for result in self.results
             for key, value in sorted(result.engine.settings.given().items())
-            if key not in result.engine.label.partition(":")[2]
+            if f",{key}=" not in "," + result.engine.label.partition(":")[2].replace(" ", "")
         )
         return list(dict.fromkeys(pairs))
 
@@ -106,17 +118,26 @@ class Comparison:
         }
 
     def _entry(self, result: Result, first: Timeline) -> dict[str, Any]:
-        keys = ("node", "attempt", "start", "finish", "gap", "critical")
+        keys = ("node", "attempt", "status", "start", "finish", "gap", "critical")
         return {
             "engine": result.engine.name,
             "label": result.engine.label,
             "settings": result.engine.own_settings(),
             "runs": result.runs,
-            "failed": 0,
+            "failed": result.failed,
             **{measure: result.statistics(measure) for measure in MEASURES},
             "critical_path": result.critical_path,
+            "repeated": _repeated(result),
             "findings": self.findings[result.engine.label],
             "timeline": [{key: getattr(bar, key) for key in keys} for bar in first.bars],
+        }
+
+    def as_run(self) -> dict[str, Any]:
+        """The scenario, with the shared settings that it was run with."""
+        settings = self.scenario.settings.given() | self.settings
+        return self.scenario.data | {
+            "name": self.scenario.name,
+            "settings": {k: _typed(v) for k, v in settings.items()},
         }
 
     def save(self, out: str | os.PathLike[str]) -> None:
@@ -125,7 +146,7 @@ class Comparison:
 
         def write(into: Path) -> None:
             folder.write_json(into / "summary.json", self.to_dict())
-            folder.write_json(into / "scenario.json", self.scenario.data)
+            folder.write_json(into / "scenario.json", self.as_run())
             for name in tables.TABLES:
                 tables.write_csv(name, self.results, into / f"{name}.csv")
             charts.save(self.timeline(), into / "timeline")
@@ -136,3 +157,20 @@ class Comparison:
         from stepgap.report import terminal
 
         return terminal.as_text(self)
+
+
+def _typed(value: object) -> str:
+    """A setting's value as a user would type it."""
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    return "none" if value is None else str(value).removesuffix(".0")
+
+
+def _repeated(result: Result) -> dict[str, Any] | None:
+    if result.engine.settings.crash is None:
+        return None
+    return {
+        "nodes": repeated_nodes(result.first),
+        "count": result.statistics("repeated_nodes"),
+        "time": result.statistics("repeated_time"),
+    }

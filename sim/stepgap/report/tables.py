@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stepgap.analysis.gaps import CAUSES, Gaps
+from stepgap.analysis.causes import CAUSES, along_edges, since_work
+from stepgap.analysis.gaps import Gaps
+from stepgap.analysis.measures import WAITS, repeated
 from stepgap.analysis.results import MEASURES, PERCENTILES, Result
+from stepgap.analysis.timeline import STATUS
 from stepgap.columns import SECOND, Floats, Ints
-from stepgap.scenario.draws import Draws
 from stepgap.text import printable
 
 Columns = dict[str, Any]
@@ -18,7 +20,7 @@ Columns = dict[str, Any]
 
 def summary(results: Sequence[Result]) -> pd.DataFrame:
     def row(result: Result) -> Columns:
-        row: Columns = {"engine": result.engine.label, "runs": result.runs, "failed": 0}
+        row: Columns = {"engine": result.engine.label, "runs": result.runs, "failed": result.failed}
         for measure in MEASURES:
             figures = result.statistics(measure) or {}
             prefix = "" if measure == "latency" else f"{measure}_"
@@ -29,23 +31,27 @@ def summary(results: Sequence[Result]) -> pd.DataFrame:
 
 
 def _runs(result: Result) -> Iterator[Columns]:
-    measures = ("latency", "admission_wait", "work", *CAUSES[1:])
-    yield {"run": np.arange(result.runs)} | {name: result.seconds(name) for name in measures}
+    names = ["latency", "ended", *(m for m in MEASURES[1:] if m not in WAITS)]
+    names += ["repeated_nodes", "repeated_time", "work", *CAUSES[1:]]
+    columns = {"run": np.arange(result.runs), "failed": ~result.succeeded}
+    yield columns | {name: result.values(name) for name in names}
 
 
 def _attempts(result: Result) -> Iterator[Columns]:
+    statuses = np.array([STATUS[outcome] for outcome in sorted(STATUS)], dtype=object)
     for trace in result.traces():
-        gaps, draws = Gaps(trace), trace.draws
-        tasks = np.flatnonzero(gaps.worked)
-        tasks = tasks[np.lexsort((trace.start[tasks], draws.run[tasks]))]
+        gaps = Gaps(trace)
+        rows = np.flatnonzero(~gaps.group)
+        rows = rows[np.lexsort((trace.start[rows], gaps.run[rows]))]
         queued, start, finish, handled = (
-            stamp[tasks] for stamp in (trace.queued, trace.start, trace.finish, trace.handled)
+            stamp[rows] for stamp in (trace.queued, trace.start, trace.finish, trace.handled)
         )
         yield {
-            "run": draws.run[tasks] + draws.runs.start,
-            "node": _names(draws, tasks),
-            "attempt": 1,
-            "step": pd.Series(trace.step[tasks]).astype("Int64"),
+            "run": gaps.run[rows] + trace.draws.runs.start,
+            "node": _names(gaps, rows),
+            "attempt": gaps.number[rows] + 1,
+            "status": statuses[trace.outcome[rows]],
+            "step": pd.Series(trace.step[rows]).astype("Int64"),
             "queued": queued / SECOND,
             "start": start / SECOND,
             "finish": finish / SECOND,
@@ -53,29 +59,33 @@ def _attempts(result: Result) -> Iterator[Columns]:
             "queue_wait": (start - queued) / SECOND,
             "execution": (finish - start) / SECOND,
             "dispatcher_lag": (handled - finish) / SECOND,
-            "critical": gaps.critical[tasks],
-            **_split(gaps.since_work(tasks), CAUSES[1:]),
+            "critical": gaps.critical[rows],
+            "repeated": repeated(gaps)[rows],
+            **_split(since_work(gaps, rows), CAUSES[1:]),
         }
 
 
 def _gaps(result: Result) -> Iterator[Columns]:
     for trace in result.traces():
-        gaps, draws = Gaps(trace), trace.draws
+        gaps = Gaps(trace)
         source, target = gaps.edges()
-        order = np.lexsort((trace.start[target], draws.run[target]))
+        order = np.lexsort((trace.start[target], gaps.run[target]))
         source, target = source[order], target[order]
         yield {
-            "run": draws.run[target] + draws.runs.start,
-            "predecessor": _names(draws, source),
-            "successor": _names(draws, target),
+            "run": gaps.run[target] + trace.draws.runs.start,
+            "predecessor": _names(gaps, source),
+            "successor": _names(gaps, target),
             "finish": trace.finish[source] / SECOND,
             "start": trace.start[target] / SECOND,
-            **_split(gaps.edge_causes(source, target), CAUSES),
+            **_split(along_edges(gaps, source, target), CAUSES),
         }
 
 
-def _names(draws: Draws, tasks: Ints) -> np.ndarray:
-    return draws.lookup([node.path for node in draws.scenario.nodes])[tasks]
+def _names(gaps: Gaps, attempts: Ints) -> np.ndarray:
+    draws = gaps.trace.draws
+    if any(node.kind == "item" for node in draws.scenario.nodes):
+        return np.array([gaps.name(attempt) for attempt in attempts.tolist()], dtype=object)
+    return draws.lookup([node.path for node in draws.scenario.nodes])[gaps.trace.task[attempts]]
 
 
 def _split(parts: Floats, causes: Sequence[str]) -> Columns:

@@ -65,7 +65,7 @@ def _show_table(comparison: "Comparison", out: Console) -> None:
     cells, most = [], max(result.runs for result in comparison.results)
     for result in comparison.results:
         cells += (row := [_figure(result, *figure, most) for figure in _FIGURES.values()])
-        table.add_row(result.engine.label, f"{result.runs:,}", "0", *row)
+        table.add_row(result.engine.label, f"{result.runs:,}", f"{result.failed:,}", *row)
     # Wrapping is ugly, but a figure that is cut short is wrong.
     table.width = out.measure(table, options=out.options.update_width(500)).maximum
     out.print(table, crop=False)
@@ -97,11 +97,11 @@ def _show_timelines(timelines: dict[str, Timeline], out: Console) -> None:
     labels = {bar.node: fit(bar.label, 24) for bar in shown}
     margin = max(map(cell_len, labels.values()), default=0)
     width = max(16, min(48, out.width - margin - 28))
-    end = max(timeline.latency for timeline in timelines.values())
+    end = max(timeline.end for timeline in timelines.values())
     signs = "#=." if out.options.ascii_only else "█▒·"
     out.print(f"\nFirst run: {signs[0]} critical path  {signs[1]} other work  {signs[2]} waiting")
     for engine, timeline in timelines.items():
-        out.print(Text.assemble((engine, "bold"), f"  {timeline.latency:.3f} s"))
+        out.print(Text.assemble((engine, "bold"), f"  {timeline.result}"))
         bars = defaultdict(list)
         for bar in timeline.bars:
             bars[bar.node].append(bar)

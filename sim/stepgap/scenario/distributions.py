@@ -1,5 +1,6 @@
 """The distributions that a scenario can name, and sampling many of them in one call."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,12 +11,12 @@ import numpy as np
 
 from stepgap.columns import Floats, Keys
 from stepgap.errors import InputError, Place, suggest
-from stepgap.scenario import dice
+from stepgap.scenario import dice, values
 from stepgap.text import quote
 
 _Z95 = NormalDist().inv_cdf(0.95)
 _FORMS = "{p50: 1s, p95: 3s}, {exponential: 1s}, {uniform: [1s, 2s]} or {samples: [1s, 2s]}"
-_KEYS = ("p50", "p95", "exponential", "uniform", "samples")
+KEYS = ("p50", "p95", "exponential", "uniform", "samples")
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +27,13 @@ class Distribution:
     @property
     def random(self) -> bool:
         return self.values[0] > 0 if self.kind == "exponential" else len(set(self.values)) > 1
+
+    @property
+    def mean(self) -> float:
+        if self.kind == "lognormal":
+            p50, p95 = self.values
+            return p50 * math.exp(min(50, (math.log(p95 / p50) / _Z95) ** 2 / 2))
+        return sum(self.values) / len(self.values)
 
 
 def fixed(value: float) -> Distribution:
@@ -47,8 +55,8 @@ def parse(data: Any, read: Callable[[object], float]) -> Distribution:
     if not isinstance(data, dict):
         return fixed(read(data))
     for key in data:
-        if key not in _KEYS:
-            raise InputError(f"unknown key {quote(key)}", suggest(str(key), _KEYS), at=(key,))
+        if key not in KEYS:
+            raise InputError(f"unknown key {quote(key)}", suggest(str(key), KEYS), at=(key,))
     match sorted(data):
         case ["p50", "p95"]:
             return _lognormal(value(data["p50"], "p50"), value(data["p95"], "p95"))
@@ -58,6 +66,16 @@ def parse(data: Any, read: Callable[[object], float]) -> Distribution:
             items = data[kind] if isinstance(data[kind], list | tuple) else ()
             return _listed(kind, tuple(value(item, kind, i) for i, item in enumerate(items)))
     raise InputError("this is not one whole distribution", f"write {_FORMS}")
+
+
+def parse_count(data: Any) -> Distribution:
+    """A distribution that will be rounded to whole numbers."""
+    whole = not isinstance(data, dict) or "exponential" not in data
+    counts = parse(data, values.whole if whole else values.number)
+    if counts.kind == "uniform" and counts.random:
+        low, high = counts.values  # widened, so that rounding gives the ends their full share
+        return Distribution("uniform", (low - 0.5, high + 0.5))
+    return counts
 
 
 def _lognormal(p50: float, p95: float) -> Distribution:
@@ -70,13 +88,13 @@ def _lognormal(p50: float, p95: float) -> Distribution:
     return Distribution("lognormal", (p50, p95))
 
 
-def _listed(kind: str, values: tuple[float, ...]) -> Distribution:
+def _listed(kind: str, items: tuple[float, ...]) -> Distribution:
     at: Place = (kind,)
-    if kind == "samples" and not values:
+    if kind == "samples" and not items:
         raise InputError("expected a list of one or more values", "write [1s, 2s, 5s]", at=at)
-    if kind == "uniform" and (len(values) != 2 or values[0] > values[1]):
+    if kind == "uniform" and (len(items) != 2 or items[0] > items[1]):
         raise InputError("expected the lowest value, then the highest", "write [1s, 2s]", at=at)
-    return Distribution(kind, values)
+    return Distribution(kind, items)
 
 
 class Sampler:
@@ -89,14 +107,14 @@ class Sampler:
         self._kinds = []
         for kind, members in places.items():
             sizes = np.array([len(distributions[i].values) for i in members])
-            values = np.array([v for i in members for v in distributions[i].values], dtype=float)
-            self._kinds.append((kind, np.array(members), values, np.cumsum(sizes) - sizes, sizes))
+            pool = np.array([v for i in members for v in distributions[i].values], dtype=float)
+            self._kinds.append((kind, np.array(members), pool, np.cumsum(sizes) - sizes, sizes))
 
     def __call__(self, keys: Keys) -> Floats:
         """`keys` has one column a distribution."""
         drawn = np.empty(keys.shape)
-        for kind, columns, values, first, sizes in self._kinds:
-            a, b, own = values[first], values[first + sizes - 1], keys[:, columns]
+        for kind, columns, pool, first, sizes in self._kinds:
+            a, b, own = pool[first], pool[first + sizes - 1], keys[:, columns]
             match kind:
                 case "fixed":
                     drawn[:, columns] = a
@@ -107,5 +125,5 @@ class Sampler:
                 case "uniform":
                     drawn[:, columns] = a + (b - a) * dice.uniform(own)
                 case "samples":
-                    drawn[:, columns] = values[first + (dice.uniform(own) * sizes).astype(int)]
+                    drawn[:, columns] = pool[first + (dice.uniform(own) * sizes).astype(int)]
         return drawn

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
-from typing import Any
+from typing import Any, Literal
 
 from stepgap.errors import InputError, Place, suggest
 from stepgap.scenario.schema import NodeSpec, ScenarioSpec
@@ -12,24 +12,29 @@ from stepgap.text import printable, quote, shorten
 
 MAX_NODES = 250_000
 MAX_NESTING = 32
+MAX_RUN_TASKS = 5_000_000
 
 
 @dataclass(eq=False, slots=True)
 class Node:
+    """A map or a loop has one child, its `item`: the group that it runs many times."""
+
     name: str
     spec: NodeSpec
     parent: "Node | None" = None
+    kind: Literal["task", "group", "map", "loop", "item"] = "group"
     index: int = 0  # in Scenario.nodes
     place: int = 0  # among its siblings, in file order
     level: int = 0  # the longest chain of inputs behind it
     children: list["Node"] = field(default_factory=list)
-    # Each input, with the options that take its edge; None where any outcome does.
+    # Each input, with the handles that take its edge; None where all do.
     inputs: dict["Node", set[str] | None] = field(default_factory=dict)
     successors: list["Node"] = field(default_factory=list)
 
     @property
     def names(self) -> tuple[str, ...]:
-        return (*self.parent.names, self.name) if self.parent else ()
+        outer = self.parent.names if self.parent else ()
+        return (*outer, self.name) if self.name else outer
 
     @property
     def path(self) -> str:
@@ -38,6 +43,24 @@ class Node:
     @property
     def label(self) -> str:
         return printable(self.spec.label or self.name)
+
+    @property
+    def title(self) -> str:
+        """Its path, in display labels."""
+        outer = self.parent.title if self.parent else ""
+        return "/".join(filter(None, (outer, self.label)))
+
+    @property
+    def has_steps(self) -> bool:
+        """An item with one node in it is just that node, with no steps of its own."""
+        return self.kind != "item" or len(self.children) > 1
+
+    @property
+    def size(self) -> float:
+        """About how many tasks and chunks it expands to."""
+        inner = sum(child.size for child in self.children)
+        repeats = self.spec.count.mean if self.spec.count else 1
+        return 1 + repeats * inner + (self.spec.stream.chunks if self.spec.stream else 0)
 
     @property
     def at(self) -> Place:
@@ -58,6 +81,9 @@ class Scenario:
         self.nodes = [self.root]
         self._add_children(self.root, depth=0)
         self._check_paths()
+        self.size = round(self.root.size)
+        if self.size > MAX_RUN_TASKS:
+            raise too_large(max(self.root.children, key=lambda node: node.size))
 
     def __repr__(self) -> str:
         return f"<Scenario {self.name!r}>"
@@ -65,31 +91,52 @@ class Scenario:
     @cached_property
     def random(self) -> bool:
         """Whether one run can differ from another."""
-        return any(
-            node.spec.time.random or sum(map(bool, (node.spec.choose or {}).values())) > 1
-            for node in self.nodes
-        )
+        return any(node.spec.random for node in self.nodes)
+
+    @cached_property
+    def pauses(self) -> bool:
+        return any(node.spec.pause for node in self.nodes)
+
+    @cached_property
+    def visible(self) -> bool:
+        """Whether anything is streamed or shown while a run is under way."""
+        return any(node.spec.stream or node.spec.answer for node in self.nodes)
+
+    def _add(self, node: Node, parent: Node) -> Node:
+        if len(self.nodes) > MAX_NODES:
+            raise InputError(f"there are over {MAX_NODES:,} nodes", "split the workflow")
+        node.parent, node.index, node.place = parent, len(self.nodes), len(parent.children)
+        self.nodes.append(node)
+        parent.children.append(node)
+        return node
 
     def _add_children(self, group: Node, depth: int) -> None:
         if depth > MAX_NESTING:
             raise InputError(f"groups nest over {MAX_NESTING} deep", "flatten them", at=group.at)
-        for place, (name, spec) in enumerate((group.spec.nodes or {}).items()):
-            if len(self.nodes) > MAX_NODES:
-                raise InputError(f"there are over {MAX_NODES:,} nodes", "split the workflow")
-            node = Node(name, spec, group, len(self.nodes), place)
-            self.nodes.append(node)
-            group.children.append(node)
+        for name, spec in (group.spec.nodes or {}).items():
+            node = self._add(Node(name, spec, kind="group" if spec.nodes else "task"), group)
+            if spec.count:
+                node.kind = "map" if spec.map else "loop"
+                node = self._add(
+                    Node("", NodeSpec.model_construct(nodes=spec.nodes), kind="item"), node
+                )
             if spec.nodes:
                 self._add_children(node, depth + 1)
         _link(group.children)
         _set_levels(group.children)
 
     def _check_paths(self) -> None:
-        uses = Counter(node.path for node in self.nodes)
-        for node in self.nodes:
+        named = [node for node in self.nodes if node.name]
+        uses = Counter(node.path for node in named)
+        for node in named:
             if uses[node.path] > 1:
                 cause = f"two nodes would both be reported as {quote(node.path)}"
                 raise InputError(cause, "rename the one with '/' in its name", at=node.at)
+
+
+def too_large(node: Node) -> InputError:
+    cause = f"one run would have over {MAX_RUN_TASKS:,} tasks and chunks"
+    return InputError(cause, "lower the counts of its maps, loops or streams", at=node.at)
 
 
 def _link(nodes: list[Node]) -> None:
@@ -101,8 +148,11 @@ def _link(nodes: list[Node]) -> None:
             except InputError as error:
                 error.at = (*node.at, "after", position)
                 raise
-            options = node.inputs.get(source, set())
-            node.inputs[source] = None if option is None or options is None else options | {option}
+            handles = source.spec.handles
+            taken = {option} if option else {*(source.spec.choose or [""])}
+            if source in node.inputs:
+                taken |= node.inputs[source] or {*handles}
+            node.inputs[source] = None if len(taken) == len(handles) else taken
         for source in node.inputs:
             source.successors.append(node)
 
@@ -115,7 +165,7 @@ def _resolve(text: str, node: Node, siblings: dict[str, Node]) -> tuple[Node, st
         if sign == "." and text[:dot] in siblings
     ]
     readings: list[tuple[Node, str | None]] = [(siblings[text], None)] if text in siblings else []
-    readings += [split for split in splits if split[1] in (split[0].spec.choose or ())]
+    readings += [split for split in splits if split[1] and split[1] in split[0].spec.handles]
     if len(readings) == 1:
         return readings[0]
     if readings:
@@ -125,6 +175,8 @@ def _resolve(text: str, node: Node, siblings: dict[str, Node]) -> tuple[Node, st
         source, option = splits[-1]
         options = source.spec.choose
         fix = suggest(option, options) if options else f"give {quote(source.name)} a 'choose'"
+        if option == "failed":
+            fix = f"give {quote(source.name)} 'on_error: branch'"
         raise InputError(f"{quote(source.name)} has no option {quote(option)}", fix)
     raise InputError(f"unknown node {quote(text)}", _fix_for_unknown(text, node, siblings))
 

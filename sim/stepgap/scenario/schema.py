@@ -1,13 +1,14 @@
 """The keys of a scenario file, and what each may hold."""
 
-from typing import Annotated, Any, ClassVar, Self
+import math
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, PlainValidator, model_validator
 
 from stepgap.errors import InputError
 from stepgap.scenario import distributions, values
 from stepgap.scenario.distributions import Distribution
-from stepgap.scenario.settings import Settings
+from stepgap.scenario.settings import Cap, Seconds, Settings, Switch
 from stepgap.scenario.validation import Strict
 from stepgap.text import quote
 
@@ -48,12 +49,72 @@ Number = Annotated[float, PlainValidator(values.number)]
 Time = Annotated[Distribution, PlainValidator(lambda v: distributions.parse(v, values.seconds))]
 
 
+Count = Annotated[Distribution, PlainValidator(distributions.parse_count)]
+MAX_ATTEMPTS = 1000
+
+
+def _whole(least: int, most: int) -> PlainValidator:
+    return PlainValidator(lambda value: values.whole(value, least, most))
+
+
+def _or_just(key: str) -> BeforeValidator:
+    """Let `map: 20` stand for `map: {items: 20}`."""
+
+    def expand(data: Any) -> Any:
+        keyed = isinstance(data, dict) and not data.keys() & distributions.KEYS
+        return data if keyed or data is None else {key: data}
+
+    return BeforeValidator(expand)
+
+
+class MapSpec(Strict):
+    example: ClassVar = "{items: 20, parallel: 10}"
+
+    items: Count
+    parallel: Cap = None
+
+
+class FailSpec(Strict):
+    example: ClassVar = "0.1, or {first: 2}"
+
+    chance: Annotated[float, PlainValidator(values.probability)] = 0.0
+    first: Annotated[int, _whole(0, MAX_ATTEMPTS)] = 0
+
+
+class RetrySpec(Strict):
+    example: ClassVar = "{attempts: 3, wait: 1s}"
+    synonyms: ClassVar = {"interval": "wait", "delay": "wait", "max_retries": "attempts"}
+
+    attempts: Annotated[int, _whole(1, MAX_ATTEMPTS)] = 3
+    wait: Seconds = 1.0
+    backoff: Annotated[float, PlainValidator(values.positive)] = 1.0
+    jitter: Seconds = 0.0
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        growth = max(self.attempts - 2, 0) * math.log(self.backoff)
+        if growth > math.log(values.MAX_SECONDS / max(self.wait, 1e-6)):
+            raise InputError("the last wait would be over a year", "lower backoff or attempts")
+        return self
+
+
+class StreamSpec(Strict):
+    example: ClassVar = "{first: 300ms, chunks: 200}"
+
+    first: Seconds | None = None
+    chunks: Annotated[int, _whole(1, 1_000_000)]
+
+
+_WORK_KEYS = ("time", "choose", "fail", "retry", "timeout", "on_error", "stream", "answer", "pause")
+
+
 class NodeSpec(Strict):
     example: ClassVar = "{time: 1s, after: A}"
     synonyms: ClassVar = {
         **dict.fromkeys(("duration", "latency", "runtime", "p50", "p95"), "time"),
         **dict.fromkeys(("depends_on", "deps", "needs", "requires", "parents", "inputs"), "after"),
         **dict.fromkeys(("name", "title"), "label"),
+        **dict.fromkeys(("retries", "max_retries", "attempts"), "retry"),
     }
 
     time: Time = distributions.fixed(0.0)
@@ -62,17 +123,55 @@ class NodeSpec(Strict):
     label: Text = None
     id: Text = None
     nodes: Annotated[dict[str, "NodeSpec"] | None, BeforeValidator(_named)] = None
+    map: Annotated[MapSpec | None, _or_just("items")] = None
+    loop: Count | None = None
+    fail: Annotated[FailSpec | None, _or_just("chance")] = None
+    retry: RetrySpec | None = None
+    timeout: Seconds | None = None
+    on_error: Literal["stop", "continue", "branch"] = "stop"
+    stream: StreamSpec | None = None
+    answer: Switch = False
+    pause: Time | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        def refuse(key: str, cause: str, fix: str) -> InputError:
+            return InputError(cause, fix, at=(key,))
+
         if self.choose is not None and not any(self.choose.values()):
-            raise InputError("every weight is 0", "give an option a weight above 0", at=("choose",))
-        if self.nodes:
-            for key in ("time", "choose"):
-                if key in self.model_fields_set:
-                    fix = "move it to a node inside or after the group"
-                    raise InputError(f"a group cannot have {quote(key)}", fix, at=(key,))
+            raise refuse("choose", "every weight is 0", "give an option a weight above 0")
+        if self.on_error == "branch" and "failed" in (self.choose or ()):
+            raise refuse("choose", "'failed' is taken by on_error: branch", "rename the option")
+        if self.timeout == 0:
+            raise refuse("timeout", "it cannot be 0", "remove it for no timeout")
+        if self.map and self.loop:
+            raise refuse("loop", "a node cannot both map and loop", "put one inside the other")
+        if not self.nodes and (key := "map" if self.map else "loop" if self.loop else None):
+            raise refuse(key, "there is nothing to repeat", "add 'nodes', and put the work there")
+        for key in _WORK_KEYS if self.nodes else ():
+            if key in self.model_fields_set:
+                fix = "move it to a node inside or after the group"
+                raise refuse(key, f"a group cannot have {quote(key)}", fix)
         return self
+
+    @property
+    def count(self) -> Distribution | None:
+        """How many times its inner graph runs, if it is a map or a loop."""
+        return self.map.items if self.map else self.loop
+
+    @property
+    def handles(self) -> list[str]:
+        """The ways in which it can end. Each takes its own edges; "" is a plain success."""
+        return [*(self.choose or [""]), *(["failed"] if self.on_error == "branch" else [])]
+
+    @property
+    def random(self) -> bool:
+        return bool(
+            any(value.random for value in (self.time, self.count, self.pause) if value)
+            or sum(map(bool, (self.choose or {}).values())) > 1
+            or (self.fail and 0 < self.fail.chance < 1)
+            or (self.retry and self.retry.jitter and (self.fail or self.timeout))
+        )
 
 
 class ScenarioSpec(Strict):

@@ -18,6 +18,10 @@ _UNITS = {
     **dict.fromkeys(("h", "hr", "hrs", "hour", "hours", "小时"), 3600.0),
     **dict.fromkeys(("d", "day", "days"), 86400.0),
 }
+_SWITCHES = {
+    **dict.fromkeys(("true", "yes", "on", "1"), True),
+    **dict.fromkeys(("false", "no", "off", "0"), False),
+}
 _QUANTITY = re.compile(r"([-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?)\s*(\D*)")
 
 
@@ -42,6 +46,10 @@ def seconds(value: object) -> float:
     return time
 
 
+def seconds_or_none(value: object) -> float | None:
+    return None if str(value).lower() in ("none", "never") else seconds(value)
+
+
 def number(value: object) -> float:
     return _quantity(value, {"": 1.0, "%": 0.01}, "a number", "write it like 3, 0.7 or 70%")
 
@@ -52,12 +60,27 @@ def positive(value: object) -> float:
     return result
 
 
-def whole(value: object, least: int = 0) -> int:
+def whole(value: object, least: int = 0, most: int = 10**9) -> int:
     fix = f"give a whole number of {least} or more"
     result = _quantity(value, {"": 1.0}, "a whole number", fix)
     if not result.is_integer() or result < least:
         raise InputError(f"{quote(value)} is not a whole number of {least} or more", fix)
+    if result > most:
+        raise InputError(f"{quote(value)} is over the limit of {most:,}", "give a smaller number")
     return int(result)
+
+
+def probability(value: object) -> float:
+    if (result := number(value)) > 1:
+        raise InputError(f"{quote(value)} is not a probability", "write it like 0.05 or 5%")
+    return result
+
+
+def switch(value: object) -> bool:
+    word = str(value).strip().lower()
+    if word not in _SWITCHES:
+        raise InputError(f"{quote(value)} is neither on nor off", "write true or false")
+    return _SWITCHES[word]
 
 
 def cap(value: object) -> int | None:

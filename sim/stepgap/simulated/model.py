@@ -1,125 +1,310 @@
-"""The one simulator.
+"""The one simulator. As it stands it is `ready`; other engines override single rules of it.
 
-A task is *waiting* until each of its inputs has completed or been skipped. It is then *decided*,
-and the release policy says when it is *queued*. It *starts* when a worker is free, and gives the
-worker back when it *finishes*. Its completion then goes to the run's single dispatcher, and once
-that has *handled* it the task is *complete*. A group takes no worker: it starts when queued, and
-completes with its last task.
+A task is *decided* when each of its inputs has completed or been skipped, and the release policy
+says when it is *queued*. It *starts* when a worker is free, and gives the worker back when it
+*finishes*. The run's single dispatcher then *handles* it: a failed attempt is queued again, and
+anything else is *complete*. A group takes no worker: it *opens* when queued, and *closes* with its
+last task.
 
-Each task is one SimPy timeout with a callback, which is several times faster than a process for
+A pause or a crash ends a *leg* of the run. The next leg opens the run again, and passes over the
+tasks that were *saved*.
+
+Each attempt is one SimPy event with a callback, which is several times faster than a process for
 each worker. State lives in plain lists, indexed by the rows of the draws.
 """
 
-from collections import deque
-from typing import Any
-
-import numpy as np
-from simpy import Environment, Timeout
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from math import inf
 
 from stepgap.columns import ticks
+from stepgap.scenario.attempts import Attempt, Outcome
 from stepgap.scenario.draws import Draws
 from stepgap.scenario.settings import Settings
+from stepgap.simulated.inputs import Inputs
+from stepgap.simulated.parts import Clock, Consumer, Dispatcher, Job, Pool
 from stepgap.simulated.release import WhenReady
-from stepgap.trace import Trace
+from stepgap.trace import NAN, Log, Restart, Span, Trace
+
+Saved = dict[int, list[tuple[int, int]]]  # for each group, its completed tasks with their steps
 
 
-def simulate(draws: Draws, policy: type[WhenReady], settings: Settings) -> Trace:
-    model = _Model(draws, policy(draws), settings)
-    for run in range(len(draws.runs)):
-        model.run(run)
-    return model.trace()
+class Model:
+    def __init__(
+        self, draws: Draws, settings: Settings, policy: type[WhenReady], without: frozenset[str]
+    ):
+        """`without` names rules to leave out, to find what they cost."""
+        self.draws, self.settings, self.without = draws, settings, without
+        self.policy, self.inputs, self.log = policy(draws), Inputs(draws), Log(draws)
+        self.log.picked = self.log.start
+        self.nodes, self.first = draws.nodes, self.inputs.first
+        self.time, self.parent = draws.time.tolist(), draws.parent.tolist()
+        self.busy = [0] * len(draws)  # a group's tasks that are queued and not yet complete
 
-
-class _Model:
-    def __init__(self, draws: Draws, policy: WhenReady, settings: Settings):
-        nodes, size = draws.scenario.nodes, len(draws)
-        self.draws, self.policy = draws, policy
-        self.workers = settings.workers or size
-        self.dispatch = ticks(settings.dispatch)
-
-        self.time = draws.time.tolist()
-        self.live = draws.live.tolist()
-        self.parent = draws.parent.tolist()
-        self.first = draws.first.tolist()
-        self.successors = draws.lookup(
-            [[other.place - node.place for other in node.successors] for node in nodes]
-        ).tolist()
-        self.roots = draws.lookup(
-            [[child.place for child in node.children if not child.inputs] for node in nodes]
+        self.dispatch, self.delivery = ticks(settings.dispatch), ticks(settings.delivery)
+        self.persist = ticks(settings.persist or 0)
+        self.logs_nodes = settings.persist is not None  # a write at each start and finish
+        self.dispatches = bool(self.dispatch) or self.logs_nodes
+        self.streams = (
+            bool(self.dispatch or self.persist or self.delivery) or draws.scenario.visible
         )
-        self.waiting = np.bincount(draws.target, minlength=size).tolist()  # undecided inputs
-        self.busy = [0] * size  # a group's tasks that are queued and not yet complete
-        self.queued, self.start, self.handled = ([np.nan] * size for _ in range(3))
+        self.restarts = settings.crash is not None or draws.scenario.pauses
+
+    def simulate(self) -> Trace:
+        for run in range(len(self.draws.runs)):
+            self.run(run)
+        return self.log.trace()
+
+    # A run, leg by leg.
 
     def run(self, run: int) -> None:
-        self.env = Environment()
-        self.now = 0.0
-        self.free = self.workers
-        self.queue: deque[int] = deque()
-        self.dispatcher_free = 0.0
-        self.enqueue(run)
-        self.env.run()
+        self.row, log = run, self.log
+        log.queued[run] = log.start[run] = now = 0.0
+        self.retried: dict[int, int] = {}  # the drawn attempt that a task is due to make next
+        self.answered: set[int] = set()
+        self.saved: Saved = {}
+        snapshot: Saved = {}
+        retried: dict[int, int] = {}
+        crash = inf if self.settings.crash is None else ticks(self.settings.crash)
+        log.buffer_peak[run] = 1
+        while True:
+            self.prepare(now)
+            self.submit()
+            # A run that is stopped for a pause has no process to die.
+            crashed = self.clock.run(crash if crash >= now else inf)
+            log.buffer_peak[run] = max(log.buffer_peak[run], self.consumer.peak)
+            if log.finish[run] is not NAN:
+                return
+            if crashed:
+                now, crash = crash, inf
+                log.crashed(run, now)
+                if log.first_output[run] > now:
+                    log.first_output[run] = NAN  # the consumer had not got to it
+                self.saved, self.retried = self.recover(snapshot), dict(retried)
+            else:
+                now = max(self.suspend(), self.consumer.free) + max(self.paused.values())
+                log.restarts.append(Restart(run, now, "pause"))
+                self.answered.update(self.paused)
+                snapshot, retried = self.saved | self.done, dict(self.retried)
+                self.saved = dict(snapshot)
+
+    def prepare(self, now: float) -> None:
+        """Make what does not outlive a process."""
+        self.clock = Clock(now)
+        self.pool = Pool(self.settings.workers or inf)
+        self.slots: dict[int, Pool] = {}  # for each map with a `parallel`
+        self.dispatcher = Dispatcher(self.clock)
+        self.consumer = Consumer(self.delivery)
+        self.done: Saved = {}
+        self.paused: dict[int, float] = {}  # with how long each waits for its person
+
+    def submit(self) -> None:
+        self.open(self.row)
+
+    def recover(self, snapshot: Saved) -> Saved:
+        """What a crash leaves saved."""
+        return self.saved | self.done if self.logs_nodes else dict(snapshot)
+
+    def suspend(self) -> float:
+        """When a pausing run has stopped. It is called once nothing is left to happen."""
+        return self.clock.now
+
+    def end(self, outcome: Outcome) -> None:
+        """Return to the caller, once it has read every event."""
+        now = self.clock.now
+        if self.consumer.free > now:
+            self.log.spans["delivery"].append(Span(self.row, now, self.consumer.free))
+            self.clock.after(self.consumer.free - now, self.end, outcome)
+        else:
+            self.log.finish[self.row], self.log.outcome[self.row] = now, outcome
+            self.clock.stop()
+
+    # A task.
 
     def enqueue(self, task: int) -> None:
-        self.queued[task] = self.now
-        if (first := self.first[task]) >= 0:
-            self.start[task] = self.now
-            self.advance(task, [first + place for place in self.roots[task]])
-        elif self.free:
-            self.free -= 1
-            self.begin(task)
+        log = self.log
+        if log.queued[task] is NAN or log.again(task):
+            log.queued[task] = self.clock.now
+        self.request(task)
+
+    def request(self, task: int) -> None:
+        if self.first[task] < 0:
+            self.pool.request(self.begin, task)
+        elif slots := self.slots.get(self.parent[task]):
+            slots.request(self.open, task)
         else:
-            self.queue.append(task)
+            self.open(task)
 
     def begin(self, task: int) -> None:
-        self.start[task] = self.now
-        Timeout(self.env, self.time[task], task).callbacks.append(self.on_finish)
+        log, time = self.log, self.time[task]
+        if task in self.draws.attempts:
+            time, log.outcome[task], *_ = self.attempt(task)
+        log.start[task] = now = self.clock.now
+        log.finish[task] = now + time
+        if self.streams:
+            self.started(task)
+            for offset in () if log.outcome[task] else self.draws.chunks(task, time):
+                self.clock.after(offset, self.chunk, task)
+        self.clock.after(time, self.finished, task)
 
-    def on_finish(self, event: Any) -> None:
-        self.now = now = self.env.now
-        if self.queue:
-            self.begin(self.queue.popleft())
-        else:
-            self.free += 1
-        if self.dispatch:
-            self.dispatcher_free = max(self.dispatcher_free, now) + self.dispatch
-            handling = Timeout(self.env, self.dispatcher_free - now, event.value)
-            handling.callbacks.append(self.on_handled)
-        else:
-            self.complete(event.value)
+    def attempt(self, task: int) -> Attempt:
+        return self.draws.attempts[task][self.retried.get(task, task in self.answered)]
 
-    def on_handled(self, event: Any) -> None:
-        self.now = self.env.now
-        self.complete(event.value)
+    def started(self, task: int) -> None:
+        if self.logs_nodes:
+            self.dispatcher.post(self.write())
+
+    def chunk(self, task: int) -> None:
+        self.consumer.expect(self.clock.now)
+        self.dispatcher.post(self.pass_on(task))
+
+    def pass_on(self, task: int) -> Job:
+        yield self.dispatch
+        self.show(task)
+
+    def show(self, task: int) -> None:
+        read = self.consumer.send(self.clock.now)
+        if self.nodes[task].spec.answer and self.log.first_output[self.row] is NAN:
+            self.log.first_output[self.row] = read
+
+    def finished(self, task: int) -> None:
+        self.pool.release()
+        if self.streams and self.log.outcome[task] <= Outcome.TOLERATED:
+            self.consumer.expect(self.clock.now)
+        if self.dispatches:
+            self.dispatcher.post(self.handling(task))
+        else:
+            self.handle(task)
+
+    def handling(self, task: int) -> Job:
+        yield self.dispatch
+        completes = self.log.outcome[task] <= Outcome.TOLERATED
+        self.handle(task)
+        if self.logs_nodes:
+            yield from self.write()
+            if completes and self.restarts:
+                self.keep(task, 0)
+
+    def write(self) -> Iterator[float]:
+        now = self.clock.now
+        self.log.spans["write"].append(Span(self.row, now, now + self.persist))
+        yield self.persist
+
+    def handle(self, task: int) -> None:
+        self.log.handled[task] = self.clock.now
+        if outcome := self.log.outcome[task]:
+            attempt = self.attempt(task)
+            if outcome == Outcome.RETRY:
+                self.retried[task] = self.retried.get(task, task in self.answered) + 1
+                return self.retry(task, attempt.wait)
+            if outcome == Outcome.PAUSED:
+                self.paused[task] = attempt.wait
+                return self.pause(task)
+            if outcome == Outcome.FATAL:
+                return self.fail(task)
+        if self.retried:
+            self.retried.pop(task, None)
+        if self.streams:
+            self.show(task)
+        return self.complete(task)
+
+    def retry(self, task: int, wait: float) -> None:
+        self.log.rest[task] = wait
+        self.clock.after(wait, self.enqueue, task)
+
+    def pause(self, task: int) -> None:
+        """Running tasks finish, and no other starts."""
+        self.pool.halt()
+
+    def fail(self, task: int) -> None:
+        self.log.cut(self.row, self.clock.now, Outcome.CANCELLED)
+        self.log.finish[self.row], self.log.outcome[self.row] = self.clock.now, Outcome.FATAL
+        self.clock.stop()
 
     def complete(self, task: int) -> None:
-        self.handled[task] = self.now
-        if (group := self.parent[task]) < 0:
-            return
-        waiting, settled = self.waiting, [task]
-        decided: list[int] = []
-        for source in settled:  # grows as skips spread
-            for offset in self.successors[source]:
-                target = source + offset
-                waiting[target] -= 1
-                if not waiting[target]:
-                    (decided if self.live[target] else settled).append(target)
-        if len(settled) > 1:
-            decided.sort()
-        self.busy[group] -= 1
-        self.advance(group, decided)
+        group = self.parent[task]
+        if self.restarts:
+            self.remember(task)
+        self.busy[group] = busy = self.busy[group] - 1
+        self.proceed(group, self.policy.release(group, self.inputs.decide(task), busy))
 
-    def advance(self, group: int, decided: list[int]) -> None:
-        busy = self.busy[group]
-        if tasks := self.policy.release(group, decided, busy):
-            self.busy[group] = busy + len(tasks)
-            for task in tasks:
-                self.enqueue(task)
-        elif not busy:
+    def remember(self, task: int) -> None:
+        if not self.logs_nodes:
+            self.keep(task, self.policy.step.get(self.parent[task], 0))
+        elif self.first[task] >= 0:
+            self.dispatcher.post(self.keeping(task))  # after the write of its last task
+
+    def keeping(self, group: int) -> Job:
+        yield 0
+        self.keep(group, 0)
+
+    def keep(self, task: int, step: int) -> None:
+        self.done[self.parent[task]].append((task, step))
+        if self.log.finish[task] is not NAN:  # or else it is a group that is running again
+            self.forget(task)
+
+    def forget(self, group: int) -> None:
+        """What is inside a saved group must not pass for a later run of it."""
+        if self.done.pop(group, None) is not None:
+            for child in self.draws.children(group):
+                self.forget(child)
+
+    # A group.
+
+    def open(self, group: int) -> None:
+        self.log.opened(group, self.clock.now)
+        if parallel := self.parallel(group):
+            self.slots[group] = Pool(parallel)
+        if tasks := self.first_tasks(group):
+            self.launch(group, tasks)
+        else:
+            self.clock.after(0, self.close, group)  # not at once: a chain of these would recurse
+
+    def parallel(self, group: int) -> int | None:
+        spec = self.nodes[group].spec.map
+        return spec.parallel if spec and "parallel" not in self.without else None
+
+    def first_tasks(self, group: int) -> Sequence[int]:
+        """The tasks that `group` starts with, or goes on with."""
+        self.busy[group] = 0
+        self.policy.open(group)
+        tasks = self.policy.release(group, self.inputs.roots(group), 0)
+        if not self.restarts:
+            return tasks
+        self.done[group] = list(self.saved.pop(group, ()))
+        saved = Counter(task for task, _ in self.done[group])
+        due, left, busy = list(tasks), [], len(tasks)
+        for task in due:  # grows as saved tasks release others
+            if saved[task]:
+                saved[task] -= 1
+                due += (more := self.policy.release(group, self.inputs.decide(task), busy - 1))
+                busy += len(more) - 1
+            else:
+                left.append(task)
+        return left
+
+    def proceed(self, group: int, tasks: Sequence[int]) -> None:
+        if tasks:
+            self.launch(group, tasks)
+        elif not self.busy[group]:
+            self.close(group)
+
+    def launch(self, group: int, tasks: Sequence[int]) -> None:
+        self.busy[group] += len(tasks)
+        for task in tasks:
+            self.enqueue(task)
+
+    def close(self, group: int) -> None:
+        if group != self.row:
+            self.log.finish[group] = self.log.handled[group] = self.clock.now
+            if slots := self.slots.get(self.parent[group]):
+                slots.release()
             self.complete(group)
+        elif self.dispatcher.busy:
+            self.dispatcher.post(self.ending(Outcome.OK))
+        else:
+            self.end(Outcome.OK)
 
-    def trace(self) -> Trace:
-        draws = self.draws
-        queued, start, handled = np.array([self.queued, self.start, self.handled], dtype=float)
-        finish = np.where(draws.group, handled, start + draws.time)
-        return Trace(draws, queued, start, start, finish, handled, self.policy.steps())
+    def ending(self, outcome: Outcome) -> Job:
+        yield 0
+        self.end(outcome)

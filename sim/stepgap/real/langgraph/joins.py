@@ -19,3 +19,19 @@ def resolved(group: Node, live: Sequence[bool]) -> dict[Node, set[Node]]:
         for source in node.inputs:
             waits[node] |= {source} if live[source.place] else waits[source]
     return {node: waits[node] for node in group.children if live[node.place]}
+
+
+def unconditional(group: Node) -> dict[Node, set[Node]]:
+    """For joins as people write them: each child's inputs that get an ordinary edge."""
+    return {
+        node: {source for source, handles in node.inputs.items() if handles is None}
+        for node in group.children
+    }
+
+
+def routes(node: Node) -> list[list[Node]]:
+    """And for each way that `node` can end, the successors that it routes to itself."""
+    return [
+        [successor for successor in node.successors if handle in (successor.inputs[node] or ())]
+        for handle in node.spec.handles
+    ]

@@ -1,0 +1,129 @@
+"""Cut each wait into causes, at stamps that lie along it, so that they add up to it exactly."""
+
+import numpy as np
+
+from stepgap.analysis.gaps import Gaps
+from stepgap.columns import Floats, Ints, pairs
+from stepgap.trace import Span
+
+# In the order in which a task meets them, which is how timelines draw them.
+CAUSES = (
+    *("join", "barrier", "crash", "pause", "delivery", "persist"),
+    *("dispatcher", "retry", "queue", "overhead"),
+)
+_COLUMN = {cause: column for column, cause in enumerate(CAUSES)}
+
+
+class _Waits:
+    """Waits that are charged to causes from their beginning on."""
+
+    def __init__(self, since: Floats, end: Floats):
+        self.since, self.end = since, end
+        self.parts = np.zeros((len(CAUSES), len(end)))
+
+    def take(self, stamp: Floats) -> tuple[Floats, Floats]:
+        """The next stretch: up to `stamp`, where there is one."""
+        start, self.since = self.since, np.minimum(np.fmax(self.since, stamp), self.end)
+        return start, self.since
+
+    def charge(self, cause: str, stamp: Floats) -> None:
+        start, end = self.take(stamp)
+        self.parts[_COLUMN[cause]] += end - start
+
+
+def split(gaps: Gaps, moments: Ints) -> Floats:
+    """The wait in front of each moment, with a column for each cause. Work is no wait."""
+    trace, size = gaps.trace, gaps.size
+    attempt, back = moments % size, gaps.back[moments]
+    starting, end = moments < size, gaps.time[moments]
+    since = np.where(back >= 0, gaps.time[back], trace.queued[attempt])
+    waits = _Waits(np.where(starting | gaps.group[attempt], since, end), end)
+
+    straggler = np.where(starting, gaps.straggler[attempt], -1)
+    waits.charge("barrier", np.where(straggler >= 0, trace.finish[straggler], np.nan))
+    for cause in ("crash", "pause"):
+        if restarts := [(r.run, r.time) for r in trace.restarts if r.cause == cause]:
+            keys = pairs(*np.array(restarts).T)
+            last = keys[np.searchsorted(keys, pairs(gaps.run[attempt], end), side="right") - 1]
+            waits.charge(
+                cause,
+                np.where((last.real == gaps.run[attempt]) & (last.imag <= end), last.imag, np.nan),
+            )
+
+    own_group = trace.task[np.where(starting, gaps.inside[attempt], attempt)]
+    owners = {
+        "write": gaps.run[attempt],
+        "delivery": own_group,
+        "persist": own_group,
+        "queue": own_group,
+    }
+    engine = "dispatcher" if np.isfinite(trace.handled).any() else "overhead"
+
+    def engine_time(stamp: Floats, retry: Floats | None = None) -> Floats:
+        """Charge what the engine is known to have been doing, and return the rest."""
+        start, stop = waits.take(stamp)
+        left = stop - start
+        known = [("retry", retry)] if retry is not None else []
+        for kind, owner in owners.items():
+            if spans := trace.spans[kind]:
+                known.append(
+                    ("persist" if kind == "write" else kind, _overlap(spans, owner, start, stop))
+                )
+        for cause, time in known:
+            waits.parts[_COLUMN[cause]] += (part := np.minimum(time, left))
+            left -= part
+        return left
+
+    rest = np.where(starting & gaps.again[attempt], np.nan_to_num(trace.rest[attempt - 1]), 0)
+    waits.parts[_COLUMN[engine]] += engine_time(
+        np.where(starting, trace.queued[attempt], end), rest
+    )
+    waits.charge("queue", np.where(starting, trace.picked[attempt], np.nan))
+    left = engine_time(end)
+    # With a worker in hand only the engine's own code is left, but a group may still be dispatched.
+    waits.parts[_COLUMN[engine]] += left * gaps.group[attempt]
+    waits.parts[_COLUMN["overhead"]] += left * ~gaps.group[attempt]
+    return waits.parts.T
+
+
+def _overlap(spans: list[Span], owners: Ints, start: Floats, end: Floats) -> Floats:
+    """How much of each stretch its owner's spans cover."""
+    table = np.array(spans, dtype=float)
+    keys = pairs(table[:, 0], table[:, 1])
+    order = np.argsort(keys)
+    keys, length = keys[order], (table[:, 2] - table[:, 1])[order]
+    before = np.concatenate([[0], np.cumsum(length)])
+
+    def covered(time: Floats) -> Floats:
+        count = np.searchsorted(keys, pairs(owners, time), side="right")
+        last = keys[count - 1]
+        beyond = np.maximum(last.imag + length[count - 1] - time, 0)
+        total: Floats = before[count] - np.where((count > 0) & (last.real == owners), beyond, 0)
+        return total
+
+    return np.maximum(covered(end) - covered(start), 0)
+
+
+def since_work(gaps: Gaps, moments: Ints) -> Floats:
+    """As `split`, but back through the borders of groups to the last work that finished."""
+    parts = np.zeros((len(moments), len(CAUSES)))
+    rows = np.arange(len(moments))
+    while len(moments):
+        parts[rows] += split(gaps, moments)
+        back = gaps.back[moments]
+        on = (back >= 0) & gaps.group[back % gaps.size]
+        rows, moments = rows[on], back[on]
+    return parts
+
+
+def along_edges(gaps: Gaps, source: Ints, target: Ints) -> Floats:
+    parts = split(gaps, target)
+    parts[:, _COLUMN["join"]] = gaps.time[gaps.back[target]] - gaps.trace.finish[source]
+    return parts
+
+
+def along_path(gaps: Gaps) -> Floats:
+    """Each run's waits on its critical path."""
+    moments = np.flatnonzero(gaps.critical & np.concatenate([np.ones(gaps.size, bool), gaps.group]))
+    run, runs = gaps.run[moments % gaps.size], len(gaps.trace.draws.runs)
+    return np.stack([np.bincount(run, part, runs) for part in split(gaps, moments).T], axis=1)

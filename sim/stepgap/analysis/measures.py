@@ -1,0 +1,92 @@
+"""The measures of a batch of runs. Times are in seconds."""
+
+import numpy as np
+
+from stepgap.analysis import causes
+from stepgap.analysis.gaps import Gaps
+from stepgap.columns import SECOND, Bools, Floats, Ints
+from stepgap.scenario.attempts import Outcome
+
+WAITS = ("queue_wait", "dispatcher_lag", "idle_gap")
+
+
+def waits(gaps: Gaps) -> dict[str, Floats]:
+    """A sample for each attempt or edge of the runs that succeeded."""
+    trace = gaps.trace
+    counted = np.isfinite(trace.latency)[gaps.run]
+    source, target = gaps.edges()
+    return {
+        "queue_wait": (trace.start - trace.queued)[counted & ~gaps.group] / SECOND,
+        "dispatcher_lag": (trace.handled - trace.finish)[counted & ~gaps.group] / SECOND,
+        "idle_gap": (trace.start[target] - trace.finish[source])[counted[target]] / SECOND,
+    }
+
+
+def per_run(gaps: Gaps, workers: int | None) -> dict[str, Floats]:
+    trace, draws = gaps.trace, gaps.trace.draws
+    runs = len(draws.runs)
+    work = (trace.finish - trace.start) * ~gaps.group
+    again = repeated(gaps)
+    writes = np.array([*trace.spans["write"], *trace.spans["persist"]]).reshape(-1, 3)
+    persistence = np.bincount(
+        draws.run[writes[:, 0].astype(int)], writes[:, 2] - writes[:, 1], runs
+    )
+    times = {
+        "latency": trace.latency,
+        "ended": trace.finish[:runs],
+        "admission_wait": trace.start[:runs] - trace.queued[:runs],
+        "first_output": trace.first_output,
+        "persistence": persistence if len(writes) else np.full(runs, np.nan),
+        "cpu": trace.cpu,
+        "repeated_time": np.bincount(gaps.run, work * again, runs),
+        "work": np.bincount(gaps.run, work * gaps.critical[: gaps.size], runs),
+        **dict(zip(causes.CAUSES, causes.along_path(gaps).T, strict=True)),
+    }
+    most = _most_at_once(gaps)
+    capacity = np.maximum(most, workers or 0) * trace.finish[:runs]
+    busy = np.bincount(gaps.run, work, runs)
+    return {name: values / SECOND for name, values in times.items()} | {
+        "repeated_nodes": np.bincount(draws.run[np.unique(trace.task[again])], minlength=runs)
+        * 1.0,
+        "most_at_once": most * 1.0,
+        "event_buffer_peak": trace.buffer_peak,
+        "worker_use": np.divide(busy, capacity, out=np.full(runs, np.nan), where=capacity > 0),
+        "peak_memory": trace.memory,
+    }
+
+
+def _most_at_once(gaps: Gaps) -> Ints:
+    trace, runs = gaps.trace, len(gaps.trace.draws.runs)
+    working = np.flatnonzero(~gaps.group & (trace.finish > trace.start))
+    run = gaps.run[working]
+    # Lay the runs end to end, and sort each finish before a start at the same instant.
+    length = np.zeros(runs)
+    np.maximum.at(length, run, trace.finish[working] + 1)
+    offsets = 2 * np.cumsum(np.concatenate([[0], length]).astype(np.int64))
+    starts, finishes = (
+        2 * s[working].astype(np.int64) + offsets[run] for s in (trace.start, trace.finish)
+    )
+    changes = np.sort(np.concatenate([starts + 1, finishes]))
+    at_once = np.append(np.cumsum((changes & 1) * 2 - 1), 0)
+    bounds = np.searchsorted(changes, offsets)
+    return np.where(np.diff(bounds) > 0, np.maximum.reduceat(at_once, bounds[:-1]), 0)
+
+
+def repeated(gaps: Gaps) -> Bools:
+    """The attempts from before a crash whose work was done again after it."""
+    trace = gaps.trace
+    after = (trace.start >= gaps.crash) & (trace.finish > gaps.crash)
+    after |= (trace.start >= gaps.crash) & (gaps.number > 0)
+    redone = np.zeros(len(trace.draws), dtype=bool)
+    redone[trace.task[after]] = True
+    # A node that paused runs again in any case.
+    return ~gaps.group & ~after & redone[trace.task] & (trace.outcome != Outcome.PAUSED)
+
+
+def miscounted(gaps: Gaps) -> tuple[Ints, Ints]:
+    """In runs that succeeded, the tasks that completed more than once, and those that never ran."""
+    trace, draws = gaps.trace, gaps.trace.draws
+    completed = (trace.outcome <= Outcome.TOLERATED) & ~repeated(gaps)
+    counts = np.bincount(trace.task[completed], minlength=len(draws))
+    due = draws.live & ~draws.group & np.isfinite(trace.latency)[draws.run]
+    return np.flatnonzero(due & (counts > 1)), np.flatnonzero(due & (gaps.attempts == 0))

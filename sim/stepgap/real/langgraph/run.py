@@ -1,0 +1,230 @@
+"""One run on LangGraph: what its nodes do, and the caller that invokes or streams it."""
+
+import asyncio
+from bisect import bisect
+from collections import Counter, defaultdict
+from collections.abc import Generator, Iterator
+from contextlib import AsyncExitStack, ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from langgraph.config import get_stream_writer
+from langgraph.errors import GraphInterrupt, NodeTimeoutError
+from langgraph.types import Command, interrupt
+from langsmith import tracing_context
+
+from stepgap.real.langgraph import savers
+from stepgap.real.langgraph.graphs import RUN, Built, NodeError
+from stepgap.real.run import Run
+from stepgap.scenario.attempts import Attempt, Outcome
+from stepgap.scenario.draws import Draws
+from stepgap.scenario.settings import Settings
+from stepgap.trace import NAN
+
+_NO_CAP = 2**31  # a subgraph inherits its parent's cap unless it is given another
+
+
+class LangGraphRun(Run):
+    def __init__(self, draws: Draws, settings: Settings, built: Built, database: Path | None):
+        super().__init__(draws, settings)
+        self.graphs, self.timed, self.database = built.graphs, built.timed, database
+        self.sync = settings.mode == "sync"
+        self.streams = bool(self.delivery) or draws.scenario.visible
+        self.capped = any(n.spec.map and n.spec.map.parallel for n in draws.scenario.nodes)
+        self.saver: Any = None
+        if settings.saver(draws.scenario.pauses) == "memory":
+            self.saver = savers.Memory() if self.sync else savers.AsyncMemory()
+        self.interrupts: dict[str, bool] = {}
+
+    # The caller.
+
+    def leg(self) -> None:
+        RUN.set(self)
+        savers.GROUP.set(0)
+        self.entered: set[int] = set()
+        self.freed: dict[int, float] = {}  # when each group last gave a slot back
+        self.written: dict[int, float] = {}  # when its last write ended
+        self.starts = Counter[tuple[int, float]]()  # in each step of each group
+        with tracing_context(enabled=False):
+            if self.sync:
+                self._call()
+            else:
+                self.clock.drive(self._acall)
+
+    def _call(self) -> None:
+        with ExitStack() as stack:
+            if self.database:
+                self.saver = stack.enter_context(savers.Sqlite.from_conn_string(str(self.database)))
+            saved = self.saver and self.saver.get_tuple(self._config(0))
+            with self._timing(saved) as (graph, state, options):
+                if not self.streams:
+                    graph.invoke(state, **options)
+                    return
+                for _, task in graph.stream(state, stream_mode="custom", subgraphs=True, **options):
+                    self.clock.sleep_until((since := self.take_event()) + self.delivery)
+                    self.read_event(task, since)
+
+    async def _acall(self) -> None:
+        async with AsyncExitStack() as stack:
+            if self.database:
+                connecting = savers.AsyncSqlite.from_conn_string(str(self.database))
+                self.saver = await stack.enter_async_context(connecting)
+            saved = self.saver and await self.saver.aget_tuple(self._config(0))
+            with self._timing(saved) as (graph, state, options):
+                if not self.streams:
+                    await graph.ainvoke(state, **options)
+                    return
+                events = graph.astream(state, stream_mode="custom", subgraphs=True, **options)
+                stack.push_async_callback(events.aclose)
+                async for _, task in events:
+                    await self.clock.asleep_until((since := self.take_event()) + self.delivery)
+                    self.read_event(task, since)
+
+    @contextmanager
+    def _timing(self, saved: object) -> Iterator[tuple[Any, Any, dict[str, Any]]]:
+        graph, options = self.graphs[0], {"config": self._config(0)}
+        if self.saver:
+            graph = graph.copy({"checkpointer": self.saver})
+            options["durability"] = self.settings.durability
+        state: Any = None if saved else {"group": 0}
+        if self.interrupts and self.log.restarts[-1].cause == "pause":
+            state = Command(resume=self.interrupts)
+        self.interrupts = {}
+        self.begin()
+        try:
+            yield graph, state, options
+        except (NodeError, NodeTimeoutError):
+            self.end(Outcome.FATAL)
+        else:
+            self.end(Outcome.PAUSED if self.paused else Outcome.OK)
+
+    def _cap(self, group: int) -> int | None:
+        spec = self.nodes[group].spec.map
+        return self.settings.slots(spec.parallel if spec else None)
+
+    def _config(self, group: int) -> Any:
+        config: dict[str, Any] = {"recursion_limit": len(self.draws) + 2}
+        if cap := self._cap(group):
+            config["max_concurrency"] = cap
+        elif group and self.capped:
+            config["max_concurrency"] = _NO_CAP
+        return config if group else config | {"configurable": {"thread_id": "run"}}
+
+    # Nodes.
+
+    def task(self, task: int, queued: float, step: float) -> None:
+        if self.first[task] < 0:
+            for moment in self._work(task, queued, step):
+                self.clock.sleep_until(moment)
+            return
+        with self._inside(task, queued, step):
+            if graph := self.graphs.get(task):
+                graph.invoke({"group": task}, self._config(task))
+            else:
+                self.task(self.first[task], self.clock.now(), NAN)
+
+    async def atask(self, task: int, queued: float, step: float) -> None:
+        if self.first[task] < 0:
+            for moment in (work := self._work(task, queued, step)):
+                try:
+                    await self.clock.asleep_until(moment)
+                except asyncio.CancelledError as cancelled:
+                    work.throw(cancelled)
+            return
+        with self._inside(task, queued, step):
+            if graph := self.graphs.get(task):
+                await graph.ainvoke({"group": task}, self._config(task))
+            else:
+                await self.atask(self.first[task], self.clock.now(), NAN)
+
+    def _work(self, task: int, queued: float, step: float) -> Generator[float, None, None]:
+        """One attempt, as the moments to sleep until."""
+        spec, log, attempt = self.nodes[task].spec, self.log, self.attempt(task)
+        if task in self.retried:
+            if spec.retry and spec.retry.jitter:
+                yield log.finish[task] + log.rest[task]
+            start = self.started(task, self.clock.now(), step=step)
+        else:
+            start = self._take_slot(task, queued, step)
+        stopped_for_it = attempt.timed_out and self.nodes[task] in self.timed
+        try:
+            for offset in () if attempt.outcome else self.draws.chunks(task, attempt.time):
+                yield start + offset
+                self._send(task)
+            yield start + attempt.time * (2 if stopped_for_it else 1)
+        except asyncio.CancelledError:
+            if stopped_for_it and self.clock.now() >= start + attempt.time - self.clock.slack:
+                self._attempted(task, attempt)
+            elif self.clock.now() > start:
+                self.finished(task, Outcome.CANCELLED)
+            else:
+                log.start[task] = NAN  # it had done nothing yet
+            raise
+        self._attempted(task, attempt)
+        if attempt.outcome == Outcome.PAUSED:
+            self._interrupt()
+        elif attempt.outcome in (Outcome.RETRY, Outcome.FATAL):
+            raise NodeError
+        elif self.streams:  # for `on_error`, the node catches its own last failure
+            self._send(task)
+
+    def _attempted(self, task: int, attempt: Attempt) -> None:
+        self.attempted(task, attempt, attempt.wait)
+        if attempt.outcome != Outcome.RETRY:
+            self.freed[self.parent[task]] = self.clock.now()
+
+    def _send(self, task: int) -> None:
+        self.made_event()
+        get_stream_writer()(task)
+
+    def _interrupt(self) -> None:
+        try:
+            interrupt("waiting for a person")
+        except GraphInterrupt as pause:
+            self.interrupts[pause.args[0][0].id] = True
+            raise
+
+    @contextmanager
+    def _inside(self, group: int, queued: float, step: float) -> Iterator[None]:
+        if group not in self.entered:  # an item that is one node is entered again at each retry
+            self.entered.add(group)
+            self._take_slot(group, queued, step)
+        token, outcome = savers.GROUP.set(group), Outcome.OK
+        try:
+            yield
+        except BaseException as error:
+            failed = isinstance(error, NodeError | NodeTimeoutError)
+            outcome = Outcome.FATAL if failed else Outcome.CANCELLED
+            if isinstance(error, GraphInterrupt):
+                outcome = Outcome.PAUSED
+            elif group not in self.graphs and self.first[group] in self.retried:
+                outcome = Outcome.RETRY
+            raise
+        finally:
+            savers.GROUP.reset(token)
+            if outcome != Outcome.RETRY:
+                self.entered.discard(group)
+                self.freed[self.parent[group]] = self.clock.now()
+            if outcome not in (Outcome.RETRY, Outcome.PAUSED):
+                self.finished(group, outcome)
+
+    def _take_slot(self, task: int, queued: float, step: float) -> float:
+        """Stamp a start. LangGraph does not show when a slot came free, but finishes do.
+
+        If the tasks ahead of this one in its step fill the cap, it took the slot last given back.
+        """
+        group, picked = self.parent[task], NAN
+        queued = max(queued, self.began)  # a Send is stamped as it is made, and may be restored
+        if self.settings.durability == "sync":
+            queued = max(queued, self.written.get(group, 0))
+        if group in self.graphs and (cap := self._cap(group)):
+            self.starts[group, step] += 1
+            if self.starts[group, step] > cap:
+                picked = max(queued, self.freed.get(group, 0))
+        return self.started(task, queued, picked, step)
+
+    # Checkpoints.
+
+    def wrote(self, group: int, since: float) -> None:
+        self.span("persist", group, since)
+        self.written[group] = self.freed[group] = self.clock.now()

@@ -1,0 +1,77 @@
+"""The attempts of a node that can fail, time out or pause, drawn before the run."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from stepgap.columns import SECOND, Floats, Keys, ticks
+from stepgap.scenario import dice
+from stepgap.scenario.distributions import Sampler
+from stepgap.scenario.schema import NodeSpec
+
+
+class Outcome(IntEnum):
+    OK = 0
+    TOLERATED = 1  # failed for good, and `on_error` lets the run go on
+    RETRY = 2  # failed, with an attempt to come
+    PAUSED = 3
+    CANCELLED = 4  # cut short by another node's failure
+    FATAL = 5  # failed for good, and fails the run
+    LOST = 6  # cut short by a crash
+
+
+class Attempt(NamedTuple):
+    time: float
+    outcome: Outcome = Outcome.OK
+    wait: float = 0.0  # after it: the retry interval, or the person
+    timed_out: bool = False
+
+
+_TIME, _FAIL, _JITTER, _PAUSE = range(10, 14)  # salts
+
+
+def interval(spec: NodeSpec, retries: int, scale: float) -> float:
+    """The wait after `retries` earlier ones, without its jitter."""
+    retry = spec.retry
+    return float(round(ticks(retry.wait * scale) * retry.backoff**retries)) if retry else 0.0
+
+
+def draw(spec: NodeSpec, keys: Keys, time: Floats, scale: float) -> dict[int, list[Attempt]]:
+    """The attempts of each instance that does not simply succeed. `time` is the first attempt's."""
+    limit = np.inf if spec.timeout is None else ticks(spec.timeout * scale)
+    most = spec.retry.attempts if spec.retry else 1
+    attempts: dict[int, list[Attempt]] = {}
+    if spec.pause:
+        waits = Sampler([spec.pause])(dice.derive(keys, _PAUSE)[:, None])[:, 0] * scale * SECOND
+        pairs = zip(np.minimum(time, limit).tolist(), np.rint(waits).tolist(), strict=True)
+        attempts = {i: [Attempt(t, Outcome.PAUSED, wait)] for i, (t, wait) in enumerate(pairs)}
+
+    trying = np.arange(len(keys))
+    for number in range(most):
+        own = dice.derive(keys[trying], 100 + number)
+        if number:
+            time = np.rint(
+                Sampler([spec.time])(dice.derive(own, _TIME)[:, None])[:, 0] * scale * SECOND
+            )
+        timed_out = time > limit
+        failed = timed_out.copy()
+        if spec.fail:
+            failed |= (number < spec.fail.first) | (
+                dice.uniform(dice.derive(own, _FAIL)) < spec.fail.chance
+            )
+        outcome, wait = (
+            Outcome.FATAL if spec.on_error == "stop" else Outcome.TOLERATED,
+            np.zeros(len(own)),
+        )
+        if spec.retry and number + 1 < most:
+            jitter = dice.uniform(dice.derive(own, _JITTER)) * ticks(spec.retry.jitter * scale)
+            outcome, wait = Outcome.RETRY, interval(spec, number, scale) + np.rint(jitter)
+        noted = failed | bool(number or spec.pause)
+        columns = (trying, np.minimum(time, limit), failed, wait, timed_out)
+        for i, took, bad, rest, late in zip(*(c[noted].tolist() for c in columns), strict=True):
+            attempt = Attempt(took, outcome, rest, late) if bad else Attempt(took)
+            attempts.setdefault(i, []).append(attempt)
+        if not len(trying := trying[failed]):
+            break
+    return attempts

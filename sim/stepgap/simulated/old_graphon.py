@@ -1,0 +1,290 @@
+"""Graphon 0.6 and 0.7: pools that grow and shrink, and threads that poll.
+
+The dispatcher resizes the pool once a *turn*: before each event, and after each read that times out.
+"""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from stepgap.scenario.graph import Node
+from stepgap.simulated.graphon import POLL, Graphon, Site
+from stepgap.simulated.parts import Clock, Dispatcher, Job, Pool
+
+_IDLE, _RETIRE, _JOIN = 200_000.0, 5_000_000.0, 2_000_000.0
+_MOST_WORKERS = 256  # stands in for "no cap", since each idle worker polls
+
+
+@dataclass(eq=False, slots=True)
+class _Worker:
+    picked: float  # when it last took a task
+    since: float  # when it last found the queue empty
+    task: Any = None
+    due: bool = False  # its next look at the queue is scheduled
+
+
+class _ElasticPool(Pool):
+    """Idle workers block on the queue, as in 0.6."""
+
+    backlog = 3  # it grows while more tasks than this are waiting
+
+    def __init__(self, model: "OldGraphon", nodes: int):
+        super().__init__(0)
+        self.clock, self.log, self.poll = model.clock, model.log, POLL + model.costs.oversleep
+        self.lag = model.costs.worker
+        self.most = model.settings.workers or _MOST_WORKERS
+        self.least = min(model.settings.min_workers, self.most)
+        self.workers: list[_Worker] = []
+        self.idle: deque[_Worker] = deque()
+        self.held: dict[Any, _Worker] = {}
+        self.halted = False
+        for _ in range(min(self.least + (nodes >= 10) + (nodes >= 50), self.most)):
+            self._add()
+
+    def _add(self) -> None:
+        self.workers.append(worker := _Worker(self.clock.now, self.clock.now))
+        self.look(worker)
+
+    def request(self, action: Callable[[Any], None], on: Any) -> None:
+        self.queue.append((action, on))
+        if self.idle:
+            self.look(self.idle.popleft())
+
+    def look(self, worker: _Worker) -> None:
+        worker.task, worker.due, worker.since = None, False, self.clock.now
+        if worker not in self.workers:
+            return
+        if self.queue and not self.halted:
+            action, worker.task = self.queue.popleft()
+            worker.picked, self.held[worker.task] = self.clock.now, worker
+            action(worker.task)
+        else:
+            self.idle.append(worker)
+
+    def release(self, on: Any = None) -> None:
+        self.look(worker := self.held.pop(on))
+        worker.since += self.lag
+
+    def halt(self) -> None:
+        self.halted = True
+
+    def next_look(self, worker: _Worker) -> float:
+        """How long until an idle worker's wait times out."""
+        waited = self.clock.now - worker.since
+        return self.poll - (waited % self.poll if waited > 0 else waited)
+
+    def waiting(self) -> int:
+        return len(self.queue)
+
+    def unsettled(self) -> bool:
+        grows = self.waiting() > self.backlog and len(self.workers) < self.most
+        return not self.halted and (grows or len(self.workers) > self.least)
+
+    def turn(self) -> float:
+        """Add or remove a worker. Returns how long the dispatcher blocks on joining it."""
+        if not self.unsettled():
+            return 0
+        now, count, depth = self.clock.now, len(self.workers), len(self.queue)
+        resting = [w for w in self.workers if self.looks_idle(w) and now - w.picked > _IDLE]
+        active = len(self.held) if self.backlog == 0 else count - len(resting)
+        if self.waiting() > self.backlog and count < self.most:
+            self._add()
+        if count > max(self.least, depth // 2, 1) and (depth <= active or len(resting) > active):
+            for worker in resting:
+                if now - worker.picked >= _RETIRE:
+                    self.workers.remove(worker)
+                    if worker in self.idle:
+                        self.idle.remove(worker)
+                    return self.join(worker)
+        return 0
+
+    def looks_idle(self, worker: _Worker) -> bool:
+        return True  # judged by its last pickup alone, even while it works
+
+    def join(self, worker: _Worker) -> float:
+        if worker.task is None:
+            return self.next_look(worker)
+        finish = self.log.finish[worker.task] if isinstance(worker.task, int) else self.clock.now
+        return min(_JOIN, max(finish - self.clock.now, 0)) if finish == finish else _JOIN
+
+
+class _PollingPool(_ElasticPool):
+    """Idle workers sleep between looks at the queue, as in 0.7."""
+
+    backlog = 0
+
+    def request(self, action: Callable[[Any], None], on: Any) -> None:
+        self.queue.append((action, on))
+        if sleepers := [worker for worker in self.idle if not worker.due]:
+            worker = min(sleepers, key=self.next_look)
+            worker.due = True
+            self.clock.after(self.next_look(worker), self._wake, worker)
+
+    def _wake(self, worker: _Worker) -> None:
+        if worker in self.idle:
+            self.idle.remove(worker)
+        self.look(worker)
+
+    def waiting(self) -> int:
+        return len(self.queue) - len(self.idle)
+
+    def looks_idle(self, worker: _Worker) -> bool:
+        return worker.task is None
+
+    def join(self, worker: _Worker) -> float:
+        return 0
+
+
+class _TurningDispatcher(Dispatcher):
+    def __init__(self, clock: Clock, pool: _ElasticPool, naps: bool):
+        super().__init__(clock)
+        self.pool, self.naps = pool, naps
+        self.cycle = pool.poll * (2 if naps else 1)
+        self.since = self.last_event = clock.now  # the first is when its current read began
+        self.turned = False
+        self.spell = 0  # counts idle spells, so that a timer from an earlier one does nothing
+
+    def wake(self) -> None:
+        self.spell += 1
+        phase = (self.clock.now - self.since) % self.cycle
+        napping = self.naps and phase > self.pool.poll and not self.pool.halted
+        self.turned = not napping
+        self.clock.after(self.cycle - phase if napping else 0, self.work, iter(()))
+
+    def next_job(self) -> Job | None:
+        if not self.turned:
+            self.turned = True
+            return self._turn()
+        if self.jobs:
+            self.turned, self.last_event = False, self.clock.now
+            return self.jobs.popleft()
+        self.busy, self.since = False, self.clock.now
+        # Long after the last event, with each worker past its time, no turn can change anything.
+        quiet = _RETIRE + (_JOIN + self.cycle) * len(self.pool.workers)
+        if self.pool.unsettled() and self.clock.now - self.last_event < quiet:
+            self.clock.after(self.cycle, self._time_out, self.spell)
+        return None
+
+    def _turn(self) -> Job:
+        yield self.pool.turn()
+
+    def _time_out(self, spell: int) -> None:
+        if spell == self.spell:
+            self.busy, self.turned = True, False
+            self.work(iter(()))
+
+
+def _nodes_in(group: Node, containers: bool) -> int:
+    """How many nodes Graphon counts when it sizes the pool."""
+    inner = (_nodes_in(child, containers) for child in group.children if child.kind == "group")
+    items = (_nodes_in(c.children[0], True) for c in group.children if containers and c.spec.count)
+    return 1 + len(group.children) + sum(inner) + sum(items)
+
+
+class OldGraphon(Graphon):
+    """0.7."""
+
+    pool_type: type[_ElasticPool] = _PollingPool
+    naps = False
+
+    def new_site(self) -> Site:
+        pool = self.pool_type(self, _nodes_in(self.draws.scenario.root, containers=True))
+        return Site(pool, _TurningDispatcher(self.clock, pool, self.naps))
+
+    def start_engine(self, run: int) -> None:
+        self.top = self.new_site()
+        self.pool, self.dispatcher = self.top.pool, self.top.dispatcher
+        super().start_engine(run)
+
+
+class OldestGraphon(OldGraphon):
+    """0.6. A container holds its worker, and each item is a child engine with threads of its own."""
+
+    pool_type = _ElasticPool
+    naps = True
+
+    def prepare(self, now: float) -> None:
+        super().prepare(now)
+        self.children: dict[int, Site] = {}
+        self.held_back: dict[Site, list[Job]] = {}  # a parallel item's events, until it ends
+
+    def inner_site(self, group: int) -> Site:
+        while group != self.row and group not in self.children:
+            group = self.parent[group]
+        return self.children.get(group, self.top)
+
+    def site(self, task: int) -> Site:
+        return self.inner_site(self.parent[task])
+
+    def holds_worker(self, group: int) -> bool:
+        return self.nodes[group].kind != "group"
+
+    def request(self, task: int) -> None:
+        if self.nodes[task].spec.count:
+            self.site(task).pool.request(self.pick_up, task)
+        else:
+            super().request(task)
+
+    def emit(self, site: Site, events: int, write: bool = False) -> Job:
+        """Layers are on the outermost engine, to which a child's events are passed on."""
+        job = super().emit(self.top, events, write)
+        if site is self.top:
+            yield from job
+        elif events:
+            self.pass_up(site, job)
+
+    def deliver(self, site: Site, task: int) -> None:
+        def job() -> Job:
+            super(OldestGraphon, self).deliver(site, task)
+            yield 0
+
+        if site is self.top:
+            super().deliver(site, task)
+        else:
+            self.pass_up(site, job())
+
+    def pass_up(self, site: Site, job: Job) -> None:
+        if site in self.held_back:
+            self.held_back[site].append(job)
+        else:
+            self.dispatcher.post(job)
+
+    def start_items(self, group: int) -> None:
+        self.containers[group].asking = False
+        self.feed(group)
+
+    def feed(self, group: int) -> None:
+        container = self.containers[group]
+        if group in self.failed or not (container.waiting or container.active):
+            if not container.active:
+                self.stamp_finish(group)
+                self.site(group).dispatcher.post(self.conclude(group))
+            return
+        for item in self.next_items(container):
+            self.children[item] = site = self.new_site()
+            if self.paused:
+                site.pool.halt()
+            if container.parallel > 1 and self.nodes[group].kind == "map":
+                self.held_back[site] = []
+            self.dispatcher.post(super().emit(self.top, 1))
+            self.clock.after(self.costs.run + self.costs.frame, self.open, item)
+
+    def conclude(self, group: int) -> Job:
+        if self.holds_worker(group):
+            self.site(group).pool.release(group)
+        return super().conclude(group)
+
+    def end_item(self, item: int) -> Job:
+        site = self.children[item]
+        assert isinstance(pool := site.pool, _ElasticPool)
+        pool.halt()
+        # The child engine returns once each of its workers' reads has timed out.
+        yield max(map(pool.next_look, pool.workers))
+        for job in self.held_back.pop(site, ()):
+            self.dispatcher.post(job)
+        yield from super().end_item(item)
+
+    def pause(self, task: int) -> None:
+        for site in (self.top, *self.children.values()):
+            site.pool.halt()
