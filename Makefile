@@ -4,7 +4,15 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test lint bench clean
+# Graphon needs Python 3.12 or 3.13. Try each, since a pyenv shim can be on PATH and still fail.
+GRAPHON_PYTHON ?= $(shell for python in $(PYTHON) python3.13 python3.12 \
+	$${PYENV_ROOT:-$$HOME/.pyenv}/versions/3.1[23]*/bin/python; do \
+	$$python -c 'import sys; assert sys.version_info[:2] in ((3, 12), (3, 13))' 2>/dev/null \
+	&& echo $$python && break; done)
+WITH_GRAPHON = $(MAKE) --no-print-directory VENV=.venv-graphon \
+	PYTHON=$(or $(GRAPHON_PYTHON),$(error No Python 3.12 or 3.13 found. Set GRAPHON_PYTHON))
+
+.PHONY: demo test test-graphon lint fidelity bench clean
 
 demo: $(VENV)/.test
 	$(BIN)/stepgap compare 3s-vs-4s --out out/demo
@@ -12,20 +20,29 @@ demo: $(VENV)/.test
 test: $(VENV)/.test
 	$(BIN)/python -m pytest
 
-lint: $(VENV)/.lint
-	$(BIN)/ruff check .
-	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+test-graphon:
+	@$(WITH_GRAPHON) .venv-graphon/.graphon test
+
+# mypy needs Graphon's types.
+lint:
+	@$(WITH_GRAPHON) .venv-graphon/.graphon .venv-graphon/.lint
+	.venv-graphon/bin/ruff check .
+	.venv-graphon/bin/ruff format --check .
+	.venv-graphon/bin/mypy
+
+fidelity:
+	@$(WITH_GRAPHON) .venv-graphon/.graphon .venv-graphon/.test
+	.venv-graphon/bin/python tests/benchmarks/fidelity.py
 
 bench: $(VENV)/.test
 	$(BIN)/python -m pytest tests/benchmarks --benchmark-enable --benchmark-columns=min,median,rounds
 
 clean:
-	rm -rf $(VENV)
+	rm -rf $(VENV) .venv-graphon
 
 # A stamp for each installed extra.
 $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/pip
-	@echo "Installing into $(VENV); the first time takes about a minute."
+	@echo "Installing [$*] into $(VENV)."
 	$(INSTALL) -e ".[$*]"
 	@touch $@
 

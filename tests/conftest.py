@@ -7,6 +7,7 @@ from stepgap.cli import main
 
 def pytest_addoption(parser):
     parser.addoption("--graphs", type=int, default=200, help="random graphs to run on LangGraph")
+    parser.addoption("--scenarios", type=int, default=1000, help="and whole-language scenarios")
 
 
 @pytest.fixture

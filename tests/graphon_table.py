@@ -1,4 +1,4 @@
-"""Seconds that real Graphon 0.6.0, 0.7.0 and 0.8.0 took, in single runs rounded to 10 ms or less."""
+"""Seconds that real Graphon 0.6.0, 0.7.0 and 0.8.0 took, in single runs, to within 10 ms."""
 
 import stepgap
 

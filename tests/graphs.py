@@ -107,14 +107,26 @@ def whole(seed, *, low=1, high=1000, size=6, fatal=True, pauses=True, streams=Tr
     return {"name": f"whole-{seed}", "nodes": graph(rng.randint(2, size), 0)}
 
 
-def langgraph_settings(seed):
+def langgraph_settings(seed, longest=400):
     rng = random.Random(f"settings {seed}")
     chances = {
         "workers": (0.5, rng.randint(1, 3)),
-        "persist": (0.6, f"{rng.uniform(1, 400):.3f}ms"),
+        "persist": (0.6, f"{rng.uniform(1, longest):.3f}ms"),
         "durability": (0.8, rng.choice(["sync", "async", "exit"])),
-        "delivery": (0.15, f"{rng.uniform(1, 300):.3f}ms"),
-        "crash": (0.25, f"{rng.uniform(1, 3000):.3f}ms"),
+        "delivery": (0.15, f"{rng.uniform(1, longest * 0.75):.3f}ms"),
+        "crash": (0.25, f"{rng.uniform(1, longest * 7.5):.3f}ms"),
         "join": (0.2, rng.choice(["list", "edges"])),
+    }
+    return {key: value for key, (chance, value) in chances.items() if rng.random() < chance}
+
+
+def graphon_settings(seed, longest=400):
+    rng = random.Random(f"settings {seed}")
+    chances = {
+        "workers": (0.5, rng.randint(1, 4)),
+        "persist": (0.3, f"{rng.uniform(1, longest / 4):.3f}ms"),
+        "dispatch": (0.2, f"{rng.uniform(1, longest / 8):.3f}ms"),
+        "delivery": (0.15, f"{rng.uniform(1, longest / 2):.3f}ms"),
+        "crash": (0.25, f"{rng.uniform(1, longest * 5):.3f}ms"),
     }
     return {key: value for key, (chance, value) in chances.items() if rng.random() < chance}

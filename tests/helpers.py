@@ -1,8 +1,20 @@
 """Shorthand for the tests."""
 
+from importlib.util import find_spec
+
+import pytest
+
 import stepgap
+from stepgap.report import tables
 
 VIRTUAL = "langgraph:clock=virtual"
+LANGGRAPH_SIM = "langgraph-sim:overhead=off"
+GRAPHON_SIM = "graphon-sim:overhead=off"
+
+needs_graphon = pytest.mark.skipif(
+    not find_spec("graphon"),
+    reason="real Graphon needs Python 3.12 or 3.13 and the extra 'graphon': make test-graphon",
+)
 
 
 def entry(scenario, engine, **options):
@@ -21,6 +33,11 @@ def spans(scenario, engine, **options):
     return {bar["node"]: (bar["start"], bar["finish"]) for bar in bars}
 
 
+def tries(scenario, engine, **options):
+    bars = entry(scenario, engine, **options)["timeline"]
+    return sorted((bar["node"], bar["start"], bar["finish"], bar["status"]) for bar in bars)
+
+
 def waits(scenario, engine, **options):
     bars = entry(scenario, engine, **options)["timeline"]
     return {bar["node"]: bar["gap"] for bar in bars if bar["gap"]}
@@ -28,7 +45,5 @@ def waits(scenario, engine, **options):
 
 def attempts(result):
     """Every attempt of every run, in a form that two engines can be compared in."""
-    from stepgap.report import tables
-
     table = tables.whole("attempts", [result])
-    return sorted(zip(table.run, table.node, table.start, table.finish, strict=True))
+    return sorted(zip(table.run, table.node, table.start, table.finish, table.status, strict=True))

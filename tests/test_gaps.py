@@ -5,7 +5,7 @@ import pytest
 
 import graphs
 import stepgap
-from helpers import VIRTUAL, entry, waits
+from helpers import GRAPHON_SIM, LANGGRAPH_SIM, VIRTUAL, entry, waits
 from stepgap.analysis.causes import CAUSES
 
 
@@ -105,6 +105,42 @@ def test_the_mean_cost_is_the_paired_difference():
     assert float(sentence.split("costs the mean run ")[1].split()[0]) == pytest.approx(750, abs=25)
 
 
+def test_a_cost_that_shows_only_in_the_tail_is_still_the_schedulers():
+    slow = {"time": {"samples": [1] * 14 + [3.4]}}
+    nodes = {"A": {"time": 1}, "C": {"time": 9, "after": "A"}, "B": slow}
+    (sentence,) = entry(nodes, "pregel")["findings"]
+    assert "raises the P95 by 2.4 s" in sentence
+
+
+def test_costs_for_real_langgraph_follow_its_own_order_and_caps():
+    nodes = {"z": {"time": 3}} | {name: {"time": 1} for name in "abc"}
+    assert (
+        "the worker limit costs this run 1.0 s"
+        in entry(nodes, f"{VIRTUAL},workers=3")["findings"][0]
+    )
+    pair = {"nodes": {"a": {"time": 1}, "b": {"time": 1}}}
+    (sentence,) = entry({"G": pair, "H": pair}, f"{VIRTUAL},workers=2")["findings"]
+    assert sentence.startswith("The scheduler is not your problem")
+
+
+def test_every_simulated_engine_does_the_same_work_and_accounts_for_all_its_time():
+    exact = ["ready", "pregel", "batch", GRAPHON_SIM, LANGGRAPH_SIM]
+    others = ["graphon-sim:version=0.6", "graphon-sim:version=0.7", "langgraph-sim:mode=sync"]
+    for seed in range(60):
+        settings = graphs.graphon_settings(seed) | {
+            "durability": ["sync", "async", "exit"][seed % 3]
+        }
+        comparison = stepgap.compare(graphs.whole(seed), exact + others, runs=4, settings=settings)
+        gaps, runs, attempts = comparison.gaps, comparison.runs, comparison.attempts
+        assert (gaps[list(CAUSES)] >= 0).all(axis=None), seed
+        assert np.allclose(gaps[list(CAUSES)].sum(axis=1), gaps.start - gaps.finish, 0, 1e-9), seed
+        assert np.allclose(runs[["work", *CAUSES[1:]]].sum(axis=1), runs.ended, 0, 1e-9), seed
+        assert not runs[runs.engine.isin(exact) & ~runs.failed].overhead.any(), seed
+        assert (runs.groupby("run").failed.nunique() == 1).all(), seed
+        done = attempts[attempts.run.isin(runs.run[~runs.failed])]
+        assert (done.groupby(["run", "node"]).engine.nunique() == len(exact + others)).all(), seed
+
+
 def test_what_is_not_measured_is_null():
     result = entry({"A": {"time": 1}}, VIRTUAL)
     assert result["dispatcher_lag"] is result["idle_gap"] is result["first_output"] is None
@@ -117,6 +153,9 @@ def test_what_is_not_measured_is_null():
         ("3s-vs-4s-grouped", ["pregel", VIRTUAL], {"workers": 2}, "2 in each group"),
         ("3s-vs-4s", ["ready:scale=2", "pregel"], {}, "The work differs"),
         ("3s-vs-4s", ["ready", VIRTUAL], {"dispatch": "1ms"}, "Dispatcher time differs"),
+        ("3s-vs-4s", ["ready", "pregel"], {"persist": "1ms"}, "Persistence differs"),
+        ("join-trap", ["pregel", VIRTUAL], {}, "with join=edges, send email ran twice"),
+        ("join-trap", [LANGGRAPH_SIM], {"join": "list"}, "send email never ran"),
         ("climate-report", ["ready", VIRTUAL], {"workers": 1}, "different orders"),
     ],
 )

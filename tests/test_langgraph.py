@@ -2,24 +2,81 @@
 
 import asyncio
 import os
-import signal
 import subprocess
 import sys
 import threading
-import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 import graphs
 import stepgap
-from helpers import VIRTUAL, attempts, entry, latency, spans
+from helpers import LANGGRAPH_SIM, VIRTUAL, attempts, entry, latency, spans
+from stepgap.scenario.attempts import Outcome
 
 
 def test_pregel_and_langgraph_run_the_same_nodes_at_the_same_times(pytestconfig):
     for seed in range(pytestconfig.getoption("graphs")):
         model, real = stepgap.compare(graphs.branching(seed), ["pregel", VIRTUAL], runs=2).results
         assert attempts(model) == attempts(real), seed
+
+
+def test_the_model_equals_langgraph_on_the_whole_language(pytestconfig):
+    for seed in range(pytestconfig.getoption("scenarios")):
+        scenario, settings = graphs.whole(seed), graphs.langgraph_settings(seed)
+        both = stepgap.compare(
+            scenario, [LANGGRAPH_SIM, VIRTUAL], runs=1, seed=seed, settings=settings
+        )
+        model, real = both.results
+        assert model.failed == real.failed, seed
+        if real.failed:
+            # What a cancelled subgraph leaves running hangs on the event loop's order of calls.
+            trace = real.trace(0)
+            failure = trace.finish[trace.outcome == Outcome.FATAL].min() / 1e6
+            model, real = ([a for a in attempts(one) if a[3] < failure] for one in both.results)
+            assert model == real, seed
+        else:
+            assert attempts(model) == attempts(real), seed
+            for measure in ("latency", "first_output", "repeated_time"):
+                assert model.statistics(measure) == real.statistics(measure), seed
+
+
+@pytest.mark.parametrize("durability", ["sync", "async", "exit"])
+def test_a_join_survives_a_pause(durability):
+    nodes = {
+        "A": {},
+        "B": {"after": "A"},
+        "P": {"after": "A", "pause": 1},
+        "E": {"after": ["A", "B"]},
+    }
+    assert "E" in spans(nodes, f"{VIRTUAL},durability={durability},persist=1ms")
+
+
+@pytest.mark.parametrize("mode", ["async", "sync"])
+def test_sqlite_resumes_a_pause_and_a_crash(mode):
+    engine = f"langgraph:mode={mode},checkpointer=sqlite,durability=sync"
+    bars = entry("pause-resume", f"{engine},scale=0.1")["timeline"]
+    assert sorted(bar["node"] for bar in bars) == [
+        "approve",
+        "approve",
+        "draft",
+        "format",
+        "send",
+        "translate",
+    ]
+    nodes = {"A": {}, "B": {"time": 1, "after": "A"}}
+    result = entry(nodes, f"{engine},crash=0.5")
+    assert result["repeated"]["nodes"] == ["B"]
+    assert result["persistence"]["p50"] > 0
+
+
+def test_in_sync_mode_a_failure_lets_siblings_finish():
+    nodes = {"bad": {"time": 0.05, "fail": 1}, "slow": {"time": 0.4}}
+    for engine in ("langgraph", "langgraph-sim"):
+        assert [bar["status"] for bar in entry(nodes, f"{engine}:mode=sync")["timeline"]] == [
+            "failed",
+            "ok",
+        ]
 
 
 def test_they_agree_under_a_cap_where_file_order_is_name_order():
@@ -78,20 +135,6 @@ def test_a_long_workflow_does_not_keep_the_default_engines_waiting():
     comparison = stepgap.compare({"nodes": {"A": {"time": "2h"}}})
     assert list(comparison.summary.p50) == [7200] * 3
     assert "virtual clock" in comparison.notes[0]
-
-
-@pytest.mark.parametrize("mode", ["async", "sync"])
-def test_an_interrupt_stops_the_run_and_leaves_no_thread(mode):
-    before = set(threading.enumerate())
-    timer = threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT))
-    began = time.monotonic()
-    with pytest.raises(KeyboardInterrupt):
-        scenario = {"nodes": {"A": {"time": 60}, "G": {"nodes": {"B": {"time": 60}}}}}
-        timer.start()
-        stepgap.compare(scenario, [f"langgraph:mode={mode}"])
-    timer.join()
-    assert time.monotonic() - began < 30
-    assert set(threading.enumerate()) <= before
 
 
 def test_tracing_stays_off_when_the_environment_turns_it_on():

@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import stepgap
@@ -58,6 +60,23 @@ def test_dots_in_both_a_name_and_its_option(write):
     assert latency(write(text), "ready") == 1
 
 
+def test_a_dict_is_copied_and_may_hold_numpy_values(tmp_path):
+    data = {"nodes": {np.int64(7): {"time": {"samples": pd.Series([1.0, 1.0])}}}}
+    comparison = stepgap.compare(data, ["ready"], settings={"scale": 2})
+    data["nodes"][7]["time"] = 9
+    comparison.save(tmp_path)
+    assert spans(tmp_path / "scenario.json", "ready") == {"7": (0, 2)}
+
+
+@pytest.mark.parametrize(
+    "call",
+    [{"scenario": None}, {"engines": [("ready", {})]}, {"settings": "workers=2"}, {"runs": 1.5}],
+)
+def test_bad_arguments_in_python(call):
+    with pytest.raises(stepgap.InputError):
+        stepgap.compare(**{"scenario": "3s-vs-4s"} | call)
+
+
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for i in range(40))
 
 
@@ -99,6 +118,26 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for 
         ("nodes: {A: }\nsettings:\n  mode: threads", 3, "'threads'", "'async' or 'sync'"),
         ("nodes:\n\tA: {}", 2, "not valid YAML", "tabs"),
         ("nodes:\n  A: {time: 1s\n  B: {}\n", 2, "not valid YAML", "close"),
+        ("nodes:\n  A: {choose: {a: 70%, b: 30}}", 2, "percentages", "one way"),
+        ("nodes:\n  A: {time: {samples: [1,5s, 2,5s]}}", 2, "decimal comma", "point"),
+        ("nodes:\n  A: {time: 1,5s}", 2, "unknown key", "1.5"),
+        ("nodes:\n  A:\n  B:\n  C: {after: A, B}", 4, "unknown key", "[A, B]"),
+        ("nodes:\n  null: {time: 1}", 2, "bare null", "quotes"),
+        ("nodes:\n  Q: {choose: {yes, no}}\n  B: {after: yes}", 3, "unknown node", "Q.yes"),
+        ("nodes:\n  A:\n  B: {after: A.failed}", 3, "no option 'failed'", "on_error: branch"),
+        ("nodes:\n  A: {map: 3}", 2, "nothing to repeat", "'nodes'"),
+        ("nodes:\n  A: {map: 3, loop: 2, nodes: {B: }}", 2, "both", "inside"),
+        ("nodes:\n  A: {loop: 2.5, nodes: {B: }}", 2, "whole number", "whole number"),
+        ("nodes:\n  A: {retry: {attempts: 2}, nodes: {B: }}", 2, "group cannot", "move"),
+        ("nodes:\n  A: {fail: 5}", 2, "not a probability", "5%"),
+        ("nodes:\n  A: {retry: {attempts: 0}}", 2, "1 or more", "whole number"),
+        ("nodes:\n  A: {retry: {attempts: 99, backoff: 9}}", 2, "over a year", "lower"),
+        ("nodes:\n  A: {retry: {interval: 1s}}", 2, "unknown key", "'wait'?"),
+        ("nodes:\n  A: {on_error: ignore}", 2, "'ignore'", "'continue'"),
+        ("nodes:\n  A: {timeout: 0}", 2, "cannot be 0", "remove"),
+        ("nodes:\n  A: {stream: {first: 1s}}", 2, "'chunks' is missing", "add"),
+        ("nodes:\n  A: {loop: 1e12, nodes: {B: }}", 2, "over the limit", "smaller"),
+        ("nodes: " + "{M: {map: 1000, nodes: " * 5 + "{A: }" + "}}" * 5, 1, "5,000,000", "lower"),
         ("```yaml\nnodes: {A: }\n```", 1, "not valid YAML", "remove the ```"),
         ("nodes:\n  A:\u00a0{time: 1, after: []}", 2, "not valid YAML", "no-break"),
         ("nodes: {A: }\n---\nnodes: {B: }", 2, "second document", "one scenario"),

@@ -73,6 +73,7 @@ class Log:
             "persist": [],
             "delivery": [],
             "queue": [],
+            "pause": [],
         }
         self.restarts: list[Restart] = []
         self._earlier: list[tuple[float, ...]] = []
@@ -120,6 +121,10 @@ class Log:
                 self.finish[task] = self.finish[task] if self.finish[task] <= time else NAN
             elif not self.finish[task] <= time:
                 self.finish[task], self.outcome[task] = time, outcome
+
+    def resumed(self, run: int, stopped: float, time: float) -> None:
+        self.spans["pause"].append(Span(run, stopped, time))
+        self.restarts.append(Restart(run, time, "pause"))
 
     def crashed(self, run: int, time: float) -> None:
         self.cut(run, time, Outcome.LOST)

@@ -49,7 +49,7 @@ def test_simulator_alone(benchmark, size):
     assert list(benchmark(runner, draws).finish[:runs]) == expected
 
 
-@pytest.mark.parametrize("engine", ["ready", "pregel"])
+@pytest.mark.parametrize("engine", ["ready", "pregel", "graphon-sim", "langgraph-sim"])
 def test_compare_with_draws_gaps_and_statistics(benchmark, size, engine):
     scenario, runs, _, expected = workload(size)
     benchmark.group = size

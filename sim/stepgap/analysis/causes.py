@@ -8,7 +8,7 @@ from stepgap.trace import Span
 
 # In the order in which a task meets them, which is how timelines draw them.
 CAUSES = (
-    *("join", "barrier", "crash", "pause", "delivery", "persist"),
+    *("join", "pause", "barrier", "crash", "delivery", "persist"),
     *("dispatcher", "retry", "queue", "overhead"),
 )
 _COLUMN = {cause: column for column, cause in enumerate(CAUSES)}
@@ -41,6 +41,12 @@ def split(gaps: Gaps, moments: Ints) -> Floats:
 
     straggler = np.where(starting, gaps.straggler[attempt], -1)
     waits.charge("barrier", np.where(straggler >= 0, trace.finish[straggler], np.nan))
+    if spans := trace.spans["pause"]:  # a step that is held up by a person is no barrier's fault
+        paused = _overlap(
+            spans, gaps.run[attempt], waits.since - waits.parts[_COLUMN["barrier"]], waits.since
+        )
+        waits.parts[_COLUMN["barrier"]] -= paused
+        waits.parts[_COLUMN["pause"]] += paused
     for cause in ("crash", "pause"):
         if restarts := [(r.run, r.time) for r in trace.restarts if r.cause == cause]:
             keys = pairs(*np.array(restarts).T)

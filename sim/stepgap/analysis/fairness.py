@@ -10,11 +10,13 @@ from stepgap.engines import Engine
 from stepgap.scenario.graph import Scenario
 from stepgap.text import duration, listed, plural
 
+WORK_DIFFERS = "The work differs"
+
 
 def notes(scenario: Scenario, results: Sequence[Result]) -> list[str]:
     engines, nodes = [result.engine for result in results], scenario.nodes
     # A cap that no engine's runs go past is no difference.
-    widest = max(result.values("most_at_once").max() for result in results)
+    widest = float(max(result.values("most_at_once").max() for result in results))
 
     def reached(engine: Engine) -> bool:
         slots = engine.settings.slots()
@@ -25,7 +27,7 @@ def notes(scenario: Scenario, results: Sequence[Result]) -> list[str]:
         if not reached(engine):
             return "none in reach"
         if settings.version != "0.8":
-            return f"{min(settings.min_workers, settings.workers or settings.min_workers)} to {settings.workers} at once"
+            return f"{settings.min_workers} growing to {settings.workers} at once"
         if engine.family == "langgraph" and any(node.children for node in scenario.root.children):
             return f"{settings.slots()} in each group, where a group takes one of its parent's"
         return f"{settings.slots()} at once"
@@ -52,7 +54,7 @@ def notes(scenario: Scenario, results: Sequence[Result]) -> list[str]:
     checks: dict[str, Callable[[Engine], str]] = {
         "Worker caps differ": cap,
         "Persistence differs": persistence,
-        "The work differs": lambda engine: f"times x {engine.settings.scale:g}",
+        WORK_DIFFERS: lambda engine: f"times x {engine.settings.scale:g}",
         "Dispatcher time differs": lambda engine: time_or_none(engine.settings.dispatch),
         "Delivery time differs": lambda engine: time_or_none(engine.settings.delivery),
         "Crashes differ": lambda engine: time_or_none(engine.settings.crash),
@@ -88,8 +90,10 @@ def _miscounts(scenario: Scenario, result: Result) -> Iterator[str]:
             often = f" ({plural(counts.total(), 'time')} in {plural(result.runs, 'run')})" * (
                 result.runs > 1
             )
-            why = f"with join={join}, " if (join := result.engine.settings.join) != "resolved" else ""
-            yield f"The work differs on {result.engine.label}: {why}{names} {did}{often}."
+            why = (
+                f"with join={join}, " if (join := result.engine.settings.join) != "resolved" else ""
+            )
+            yield f"{WORK_DIFFERS} on {result.engine.label}: {why}{names} {did}{often}."
 
 
 def _shared_runs(scenario: Scenario, results: Sequence[Result]) -> str:
@@ -107,4 +111,5 @@ def _shared_runs(scenario: Scenario, results: Sequence[Result]) -> str:
         for result, own in zip(results, latencies, strict=True)
     )
     what = "Mean and P95 latency" if shared >= 20 else "Mean latency"
-    return f"Run counts differ. {what} on the {plural(shared, 'run')} they share: {', '.join(figures)}."
+    runs = plural(shared, "run")
+    return f"Run counts differ. {what} on the {runs} they share: {', '.join(figures)}."

@@ -38,11 +38,12 @@ class _Trial:
 def _trials(model: Engine, dealer: Dealer) -> Iterator[_Trial]:
     settings, specs = model.settings, [node.spec for node in dealer.scenario.nodes]
     if model.stepped:
-        # Checkpoints and hand-written joins need steps, so both sides go without them.
-        plain = model.changed(persist=None, crash=None, join="resolved", durability="exit")
-        plain = (
-            model if model.settings.saver(False) is None and settings.join == "resolved" else plain
-        )
+        # Checkpoints, hand-written joins and overheads come with steps, so both sides go without.
+        plain = model
+        if model.family == "langgraph" or settings.saver(False):
+            plain = model.changed(
+                persist=None, crash=None, durability="exit", join="resolved", overhead=False
+            )
         yield _Trial("the barrier", "barrier", "at the barrier", plain, plain.changed("barrier"))
     if settings.slots():
         free = model.changed(workers=10**9 if settings.mode == "sync" else None, min_workers=10**9)
@@ -96,10 +97,9 @@ class Finder:
         for trial in _trials(result.engine.model(), dealer):
             before, after = latency(trial.before), latency(trial.after)
             wait = _longest_wait(result.first, trial)
-            cost = np.nan_to_num(before - after)
-            # A millisecond of the engine's own time is no finding.
-            if wait or abs(cost).max() > np.nanmean(observed) / 1000:
-                costs.append((cost.mean(), _sentence(trial, wait, before, after, result)))
+            mean, tail = _cost(before, after)
+            if wait or max(abs(mean), abs(tail)) > np.nanmean(observed) / 200:
+                costs.append((mean, _sentence(trial, wait, before, after, result)))
         sentences = [*_repeats(result), *(sentence for _, sentence in sorted(costs, reverse=True))]
 
         perfect = latency(Engine("ready", "", Settings(scale=dealer.scale)))
@@ -135,7 +135,8 @@ def _negligible(observed: Floats, perfect: Floats) -> bool:
     mean, tail = _cost(observed, perfect)
     observed = observed[np.isfinite(observed)]
     return (
-        mean <= NEGLIGIBLE * observed.mean() and tail <= NEGLIGIBLE * percentile(observed, [95])[0]
+        mean <= NEGLIGIBLE * float(observed.mean())
+        and tail <= NEGLIGIBLE * percentile(observed, [95])[0]
     )
 
 
@@ -202,7 +203,7 @@ def _sentence(trial: _Trial, wait: str, before: Floats, after: Floats, result: R
     if mean:
         text += f" ({abs(mean) / np.nanmean(before):.1%})"
     if tail and runs >= P95_RUNS:
-        text += f" and {'adds' if tail > 0 else 'takes'} {duration(abs(tail))} {'to' if tail > 0 else 'off'} the P95"
+        text += f" and {'raises' if tail > 0 else 'lowers'} the P95 by {duration(abs(tail))}"
     return (
         f"In the first run, {wait}; {this_run}. {text}{simulated}."
         if wait
@@ -217,6 +218,7 @@ def _not_the_scheduler(result: Result, lost: float) -> str:
     node = result.dealer.scenario.nodes[result.node_work.argmax()]
     seconds, what = max(
         (result.node_work.max() / runs, shorten(node.title, 48)),
+        (path.get("queue", 0), "waiting for a turn"),
         (path.get("retry", 0), "waiting to retry"),
         (path.get("pause", 0), "waiting for a person"),
     )
@@ -236,7 +238,7 @@ def _failures(result: Result) -> list[str]:
 def repeated_nodes(gaps: Gaps, *, label: bool = False) -> list[str]:
     again = np.flatnonzero(measures.repeated(gaps))
     again = again[np.argsort(gaps.trace.start[again], kind="stable")]
-    return list(dict.fromkeys(gaps.name(attempt, label=label) for attempt in again))
+    return list(dict.fromkeys(gaps.name(attempt, label=label) for attempt in again.tolist()))
 
 
 def _repeats(result: Result) -> list[str]:

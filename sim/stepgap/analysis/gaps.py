@@ -88,7 +88,9 @@ class Gaps:
             # An attempt that only follows up the last one has no input of its own.
             before = self.trace.outcome[target - 1]
             follows = (before == Outcome.RETRY) | (before == Outcome.PAUSED)
-            follows &= (self.trace.start >= self.crash)[target] == (self.trace.start >= self.crash)[target - 1]
+            follows &= (self.trace.start >= self.crash)[target] == (self.trace.start >= self.crash)[
+                target - 1
+            ]
             fresh = (self.number[target] == 0) | ~follows
             edge, target = edge[fresh], target[fresh]
         source = self._by(self.trace.finish, sources[edge], target)

@@ -43,12 +43,15 @@ def per_run(gaps: Gaps, workers: int | None) -> dict[str, Floats]:
         **dict(zip(causes.CAUSES, causes.along_path(gaps).T, strict=True)),
     }
     most = _most_at_once(gaps)
-    capacity = np.maximum(most, workers or 0) * trace.finish[:runs]
+    pool = np.maximum(most, workers or 0).astype(float)
+    capacity = pool * trace.finish[:runs]
     busy = np.bincount(gaps.run, work, runs)
     return {name: values / SECOND for name, values in times.items()} | {
-        "repeated_nodes": np.bincount(draws.run[np.unique(trace.task[again])], minlength=runs)
-        * 1.0,
-        "most_at_once": most * 1.0,
+        "repeated_nodes": np.bincount(
+            draws.run[np.unique(trace.task[again])], minlength=runs
+        ).astype(float),
+        "most_at_once": most.astype(float),
+        "pool": pool,
         "event_buffer_peak": trace.buffer_peak,
         "worker_use": np.divide(busy, capacity, out=np.full(runs, np.nan), where=capacity > 0),
         "peak_memory": trace.memory,
@@ -75,12 +78,12 @@ def _most_at_once(gaps: Gaps) -> Ints:
 def repeated(gaps: Gaps) -> Bools:
     """The attempts from before a crash whose work was done again after it."""
     trace = gaps.trace
-    after = (trace.start >= gaps.crash) & (trace.finish > gaps.crash)
-    after |= (trace.start >= gaps.crash) & (gaps.number > 0)
+    after = (trace.start >= gaps.crash) & ((trace.finish > gaps.crash) | (gaps.number > 0))
     redone = np.zeros(len(trace.draws), dtype=bool)
     redone[trace.task[after]] = True
     # A node that paused runs again in any case.
-    return ~gaps.group & ~after & redone[trace.task] & (trace.outcome != Outcome.PAUSED)
+    again: Bools = ~gaps.group & ~after & redone[trace.task] & (trace.outcome != Outcome.PAUSED)
+    return again
 
 
 def miscounted(gaps: Gaps) -> tuple[Ints, Ints]:

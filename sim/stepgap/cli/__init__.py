@@ -85,9 +85,11 @@ def compare(
     from stepgap import api
     from stepgap.cli.progress import progress_bar
     from stepgap.engines import split_pairs
-    from stepgap.report import terminal
+    from stepgap.report import folder, terminal
 
     shared = split_pairs(settings or [], "--set")
+    if out is not None:
+        folder.check(out)  # before the runs, which may be long
     with progress_bar() as progress:
         comparison = api.compare(
             scenario,
@@ -96,7 +98,6 @@ def compare(
             real_runs=real_runs,
             seed=seed,
             settings=shared,
-            out=out,
             progress=progress,
         )
     if as_json:
@@ -104,6 +105,8 @@ def compare(
     else:
         terminal.show(comparison, terminal.console())
     if out is not None:
+        sys.stdout.flush()
+        comparison.save(out)
         chart = printable(str(out / "timeline.png"))
         print(f"\nWrote {chart}, with the SVG and the tables beside it.", file=sys.stderr)
 

@@ -19,10 +19,24 @@ def load(source: Source) -> Scenario:
     if isinstance(source, Scenario):
         return source
     if isinstance(source, Mapping):
-        return _convert(dict(source), "scenario")
+        return _convert(_plain(source), "scenario")
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"{quote(source)} is not a scenario", "give a name, a path or a dict")
     path = _find(os.fspath(source))
     with document(path) as data:
         return _convert(data, path.stem)
+
+
+def _plain(data: Any) -> Any:
+    """A copy that the caller's later edits cannot reach, with NumPy and pandas values unwrapped."""
+    if isinstance(data, Mapping):
+        return {
+            key.item() if hasattr(key, "item") else key: _plain(value)
+            for key, value in data.items()
+        }
+    if isinstance(data, list | tuple):
+        return [_plain(item) for item in data]
+    return data.tolist() if hasattr(data, "tolist") else data
 
 
 def _convert(data: Any, name: str) -> Scenario:

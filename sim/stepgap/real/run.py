@@ -15,7 +15,7 @@ from stepgap.real.clocks import VirtualClock, WallClock
 from stepgap.scenario.attempts import Attempt, Outcome
 from stepgap.scenario.draws import Draws
 from stepgap.scenario.settings import Settings
-from stepgap.trace import NAN, Log, Restart, Span, Trace
+from stepgap.trace import NAN, Log, Span, Trace
 
 
 class Run(ABC):
@@ -53,7 +53,7 @@ class Run(ABC):
                 self.retried = dict(retried)
             else:
                 now = self.ended + max(self.paused.values())
-                log.restarts.append(Restart(0, now, "pause"))
+                log.resumed(0, self.ended, now)
                 self.answered.update(self.paused)
                 retried = dict(self.retried)
 
@@ -138,7 +138,7 @@ class Runner(ABC):
         return trace
 
     def _warm_up(self, draws: Draws) -> float:
-        """Returns the peak heap. Tracing it slows an engine, so it is taken from an untimed pass."""
+        """Returns the peak heap, from an untimed pass: tracing it slows an engine."""
         self._warm = True
         saves = self.settings.persist is not None or self.settings.crash is not None
         free = {"persist": 0.0 if saves else None, "crash": None, "dispatch": 0.0, "delivery": 0.0}

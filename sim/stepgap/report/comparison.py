@@ -1,5 +1,6 @@
 """What `compare` returns. pandas and matplotlib load only when a table or chart is asked for."""
 
+import logging
 import os
 from functools import cached_property
 from importlib.metadata import version
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from stepgap import __version__
+from stepgap.analysis.fairness import WORK_DIFFERS
 from stepgap.analysis.findings import Finder, repeated_nodes
 from stepgap.analysis.gaps import Gaps
 from stepgap.analysis.results import MEASURES, Result
@@ -18,6 +20,9 @@ from stepgap.scenario.graph import Scenario
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
+
+
+_MANY_ROWS = 300_000
 
 
 class Comparison:
@@ -72,7 +77,10 @@ class Comparison:
         """A chart of one run, on every engine that ran it."""
         from stepgap.report import charts
 
-        return charts.timeline(self.scenario.name, self.timelines(run), self.footer(run))
+        equal_work = not any(note.startswith(WORK_DIFFERS) for note in self.notes)
+        return charts.timeline(
+            self.scenario.name, self.timelines(run), self.footer(run), equal_work
+        )
 
     def timelines(self, run: int = 0) -> dict[str, Timeline]:
         results = [result for result in self.results if 0 <= run < result.runs]
@@ -143,6 +151,13 @@ class Comparison:
     def save(self, out: str | os.PathLike[str]) -> None:
         """Write the tables and charts. Earlier results in the folder move to `previous/N`."""
         from stepgap.report import charts, tables
+
+        if (rows := sum(result.runs for result in self.results) * self.scenario.size) > _MANY_ROWS:
+            logging.getLogger("stepgap").warning(
+                "Writing about %s attempts and their gaps, some %s MB. Fewer runs write less.",
+                f"{rows:,}",
+                f"{rows // 3000:,}",
+            )
 
         def write(into: Path) -> None:
             folder.write_json(into / "summary.json", self.to_dict())

@@ -2,6 +2,7 @@
 
 import io
 from collections import defaultdict
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from rich import box
@@ -29,6 +30,18 @@ _FIGURES = {
     "dispatcher lag": ("dispatcher_lag", "p95"),
     "idle gap": ("idle_gap", "p95"),
 }
+_MORE = {
+    "first output": ("first_output", "p50"),
+    "time writing": ("persistence", "p50"),
+    "buffer peak": ("event_buffer_peak", "p50"),
+    "worker use": ("worker_use", "p50"),
+    "CPU": ("cpu", "p50"),
+    "peak heap": ("peak_memory", "p50"),
+}
+_UNITS: dict[str, Callable[[float], str]] = {
+    "event_buffer_peak": "{:,.0f}".format,
+    "peak_memory": lambda size: f"{size / 1024:,.0f} KiB",
+}
 
 
 def console(**options: object) -> Console:
@@ -47,49 +60,74 @@ def show(comparison: "Comparison", out: Console) -> None:
 
     about = ", ".join([f"seed {comparison.seed}", *comparison.shared_settings()])
     say(Text.assemble((comparison.scenario.name, "bold"), f" ({about})\n"))
-    _show_table(comparison, out)
+    _show_tables(comparison, out)
     for note in comparison.notes:
         say(Text.assemble(("Note: ", "bold"), note))
+    if comparison.notes:
+        out.print()
     _show_timelines(comparison.timelines(), out)
     for label, sentences in comparison.findings.items():
         for sentence in sentences:
             say(Text.assemble((f"{label}: ", "bold"), sentence))
 
 
-def _show_table(comparison: "Comparison", out: Console) -> None:
+def _show_tables(comparison: "Comparison", out: Console) -> None:
+    results = comparison.results
+    counts = {
+        "runs": [f"{r.runs:,}" for r in results],
+        "failed": [f"{r.failed:,}" for r in results],
+    }
+    main, more = (
+        {
+            title: [_figure(result, *figure, results) for result in results]
+            for title, figure in figures.items()
+        }
+        for figures in (_FIGURES, _MORE)
+    )
+    more = {title: cells for title, cells in more.items() if set(cells) - {"-", "few"}}
+    _show_table(results, counts | main, out)
+    legend = "Latency percentiles, then the P95 of each wait."
+    cells = {cell for column in main.values() for cell in column}
+    legend += " few: too few runs to tell." * ("few" in cells) + " -: not measured." * (
+        "-" in cells
+    )
+    out.print(f"{legend}\n", style="dim", soft_wrap=True)
+    if more:
+        _show_table(results, more, out)
+        out.print("The median run.\n" if comparison.scenario.random else "", style="dim")
+
+
+def _show_table(results: list[Result], columns: dict[str, list[str]], out: Console) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    table.add_column("\nengine", overflow="fold")
-    for title in ("runs", "failed", *_FIGURES):
+    table.add_column("\nengine", no_wrap=True)
+    for title in columns:
         heading = title.replace(" ", "\n") if " " in title else f"\n{title}"
         table.add_column(heading, justify="right", no_wrap=True)
-    cells, most = [], max(result.runs for result in comparison.results)
-    for result in comparison.results:
-        cells += (row := [_figure(result, *figure, most) for figure in _FIGURES.values()])
-        table.add_row(result.engine.label, f"{result.runs:,}", f"{result.failed:,}", *row)
+    for result, *cells in zip(results, *columns.values(), strict=True):
+        table.add_row(result.engine.label, *cells)
     # Wrapping is ugly, but a figure that is cut short is wrong.
     table.width = out.measure(table, options=out.options.update_width(500)).maximum
     out.print(table, crop=False)
-    legend = "Latency percentiles, then the P95 of each wait."
-    if "few" in cells:
-        legend += " few: too few runs to tell."
-    if "-" in cells:
-        legend += " -: not measured."
-    out.print(legend, style="dim", soft_wrap=True)
 
 
-def _figure(result: Result, measure: str, key: str, most_runs: int) -> str:
+def _figure(result: Result, measure: str, key: str, results: list[Result]) -> str:
     if not (figures := result.statistics(measure)):
         return "-"
     # A median of a few runs is still paired with the others if they had no more.
-    paired = key == "p50" and result.runs == most_runs
-    if result.dealer.scenario.random and result.runs < _FEWEST_RUNS[key] and not paired:
+    paired = key == "p50" and all(other.runs <= result.runs for other in results)
+    if (
+        result.dealer.scenario.random
+        and result.runs - result.failed < _FEWEST_RUNS[key]
+        and not paired
+    ):
         return "few"
-    seconds = figures[key]
-    return (
-        f"{seconds * 1000:.3f} ms"
-        if measure == "latency" and 0 < seconds < 0.1
-        else f"{seconds:.3f} s"
-    )
+    if measure == "worker_use":
+        return f"{figures[key]:.0%} of {(result.statistics('pool') or figures)[key]:,.0f}"
+    return _UNITS.get(measure, _seconds)(figures[key])
+
+
+def _seconds(seconds: float) -> str:
+    return f"{seconds * 1000:.2f} ms" if 0 < seconds < 0.1 else f"{seconds:.3f} s"
 
 
 def _show_timelines(timelines: dict[str, Timeline], out: Console) -> None:
@@ -98,8 +136,11 @@ def _show_timelines(timelines: dict[str, Timeline], out: Console) -> None:
     margin = max(map(cell_len, labels.values()), default=0)
     width = max(16, min(48, out.width - margin - 28))
     end = max(timeline.end for timeline in timelines.values())
-    signs = "#=." if out.options.ascii_only else "█▒·"
-    out.print(f"\nFirst run: {signs[0]} critical path  {signs[1]} other work  {signs[2]} waiting")
+    signs = "#=.x" if out.options.ascii_only else "█▒·×"
+    key = f"{signs[0]} critical path  {signs[1]} other work  {signs[2]} waiting"
+    if any(bar.status != "ok" for timeline in timelines.values() for bar in timeline.bars):
+        key += f"  {signs[3]} did not succeed"
+    out.print(f"First run: {key}", soft_wrap=True)
     for engine, timeline in timelines.items():
         out.print(Text.assemble((engine, "bold"), f"  {timeline.result}"))
         bars = defaultdict(list)
@@ -108,8 +149,10 @@ def _show_timelines(timelines: dict[str, Timeline], out: Console) -> None:
         for node, label in labels.items():
             lane = _lane(bars[node], width, end or 1, signs)
             pad = " " * (margin - cell_len(label))
-            waits = _waits(bars[node], end)
+            waits = _waits([bar.gap for bar in bars[node]], end)
             out.print(Text.assemble(f"  {label}{pad} |", lane, "|", waits), soft_wrap=True)
+        if tail := _waits([timeline.tail], end):
+            out.print(Text.assemble("  after the last node:", tail), soft_wrap=True)
     if hidden:
         out.print(f"  ({plural(hidden, 'node')} with less effect not shown)", style="dim")
     out.print()
@@ -127,14 +170,15 @@ def _lane(bars: list[Bar], width: int, end: float, signs: str) -> Text:
         since = bar.start - sum(bar.gap.values())
         for cause, seconds in bar.gap.items():
             paint(since, since := since + seconds, signs[2], f"bold {palette.CAUSES[cause]}")
-        paint(bar.start, bar.finish, signs[0] if bar.critical else signs[1], "", least=1)
+        sign = signs[3] if bar.status != "ok" else signs[0] if bar.critical else signs[1]
+        paint(bar.start, bar.finish, sign, "", least=1)
     return Text.assemble(*cells)
 
 
-def _waits(bars: list[Bar], end: float) -> Text:
+def _waits(gaps: list[dict[str, float]], end: float) -> Text:
     totals: dict[str, float] = defaultdict(float)
-    for bar in bars:
-        for cause, seconds in bar.gap.items():
+    for gap in gaps:
+        for cause, seconds in gap.items():
             totals[cause] += seconds
     return Text.assemble(
         *(

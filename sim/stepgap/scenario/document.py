@@ -116,7 +116,7 @@ class _Builder:
         return data
 
     def entry(self, event: Any, depth: int) -> Any:
-        """A mapping's value: the one place where a bare `null` is not a name."""
+        """A mapping's value, where a bare `null` means nothing."""
         value = self.value(event, depth)
         bare = isinstance(event, yaml.ScalarEvent) and not event.style
         return None if bare and value in _NULLS else value
@@ -132,12 +132,28 @@ class _Builder:
         if isinstance(event, yaml.ScalarEvent):
             value = event.value
         elif isinstance(event, yaml.SequenceStartEvent):
-            value = [self.value(item, depth + 1) for item in _members(self.events)]
+            value = self.sequence(depth + 1)
         else:
             value = self.mapping(depth + 1)
         if event.anchor:
             self.anchors[event.anchor] = value, self.size - before
         return value
+
+    def sequence(self, depth: int) -> list[Any]:
+        items, spaced, tight, last = [], False, None, None
+        for event in _members(self.events):
+            items.append(self.value(event, depth))
+            if last and event.start_mark.index - last.end_mark.index > 1:
+                spaced = True
+            elif all(isinstance(e, yaml.ScalarEvent) for e in (last, event)) and re.match(
+                r"\d+,\d", ",".join(items[-2:])
+            ):
+                tight = event
+            last = event
+        if spaced and tight:  # [1,5s, 2,5s]
+            fix = "write a point for decimals, and a space after each comma"
+            raise InputError("a comma here could be a decimal comma", fix, line=_line(tight))
+        return items
 
     def mapping(self, depth: int) -> dict[str, Any]:
         data: dict[str, Any] = {}
@@ -146,6 +162,9 @@ class _Builder:
             key, line = self.value(event, depth), _line(event)
             if not isinstance(key, str):
                 raise InputError("a key must be text", "put the name in quotes", line=line)
+            if key and key in _NULLS and not getattr(event, "style", None):
+                fix = "put it in quotes, here and wherever it is used"
+                raise InputError(f"YAML reads a bare {key} as nothing", fix, line=line)
             if key in lines:
                 cause = f"{quote(key)} is repeated; it is also on line {lines[key]}"
                 raise InputError(cause, "rename or remove one of them", line=line)

@@ -74,7 +74,7 @@ class Scenario:
         if data is None:
             raise InputError("the file is empty", f"write {ScenarioSpec.example}")
         spec = ScenarioSpec.read(data)
-        self.data = data
+        self.data: dict[str, Any] = data
         self.name = printable(spec.name or name)
         self.settings = spec.settings
         self.root = Node("", NodeSpec.model_construct(nodes=spec.nodes))
@@ -188,6 +188,8 @@ def _fix_for_unknown(text: str, node: Node, siblings: dict[str, Node]) -> str:
     for other in siblings.values():
         if text.startswith(f"{other.name}/") or text in (other.spec.nodes or ()):
             return f"edges do not cross a group's border: wait for the group {quote(other.name)}"
+        if text in (other.spec.choose or ()):
+            return f"name its chooser too: {other.name}.{text}"
     group = node.parent
     while group and group.parent:
         if {text, text.split(".")[0]} & set(group.parent.spec.nodes or ()):

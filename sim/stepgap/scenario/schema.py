@@ -34,9 +34,15 @@ def _named(data: Any) -> Any:
 
 def _options(data: Any) -> Any:
     """A bare list gives equal weights. Sorting keeps the draws free of the order as typed."""
-    if isinstance(data, list | tuple):
+    if isinstance(data, list) or (
+        isinstance(data, dict) and not any(v is not None for v in data.values())
+    ):
         data = {values.name(option): 1 for option in data}
-    return dict(sorted(_named(data).items()))
+    options = dict(sorted(_named(data).items()))
+    weighed = [str(weight) for weight in options.values() if str(weight).strip("0.%")]
+    if len({"%" in weight for weight in weighed}) > 1:
+        raise InputError("some weights are percentages and some are not", "write them all one way")
+    return options
 
 
 def _text(data: Any) -> str | None:

@@ -44,7 +44,8 @@ class Strict(Model):
             return {}
         if not isinstance(data, dict):
             raise InputError(
-                f"expected keys and values, found {quote(data)}", f"write {cls.example}"
+                f"expected keys and values, found {quote(data)}",
+                f"write {cls.example}, and check the indentation",
             )
         known = cls.model_fields
         for key in data:
@@ -52,5 +53,7 @@ class Strict(Model):
                 fix = suggest(cls.synonyms.get(key, str(key)), known)
                 if any(sign in str(key) for sign in ":：="):
                     fix = "put a plain colon and a space after each key"
+                elif data[key] is None and "did you mean" not in fix:  # as in {after: A, B}
+                    fix = "a comma ends a value here: write a list as [A, B], and decimals as 1.5"
                 raise InputError(f"unknown key {quote(key)}", fix, at=(key,))
         return data

@@ -48,6 +48,8 @@ class Graphon(Model):
         self.costs = overheads.GRAPHON if settings.overhead else overheads.GraphonCosts()
         self.layer_writes, self.logs_nodes = self.logs_nodes, False  # they are no snapshot
         self.streams = True
+        self.restoring: list[int] | None = None
+        self.deferred: dict[int, int] = {}  # each task's place in the last snapshot's queue
         self.log.picked = [NAN] * len(draws)
         self.edges = [len(wiring.out_edges(node)) for node in draws.scenario.nodes]
 
@@ -66,7 +68,15 @@ class Graphon(Model):
         self.clock.after(self.costs.run + self.dispatch, self.start_engine, self.row)
 
     def start_engine(self, run: int) -> None:
+        if run not in self.saved:
+            self.open(run)
+            return
+        # A snapshot keeps its queue: the nodes that paused, and then those that were waiting.
+        self.restoring = []
         self.open(run)
+        tasks, self.restoring = self.restoring, None
+        for task in sorted(tasks, key=lambda task: self.deferred.get(task, inf)):
+            self.request(task)
 
     # Events.
 
@@ -98,7 +108,9 @@ class Graphon(Model):
 
     def request(self, task: int) -> None:
         kind, site = self.nodes[task].kind, self.site(task)
-        if kind == "task":
+        if self.restoring is not None and kind != "item" and task not in self.saved:
+            self.restoring.append(task)
+        elif kind == "task":
             site.pool.request(self.begin, task)
         elif kind == "item":
             self.request_item(task)
@@ -328,4 +340,7 @@ class Graphon(Model):
 
     def suspend(self) -> float:
         """The dispatcher stops at the first read that times out with every worker idle."""
+        first, *later = self.paused
+        waiting = [task for _, task in self.pool.queue]
+        self.deferred = {task: place for place, task in enumerate([first, *waiting, *later])}
         return self.clock.now + POLL + self.dispatch

@@ -225,9 +225,7 @@ class LangGraph(Stepped):
         log, now = self.log, self.clock.now
         for task in self.draws.children(group):
             if self.first[task] >= 0:
-                if (
-                    task in self.active and log.finish[task] is NAN
-                ):
+                if task in self.active and log.finish[task] is NAN:
                     self.cancel_graph(task)
             elif log.finish[task] >= now and log.handled[task] is NAN:
                 log.finish[task], log.outcome[task] = now, Outcome.CANCELLED

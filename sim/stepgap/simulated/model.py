@@ -24,7 +24,7 @@ from stepgap.scenario.settings import Settings
 from stepgap.simulated.inputs import Inputs
 from stepgap.simulated.parts import Clock, Consumer, Dispatcher, Job, Pool
 from stepgap.simulated.release import WhenReady
-from stepgap.trace import NAN, Log, Restart, Span, Trace
+from stepgap.trace import NAN, Log, Span, Trace
 
 Saved = dict[int, list[tuple[int, int]]]  # for each group, its completed tasks with their steps
 
@@ -71,19 +71,21 @@ class Model:
             self.prepare(now)
             self.submit()
             # A run that is stopped for a pause has no process to die.
-            crashed = self.clock.run(crash if crash >= now else inf)
+            deadline = crash if crash >= now else inf
+            busy = self.clock.run(deadline)
             log.buffer_peak[run] = max(log.buffer_peak[run], self.consumer.peak)
             if log.finish[run] is not NAN:
                 return
-            if crashed:
+            stopped = inf if busy else max(self.suspend(), self.consumer.free)
+            if stopped > deadline:
                 now, crash = crash, inf
                 log.crashed(run, now)
                 if log.first_output[run] > now:
                     log.first_output[run] = NAN  # the consumer had not got to it
                 self.saved, self.retried = self.recover(snapshot), dict(retried)
             else:
-                now = max(self.suspend(), self.consumer.free) + max(self.paused.values())
-                log.restarts.append(Restart(run, now, "pause"))
+                now = stopped + max(self.paused.values())
+                log.resumed(run, stopped, now)
                 self.answered.update(self.paused)
                 snapshot, retried = self.saved | self.done, dict(self.retried)
                 self.saved = dict(snapshot)

@@ -1,6 +1,6 @@
 """Graphon 0.6 and 0.7: pools that grow and shrink, and threads that poll.
 
-The dispatcher resizes the pool once a *turn*: before each event, and after each read that times out.
+The dispatcher resizes the pool once a *turn*: before each event, and when a read times out.
 """
 
 from collections import deque
@@ -11,6 +11,7 @@ from typing import Any
 from stepgap.scenario.graph import Node
 from stepgap.simulated.graphon import POLL, Graphon, Site
 from stepgap.simulated.parts import Clock, Dispatcher, Job, Pool
+from stepgap.trace import NAN
 
 _IDLE, _RETIRE, _JOIN = 200_000.0, 5_000_000.0, 2_000_000.0
 _MOST_WORKERS = 256  # stands in for "no cap", since each idle worker polls
@@ -106,7 +107,7 @@ class _ElasticPool(Pool):
         if worker.task is None:
             return self.next_look(worker)
         finish = self.log.finish[worker.task] if isinstance(worker.task, int) else self.clock.now
-        return min(_JOIN, max(finish - self.clock.now, 0)) if finish == finish else _JOIN
+        return min(_JOIN, max(finish - self.clock.now, 0)) if finish is not NAN else _JOIN
 
 
 class _PollingPool(_ElasticPool):
@@ -199,7 +200,7 @@ class OldGraphon(Graphon):
 
 
 class OldestGraphon(OldGraphon):
-    """0.6. A container holds its worker, and each item is a child engine with threads of its own."""
+    """0.6. A container holds its worker, and each item is a child engine with its own threads."""
 
     pool_type = _ElasticPool
     naps = True
@@ -277,7 +278,8 @@ class OldestGraphon(OldGraphon):
 
     def end_item(self, item: int) -> Job:
         site = self.children[item]
-        assert isinstance(pool := site.pool, _ElasticPool)
+        pool = site.pool
+        assert isinstance(pool, _ElasticPool)
         pool.halt()
         # The child engine returns once each of its workers' reads has timed out.
         yield max(map(pool.next_look, pool.workers))

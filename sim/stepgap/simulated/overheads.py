@@ -1,4 +1,4 @@
-"""What the real engines themselves take, in microseconds. docs/method.md says how it is measured."""
+"""What the real engines themselves take, in microseconds. The method is in docs/method.md."""
 
 from dataclasses import dataclass
 

@@ -9,7 +9,9 @@ _STRATEGIES = {"stop": None, "continue": "default-value", "branch": "fail-branch
 
 
 def graph_config(scenario: Scenario, scale: float) -> dict[str, Any]:
-    nodes, edges = [], []
+    nodes: list[dict[str, Any]] = []
+    edges: list[dict[str, Any]] = []
+    options: dict[str, Any]
 
     def add(role: str, node: Node, **data: Any) -> None:
         inside = node if role == "in" else node.parent

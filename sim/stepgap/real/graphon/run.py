@@ -28,7 +28,7 @@ MAX_THREADS = 2000
 _COMPLETED = (events.NodeRunSucceededEvent, events.NodeRunExceptionEvent)
 _ENDED = (*_COMPLETED, events.NodeRunFailedEvent, events.NodeRunRetryEvent)
 _EDGES = (events.GraphEdgeTakenEvent, events.GraphEdgeSkippedEvent)
-_TERMINAL = {
+_TERMINAL: dict[type, Outcome] = {
     events.GraphRunSucceededEvent: Outcome.OK,
     events.GraphRunPartialSucceededEvent: Outcome.OK,
     events.GraphRunPausedEvent: Outcome.PAUSED,

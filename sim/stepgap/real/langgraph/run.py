@@ -1,8 +1,7 @@
 """One run on LangGraph: what its nodes do, and the caller that invokes or streams it."""
 
 import asyncio
-from bisect import bisect
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Generator, Iterator
 from contextlib import AsyncExitStack, ExitStack, contextmanager
 from pathlib import Path
@@ -84,6 +83,7 @@ class LangGraphRun(Run):
     def _timing(self, saved: object) -> Iterator[tuple[Any, Any, dict[str, Any]]]:
         graph, options = self.graphs[0], {"config": self._config(0)}
         if self.saver:
+            self.saver.run = self
             graph = graph.copy({"checkpointer": self.saver})
             options["durability"] = self.settings.durability
         state: Any = None if saved else {"group": 0}

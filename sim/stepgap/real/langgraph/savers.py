@@ -4,34 +4,39 @@ Once the clock has stopped they save nothing, as a dead process would not.
 """
 
 from contextvars import ContextVar
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 
-from stepgap.real.langgraph.graphs import RUN
+if TYPE_CHECKING:
+    from stepgap.real.langgraph.run import LangGraphRun
 
 GROUP: ContextVar[int] = ContextVar("group")  # the row of the graph that is writing
 
 
 class _Sync(BaseCheckpointSaver[Any]):
+    run: "LangGraphRun"
+
     def put(self, config: Any, *args: Any, **options: Any) -> Any:
-        run = RUN.get()
+        run = self.run
         run.clock.sleep_until((since := run.clock.now()) + run.persist)
         saved = super().put(config, *args, **options)
         run.wrote(GROUP.get(), since)
         return saved
 
     def put_writes(self, config: Any, writes: Any, task_id: str, task_path: str = "") -> None:
-        if not RUN.get().clock.stopped:
+        if not self.run.clock.stopped:
             super().put_writes(config, writes, task_id, task_path)
 
 
 class _Async(BaseCheckpointSaver[Any]):
+    run: "LangGraphRun"
+
     async def aput(self, config: Any, *args: Any, **options: Any) -> Any:
-        run = RUN.get()
+        run = self.run
         await run.clock.asleep_until((since := run.clock.now()) + run.persist)
         if run.clock.stopped:
             return config
@@ -42,7 +47,7 @@ class _Async(BaseCheckpointSaver[Any]):
     async def aput_writes(
         self, config: Any, writes: Any, task_id: str, task_path: str = ""
     ) -> None:
-        if not RUN.get().clock.stopped:
+        if not self.run.clock.stopped:
             await super().aput_writes(config, writes, task_id, task_path)
 
 
