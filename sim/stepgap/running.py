@@ -15,8 +15,8 @@ from stepgap.scenario.graph import Scenario
 from stepgap.text import duration, plural
 
 STEADY_RUNS = 2000  # puts 100 runs beyond the P95
-FEWEST_RUNS = 200
-DEFAULT_TASKS = 1_000_000  # a large graph gets fewer runs
+FEWEST_RUNS = 100
+DEFAULT_TASKS = 500_000  # a large graph gets fewer runs
 MAX_TASKS = 200_000_000
 REAL_SECONDS = 15.0  # what a real engine gets when nobody chose its run count
 LONG_SECONDS = 60.0

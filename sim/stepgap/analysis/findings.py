@@ -20,7 +20,7 @@ from stepgap.text import duration, listed, plural, shorten
 
 NEGLIGIBLE = 0.02  # of the latency
 MAX_RUNS = 2000
-MAX_TASKS = 300_000  # a large graph gets fewer reruns
+MAX_TASKS = 100_000  # a large graph gets fewer reruns
 P95_RUNS = 20
 
 
@@ -46,7 +46,7 @@ def _trials(model: Engine, dealer: Dealer) -> Iterator[_Trial]:
             )
         yield _Trial("the barrier", "barrier", "at the barrier", plain, plain.changed("barrier"))
     if settings.slots():
-        free = model.changed(workers=10**9 if settings.mode == "sync" else None, min_workers=10**9)
+        free = model.changed(workers=10**9 if settings.mode == "sync" else None)
         yield _Trial("the worker limit", "queue", "for a worker", model, free)
     if any(spec.map and spec.map.parallel for spec in specs):
         yield _Trial(
@@ -83,7 +83,7 @@ class Finder:
 
     def findings(self, result: Result) -> list[str]:
         dealer = result.dealer
-        runs = min(result.runs, MAX_RUNS, max(P95_RUNS, MAX_TASKS // dealer.scenario.size))
+        runs = min(result.runs, MAX_RUNS, max(1, MAX_TASKS // dealer.scenario.size))
         observed = result.values("latency")[:runs]
         if not np.isfinite(observed).any():
             return _failures(result)
@@ -191,7 +191,7 @@ def _sentence(trial: _Trial, wait: str, before: Floats, after: Floats, result: R
 
     simulated = " (simulated on the same draws)" if result.engine.real else ""
     this_run = costs(_cost(before[:1], after[:1])[0], "this run")
-    if len(before) == 1 or not result.dealer.scenario.random:
+    if result.runs == 1 or not result.dealer.scenario.random:
         return (
             f"{wait}; {this_run}{simulated}."
             if wait

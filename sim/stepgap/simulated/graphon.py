@@ -48,6 +48,8 @@ class Graphon(Model):
         self.costs = overheads.GRAPHON if settings.overhead else overheads.GraphonCosts()
         self.layer_writes, self.logs_nodes = self.logs_nodes, False  # they are no snapshot
         self.streams = True
+        # Whether an event can matter by itself: to a layer, or to a pool that resizes after each.
+        self.layered = bool(self.dispatch) or self.layer_writes or settings.version != "0.8"
         self.restoring: list[int] | None = None
         self.deferred: dict[int, int] = {}  # each task's place in the last snapshot's queue
         self.log.picked = [NAN] * len(draws)
@@ -121,7 +123,8 @@ class Graphon(Model):
 
     def started(self, task: int) -> None:
         self.log.picked[task] = self.active = self.clock.now
-        self.site(task).dispatcher.post(self.announce(task, task not in self.retried))
+        if self.layered:
+            self.site(task).dispatcher.post(self.announce(task, task not in self.retried))
 
     def announce(self, task: int, emitted: bool) -> Job:
         yield from self.emit(self.site(task), emitted, write=emitted)
@@ -143,14 +146,16 @@ class Graphon(Model):
         site.pool.release(task)
 
     def handling(self, task: int) -> Job:
-        site, outcome = self.site(task), self.log.outcome[task]
+        outcome = self.log.outcome[task]
         cold = self.clock.now - self.active > overheads.COLD
         yield self.costs.task + self.costs.wake * cold
         self.active = self.clock.now
         if outcome <= Outcome.TOLERATED:
             self.retried.pop(task, None)
             yield from self.settle(task)
-        elif outcome == Outcome.RETRY:
+            return
+        site = self.site(task)
+        if outcome == Outcome.RETRY:
             self.log.rest[task] = wait = 1000.0 * wiring.retry_milliseconds(
                 self.nodes[task], self.draws.scale
             )
@@ -169,16 +174,18 @@ class Graphon(Model):
     def settle(self, task: int) -> Job:
         site, group, log = self.site(task), self.parent[task], self.log
         decided = self.inputs.decide(task)
-        edges = sum(self.edges[self.nodes[settled].index] for settled in self.inputs.settled)
         log.handled[task] = self.clock.now + (self.dispatch if site is self.top else 0)
-        yield from self.emit(site, edges)
+        if self.dispatch:
+            settled = (self.nodes[source].index for source in self.inputs.settled)
+            yield from self.emit(site, sum(self.edges[index] for index in settled))
         if self.restarts:
             self.remember(task)
         self.busy[group] -= 1
         self.proceed(group, decided)
         if self.first[task] < 0:
             self.deliver(site, task)
-        yield from self.emit(site, 1, write=True)
+        if self.layered:
+            yield from self.emit(site, 1, write=True)
 
     def retry(self, task: int, wait: float) -> None:
         self.clock.after(self.log.rest[task] if "stall" in self.without else 0, self.enqueue, task)

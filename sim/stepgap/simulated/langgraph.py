@@ -99,7 +99,11 @@ class LangGraph(Stepped):
         self.spend(self.costs.task, self.run_task, task)
 
     def run_task(self, task: int) -> None:
-        if self.stopping.get(self.parent[task], 0) > Outcome.PAUSED and self.cancels:
+        if (
+            self.stopping
+            and self.stopping.get(self.parent[task], 0) > Outcome.PAUSED
+            and self.cancels
+        ):
             self.leave(task, Outcome.CANCELLED)
         elif self.first[task] < 0:
             self.begin(task)
@@ -111,7 +115,9 @@ class LangGraph(Stepped):
             pool.release()
 
     def finished(self, task: int) -> None:
-        if self.log.outcome[task] == Outcome.CANCELLED or self.log.start[task] is NAN:
+        if self.stopping and (
+            self.log.outcome[task] == Outcome.CANCELLED or self.log.start[task] is NAN
+        ):
             return
         if self.streams and self.log.outcome[task] <= Outcome.TOLERATED:
             self.consumer.expect(self.clock.now)
@@ -133,8 +139,8 @@ class LangGraph(Stepped):
 
     def complete(self, task: int) -> None:
         self.vacate(task)
-        if frame := self.frames.get(self.parent[task]):
-            frame.free = max(frame.free, self.clock.now) + self.costs.task_write * self.saves_steps
+        if self.saves_steps and (frame := self.frames.get(self.parent[task])):
+            frame.free = max(frame.free, self.clock.now) + self.costs.task_write
         super().complete(task)
 
     def remember(self, task: int) -> None:

@@ -39,6 +39,7 @@ class Model:
         self.log.picked = self.log.start
         self.nodes, self.first = draws.nodes, self.inputs.first
         self.time, self.parent = draws.time.tolist(), draws.parent.tolist()
+        self.clock = Clock()
         self.busy = [0] * len(draws)  # a group's tasks that are queued and not yet complete
 
         self.dispatch, self.delivery = ticks(settings.dispatch), ticks(settings.delivery)
@@ -92,7 +93,7 @@ class Model:
 
     def prepare(self, now: float) -> None:
         """Make what does not outlive a process."""
-        self.clock = Clock(now)
+        self.clock.reset(now)
         self.pool = Pool(self.settings.workers or inf)
         self.slots: dict[int, Pool] = {}  # for each map with a `parallel`
         self.dispatcher = Dispatcher(self.clock)
@@ -117,7 +118,7 @@ class Model:
         if self.consumer.free > now:
             self.log.spans["delivery"].append(Span(self.row, now, self.consumer.free))
             self.clock.after(self.consumer.free - now, self.end, outcome)
-        else:
+        elif self.log.finish[self.row] is NAN:
             self.log.finish[self.row], self.log.outcome[self.row] = now, outcome
             self.clock.stop()
 
@@ -145,8 +146,9 @@ class Model:
         log.finish[task] = now + time
         if self.streams:
             self.started(task)
-            for offset in () if log.outcome[task] else self.draws.chunks(task, time):
-                self.clock.after(offset, self.chunk, task)
+            if self.nodes[task].spec.stream and not log.outcome[task]:
+                for offset in self.draws.chunks(task, time):
+                    self.clock.after(offset, self.chunk, task)
         self.clock.after(time, self.finished, task)
 
     def attempt(self, task: int) -> Attempt:
@@ -228,7 +230,8 @@ class Model:
         if self.restarts:
             self.remember(task)
         self.busy[group] = busy = self.busy[group] - 1
-        self.proceed(group, self.policy.release(group, self.inputs.decide(task), busy))
+        if (tasks := self.policy.release(group, self.inputs.decide(task), busy)) or not busy:
+            self.proceed(group, tasks)
 
     def remember(self, task: int) -> None:
         if not self.logs_nodes:

@@ -6,15 +6,14 @@ The dispatcher resizes the pool once a *turn*: before each event, and when a rea
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-from stepgap.scenario.graph import Node
 from stepgap.simulated.graphon import POLL, Graphon, Site
 from stepgap.simulated.parts import Clock, Dispatcher, Job, Pool
 from stepgap.trace import NAN
 
 _IDLE, _RETIRE, _JOIN = 200_000.0, 5_000_000.0, 2_000_000.0
-_MOST_WORKERS = 256  # stands in for "no cap", since each idle worker polls
 
 
 @dataclass(eq=False, slots=True)
@@ -34,8 +33,8 @@ class _ElasticPool(Pool):
         super().__init__(0)
         self.clock, self.log, self.poll = model.clock, model.log, POLL + model.costs.oversleep
         self.lag = model.costs.worker
-        self.most = model.settings.workers or _MOST_WORKERS
-        self.least = min(model.settings.min_workers, self.most)
+        self.most = model.settings.workers or 10**9
+        self.least = min(model.settings.min_workers, self.most, len(model.draws))
         self.workers: list[_Worker] = []
         self.idle: deque[_Worker] = deque()
         self.held: dict[Any, _Worker] = {}
@@ -176,21 +175,20 @@ class _TurningDispatcher(Dispatcher):
             self.work(iter(()))
 
 
-def _nodes_in(group: Node, containers: bool) -> int:
-    """How many nodes Graphon counts when it sizes the pool."""
-    inner = (_nodes_in(child, containers) for child in group.children if child.kind == "group")
-    items = (_nodes_in(c.children[0], True) for c in group.children if containers and c.spec.count)
-    return 1 + len(group.children) + sum(inner) + sum(items)
-
-
 class OldGraphon(Graphon):
     """0.7."""
 
     pool_type: type[_ElasticPool] = _PollingPool
     naps = False
 
+    @cached_property
+    def graph_size(self) -> int:
+        """Every node of the config counts, in containers too. A plain group is two."""
+        nodes = self.draws.scenario.nodes
+        return len(nodes) + sum(node.kind == "group" for node in nodes[1:])
+
     def new_site(self) -> Site:
-        pool = self.pool_type(self, _nodes_in(self.draws.scenario.root, containers=True))
+        pool = self.pool_type(self, self.graph_size)
         return Site(pool, _TurningDispatcher(self.clock, pool, self.naps))
 
     def start_engine(self, run: int) -> None:

@@ -17,38 +17,57 @@ class _Timer(Event):
     """A SimPy timeout with a callback, without the parts that a process would need."""
 
     _ok = True
+    call: tuple[float, Callable[[Any], None], Any]
 
-    def __init__(self, callback: Callable[[Any], None], value: Any):
-        self.callbacks = [callback]
-        self.call = value
+    def __init__(self) -> None:
+        pass
 
 
 class Clock:
-    def __init__(self, now: float):
-        self.env = Environment(now)
+    """Time since the run was submitted. Runs share an Environment, which is slow to make."""
+
+    __slots__ = ("_callbacks", "_env", "_schedule", "now")
+
+    def __init__(self) -> None:
+        self._callbacks = [self._ring]
+        self._renew()
+
+    def _renew(self) -> None:
+        self._env = Environment()
+        self._schedule = self._env.schedule
+
+    def reset(self, now: float) -> None:
+        """Drop whatever was still to come."""
+        if self._env.peek() < inf or self._env.now > 2.0**45:  # or before it gets inexact
+            self._renew()
         self.now = now
 
     def after(self, delay: float, action: Callable[[Any], None], on: Any) -> None:
-        self.env.schedule(_Timer(self._ring, (self.now + delay, action, on)), NORMAL, delay)
-
-    def run(self, deadline: float) -> bool:
-        """Run until stopped or until nothing is left. True if the deadline came first."""
-        if deadline == inf:
-            self.env.run()
-            return False
-        with suppress(StopSimulation):
-            while self.env.peek() <= deadline:
-                self.env.step()
-            return self.env.peek() < inf
-        return False
+        timer = _Timer()
+        timer.callbacks, timer.call = self._callbacks, (self.now + delay, action, on)
+        self._schedule(timer, NORMAL, delay)
 
     def _ring(self, timer: _Timer) -> None:
         self.now, action, on = timer.call
         action(on)
 
+    def run(self, deadline: float) -> bool:
+        """Run until stopped or until nothing is left. True if the deadline came first."""
+        env = self._env
+        if deadline == inf:
+            env.run()
+            return False
+        deadline += env.now - self.now
+        with suppress(StopSimulation):
+            while env.peek() <= deadline:
+                env.step()
+            return env.peek() < inf
+        return False
+
     def stop(self) -> None:
-        """Drop whatever is still to come."""
-        raise StopSimulation(None)
+        """Call it last in a callback."""
+        if self._env.peek() < inf:
+            raise StopSimulation(None)
 
 
 class Pool:
@@ -93,7 +112,7 @@ class Dispatcher:
             self.wake()
 
     def wake(self) -> None:
-        self.work(iter(()))
+        self.work(self.next_job())
 
     def work(self, job: Job | None) -> None:
         while job is not None:

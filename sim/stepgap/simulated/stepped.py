@@ -90,9 +90,10 @@ class Stepped(Model):
         self.when_saved(frame, lambda: self.clock.after(0, self.close, frame.group))
 
     def launch(self, group: int, tasks: Sequence[int]) -> None:
-        super().launch(group, tasks)
+        self.busy[group] += len(tasks)
         steps, step = self.log.step, self.policy.step.get(group, NAN)
         for task in tasks:
+            self.enqueue(task)
             steps[task] = step
 
     def save(self, frame: Frame) -> None:
