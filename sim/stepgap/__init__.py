@@ -5,10 +5,18 @@ from typing import TYPE_CHECKING, Any
 from stepgap.errors import InputError
 
 if TYPE_CHECKING:
-    from stepgap.api import Comparison, compare, list_engines, list_scenarios, load
+    from stepgap.api import Comparison, compare, list_engines, list_scenarios, load, record
 
 __version__ = "0.1.0"
-__all__ = ["Comparison", "InputError", "compare", "list_engines", "list_scenarios", "load"]
+__all__ = [
+    "Comparison",
+    "InputError",
+    "compare",
+    "list_engines",
+    "list_scenarios",
+    "load",
+    "record",
+]
 
 
 def __getattr__(name: str) -> Any:

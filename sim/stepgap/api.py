@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from stepgap import running
-from stepgap.analysis import fairness
+from stepgap.analysis import evidence, fairness
 from stepgap.engines import KINDS, configure, unused
 from stepgap.errors import InputError
-from stepgap.importers import Source, builtin, load
+from stepgap.importers import Paths, Source, builtin, load
 from stepgap.report import folder
 from stepgap.report.comparison import Comparison
 from stepgap.scenario.settings import Settings
@@ -19,26 +19,30 @@ from stepgap.text import quote
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = ["Comparison", "compare", "list_engines", "list_scenarios", "load"]
+    from stepgap.recording import Recording
+
+__all__ = ["Comparison", "compare", "list_engines", "list_scenarios", "load", "record"]
 
 DEFAULT_ENGINES = ("ready", "pregel", "langgraph")
 
 
 def compare(
-    scenario: Source,
+    scenario: Source | Comparison,
     engines: Sequence[str] | None = None,
     *,
     runs: int | None = None,
     real_runs: int | None = None,
     seed: int = 0,
     settings: Mapping[str, object] | None = None,
+    timings: Paths | str | os.PathLike[str] = (),
     out: str | os.PathLike[str] | None = None,
     progress: running.Progress | None = None,
 ) -> Comparison:
     """Run one scenario on several engines, on the same draws.
 
     Args:
-        scenario: A built-in name, a path, a dict shaped like a scenario file, or what `load` gave.
+        scenario: A built-in name, a path, a dict shaped like a scenario file, what `load` gave,
+            or a recording.
         engines: Names, each with any settings of its own: `["ready", "pregel:workers=2"]`.
             The default is `ready`, `pregel` and `langgraph`.
         runs: Runs for each engine. The default is 1 if nothing is random, and else up to 2,000.
@@ -46,6 +50,7 @@ def compare(
             `engines` are given, and else as many as fit in about 15 seconds.
         seed: Picks the draws.
         settings: Settings for every engine that has them, such as `{"workers": 4}`.
+        timings: Logs whose measured times, odds and counts replace the scenario's.
         out: A folder to write the tables and charts into.
         progress: Called between runs with the planned jobs and the runs that each has done.
 
@@ -59,7 +64,7 @@ def compare(
         raise InputError(f"seed cannot be {quote(seed)}", "give a whole number")
     if not isinstance(settings or {}, Mapping):
         raise InputError(f"settings cannot be {quote(settings)}", 'give a dict: {"workers": 4}')
-    loaded = load(scenario)
+    loaded = load(scenario.scenario if isinstance(scenario, Comparison) else scenario, timings)
     specs = [engines] if isinstance(engines, str) else list(engines or DEFAULT_ENGINES)
     if not all(isinstance(spec, str) for spec in specs):
         raise InputError("each engine must be text", 'write it like "ready:workers=4"')
@@ -86,11 +91,24 @@ def compare(
         int(seed),
         Settings.read(shared).given(),
         results,
-        notes + fairness.notes(loaded, results),
+        evidence.notes(loaded, results) + notes + fairness.notes(loaded, results),
     )
     if out is not None:
         comparison.save(out)
     return comparison
+
+
+def record(name: str = "recording") -> "Recording":
+    """Time the LangGraph calls in a `with` block, with no change to the graph.
+
+    with stepgap.record() as run:
+        graph.invoke(state)
+    print(run)
+    run.save("flow.yaml")
+    """
+    from stepgap.recording import Recording
+
+    return Recording(name)
 
 
 def catalogue() -> dict[str, list[dict[str, str]]]:

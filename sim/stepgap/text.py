@@ -47,6 +47,11 @@ def listed(names: list[str], most: int = 6) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
+def typed_time(seconds: float) -> str:
+    """A time as a scenario file holds it, to the microsecond."""
+    return f"{seconds:.6f}".rstrip("0").removesuffix(".") + "s"
+
+
 def duration(seconds: float) -> str:
     """A time as a sentence would give it: 2.0 s, 2.35 s, 800 ms."""
     if seconds >= 0.9995:

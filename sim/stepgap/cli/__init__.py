@@ -25,6 +25,16 @@ app = typer.Typer(
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
 
+Timings = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--timings",
+        metavar="FILE",
+        readable=False,
+        help="Measured times: a CSV, a Dify log or a Langfuse export.",
+    ),
+]
+
 
 def _version(wanted: bool) -> None:
     if wanted:
@@ -48,7 +58,9 @@ def stepgap(
 def compare(
     scenario: Annotated[
         str,
-        typer.Argument(metavar="SCENARIO", help="A built-in name, or a scenario or WfFormat file."),
+        typer.Argument(
+            metavar="SCENARIO", help="A built-in name, a scenario, a Dify export or WfFormat."
+        ),
     ],
     engines: Annotated[
         list[str] | None,
@@ -76,6 +88,7 @@ def compare(
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="A setting for every engine that has it."),
     ] = None,
+    timings: Timings = None,
     as_json: Json = False,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write the tables and the chart here.")
@@ -98,6 +111,7 @@ def compare(
             real_runs=real_runs,
             seed=seed,
             settings=shared,
+            timings=timings or (),
             progress=progress,
         )
     if as_json:
@@ -109,6 +123,22 @@ def compare(
         comparison.save(out)
         chart = printable(str(out / "timeline.png"))
         print(f"\nWrote {chart}, with the SVG and the tables beside it.", file=sys.stderr)
+
+
+@app.command("import")
+def import_(
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="A Dify export, WfFormat or a scenario.")
+    ],
+    timings: Timings = None,
+) -> None:
+    """Print a file as a scenario that you can edit."""
+    from stepgap import api
+
+    scenario = api.load(file, timings or ())
+    sys.stdout.buffer.write(scenario.to_yaml().encode())  # UTF-8, whatever the terminal's encoding
+    for remark in scenario.remarks:
+        print(printable(remark), file=sys.stderr)
 
 
 @app.command("list")

@@ -1,21 +1,32 @@
 """Turn whatever the user points at into a scenario."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from stepgap.errors import InputError, suggest
-from stepgap.importers import builtin, wfformat
+from stepgap.importers import builtin, dify, wfformat
+from stepgap.importers.timings import measured
 from stepgap.scenario.document import document
 from stepgap.scenario.graph import Scenario
 from stepgap.text import quote
 
+Paths = Sequence[str | os.PathLike[str]]
 Source = Scenario | Mapping[str, Any] | str | os.PathLike[str]
 
 
-def load(source: Source) -> Scenario:
-    """Load a built-in name, a scenario file, a WfFormat file, or a dict shaped like a file."""
+def load(source: Source, timings: Paths | str | os.PathLike[str] = ()) -> Scenario:
+    """Load a built-in name, a scenario file, a Dify export, a WfFormat file, or a dict.
+
+    `timings` are logs whose measured values replace the scenario's.
+    """
+    scenario = _load(source)
+    logs = [timings] if isinstance(timings, str | os.PathLike) else timings
+    return measured(scenario, [Path(log) for log in logs]) if logs else scenario
+
+
+def _load(source: Source) -> Scenario:
     if isinstance(source, Scenario):
         return source
     if isinstance(source, Mapping):
@@ -23,7 +34,7 @@ def load(source: Source) -> Scenario:
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"{quote(source)} is not a scenario", "give a name, a path or a dict")
     path = _find(os.fspath(source))
-    with document(path) as data:
+    with document(path, foreign=dify.matches) as data:
         return _convert(data, path.stem)
 
 
@@ -40,7 +51,11 @@ def _plain(data: Any) -> Any:
 
 
 def _convert(data: Any, name: str) -> Scenario:
-    return wfformat.convert(data, name) if wfformat.matches(data) else Scenario(data, name)
+    for importer in (dify, wfformat):
+        if importer.matches(data):
+            scenario: Scenario = importer.convert(data, name)
+            return scenario
+    return Scenario(data, name)
 
 
 def _find(name: str) -> Path:

@@ -24,12 +24,11 @@ _HATCHED: dict[str, Any] = {"edgecolor": "white", "linewidth": 0.5}
 _MUTED = "#5A6472"
 
 
-def timeline(name: str, timelines: dict[str, Timeline], footer: str, equal_work: bool) -> Figure:
+def timeline(name: str, timelines: dict[str, Timeline], footer: str, caveat: str) -> Figure:
     shown, hidden = rows.choose(timelines.values(), MAX_ROWS)
     labels = [fit(bar.label, 34) for bar in shown]
     if hidden:
         footer = f"{plural(hidden, 'node')} with less effect not shown. {footer}"
-    caveat = "" if equal_work else ", but the work differs"
     title = textwrap.fill(f"{fit(name, 40)}: {_finding(timelines)}{caveat}", 84)
     footer = textwrap.fill(footer, 165)
     style = {

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from stepgap import __version__
+from stepgap.analysis import evidence
 from stepgap.analysis.fairness import WORK_DIFFERS
 from stepgap.analysis.findings import Finder, repeated_nodes
 from stepgap.analysis.gaps import Gaps
@@ -77,9 +78,12 @@ class Comparison:
         """A chart of one run, on every engine that ran it."""
         from stepgap.report import charts
 
-        equal_work = not any(note.startswith(WORK_DIFFERS) for note in self.notes)
+        caveats = [
+            ", on assumed values" * bool(evidence.guesses(self.scenario)),
+            ", but the work differs" * any(note.startswith(WORK_DIFFERS) for note in self.notes),
+        ]
         return charts.timeline(
-            self.scenario.name, self.timelines(run), self.footer(run), equal_work
+            self.scenario.name, self.timelines(run), self.footer(run), "".join(caveats)
         )
 
     def timelines(self, run: int = 0) -> dict[str, Timeline]:
@@ -101,7 +105,12 @@ class Comparison:
         versions = ", ".join(f"{name} {number}" for name, number in self.versions().items())
         settings = "; ".join(self.shared_settings())
         parts = [f"Run {run} shown, seed {self.seed}", f"Runs: {counts}", settings, versions]
-        return " ".join([*(f"{part}." for part in parts if part), *self.notes])
+        return " ".join(
+            [
+                *(f"{part}." for part in parts if part),
+                *(n for n in self.notes if n not in self.scenario.remarks),
+            ]
+        )
 
     def shared_settings(self) -> list[str]:
         """The settings in force that no engine's label shows."""
@@ -122,6 +131,8 @@ class Comparison:
             "seed": self.seed,
             "versions": self.versions(),
             "notes": self.notes,
+            "assumed": dict(evidence.guesses(self.scenario)),
+            "logged": evidence.logged(self.scenario),
             "engines": [self._entry(r, timelines[r.engine.label]) for r in self.results],
         }
 
@@ -133,6 +144,7 @@ class Comparison:
             "settings": result.engine.own_settings(),
             "runs": result.runs,
             "failed": result.failed,
+            "assumed_share": evidence.assumed_share(result),
             **{measure: result.statistics(measure) for measure in MEASURES},
             "critical_path": result.critical_path,
             "repeated": _repeated(result),

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from stepgap.analysis.causes import CAUSES, along_edges, since_work
+from stepgap.analysis.evidence import assumed_share
 from stepgap.analysis.gaps import Gaps
 from stepgap.analysis.measures import WAITS, repeated
 from stepgap.analysis.results import MEASURES, PERCENTILES, Result
@@ -21,6 +22,7 @@ Columns = dict[str, Any]
 def summary(results: Sequence[Result]) -> pd.DataFrame:
     def row(result: Result) -> Columns:
         row: Columns = {"engine": result.engine.label, "runs": result.runs, "failed": result.failed}
+        row["assumed_share"] = assumed_share(result)
         for measure in MEASURES:
             figures = result.statistics(measure) or {}
             prefix = "" if measure == "latency" else f"{measure}_"
@@ -33,12 +35,17 @@ def summary(results: Sequence[Result]) -> pd.DataFrame:
 def _runs(result: Result) -> Iterator[Columns]:
     names = ["latency", "ended", *(m for m in MEASURES[1:] if m not in WAITS)]
     names += ["repeated_nodes", "repeated_time", "work", *CAUSES[1:]]
-    columns = {"run": np.arange(result.runs), "failed": ~result.succeeded}
+    columns = {
+        "run": np.arange(result.runs),
+        "failed": ~result.succeeded,
+        "assumed_share": assumed_share(result),
+    }
     yield columns | {name: result.values(name) for name in names}
 
 
 def _attempts(result: Result) -> Iterator[Columns]:
     statuses = np.array([STATUS[outcome] for outcome in sorted(STATUS)], dtype=object)
+    guessed = np.array(["time" in node.spec.assumed for node in result.dealer.scenario.nodes])
     for trace in result.traces():
         gaps = Gaps(trace)
         rows = np.flatnonzero(~gaps.group)
@@ -59,6 +66,7 @@ def _attempts(result: Result) -> Iterator[Columns]:
             "queue_wait": (start - queued) / SECOND,
             "execution": (finish - start) / SECOND,
             "dispatcher_lag": (handled - finish) / SECOND,
+            "assumed": guessed[trace.draws.node[trace.task[rows]]],
             "critical": gaps.critical[rows],
             "repeated": repeated(gaps)[rows],
             **_split(since_work(gaps, rows), CAUSES[1:]),

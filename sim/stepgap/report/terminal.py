@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from stepgap.analysis import evidence
 from stepgap.analysis.results import Result
 from stepgap.analysis.timeline import Bar, Timeline
 from stepgap.report import palette, rows
@@ -77,6 +78,8 @@ def _show_tables(comparison: "Comparison", out: Console) -> None:
         "runs": [f"{r.runs:,}" for r in results],
         "failed": [f"{r.failed:,}" for r in results],
     }
+    if evidence.guesses(comparison.scenario):
+        counts["assumed"] = [f"{evidence.assumed_share(result):.0%}" for result in results]
     main, more = (
         {
             title: [_figure(result, *figure, results) for result in results]

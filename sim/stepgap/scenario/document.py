@@ -6,7 +6,7 @@ Scalars stay as typed (YAML 1.2's failsafe schema). Only the schema knows that `
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -31,19 +31,27 @@ _SYNTAX_FIXES = {
 
 
 @contextmanager
-def document(path: Path) -> Iterator[Any]:
-    """Give the file's data. An InputError raised in the block gains the file and line."""
+def document(path: Path, foreign: Callable[[Any], bool]) -> Iterator[Any]:
+    """Give the file's data. An InputError raised in the block gains the file and line.
+
+    A repeated key and the like are refused, unless `foreign` says that another tool wrote the
+    file: that tool reads past them, and they may stand in text that we must not quote.
+    """
     raw = b""
     try:
-        raw = _read(path)
-        yield _parse_json(raw) if path.suffix.lower() == ".json" else _parse_yaml(raw)
+        raw = read(path)
+        doubts: list[InputError] = []
+        data = (_parse_json if path.suffix.lower() == ".json" else _parse_yaml)(raw, doubts)
+        if doubts and not foreign(data):
+            raise doubts[0]
+        yield data
     except InputError as error:
         error.source = str(path)
         error.line = error.line or (_line_of(raw, error.at) if path.exists() else None)
         raise
 
 
-def _read(path: Path) -> bytes:
+def read(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             raw = file.read(MAX_BYTES + 1)
@@ -54,10 +62,10 @@ def _read(path: Path) -> bytes:
     return raw
 
 
-def _parse_json(raw: bytes) -> Any:
+def _parse_json(raw: bytes, doubts: list[InputError]) -> Any:
     def mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(data := dict(pairs)) < len(pairs):
-            _parse_yaml(_as_yaml(raw))  # raises with the key's line, which json does not know
+        if len(data := dict(pairs)) < len(pairs) and not doubts:
+            _parse_yaml(_as_yaml(raw), doubts)  # finds the key's line, which json does not know
         return data
 
     try:
@@ -72,16 +80,16 @@ def _parse_json(raw: bytes) -> Any:
             f"not valid JSON: {error.msg}", _pasted(raw) or fix, line=error.lineno
         ) from None
     except UnicodeDecodeError as error:
-        raise _not_text(raw, error.start) from None
+        raise not_text(raw, error.start) from None
     except RecursionError:
         raise _too_deep(1) from None
 
 
-def _parse_yaml(raw: bytes) -> Any:
+def _parse_yaml(raw: bytes, doubts: list[InputError]) -> Any:
     try:
-        return _Builder(yaml.parse(raw, yaml.CBaseLoader)).document()
+        return _Builder(yaml.parse(raw, yaml.CBaseLoader), doubts).document()
     except yaml.reader.ReaderError as error:
-        raise _not_text(raw, error.position) from None
+        raise not_text(raw, error.position) from None
     except yaml.MarkedYAMLError as error:
         problem = error.problem or ""
         fixes = (fix for sign, fix in _SYNTAX_FIXES.items() if sign in problem)
@@ -96,10 +104,10 @@ def _parse_yaml(raw: bytes) -> Any:
 
 
 class _Builder:
-    """Builds data from parser events, refusing repeated keys and runaway nesting or aliases."""
+    """Builds data from parser events, noting repeated keys and refusing runaway aliases."""
 
-    def __init__(self, events: Iterator[Any]):
-        self.events = events
+    def __init__(self, events: Iterator[Any], doubts: list[InputError]):
+        self.events, self.doubts = events, doubts
         self.anchors: dict[str, tuple[Any, int]] = {}  # the value and its expanded size
         self.size = 0
         self.aliased = 0
@@ -152,7 +160,9 @@ class _Builder:
             last = event
         if spaced and tight:  # [1,5s, 2,5s]
             fix = "write a point for decimals, and a space after each comma"
-            raise InputError("a comma here could be a decimal comma", fix, line=_line(tight))
+            self.doubts.append(
+                InputError("a comma here could be a decimal comma", fix, line=_line(tight))
+            )
         return items
 
     def mapping(self, depth: int) -> dict[str, Any]:
@@ -161,13 +171,16 @@ class _Builder:
         for event in _members(self.events):
             key, line = self.value(event, depth), _line(event)
             if not isinstance(key, str):
-                raise InputError("a key must be text", "put the name in quotes", line=line)
+                self.doubts.append(InputError("a key must be text", "put it in quotes", line=line))
+                key = ""
             if key and key in _NULLS and not getattr(event, "style", None):
                 fix = "put it in quotes, here and wherever it is used"
-                raise InputError(f"YAML reads a bare {key} as nothing", fix, line=line)
+                self.doubts.append(
+                    InputError(f"YAML reads a bare {key} as nothing", fix, line=line)
+                )
             if key in lines:
                 cause = f"{quote(key)} is repeated; it is also on line {lines[key]}"
-                raise InputError(cause, "rename or remove one of them", line=line)
+                self.doubts.append(InputError(cause, "rename or remove one of them", line=line))
             lines[key] = line
             value = self.entry(next(self.events), depth)
             merged = value if isinstance(value, list) else [value]
@@ -181,7 +194,7 @@ class _Builder:
     def alias(self, event: Any) -> Any:
         if event.anchor not in self.anchors:
             fix = "define the anchor above and outside this place, or quote text that starts with *"
-            raise InputError(f"unknown alias {quote(event.anchor)}", fix, line=_line(event))
+            raise InputError("unknown alias", fix, line=_line(event))
         value, size = self.anchors[event.anchor]
         self.size += size
         self.aliased += size
@@ -243,7 +256,7 @@ def _pasted(raw: bytes) -> str:
     return ""
 
 
-def _not_text(raw: bytes, position: int) -> InputError:
+def not_text(raw: bytes, position: int) -> InputError:
     line = raw.count(b"\n", 0, position) + 1
     return InputError("this is not UTF-8 text", "save the file as UTF-8", line=line)
 

@@ -1,10 +1,13 @@
 """A checked scenario: nodes linked to their inputs, with no cycle."""
 
+import textwrap
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, Literal
+
+import yaml
 
 from stepgap.errors import InputError, Place, suggest
 from stepgap.scenario.schema import NodeSpec, ScenarioSpec
@@ -13,6 +16,17 @@ from stepgap.text import printable, quote, shorten
 MAX_NODES = 250_000
 MAX_NESTING = 32
 MAX_RUN_TASKS = 5_000_000
+
+
+_ASSUMED = (
+    "'assumed' lists a node's values that are guesses. When you put a measured value in, "
+    "take its key off the list."
+)
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True  # or editing one node would edit another
 
 
 @dataclass(eq=False, slots=True)
@@ -77,6 +91,9 @@ class Scenario:
         self.data: dict[str, Any] = data
         self.name = printable(spec.name or name)
         self.settings = spec.settings
+        self.notes = [printable(note) for note in spec.notes]  # to show beside every result
+        self.remarks: list[str] = []  # on how it was imported
+        self.logged: list[tuple[float, float]] = []  # whole runs in a log: seconds, and of no node
         self.root = Node("", NodeSpec.model_construct(nodes=spec.nodes))
         self.nodes = [self.root]
         self._add_children(self.root, depth=0)
@@ -87,6 +104,21 @@ class Scenario:
 
     def __repr__(self) -> str:
         return f"<Scenario {self.name!r}>"
+
+    def to_yaml(self) -> str:
+        """As a file that people can edit, with the remarks on its import as comments."""
+        remarks = [*self.remarks, *[_ASSUMED] * any(node.spec.assumed for node in self.nodes)]
+        lines = [line for remark in remarks for line in textwrap.wrap(printable(remark), 98)]
+        data = {"name": self.name} | self.data
+        body = yaml.dump(
+            data,
+            Dumper=_Dumper,
+            sort_keys=False,
+            allow_unicode=True,
+            default_flow_style=None,
+            width=100,
+        )
+        return "".join(f"# {line}\n" for line in lines) + body
 
     @cached_property
     def random(self) -> bool:

@@ -56,6 +56,7 @@ Time = Annotated[Distribution, PlainValidator(lambda v: distributions.parse(v, v
 
 
 Count = Annotated[Distribution, PlainValidator(distributions.parse_count)]
+Assumable = Literal["time", "choose", "map", "loop", "fail", "stream", "pause"]
 MAX_ATTEMPTS = 1000
 
 
@@ -138,6 +139,7 @@ class NodeSpec(Strict):
     stream: StreamSpec | None = None
     answer: Switch = False
     pause: Time | None = None
+    assumed: Annotated[tuple[Assumable, ...], BeforeValidator(_listed)] = ()
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -184,5 +186,6 @@ class ScenarioSpec(Strict):
     example: ClassVar = "'nodes:', then one indented line a node, such as 'A: {time: 1s}'"
 
     name: Text = None
+    notes: Annotated[tuple[Name, ...], BeforeValidator(_listed)] = ()
     nodes: Annotated[dict[str, NodeSpec], BeforeValidator(_named)]
     settings: Settings = Settings()

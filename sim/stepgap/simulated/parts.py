@@ -29,7 +29,7 @@ class Clock:
     __slots__ = ("_callbacks", "_env", "_schedule", "now")
 
     def __init__(self) -> None:
-        self._callbacks = [self._ring]
+        self._callbacks: list[Callable[[Any], None]] = [self._ring]
         self._renew()
 
     def _renew(self) -> None:

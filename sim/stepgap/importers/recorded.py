@@ -1,0 +1,218 @@
+"""A recorded LangGraph run as a scenario and its trace. Cycles are unrolled as they ran."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from itertools import groupby, pairwise
+from statistics import fmean
+from typing import Any
+
+from stepgap.columns import SECOND
+from stepgap.importers import names
+from stepgap.scenario.attempts import Outcome
+from stepgap.scenario.dealer import Dealer
+from stepgap.scenario.graph import Scenario
+from stepgap.scenario.settings import Settings
+from stepgap.text import typed_time
+from stepgap.trace import NAN, Log, Trace
+
+CAVEAT = (
+    "A replay follows the edges that this run took. Nodes that share state without an edge may "
+    "rely on the barrier, and could read stale state under a scheduler that has none."
+)
+_OWN_CODE = 2000.0  # around a subgraph, less than this is the engine's time and not the node's
+_HANDLER = "__error_handler__"
+
+
+@dataclass
+class Try:
+    start: float
+    finish: float = NAN
+    failed: bool = False
+    calls: list["Call"] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class Task:
+    name: str
+    step: int
+    sent: int | None  # its place among the step's Sends
+    triggers: tuple[str, ...]  # the channels that can start its node
+    deferred: bool
+    tries: list[Try] = field(default_factory=list)
+    channels: set[str] = field(default_factory=set)  # that it wrote
+    sends: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Call:
+    """One invocation of a graph or a subgraph."""
+
+    start: float
+    sync: bool
+    cap: int | None
+    finish: float = NAN
+    failed: bool = False
+    tasks: list[Task] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class _Part:
+    """A node of the scenario, with what was observed of it."""
+
+    title: str
+    tries: list[Try]
+    after: list["_Part"] = field(default_factory=list)
+    inside: list["_Part"] = field(default_factory=list)
+    step: float = NAN
+    picked: float = NAN
+    tolerated: bool = False
+
+
+def convert(calls: list[Call], name: str) -> tuple[Dealer, Trace]:
+    whole = Try(calls[0].start, max(call.finish for call in calls), calls[-1].failed, calls)
+    parts = _inside(whole)
+    settings: dict[str, Any] = {"workers": calls[0].cap} if calls[0].cap else {}
+    if calls[0].sync and not settings and any(part.picked is not NAN for part in parts):
+        settings["mode"] = "sync"  # it ran out of threads
+    data = {"name": name, "notes": [CAVEAT], "nodes": _specs(parts)}
+    dealer = Dealer(Scenario(data | ({"settings": settings} if settings else {})))
+    log = Log(dealer.deal(range(1)))
+    _stamp(log, 0, _Part("", [whole], inside=parts), whole.start)
+    log.queued[0] = 0
+    return dealer, log.trace()
+
+
+def _inside(attempt: Try) -> list[_Part]:
+    """The graphs that some code called, and that code's own time between them."""
+    parts: list[_Part] = []
+
+    def own_code(title: str, until: float) -> list[_Part]:
+        done = [part for part in parts if part.tries[0].finish <= until]
+        since = max((part.tries[0].finish for part in done), default=attempt.start)
+        followed = {source for part in done for source in part.after}
+        done = [part for part in done if part not in followed]
+        if until - since < _OWN_CODE:
+            return done
+        parts.append(_Part(title, [Try(since, until)], done))
+        return parts[-1:]
+
+    for call in (call for call in attempt.calls if call.tasks):
+        if inner := _graph(call):
+            after = own_code("own code", call.start)
+            parts.append(_Part("graph", [Try(call.start, call.finish, call.failed)], after, inner))
+    if parts:
+        own_code("own code", attempt.finish)
+    return parts[0].inside if len(parts) == 1 else parts
+
+
+def _graph(call: Call) -> list[_Part]:
+    # The order in which LangGraph applies a step's writes, and so numbers its Sends.
+    tasks = sorted(
+        call.tasks,
+        key=lambda t: (
+            t.step,
+            t.name.startswith(_HANDLER),
+            t.sent is not None,
+            t.sent or 0,
+            t.name,
+        ),
+    )
+    cap = Settings(workers=call.cap, mode="sync" if call.sync else "async").slots()
+    parts: dict[Task, _Part] = {}
+    written: dict[str, list[Task]] = defaultdict(list)  # by channel, and not yet acted on
+    senders: list[Task] = []
+    for _, group in groupby(tasks, lambda task: task.step):
+        step = list(group)
+        unfollowed = []
+        if any(task.deferred for task in step):
+            followed = {source for part in parts.values() for source in part.after}
+            unfollowed = [task for task, part in parts.items() if part not in followed]
+        for task in step:
+            if task.name.startswith(_HANDLER):
+                sources = [t for t in step if _HANDLER + t.name == task.name and t.tries[-1].failed]
+            elif task.sent is not None:
+                sources = senders[task.sent : task.sent + 1]
+            else:
+                # A deferred node waits for all else, whatever its edges say.
+                sources = _triggered_by(task, written) + unfollowed * task.deferred
+            if task.name != "__start__":
+                after = [parts[source] for source in dict.fromkeys(sources) if source in parts]
+                inside = _inside(task.tries[0]) if len(task.tries) == 1 else []
+                parts[task] = _Part(
+                    task.name, task.tries, after, inside, task.step, tolerated=not call.failed
+                )
+        senders = [task for task in step for _ in task.sends]
+        for task in step:
+            for channel in task.channels:
+                written[channel].append(task)
+        # Past the cap, the n-th start took the slot of the (n - cap)-th finish.
+        own = sorted(
+            (parts[task] for task in step if task in parts), key=lambda part: part.tries[0].start
+        )
+        for part, freed in zip(
+            own[cap or len(own) :], sorted(p.tries[-1].finish for p in own), strict=False
+        ):
+            part.picked = freed
+    return list(parts.values())
+
+
+def _triggered_by(task: Task, written: dict[str, list[Task]]) -> list[Task]:
+    """A list edge's channel is `join:A+B:E`, and fires only once each of those has written it."""
+
+    def fires(channel: str) -> bool:
+        writers = {piece for writer in written[channel] for piece in writer.name.split("+")}
+        return not channel.startswith("join:") or {*channel.split(":")[1].split("+")} <= writers
+
+    channels = [channel for channel in task.triggers if written[channel]]
+    # After a resume, some of the writers are in an earlier call.
+    return [
+        writer
+        for channel in [*filter(fires, channels)] or channels
+        for writer in written.pop(channel)
+    ]
+
+
+def _time(ticks: float) -> str:
+    return typed_time(ticks / SECOND)
+
+
+def _specs(parts: list[_Part]) -> dict[str, Any]:
+    titles = [names.tidy(part.title) or "node" for part in parts]
+    name_of = dict(zip(parts, names.unique(titles), strict=True))
+    specs = {}
+    for part, title in zip(parts, titles, strict=True):
+        spec: dict[str, Any] = {"id": title} if name_of[part] != title else {}
+        if part.after:
+            spec["after"] = [name_of[source] for source in part.after]
+        specs[name_of[part]] = spec | (
+            {"nodes": _specs(part.inside)} if part.inside else _work(part)
+        )
+    return specs
+
+
+def _work(part: _Part) -> dict[str, Any]:
+    """A scenario has one time and one wait for a node, so attempts get their mean."""
+    tries = part.tries
+    spec: dict[str, Any] = {"time": _time(fmean(one.finish - one.start for one in tries))}
+    if failures := len(tries) - 1 + tries[-1].failed:
+        spec["fail"] = {"first": failures}
+    if waits := [max(later.start - one.finish, 0) for one, later in pairwise(tries)]:
+        spec["retry"] = {"attempts": len(tries), "wait": _time(fmean(waits))}
+    if tries[-1].failed and part.tolerated:
+        spec["on_error"] = "continue"
+    return spec
+
+
+def _stamp(log: Log, row: int, part: _Part, origin: float) -> None:
+    for one, later in zip(part.tries, [*part.tries[1:], None], strict=True):
+        log.again(row)
+        log.start[row], log.finish[row] = one.start - origin, max(one.finish, one.start) - origin
+        log.step[row] = part.step
+        if one is part.tries[0]:
+            log.picked[row] = part.picked - origin
+        if later:
+            log.outcome[row], log.rest[row] = Outcome.RETRY, max(later.start - one.finish, 0)
+        elif one.failed:
+            log.outcome[row] = Outcome.TOLERATED if part.tolerated else Outcome.FATAL
+    for child, inner in zip(log.draws.children(row), part.inside, strict=True):
+        _stamp(log, child, inner, origin)

@@ -1,0 +1,253 @@
+"""Put what logs measured into a scenario: times, failure rates, branch odds and item counts."""
+
+import copy
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from stepgap.errors import InputError
+from stepgap.importers import names
+from stepgap.importers.timings.log import Execution, LoggedRun
+from stepgap.scenario import values
+from stepgap.scenario.graph import Node, Scenario
+from stepgap.text import listed, plural, typed_time
+
+Ran = dict[Node, list[Execution]]  # what one run executed
+
+
+def apply(scenario: Scenario, logs: dict[Path, list[LoggedRun]]) -> Scenario:
+    matcher, runs = _Matcher(scenario), []
+    for path, logged in logs.items():
+        runs += (own := [(run, matcher.match(run)) for run in logged])
+        if not any(ran for _, ran in own):
+            missed = listed(
+                list(dict.fromkeys(e.title for run in logged for e in run.executions if e.title))
+            )
+            error = InputError(
+                f"none of its nodes is in the scenario: {missed}", "use the scenario's names or ids"
+            )
+            error.source = str(path)
+            raise error
+    whole = [(run, ran) for run, ran in runs if run.one_run and not run.failed]
+
+    data, untimed = copy.deepcopy(scenario.data), []
+    for node, spec in _specs(scenario.root, data):
+        executions = [execution for _, ran in runs for execution in ran.get(node, ())]
+        if node.children:
+            found = _count(node, whole)
+        else:
+            found = _work(node, spec, executions) | _odds(node, whole)
+            if "time" not in found and "time" in node.spec.assumed:
+                untimed.append(node.title)
+        spec.update(found)
+        spec.pop("assumed", None)
+        if left := [key for key in node.spec.assumed if key not in found]:
+            spec["assumed"] = left
+
+    result = Scenario(data, scenario.name)
+    counted = sum(len(executions) for _, ran in runs for executions in ran.values())
+    of_runs = f" of {plural(count, 'run')}" if (count := sum(r.one_run for r, _ in runs)) else ""
+    result.remarks = [
+        *scenario.remarks,
+        f"Measured from {plural(counted, 'node execution')}{of_runs}.",
+    ]
+    for what, titles in (
+        ("In the timings, but matching no node", list(matcher.unknown)),
+        ("Not used, because several nodes have the title; give their ids", list(matcher.ambiguous)),
+        ("Not in the timings, so still assumed", untimed),
+    ):
+        if titles:
+            result.remarks.append(f"{what}: {listed(titles, 50)}.")
+    result.logged = [
+        (run.seconds, max(run.seconds - _node_time(scenario.root, ran), 0))
+        for run, ran in whole
+        if run.seconds is not None and ran
+    ]
+    return result
+
+
+class _Matcher:
+    def __init__(self, scenario: Scenario):
+        self.by_id: dict[str, list[Node]] = defaultdict(list)
+        self.by_name: list[dict[str, list[Node]]] = [defaultdict(list) for _ in range(4)]
+        for node in (node for node in scenario.nodes if node.name):
+            self.by_id[node.spec.id or ""].append(node)
+            spellings = (node.path, node.name, node.label, names.title_of(node.name))
+            for index, spelling in zip(self.by_name, spellings, strict=True):
+                index[_folded(spelling)].append(node)
+        self.unknown: dict[str, None] = {}
+        self.ambiguous: dict[str, None] = {}
+
+    def _find(self, execution: Execution) -> list[Node]:
+        # A recording gives each pass of a cycle the same id, and all of them take its times.
+        if nodes := self.by_id.get(execution.id or execution.title or "?"):
+            return nodes
+        title = _folded(execution.title)
+        nodes = next((index[title] for index in self.by_name if title in index), [])
+        if len(nodes) > 1:
+            nodes = [node for node in nodes if execution.title in (node.name, node.path)] or nodes
+        if len(nodes) > 1:
+            self.ambiguous[execution.title] = None
+        return nodes if len(nodes) == 1 else []
+
+    def match(self, run: LoggedRun) -> Ran:
+        found = {id(execution): self._find(execution) for execution in run.executions}
+        holders = {id(execution.around) for execution in run.executions}
+        ran: Ran = defaultdict(list)
+        for execution in run.executions:
+            outer = (
+                span for span in _outer(execution) if any(not n.children for n in found[id(span)])
+            )
+            if task := next(outer, None):  # a model call or the like, inside a node
+                if task.first_chunk is None and execution.first_chunk is not None:
+                    task.first_chunk = (
+                        execution.first_chunk + (execution.start or 0) - (task.start or 0)
+                    )
+                continue
+            for node in found[id(execution)]:
+                ran[node].append(execution)
+            is_run = execution.around is None and id(execution) in holders
+            if not found[id(execution)] and not is_run and execution.title not in self.ambiguous:
+                self.unknown[execution.title or execution.id] = None
+        self.unknown.pop("", None)
+        return ran
+
+
+def _folded(title: str) -> str:
+    return names.tidy(title).casefold()
+
+
+def _outer(execution: Execution) -> Iterator[Execution]:
+    for _ in range(100):  # a log may be circular
+        if not execution.around:
+            return
+        yield (execution := execution.around)
+
+
+def _specs(group: Node, data: dict[str, Any]) -> Iterator[tuple[Node, dict[str, Any]]]:
+    """Each node, with the part of the scenario's data that it was read from."""
+    inside = group.children[0] if group.spec.count else group
+    data["nodes"] = {values.name(name): dict(spec or {}) for name, spec in data["nodes"].items()}
+    for node in inside.children:
+        yield node, data["nodes"][node.name]
+        if node.children:
+            yield from _specs(node, data["nodes"][node.name])
+
+
+def _work(node: Node, spec: dict[str, Any], executions: list[Execution]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    timed = [e for e in executions if e.seconds is not None]
+    clean = [e for e in timed if not e.failed and not e.after_retries]
+    first_tries = [e for e in timed if not e.after_retries]
+    # A form's elapsed time is the person's.
+    if samples := [typed_time(e.seconds or 0) for e in clean or first_tries or timed]:
+        found["pause" if node.spec.pause else "time"] = (
+            samples[0] if len(set(samples)) == 1 else {"samples": samples}
+        )
+    outcomes = [e.failed for e in executions if e.failed is not None]
+    if any(outcomes) or (outcomes and node.spec.fail):
+        found["fail"] = round(sum(outcomes) / len(outcomes), 4)
+    if node.spec.stream and (firsts := [e.first_chunk for e in clean if e.first_chunk is not None]):
+        spec["stream"] = spec["stream"] | {"first": typed_time(statistics.median(firsts))}
+    return found
+
+
+def _odds(node: Node, runs: list[tuple[LoggedRun, Ran]]) -> dict[str, Any]:
+    """A log does not say which option was taken, but the successors that ran do."""
+    if not (options := node.spec.choose):
+        return {}
+    routed = {
+        target: handles
+        for target in node.successors
+        if (handles := target.inputs[node]) is not None
+    }
+    # In a log that may leave nodes out, a node that never shows is no evidence.
+    all_shown = all(any(_executions(target, ran) for _, ran in runs) for target in routed)
+    counts = dict.fromkeys(options, 0.0)
+    for run, ran in runs:
+        own = [e for e in ran.get(node, ()) if not e.retried]
+        items = Counter(execution.item for execution in own)
+        if not (run.complete or all_shown):
+            continue
+        shown = {
+            target: {_prefix(e.item, own) for e in _executions(target, ran)} for target in routed
+        }
+        for execution in own:
+            if items[execution.item] > 1 or (execution.failed and node.spec.on_error == "branch"):
+                continue
+            followed = {target for target in routed if execution.item in shown[target]}
+            only_from_here = {target for target in followed if len(target.inputs) == 1}
+            leads = {o: {t for t, handles in routed.items() if o in handles} for o in options}
+            fits = [o for o in options if only_from_here <= leads[o] <= followed]
+            fits = [o for o in fits if options[o]] or fits
+            for option in fits:
+                counts[option] += 1 / len(fits)
+    if not any(counts.values()):
+        return {}
+    return {"choose": {o: int(n) if n.is_integer() else round(n, 3) for o, n in counts.items()}}
+
+
+def _prefix(item: tuple[str, ...], choosers: list[Execution]) -> tuple[str, ...]:
+    """Drop the indexes of containers that the chooser is not in."""
+    depth = choosers[0].item if choosers else ()
+    return tuple(index if outer else "" for index, outer in zip(item, depth, strict=False))
+
+
+def _executions(node: Node, ran: Ran) -> list[Execution]:
+    """Its own, or else those that show that it ran."""
+    return ran.get(node) or [e for child in node.children for e in _executions(child, ran)]
+
+
+def _instances(node: Node, ran: Ran) -> float:
+    """How often a node, or the item of a map, ran in one run."""
+    own = sum(not execution.retried for execution in ran.get(node, ()))
+    if node.kind == "item" or (node.kind == "group" and not own):
+        return max(_instances(child, ran) for child in node.children) if node.parent else 1
+    if node.spec.count and node.parent and not node.inputs and not own:
+        return 0  # it ran as often as the graph around it, which its siblings may show
+    return own
+
+
+def _count(node: Node, runs: list[tuple[LoggedRun, Ran]]) -> dict[str, Any]:
+    if not node.spec.count or not node.parent:
+        return {}
+    counts = []
+    for run, ran in runs:
+        items = _instances(node.children[0], ran)
+        entered = min(
+            _instances(node, ran) or float("inf"), _instances(node.parent, ran) or float("inf")
+        )
+        if entered < float("inf") and (items or (run.complete and node in ran)):
+            counts.append(round(items / entered))
+    if not counts:
+        return {}
+    count = counts[0] if len(set(counts)) == 1 else {"samples": counts}
+    parallel = node.spec.map and node.spec.map.parallel
+    return (
+        {"map": {"items": count} | ({"parallel": parallel} if parallel else {})}
+        if node.spec.map
+        else {"loop": count}
+    )
+
+
+def _node_time(root: Node, ran: Ran) -> float:
+    """How much of a run some node was running. With no fine clock, its longest path stands in."""
+    tasks = [execution for node, own in ran.items() if not node.children for execution in own]
+    if all(execution.start is not None for execution in tasks):
+        total = reached = 0.0
+        for start, seconds in sorted((e.start or 0, e.seconds or 0) for e in tasks):
+            total += max(start + seconds - max(start, reached), 0)
+            reached = max(reached, start + seconds)
+        return total
+    finish: dict[Node, float] = {}
+    for node in sorted(root.children, key=lambda node: node.level):
+        own = [e.seconds or 0 for e in ran.get(node, ())]
+        if not own and node.children:
+            inner = sum(e.seconds or 0 for e in _executions(node, ran))
+            own = [inner / (node.spec.map.parallel or float("inf")) if node.spec.map else inner]
+        finish[node] = max((finish[source] for source in node.inputs), default=0) + max(
+            own, default=0
+        )
+    return max(finish.values())

@@ -1,0 +1,127 @@
+"""Watches someone's own LangGraph run, through a callback handler.
+
+It keeps names, steps, times and the names of the channels written. It never reads a value.
+"""
+
+import sys
+import time
+from collections.abc import Iterable
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+from uuid import UUID
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.tracers.context import register_configure_hook
+from langgraph.errors import GraphBubbleUp
+from langgraph.pregel import Pregel
+from langgraph.types import Send
+
+from stepgap.importers.recorded import Call, Task, Try
+
+WATCHING: ContextVar["Observer | None"] = ContextVar("stepgap_observer", default=None)
+register_configure_hook(WATCHING, inheritable=True)
+
+
+def _now() -> float:
+    return time.perf_counter_ns() // 1000
+
+
+def _caller() -> dict[str, Any]:
+    """The variables of the LangGraph code that reported a start.
+
+    A callback is not told which graph it is in, or where a node routed to. That code holds both,
+    undeclared Send and goto targets included.
+    """
+    frame = sys._getframe(2)
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(
+        "langchain_core.callbacks"
+    ):
+        frame = frame.f_back
+    in_langgraph = frame.f_globals.get("__name__", "").startswith("langgraph.")
+    return {"function": frame.f_code.co_name, **frame.f_locals} if in_langgraph else {}
+
+
+@dataclass
+class _Open:
+    call: Call
+    deferred: set[str]
+    tasks: dict[str, Task] = field(default_factory=dict)
+
+
+class Observer(BaseCallbackHandler):
+    run_inline = True  # on the node's own thread or task, so that stamps are true
+    ignore_llm = ignore_chat_model = ignore_retriever = ignore_agent = ignore_retry = True
+
+    def __init__(self) -> None:
+        self.calls: list[Call] = []  # those that the user's code made
+        self._graphs: dict[UUID, _Open] = {}
+        self._running: dict[UUID, Try | Call] = {}
+        self._latest: dict[str, Try] = {}  # by the task's namespace
+        self._writes: list[tuple[Task, Iterable[tuple[str, Any]]]] = []
+        self._closed = False
+
+    def on_chain_start(
+        self,
+        serialized: Any,
+        inputs: Any,
+        *,
+        run_id: UUID,
+        parent_run_id: UUID | None = None,
+        metadata: dict[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        if self._closed:
+            return
+        now, caller, metadata = _now(), _caller(), metadata or {}
+        namespace = metadata.get("langgraph_checkpoint_ns", "")
+        if isinstance(pregel := caller.get("self"), Pregel):
+            cap = caller["config"].get("max_concurrency")
+            call = self._running[run_id] = Call(now, sync=caller["function"] == "stream", cap=cap)
+            specs = getattr(getattr(pregel, "builder", None), "nodes", {})
+            self._graphs[run_id] = _Open(call, {name for name, spec in specs.items() if spec.defer})
+            (self._latest[namespace].calls if namespace in self._latest else self.calls).append(
+                call
+            )
+        elif (
+            parent_run_id
+            and (graph := self._graphs.get(parent_run_id))
+            and "langgraph_node" in metadata
+        ):
+            if not (task := graph.tasks.get(namespace)):
+                name, path = metadata["langgraph_node"], metadata["langgraph_path"]
+                sent = path[1] if path[0] == "__pregel_push" and isinstance(path[1], int) else None
+                triggers = tuple(metadata["langgraph_triggers"])
+                task = Task(
+                    name, metadata["langgraph_step"], sent, triggers, name in graph.deferred
+                )
+                graph.tasks[namespace] = task
+                graph.call.tasks.append(task)
+                self._writes.append(
+                    (task, caller["config"]["configurable"]["__pregel_send"].__self__)
+                )
+            task.tries.append(attempt := Try(now))
+            self._running[run_id] = self._latest[namespace] = attempt
+
+    def on_chain_end(self, outputs: Any, *, run_id: UUID, **kwargs: Any) -> None:
+        if running := self._running.pop(run_id, None):
+            running.finish = _now()
+
+    def on_chain_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
+        if running := self._running.pop(run_id, None):
+            running.finish = _now()
+            # An interrupt, a Command to the parent and a cancellation are not failures.
+            running.failed = isinstance(error, Exception) and not isinstance(error, GraphBubbleUp)
+
+    def close(self) -> list[Call]:
+        self._closed, now = True, _now()
+        for running in list(self._running.values()):  # a stream that was left half read
+            running.finish = now
+        for task, writes in self._writes:
+            for channel, value in list(writes):
+                if isinstance(value, Send):
+                    task.sends.append(value.node)
+                else:
+                    task.channels.add(channel)
+        self._writes.clear()
+        return self.calls

@@ -1,0 +1,58 @@
+"""`stepgap.record()`: time your own LangGraph run, and keep it as a scenario."""
+
+import os
+from pathlib import Path
+from typing import Any, Self
+
+from stepgap.analysis.results import Result
+from stepgap.engines import Engine
+from stepgap.errors import InputError
+from stepgap.importers import recorded
+from stepgap.real.observer import WATCHING, Observer
+from stepgap.report.comparison import Comparison
+
+
+class Recording(Comparison):
+    """A context manager. After its block it is a Comparison with one engine, `recorded`."""
+
+    def __init__(self, name: str):
+        self._name = name
+        self._calls: list[recorded.Call] = []
+
+    def __enter__(self) -> Self:
+        if "_observer" in vars(self):
+            raise InputError("this recording has been used", "call stepgap.record() again")
+        self._observer = Observer()
+        self._token = WATCHING.set(self._observer)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        WATCHING.reset(self._token)
+        self._calls = self._observer.close()
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(self, *_: object) -> None:
+        self.__exit__()
+
+    def __getattr__(self, name: str) -> Any:
+        """The analysis waits until it is asked for, so it cannot hide the block's own exception."""
+        if name not in ("scenario", "seed", "settings", "results", "notes"):
+            raise AttributeError(name)
+        calls = [call for call in self._calls if any(t.name != "__start__" for t in call.tasks)]
+        if not calls:
+            fix = "run the graph inside the `with` block, on the same thread; read results after it"
+            raise InputError("no LangGraph node has been recorded", fix)
+        dealer, trace = recorded.convert(calls, self._name)
+        result = Result(Engine("langgraph", "recorded", dealer.scenario.settings), dealer)
+        result.add(trace)
+        super().__init__(dealer.scenario, 0, {}, [result], dealer.scenario.notes)
+        return getattr(self, name)
+
+    def save(self, out: str | os.PathLike[str]) -> None:
+        """Write the scenario to a `.yaml` file, or the tables and charts to a folder."""
+        if Path(out).suffix.lower() in (".yaml", ".yml"):
+            Path(out).write_text(self.scenario.to_yaml(), "utf-8")
+        else:
+            super().save(out)
