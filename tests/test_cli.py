@@ -1,8 +1,10 @@
 """The command line, and the files that it writes."""
 
 import json
+import os
 import subprocess
 import sys
+import time
 from xml.etree import ElementTree
 
 import pandas as pd
@@ -64,6 +66,7 @@ def test_later_settings_win(cli, write):
         ("3s-vs-4s -e graphon-sim:min_workers=2", "version=0.6 or 0.7"),
         ("3s-vs-4s -e graphon-sim:version=0.5", "'0.8'"),
         ("3s-vs-4s -e langgraph:checkpointer=sqlite,clock=virtual", "threads"),
+        ("3s-vs-4s -e graphon-sim:version=0.7,workers=2,min_workers=5", "raise workers"),
         ("3s-vs-4s --runs 0", "--runs"),
         ("3s-vs-4s --runs 999999999999", "at most"),
     ],
@@ -126,6 +129,25 @@ def test_a_large_graph_is_folded():
     comparison = stepgap.compare(graphs.layered(0, 10, 20), ["ready", "pregel"], runs=1)
     assert [len(axes.get_yticks()) for axes in comparison.timeline().axes] == [20, 20]
     assert "186 nodes with less effect not shown" in repr(comparison)
+
+
+def test_sigterm_leaves_no_temporary_file(write, tmp_path_factory):
+    folder, path = tmp_path_factory.mktemp("tmp"), write("nodes: {A: {time: 50}}")
+    command = [
+        sys.executable,
+        "-m",
+        "stepgap",
+        "compare",
+        path,
+        "-e",
+        "langgraph:checkpointer=sqlite",
+    ]
+    with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(folder)}) as process:
+        while process.poll() is None and not any(folder.glob("stepgap-*")):
+            time.sleep(0.01)
+        time.sleep(1)  # past the warm-up
+        process.terminate()
+    assert (process.returncode, list(folder.iterdir())) == (143, [])
 
 
 def test_a_simulated_comparison_loads_no_heavy_library():

@@ -2,11 +2,14 @@
 
 import json
 import re
+import textwrap
 from pathlib import Path
 
 import pytest
 
+import dify_files
 import stepgap
+import user_graphs
 
 ROOT = Path(__file__).parents[1]
 
@@ -37,3 +40,21 @@ def test_notebook_code_runs(path):
     names = {}
     exec("\n".join(lines), names)
     assert isinstance(names["result"], stepgap.Comparison)
+
+
+def test_the_langgraph_guide(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    names = {"graph": user_graphs.classic(0.05), "state": user_graphs.start()}
+    for block in blocks(ROOT / "docs/langgraph.md", "python"):
+        exec(textwrap.dedent(block), names)
+    assert "at the barrier for B" in capsys.readouterr().out
+    assert stepgap.load("flow.yaml").notes
+
+
+def test_the_dify_guide(cli, write, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write(dify_files.support(), "app.yml")
+    write(dify_files.sse([(dify_files.long_run(2, 3), 6)]), "runs.log")
+    for block in blocks(ROOT / "docs/dify.md", "sh"):
+        arguments = block.split(">")[0].split()[1:]
+        assert cli(*arguments, *["--runs", 20] * (arguments[0] == "compare"))[0] == 0

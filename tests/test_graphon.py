@@ -20,6 +20,17 @@ def test_the_model_matches_the_measured_releases(case):
         assert seconds == pytest.approx(real, rel=margin)
 
 
+@pytest.mark.parametrize("version", ["0.6", "0.7"])
+def test_no_task_is_stranded_when_a_worker_retires(version):
+    assert entry("support-agent", f"graphon-sim:version={version}", runs=1000)["failed"] == 0
+    for seed in range(100):
+        scenario = graphs.branching(seed, certain=True)
+        longest = graphs.longest_path(scenario["nodes"]) / 1000
+        assert (
+            latency(scenario, f"graphon-sim:version={version},scale=3,min_workers=1") > 3 * longest
+        )
+
+
 def test_the_default_pool_is_ten():
     assert latency(graphon_table.fan_out(21, 1), GRAPHON_SIM) == 3
     assert latency(graphon_table.fan_out(21, 1), f"{GRAPHON_SIM},workers=none") == 1

@@ -231,3 +231,44 @@ def test_the_join_trap(engine):
 def test_worker_use():
     assert entry("3s-vs-4s", "ready:workers=4")["worker_use"]["p50"] == pytest.approx(5 / (4 * 3))
     assert entry("3s-vs-4s", "pregel")["worker_use"]["p50"] == 5 / (2 * 4)  # two at once, at most
+
+
+@everywhere
+def test_a_failure_inside_a_group_is_work_and_no_wait(engine):
+    nodes = {"G": {"nodes": {"A": {"time": 1, "fail": 1}}}, "H": {"nodes": {"B": {"time": 5}}}}
+    run = stepgap.compare({"nodes": nodes}, [engine]).runs.iloc[0]
+    assert (run.ended, run.work) == (1, 1)
+
+
+@everywhere
+def test_a_failed_answer_is_no_output(engine):
+    nodes = {"A": {"time": 1, "answer": True, "fail": 1, "on_error": "branch"}}
+    nodes["B"] = {"time": 2, "answer": True, "after": "A.failed"}
+    assert entry(nodes, engine)["first_output"]["p50"] == 3
+
+
+def test_a_person_is_not_blamed_for_a_slow_sibling():
+    (sentence,) = entry({"A": {"time": 1, "pause": 1}, "B": {"time": 60}}, "ready")["findings"]
+    assert "running nodes that a pause must wait for (95%)" in sentence
+
+
+def test_the_barriers_cost_across_a_pause():
+    nodes = {"A": {"time": 1, "pause": 10}, "B": {"time": 2}, "C": {"time": 5, "after": "B"}}
+    assert (latency(nodes, "ready"), latency(nodes, "pregel")) == (17, 18)
+    assert "the barrier costs this run 1.0 s" in entry(nodes, "pregel")["findings"][0]
+
+
+def test_crashes_beside_pauses_and_loose_joins():
+    asks = {"A": {"time": 0.3, "pause": 1}}
+    assert entry(asks, f"{GRAPHON_SIM},crash=0.35")["repeated"]["time"]["p50"] == 0.3
+    assert entry(asks, "ready:crash=1.3")["critical_path"] == {"work": 0.6, "pause": 1}
+    nodes = {
+        "A": {"time": 1},
+        "B": {"time": 1, "after": "A"},
+        "E": {"time": 1, "after": ["A", "B"]},
+    }
+    comparison = stepgap.compare(
+        {"nodes": nodes}, LANGGRAPHS, settings={"join": "edges", "crash": 2.5}
+    )
+    assert list(comparison.runs.repeated_time) == [0.5, 0.5]
+    assert "E ran twice" in comparison.notes[0]

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
+from math import inf
 
 from stepgap.errors import InputError, suggest
 from stepgap.scenario.draws import Draws
@@ -214,6 +215,11 @@ def _check_runnable(engine: Engine) -> None:
         raise InputError(
             cause, "use clock=wall with a small scale such as scale=0.1, or langgraph-sim"
         )
+    if "min_workers" in engine.keys & settings.given().keys() and settings.min_workers > (
+        settings.workers or inf
+    ):
+        cause = f"min_workers is {settings.min_workers}, but workers is {settings.workers}"
+        raise InputError(cause, "raise workers, which is the pool's largest size")
     if engine.name == "graphon" and not find_spec("graphon"):
         install = 'in a clone of stepgap, run: pip install ".[graphon]"'
         if not (3, 12) <= sys.version_info < (3, 14):

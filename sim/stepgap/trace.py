@@ -105,6 +105,12 @@ class Log:
         elif self.start[group] < now and self.restarts and self.draws.parent[group] >= 0:
             self.spans["queue"].append(Span(group, self.restarts[-1].time, now))
 
+    def read(self, run: int, task: int, time: float) -> None:
+        """The consumer has read an event of `task`. A failed answer shows the user nothing."""
+        shows = self.draws.nodes[task].spec.answer and self.outcome[task] != Outcome.TOLERATED
+        if shows and self.first_output[run] is NAN:
+            self.first_output[run] = time
+
     def cut(self, group: int, time: float, outcome: Outcome) -> None:
         """End all that is under way inside `group`. After a crash, groups stay open to go on."""
         for task in self.draws.children(group):
@@ -150,6 +156,11 @@ class Log:
         unfinished = np.flatnonzero(np.isnan(finish))
         finish[unfinished] = np.maximum(finish[self.draws.run[task[unfinished]]], start[unfinished])
         outcome[unfinished] = Outcome.CANCELLED
+        # The groups around a failure were not cut short by it: they failed.
+        failing = self.draws.parent[task[outcome == Outcome.FATAL]]
+        while len(failing := failing[failing >= 0]):
+            outcome[np.isin(task, failing) & (outcome == Outcome.CANCELLED)] = Outcome.FATAL
+            failing = self.draws.parent[failing]
         per_run = np.array(
             [self.first_output, self.buffer_peak, self.cpu, self.memory], dtype=float
         )

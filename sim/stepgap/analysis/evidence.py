@@ -33,7 +33,7 @@ def assumed_share(result: Result) -> float:
     guessed = result.node_work[
         [repeats[node] or "time" in node.spec.assumed for node in nodes]
     ].sum()
-    people = result.critical_path.get("pause", 0) * (result.runs - result.failed)
+    people = result.mean("person") * (result.runs - result.failed)
     total = result.node_work.sum() + people
     guessed += people * any("pause" in node.spec.assumed for node in nodes)
     return round(float(guessed / total), 6) if total else 0.0
@@ -58,8 +58,8 @@ def notes(scenario: Scenario, results: list[Result]) -> list[str]:
         what = [plural(counts[key], noun) for key, noun in _NOUNS.items() if counts[key]]
         share = max(map(assumed_share, results))
         found.append(
-            f"Assumed, not measured: {listed(what, 7)}. {share:.0%} of the time on the critical path "
-            "rests on them. Measure with --timings."
+            f"Assumed, not measured: {listed(what, 7)}. {share:.0%} of the time on the "
+            "critical path rests on them. Measure with --timings."
         )
     if log := logged(scenario):
         means = [
@@ -68,8 +68,9 @@ def notes(scenario: Scenario, results: list[Result]) -> list[str]:
             if (s := r.statistics("latency"))
         ]
         found.append(
-            f"The log's {plural(log['runs'], 'whole run')} took {duration(log['latency']['mean'])} on "
-            f"average, of which {duration(log['no_node']['mean'])} belongs to no node. "
+            f"The log's {plural(log['runs'], 'whole run')} took "
+            f"{duration(log['latency']['mean'])} on average, of which "
+            f"{duration(log['no_node']['mean'])} belongs to no node. "
             f"Predicted: {', '.join(means) or 'nothing'}."
         )
     return [*found, *scenario.notes, *scenario.remarks]

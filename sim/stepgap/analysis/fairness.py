@@ -27,7 +27,8 @@ def notes(scenario: Scenario, results: Sequence[Result]) -> list[str]:
         if not reached(engine):
             return "none in reach"
         if settings.version != "0.8":
-            return f"{settings.min_workers} growing to {settings.workers} at once"
+            least = min(settings.min_workers, settings.workers or 1)
+            return f"{least} growing to {settings.workers} at once"
         if engine.family == "langgraph" and any(node.children for node in scenario.root.children):
             return f"{settings.slots()} in each group, where a group takes one of its parent's"
         return f"{settings.slots()} at once"

@@ -44,7 +44,12 @@ def _trials(model: Engine, dealer: Dealer) -> Iterator[_Trial]:
             plain = model.changed(
                 persist=None, crash=None, durability="exit", join="resolved", overhead=False
             )
-        yield _Trial("the barrier", "barrier", "at the barrier", plain, plain.changed("barrier"))
+        free = (
+            plain.changed("barrier")
+            if model.family == "langgraph"
+            else replace(plain, name="ready")
+        )
+        yield _Trial("the barrier", "barrier", "at the barrier", plain, free)
     if settings.slots():
         free = model.changed(workers=10**9 if settings.mode == "sync" else None)
         yield _Trial("the worker limit", "queue", "for a worker", model, free)
@@ -220,7 +225,8 @@ def _not_the_scheduler(result: Result, lost: float) -> str:
         (result.node_work.max() / runs, shorten(node.title, 48)),
         (path.get("queue", 0), "waiting for a turn"),
         (path.get("retry", 0), "waiting to retry"),
-        (path.get("pause", 0), "waiting for a person"),
+        (person := result.mean("person"), "waiting for a person"),
+        (path.get("pause", 0) - person, "running nodes that a pause must wait for"),
     )
     if seconds and (share := seconds / sum(path.values())) >= 0.05:
         text += f" The most time goes to {what} ({share:.0%})."

@@ -4,8 +4,9 @@ import numpy as np
 
 from stepgap.analysis import causes
 from stepgap.analysis.gaps import Gaps
-from stepgap.columns import SECOND, Bools, Floats, Ints
+from stepgap.columns import SECOND, Bools, Floats, Ints, pairs
 from stepgap.scenario.attempts import Outcome
+from stepgap.trace import Span
 
 WAITS = ("queue_wait", "dispatcher_lag", "idle_gap")
 
@@ -27,16 +28,19 @@ def per_run(gaps: Gaps, workers: int | None) -> dict[str, Floats]:
     runs = len(draws.runs)
     work = (trace.finish - trace.start) * ~gaps.group
     again = repeated(gaps)
-    writes = np.array([*trace.spans["write"], *trace.spans["persist"]]).reshape(-1, 3)
-    persistence = np.bincount(
-        draws.run[writes[:, 0].astype(int)], writes[:, 2] - writes[:, 1], runs
-    )
+    writes = [*trace.spans["write"], *trace.spans["persist"]]
+
+    def total(spans: list[Span]) -> Floats:
+        owner, start, end = np.array(spans).reshape(-1, 3).T
+        return np.bincount(draws.run[owner.astype(int)], end - start, runs).astype(float)
+
     times = {
         "latency": trace.latency,
         "ended": trace.finish[:runs],
         "admission_wait": trace.start[:runs] - trace.queued[:runs],
         "first_output": trace.first_output,
-        "persistence": persistence if len(writes) else np.full(runs, np.nan),
+        "persistence": total(writes) if writes else np.full(runs, np.nan),
+        "person": total(trace.spans["pause"]),
         "cpu": trace.cpu,
         "repeated_time": np.bincount(gaps.run, work * again, runs),
         "work": np.bincount(gaps.run, work * gaps.critical[: gaps.size], runs),
@@ -78,11 +82,15 @@ def _most_at_once(gaps: Gaps) -> Ints:
 def repeated(gaps: Gaps) -> Bools:
     """The attempts from before a crash whose work was done again after it."""
     trace = gaps.trace
+    if np.isinf(gaps.crash).all():
+        return np.zeros(gaps.size, dtype=bool)
     after = (trace.start >= gaps.crash) & ((trace.finish > gaps.crash) | (gaps.number > 0))
-    redone = np.zeros(len(trace.draws), dtype=bool)
-    redone[trace.task[after]] = True
-    # A node that paused runs again in any case.
-    again: Bools = ~gaps.group & ~after & redone[trace.task] & (trace.outcome != Outcome.PAUSED)
+    # A node runs again in any case after its pause, or when a join fires in another step.
+    work = pairs(2 * trace.task + (trace.outcome == Outcome.PAUSED), np.nan_to_num(trace.step))
+    redone = np.isin(work, work[after])
+    lost = trace.outcome == Outcome.LOST
+    redone[lost] = np.isin(trace.task[lost], trace.task[after])
+    again: Bools = ~gaps.group & ~after & redone
     return again
 
 

@@ -77,6 +77,9 @@ class Result:
         figures = [values.mean(), *percentile(values, list(PERCENTILES.values()))]
         return {key: _tidy(x) for key, x in zip(("mean", *PERCENTILES), figures, strict=True)}
 
+    def mean(self, measure: str) -> float:
+        return (self.statistics(measure) or {"mean": 0.0})["mean"]
+
     @cached_property
     def critical_path(self) -> dict[str, float]:
         """The mean seconds of work, and of each cause that took any time."""

@@ -5,6 +5,7 @@ Heavy imports stand inside the commands, so that `--help` answers at once.
 
 import io
 import json
+import signal
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -159,6 +160,8 @@ def main() -> None:
         sys.stdout.reconfigure(
             errors="backslashreplace"
         )  # a name may not fit the terminal's encoding
+    # So that `timeout` and `kill` clean up as Ctrl-C does.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app(prog_name="stepgap")
     except InputError as error:

@@ -2,25 +2,25 @@
 
 from typing import Any
 
-_REPLY = {"p50": "2.4s", "p95": "8.4s"}
+_REPLY = {"p50": "2.3s", "p95": "8s"}
 _SHORT_REPLY = {"p50": "800ms", "p95": "1.1s"}
 _NETWORK = {"uniform": ["400ms", "2s"]}
 
 TIMES: dict[str, Any] = {
     "llm": _REPLY,
-    "agent": {"p50": "7.2s", "p95": "25s"},
+    "agent": {"p50": "7s", "p95": "24s"},
     **dict.fromkeys(("question-classifier", "parameter-extractor"), _SHORT_REPLY),
     **dict.fromkeys(("knowledge-retrieval", "http-request", "tool", "datasource"), _NETWORK),
-    **dict.fromkeys(("code", "template-transform", "document-extractor"), "100ms"),
+    **dict.fromkeys(("code", "template-transform", "document-extractor", "human-input"), "100ms"),
 }
 UNKNOWN_TIME = "100ms"
 # These only move values about inside the engine, whose own time is measured apart.
 INSTANT = {
-    *("start", "end", "answer", "if-else", "human-input", "list-operator", "assigner"),
+    *("start", "end", "answer", "if-else", "list-operator", "assigner"),
     *("variable-aggregator", "variable-assigner", "iteration-start", "loop-start", "loop-end"),
     *("trigger-webhook", "trigger-schedule", "trigger-plugin", "iteration", "loop"),
 }
-STREAM = {"first": "400ms", "chunks": 130}
+STREAM = {"first": "500ms", "chunks": 150}
 ITEMS = 5
 ROUNDS = 3  # of a loop that can break off, if its limit allows as many
 PERSON = "1min"

@@ -158,7 +158,7 @@ def _connect(nodes: dict[str, _Node], edges: list[dict[str, Any]]) -> list[str]:
     if sound == len(edges):
         return []
     return [
-        f"Left out: {plural(len(edges) - sound, 'edge')} to a missing node or across a container's border."
+        f"Left out: {plural(len(edges) - sound, 'edge')} to a missing node or another container."
     ]
 
 

@@ -210,6 +210,8 @@ def _stamp(log: Log, row: int, part: _Part, origin: float) -> None:
         log.step[row] = part.step
         if one is part.tries[0]:
             log.picked[row] = part.picked - origin
+        else:
+            log.queued[row] = log.start[row]  # a retry keeps its slot
         if later:
             log.outcome[row], log.rest[row] = Outcome.RETRY, max(later.start - one.finish, 0)
         elif one.failed:

@@ -39,7 +39,7 @@ class Run(ABC):
         crash = inf if self.settings.crash is None else ticks(self.settings.crash)
         while True:
             clock = VirtualClock if self.settings.clock == "virtual" else WallClock
-            self.clock = clock(now, crash if crash >= now else inf)
+            self.clock = clock(now, crash if crash > now or not now else inf)
             self.began = self.ended = now
             self.paused: dict[int, float] = {}  # with how long each waits for its person
             self._made: list[None] = []  # lists, because threads can append to them safely
@@ -117,8 +117,7 @@ class Run(ABC):
             return
         if self.delivery:
             self.span("delivery", 0, since)
-        if self.nodes[task].spec.answer and self.log.first_output[0] is NAN:
-            self.log.first_output[0] = self.clock.now()
+        self.log.read(0, task, self.clock.now())
 
 
 class Runner(ABC):

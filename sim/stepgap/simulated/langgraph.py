@@ -28,7 +28,6 @@ class LangGraph(Stepped):
         super().__init__(draws, settings, policy, without)
         saver = settings.saver(draws.scenario.pauses)
         self.costs = overheads.LANGGRAPH[saver] if settings.overhead else overheads.LangGraphCosts()
-        self.persist += self.costs.checkpoint
         self.streams = bool(self.delivery) or draws.scenario.visible
         self.log.picked = [NAN] * len(draws)
         if settings.join != "resolved":
@@ -48,7 +47,7 @@ class LangGraph(Stepped):
         self.past_cap: set[int] = set()
         self.active: set[int] = set()  # the groups that have been entered and have not stopped
         self.stopping: dict[int, Outcome] = {}  # the graphs that will not reach another step
-        self.interpreter_free = now
+        self.interpreter_free = self.database_free = now
 
     def spend(self, cost: float, action: Callable[[Any], None], on: Any) -> None:
         """The engine's own code runs on one interpreter, a piece at a time."""
@@ -58,6 +57,22 @@ class LangGraph(Stepped):
             self.clock.after(self.interpreter_free - self.clock.now, action, on)
         else:
             action(on)
+
+    def use_database(self, cost: float) -> float:
+        """All graphs share SQLite's one connection. Returns when this use is over."""
+        self.database_free = max(self.database_free, self.clock.now) + cost
+        return self.database_free
+
+    def enter(self, frame: Frame) -> None:
+        if self.saves_steps:  # the step that routes the input has a task too
+            self.use_database(self.costs.task_write)
+        super().enter(frame)
+
+    def write_ends(self, start: float) -> float:
+        return (
+            max(start + self.costs.checkpoint, self.use_database(self.costs.checkpoint))
+            + self.persist
+        )
 
     # Slots.
 
@@ -139,8 +154,8 @@ class LangGraph(Stepped):
 
     def complete(self, task: int) -> None:
         self.vacate(task)
-        if self.saves_steps and (frame := self.frames.get(self.parent[task])):
-            frame.free = max(frame.free, self.clock.now) + self.costs.task_write
+        if self.saves_steps and self.parent[task] in self.frames:
+            self.use_database(self.costs.task_write)
         super().complete(task)
 
     def remember(self, task: int) -> None:

@@ -72,7 +72,7 @@ class Model:
             self.prepare(now)
             self.submit()
             # A run that is stopped for a pause has no process to die.
-            deadline = crash if crash >= now else inf
+            deadline = crash if crash > now or not now else inf
             busy = self.clock.run(deadline)
             log.buffer_peak[run] = max(log.buffer_peak[run], self.consumer.peak)
             if log.finish[run] is not NAN:
@@ -168,8 +168,7 @@ class Model:
 
     def show(self, task: int) -> None:
         read = self.consumer.send(self.clock.now)
-        if self.nodes[task].spec.answer and self.log.first_output[self.row] is NAN:
-            self.log.first_output[self.row] = read
+        self.log.read(self.row, task, read)
 
     def finished(self, task: int) -> None:
         self.pool.release()

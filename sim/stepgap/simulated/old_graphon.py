@@ -116,6 +116,9 @@ class _PollingPool(_ElasticPool):
 
     def request(self, action: Callable[[Any], None], on: Any) -> None:
         self.queue.append((action, on))
+        self._summon()
+
+    def _summon(self) -> None:
         if sleepers := [worker for worker in self.idle if not worker.due]:
             worker = min(sleepers, key=self.next_look)
             worker.due = True
@@ -124,7 +127,9 @@ class _PollingPool(_ElasticPool):
     def _wake(self, worker: _Worker) -> None:
         if worker in self.idle:
             self.idle.remove(worker)
-        self.look(worker)
+            self.look(worker)
+        elif self.queue:  # it was retired in the meantime
+            self._summon()
 
     def waiting(self) -> int:
         return len(self.queue) - len(self.idle)

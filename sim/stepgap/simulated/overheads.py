@@ -31,7 +31,7 @@ LANGGRAPH = {
     None: LangGraphCosts(graph=240, step=170, task=100, chunk=5, wake=550),
     "memory": LangGraphCosts(graph=480, step=220, task=110, chunk=5, wake=550),
     "sqlite": LangGraphCosts(
-        graph=1200, step=220, task=110, chunk=5, wake=550, checkpoint=500, task_write=450
+        graph=700, step=220, task=110, chunk=5, wake=550, checkpoint=600, task_write=550
     ),
 }
 GRAPHON = GraphonCosts(run=1000, task=200, chunk=25, wake=600, frame=200, oversleep=150, worker=500)

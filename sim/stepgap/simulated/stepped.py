@@ -105,9 +105,12 @@ class Stepped(Model):
 
     def _write(self, frame: Frame) -> None:
         start = max(self.clock.now, frame.free)
-        frame.free = start + self.persist
+        frame.free = self.write_ends(start)
         self.log.spans["persist"].append(Span(frame.group, start, frame.free))
         self.clock.after(frame.free - self.clock.now, self._written, frame)
+
+    def write_ends(self, start: float) -> float:
+        return start + self.persist
 
     def _written(self, frame: Frame) -> None:
         self.written[frame.group] += self.saves_steps

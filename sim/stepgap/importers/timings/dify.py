@@ -42,7 +42,8 @@ def sse(content: str) -> list[LoggedRun]:
 
 def from_events(events: list[dict[str, Any]]) -> list[LoggedRun]:
     runs: dict[tuple[str, int], LoggedRun] = defaultdict(lambda: LoggedRun(complete=True))
-    seen, retrying, unnamed, started = set(), set(), 0, set()
+    seen, retrying, started = set[object](), set[object](), set[tuple[str, int]]()
+    unnamed = 0
     for event in events:
         kind, data, run_id = (
             event.get("event"),

@@ -1,4 +1,4 @@
-"""What every kind of timing log is read into. It has no room for a prompt, an input or an output."""
+"""What every kind of timing log is read into. It has no room for a prompt or an output."""
 
 import json
 from contextlib import suppress

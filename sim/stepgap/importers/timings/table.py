@@ -106,7 +106,7 @@ def _rows(content: str, delimiter: str) -> list[Row]:
     )
     with suppress(csv.Error):
         rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
-        return [(line, row) for line, row in rows if any(row)]
+        return [(line, row) for line, row in rows if "".join(row).strip("-:=")]  # not a rule
     return []
 
 
@@ -150,7 +150,7 @@ def _seconds(cell: str, unit: str, mark: str, line: int) -> float:
     if re.search("[.,]", number):
         if not mark:
             shown = f"'{cell}'" if re.fullmatch(r"[\d.,]+", cell) else "this duration"
-            fix = "write every duration with a point for decimals and no thousands separator, between commas"
+            fix = "save it with commas between cells, points for decimals and no thousands mark"
             raise InputError(
                 f"in {shown}, the mark could be for decimals or thousands", fix, line=line
             )

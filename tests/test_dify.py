@@ -1,0 +1,218 @@
+"""Dify exports."""
+
+import json
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+import yaml
+
+import stepgap
+from dify_files import SECRET, execution, export, long_run, node, sse, support
+from helpers import VIRTUAL, spans
+
+SAMPLES = sorted((Path(__file__).parents[2] / "shared" / "samples" / "dify").glob("*.yml"))
+START = node("start", "start")
+
+
+@pytest.fixture
+def nodes(write):
+    return lambda nodes, edges: stepgap.load(write(export([START, *nodes], edges))).data["nodes"]
+
+
+def test_import_prints_a_scenario_that_gives_the_same_results(cli, write):
+    path = write(support(), "app.yml")
+    code, out, err = cli("import", path)
+    assert (code, err) == (0, "")
+    nodes = yaml.safe_load(out)["nodes"]
+    assert list(nodes) == ["start", "分类", "each", "LLM #1", "LLM #2", "answer"]
+    assert (
+        nodes["LLM #1"].items()
+        >= {"id": "sorry", "after": ["分类.class2"], "assumed": ["time"]}.items()
+    )
+    assert (
+        nodes["LLM #2"].items()
+        >= {"id": "llm", "answer": True, "assumed": ["time", "stream"]}.items()
+    )
+    assert nodes["each"]["map"]["parallel"] == 2
+    assert list(nodes["each"]["nodes"]) == ["fetch", "ok?", "read"]
+    assert nodes["each"]["nodes"]["fetch"]["retry"] == {"attempts": 3, "wait": "250ms"}
+    direct, edited = (
+        stepgap.compare(file, ["ready"], runs=30).attempts for file in (path, write(out))
+    )
+    assert direct.equals(edited)
+
+
+def test_every_form_of_chooser(nodes):
+    cases = [{"case_id": "true"}, {"case_id": "u-u-i-d"}]
+    found = nodes(
+        [
+            node("old", "if-else", conditions=[SECRET]),
+            node("new", "if-else", cases=cases),
+            node("form", "human-input", user_actions=[{"id": "ok", "title": SECRET}, {"id": "no"}]),
+            *(node(name, "code") for name in "abc"),
+        ],
+        [
+            "start old",
+            "old false new",
+            "new true a",
+            "new u-u-i-d a",
+            "new stale b",
+            "a form",
+            "form __timeout c",
+        ],
+    )
+    assert found["old"]["choose"] == {"true": 1, "false": 1}
+    assert found["new"]["choose"] == {"true": 1, "case2": 1, "false": 1, "case4": 0}
+    assert found["a"]["after"] == ["new.true", "new.case2"]
+    assert found["form"]["choose"] == {"action1": 1, "action2": 1, "timeout": 0}
+    assert "pause" in found["form"]["assumed"]
+
+
+def test_error_strategies_and_retries(nodes):
+    off = {"retry_enabled": False, "max_retries": 3}
+    found = nodes(
+        [
+            node("a", "tool", error_strategy="fail-branch", retry_config=off),
+            node("b", "llm", error_strategy="default-value"),
+            node("c", "some-plugin", ""),
+        ],
+        ["start a", "a b", "a fail-branch c"],
+    )
+    assert (found["a"]["on_error"], found["b"]["on_error"]) == ("branch", "continue")
+    assert "retry" not in found["a"]
+    assert found["node"].items() >= {"after": ["a.failed"], "assumed": ["time"]}.items()
+
+
+def test_containers_old_and_nested(nodes):
+    found = nodes(
+        [
+            node("old", "iteration", start_node_id="x", parallel_nums=10),
+            node("x", "llm", iteration_id="old", isIterationStart=True),
+            node("rounds", "loop", start_node_id="s", loop_count=7, break_conditions=[]),
+            node("s", "loop-start", "", "rounds"),
+            node("inner", "iteration", loop_id="rounds", start_node_id="t", is_parallel="true"),
+            node("t", "iteration-start", "", "inner"),
+            node("y", "code", loop_id="rounds", iteration_id="inner"),
+            node("until", "loop", start_node_id="u", loop_count=50),
+            node("u", "loop-start", "", "until"),
+            node("exit", "loop-end", None, "until"),
+            node("empty", "iteration", start_node_id="v"),
+            node("v", "iteration-start", "", "empty"),
+        ],
+        ["start old", "old rounds", "s inner", "t y", "rounds until", "u exit", "until empty"],
+    )
+    assert (found["old"]["map"]["parallel"], list(found["old"]["nodes"])) == (1, ["x"])
+    assert (found["rounds"]["loop"], "assumed" in found["rounds"]) == (7, False)
+    inner = found["rounds"]["nodes"]["inner"]
+    assert (inner["map"]["parallel"], list(inner["nodes"])) == (10, ["y"])
+    assert (found["until"]["loop"], found["until"]["assumed"]) == (3, ["loop"])
+    assert found["empty"] == {"id": "empty", "after": ["until"]}
+
+
+def test_unreachable_nodes_are_named_and_do_not_block_a_join(cli, write):
+    parts = [START, node("stray", "llm"), node("end", "end")]
+    path = write(export(parts, ["start end", "stray end", "start deleted"]))
+    assert set(spans(path, "ready")) == {"start", "end"}
+    assert "leads there: stray." in cli("import", path)[2]
+
+
+def test_awkward_titles_survive_the_round_trip(cli, write):
+    titles = ["Q", "Q.true", "null", "no", "1.10", "a\nb", "Q #1", "=x: [y]", "Q"]
+    parts = [node(f"n{i}", "if-else", title) for i, title in enumerate(titles)]
+    path = write(export([START, *parts], ["start n0", *(f"n{i} true n{i + 1}" for i in range(8))]))
+    again = stepgap.load(write(cli("import", path)[1], "again.yaml"))
+    assert [n.spec.id for n in again.root.children] == ["start", *(f"n{i}" for i in range(9))]
+    assert [n.level for n in again.root.children] == list(range(10))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (f"app: {{mode: chat}}\nmodel_config: {{pre_prompt: {SECRET}}}", "no workflow graph"),
+        (export([START, node("a", "code"), node("b", "code")], ["start a", "a b", "b a"]), "cycle"),
+        (export([START, START], []), "repeated"),
+        (
+            export(
+                [
+                    START,
+                    node("a", "tool", retry_config={"retry_enabled": True, "max_retries": SECRET}),
+                ],
+                ["start a"],
+            ),
+            "max_retries",
+        ),
+        (f"app:\n  description: '{SECRET}\nworkflow: {{}}", "not valid YAML"),
+    ],
+    ids=["chat", "cycle", "id", "number", "syntax"],
+)
+def test_bad_exports(cli, write, text, message):
+    code, _, err = cli("import", write(text))
+    assert code == 2
+    assert message in err
+    assert SECRET not in err
+
+
+def test_what_dify_reads_past_is_read_past(write):
+    assert "start" in spans(
+        write(support() + f"x:\n  {SECRET}: 1\n  {SECRET}: [1,5, 2]\n"), "ready"
+    )
+
+
+def test_a_guess_never_looks_like_a_measurement(cli, write, tmp_path):
+    nodes = {"A": {"time": 1, "assumed": "time"}, "B": {"time": 3, "after": "A"}}
+    path = write(yaml.safe_dump({"nodes": nodes}))
+    out = cli("compare", path, "-e", "ready", "--out", tmp_path / "out")[1]
+    assert "Assumed, not measured: 1 node time. 25% of the time" in out
+    assert (
+        json.loads((tmp_path / "out/summary.json").read_text())["engines"][0]["assumed_share"]
+        == 0.25
+    )
+    assert "on assumed values" in (tmp_path / "out/timeline.svg").read_text()
+
+
+def test_a_planted_secret_reaches_no_output(cli, write, tmp_path):
+    span = {
+        "name": "LLM #1",
+        "startTime": "2025-01-01T00:00:00Z",
+        "endTime": "2025-01-01T00:00:01Z",
+    }
+    span |= dict.fromkeys(("input", "output", "statusMessage", "metadata", "id"), SECRET)
+    logs = [
+        write(sse([(long_run(2, 3), 9)]), "run.log"),
+        write(json.dumps({"data": [execution("llm", 1, "failed")]}), "executions.json"),
+        write(json.dumps({"trace": {"name": SECRET}, "observations": [span]}), "langfuse.json"),
+        write(f"{SECRET}\nnode,duration,notes\nread,1,{SECRET}\n", "times.csv"),
+    ]
+    arguments = [write(support(), "app.yml"), *(a for log in logs for a in ("--timings", log))]
+    runs = [
+        cli("import", *arguments),
+        cli("compare", *arguments, "-e", "graphon-sim", "--runs", 20, "--out", tmp_path / "out"),
+    ]
+    assert [code for code, _, _ in runs] == [0, 0]
+    outputs = [repr(runs).encode(), *(file.read_bytes() for file in (tmp_path / "out").iterdir())]
+    assert len(outputs) == 8
+    assert not any(b"PLANTED" in output for output in outputs)
+
+
+@pytest.mark.skipif(not SAMPLES, reason="the public Dify exports are not here")
+@pytest.mark.parametrize("path", SAMPLES, ids=lambda path: path.stem)
+def test_public_exports_run_the_same_nodes_on_every_engine(path):
+    engines = ["ready", "pregel", "batch", "langgraph-sim", "graphon-sim", VIRTUAL, "langgraph"]
+    engines += ["graphon"] * bool(find_spec("graphon"))
+    table = stepgap.compare(path, engines, runs=2, settings={"scale": 0.001}).attempts
+    assert (table.groupby(["run", "node"]).engine.nunique() == len(engines)).all()
+
+    graph = yaml.safe_load(path.read_bytes())["workflow"]["graph"]
+    scenario = stepgap.load(path)
+    kept = {n.spec.id for n in scenario.nodes if n.spec.id}
+    named = " ".join(scenario.remarks)
+    for raw in graph["nodes"]:
+        data = raw["data"]
+        assert (
+            raw["id"] in kept or data["type"] in ("", "iteration-start") or data["title"] in named
+        )
+    edges = {(source.spec.id, n.spec.id) for n in scenario.nodes for source in n.inputs}
+    assert edges == {
+        (e["source"], e["target"]) for e in graph["edges"] if {e["source"], e["target"]} <= kept
+    }

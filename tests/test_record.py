@@ -1,0 +1,153 @@
+"""Recording someone's own LangGraph run."""
+
+import asyncio
+
+import numpy as np
+import pytest
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START
+from langgraph.types import Command, interrupt
+
+import stepgap
+import user_graphs
+from dify_files import SECRET
+from helpers import latency
+from stepgap.analysis.causes import CAUSES
+from user_graphs import build, start, work
+
+
+async def _drain(stream):
+    return [chunk async for chunk in stream]
+
+
+CALLS = {
+    "invoke": lambda graph: graph.invoke(start()),
+    "stream": lambda graph: list(graph.stream(start())),
+    "ainvoke": lambda graph: asyncio.run(graph.ainvoke(start())),
+    "astream": lambda graph: asyncio.run(_drain(graph.astream(start(), stream_mode="messages"))),
+}
+
+
+def recorded(graph, call="invoke"):
+    with stepgap.record() as run:
+        CALLS[call](graph)
+    return run
+
+
+def edges(run):
+    return {node.path: sorted(s.name for s in node.inputs) for node in run.scenario.nodes[1:]}
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_3s_vs_4s(call, tmp_path):
+    run = recorded(user_graphs.classic(0.2), call)
+    assert edges(run) == {"Q": [], "A": ["Q"], "B": ["Q"], "C": ["A"], "E": ["B", "C"]}
+    assert run.attempts.set_index("node").barrier["C"] == pytest.approx(0.4, abs=0.15)
+    assert "at the barrier for B" in run.findings["recorded"][0]
+    run.save(path := tmp_path / "flow.yaml")
+    assert latency(path, "pregel") - latency(path, "ready") == pytest.approx(0.2, abs=0.1)
+    assert "may rely on the barrier" in stepgap.compare(path, ["ready"]).notes[0]
+
+
+@pytest.mark.parametrize("call", ["invoke", "ainvoke"])
+@pytest.mark.parametrize(
+    ("graph", "expected"),
+    [
+        (
+            user_graphs.tool_loop,
+            {
+                "agent #1": [],
+                "tools #1": ["agent #1"],
+                "agent #2": ["tools #1"],
+                "tools #2": ["agent #2"],
+                "agent #3": ["tools #2"],
+            },
+        ),
+        (
+            user_graphs.map_reduce,
+            {
+                "long": [],
+                "short": [],
+                "item #1": ["long"],
+                "item #2": ["short"],
+                "item #3": ["short"],
+                "check": ["item #1", "item #2", "item #3"],
+                "total": ["check", "item #1", "item #2", "item #3"],
+            },
+        ),
+        (
+            user_graphs.flaky,
+            {
+                "call": [],
+                "other": [],
+                "late": ["other"],
+                "twice #1": ["call"],
+                "twice #2": ["late"],
+            },
+        ),
+    ],
+)
+def test_edges_are_those_that_the_run_took(graph, expected, call):
+    assert edges(recorded(graph(0.01), call)) == expected
+
+
+@pytest.mark.parametrize("call", ["invoke", "ainvoke"])
+def test_subgraphs_and_commands(call):
+    found = edges(recorded(user_graphs.nested(0.03), call))
+    assert (
+        found.items()
+        >= {"inner/c": ["a"], "handoff": ["jump"], "handoff/leave": [], "last": ["handoff"]}.items()
+    )
+    assert found["wrapper/graph"][0].startswith("own code")
+
+
+@pytest.mark.parametrize("graph", user_graphs.VARIED)
+def test_a_replay_takes_about_as_long_and_leaks_nothing(graph, tmp_path):
+    run = recorded(graph(0.1))
+    assert latency(run, "langgraph-sim") == pytest.approx(run.summary.p50[0], rel=0.25)
+    assert np.allclose(run.runs[["work", *CAUSES[1:]]].sum(axis=1), run.runs.latency)
+    assert SECRET not in repr(run) + run.scenario.to_yaml() + str(run.to_dict())
+
+
+def test_retries():
+    run = recorded(user_graphs.flaky(0.04))
+    assert list(run.attempts.query("node == 'call'").status) == ["failed", "failed", "ok"]
+    assert run.attempts.retry.sum() >= 0.06
+    assert run.scenario.data["nodes"]["call"]["fail"] == {"first": 2}
+
+
+def test_a_cap_shows_as_queue_and_is_replayed():
+    graph = build({name: work(0.1) for name in "ab"}, [(START, "a"), (START, "b")]).compile()
+    with stepgap.record() as run:
+        graph.invoke(start(), {"max_concurrency": 1})
+    assert run.summary.queue[0] >= 0.1
+    assert latency(run, "ready") >= 0.2
+
+
+def test_the_users_exception_passes_and_the_failed_run_is_kept():
+    def bad(state):
+        raise KeyError(SECRET)
+
+    with pytest.raises(KeyError), stepgap.record() as run:
+        build({"bad": bad}, [(START, "bad")]).compile().invoke(start())
+    assert run.findings["recorded"] == ["1 of 1 run failed, at bad."]
+
+
+def test_an_interrupt_and_its_resume_in_one_block():
+    nodes = {"ask": lambda state: {"log": [interrupt(SECRET)]}, "send": work(0)}
+    graph = build(nodes, [(START, "ask"), ("ask", "send")]).compile(checkpointer=InMemorySaver())
+    config = {"configurable": {"thread_id": "1"}}
+    with stepgap.record() as run:
+        graph.invoke(start(), config)
+        graph.invoke(Command(resume="yes"), config)
+    steps = [node for node in run.attempts.node if "own code" not in node]
+    assert steps == ["graph #1/ask", "graph #2/ask", "graph #2/send"]
+
+
+def test_only_the_block_is_recorded():
+    graph = user_graphs.classic(0)
+    with stepgap.record() as run:
+        pass
+    graph.invoke(start())
+    with pytest.raises(stepgap.InputError, match="no LangGraph node"):
+        print(run)

@@ -1,0 +1,141 @@
+"""Measured times from tables and logs."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import stepgap
+from dify_files import SECRET, execution, long_run, short_run, sse, support
+from helpers import entry, spans
+
+LANGFUSE = Path(__file__).parents[2] / "shared" / "samples" / "timings" / "langfuse.json"
+TWO = {
+    "nodes": {"检索": {"id": "17", "time": 9, "assumed": "time"}, "Ask, twice": {"after": "检索"}}
+}
+
+
+@pytest.fixture
+def measured(write):
+    def measured(*logs):
+        paths = [write(log, f"log{number}.txt") for number, log in enumerate(logs)]
+        return stepgap.load(write(support(), "app.yml"), paths)
+
+    return measured
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        'node,duration\n检索,1.5\n"Ask, twice",0.25\n',
+        '\ufeffNode,Duration (ms)\r\n检索,1500\r\n"ask,  twice",250\r\n,\r\n',
+        "sep=;\nTimings for March;\n\nTitle;Elapsed time\n检索;1,5\nAsk, twice;0,25\n;1,75\n",
+        "duration_s\tnotes\tnode_id\ttitle\n1.500\tx\t17\trenamed\n0.250\t\t\tAsk, twice\n",
+        '17,1500 ms\n"Ask, twice",0.25s\n',
+        'node,ms\n检索,"1,500.0"\n"Ask, twice",250\nnode,ms\n检索,n/a\n',
+        '节点,耗时\n检索,0:00:01.5\n"Ask, twice",250毫秒\n',
+        "| node | time |\n|---|---|\n| 检索 | 1.5 s |\n| Ask, twice | 250ms |\n",
+    ],
+)
+def test_tables_as_people_save_them(write, table):
+    scenario = stepgap.load(TWO, write(table, "times.csv"))
+    assert spans(scenario, "ready") == {"检索": (0, 1.5), "Ask, twice": (1.5, 1.75)}
+    assert not scenario.root.children[0].spec.assumed
+
+
+@pytest.mark.parametrize(
+    ("table", "line", "cause"),
+    [
+        ("", 1, "no column"),
+        ("node,notes\n检索,x", 1, "no column"),
+        ("node;duration\n检索;1,500", 2, "decimals or thousands"),
+        ("node;duration\n检索;1.500", 2, "decimals or thousands"),
+        ("node,duration\n检索,1,5", 2, "more cells"),
+        (f"node,duration\n检索,1\n检索,{SECRET}", 3, "not a time"),
+        ("node,duration\n检索,-1", 2, "not a time"),
+        ("node,duration,duration\n检索,1,2", 1, "two columns"),
+        ("node,duration\n检索,1".encode("gbk"), 2, "not UTF-8"),
+        ("node,duration\nother,1", None, "none of its nodes"),
+        ('data: {"event": \ndata: {}\n', 1, "not valid JSON"),
+        ('{"data": []}', None, "no node times"),
+    ],
+)
+def test_bad_logs(write, table, line, cause):
+    with pytest.raises(stepgap.InputError, match=cause) as caught:
+        stepgap.load(TWO, write(table, "times.csv"))
+    assert (caught.value.line, Path(caught.value.source).name) == (line, "times.csv")
+    assert SECRET not in str(caught.value)
+
+
+def test_several_runs_give_samples_odds_counts_and_failure_rates(measured):
+    retried = long_run(2, 5)
+    retried[2:3] = [execution("fetch", 0.1, "retry", 0), execution("fetch", 1.35, item=0)]
+    scenario = measured(sse([(long_run(4, 3), 6), (retried, 8), (short_run(), 2)]))
+    nodes = scenario.data["nodes"]
+    assert nodes["LLM #2"]["time"] == {"samples": ["3s", "5s"]}
+    assert nodes["分类"]["choose"] == {"class1": 2, "class2": 1}
+    assert nodes["each"]["map"] == {"items": {"samples": [4, 2]}, "parallel": 2}
+    inner = nodes["each"]["nodes"]
+    assert inner["ok?"]["choose"] == {"true": 2, "false": 4}
+    assert (inner["fetch"]["time"], inner["fetch"]["fail"]) == ("1s", round(1 / 7, 4))
+    assert [n.spec.assumed for n in scenario.nodes if n.spec.assumed] == [("stream",)]
+    assert "matching no node: gone." in scenario.remarks[-1]
+    # The longest paths are 5.5, 7.5 and 1.5 s.
+    assert scenario.logged == [(6, 0.5), (8, 0.5), (2, 0.5)]
+    note = stepgap.compare(scenario, ["ready"], runs=20).notes[1]
+    assert "3 whole runs took 5.33 s on average, of which 500 ms belongs to no node" in note
+
+
+def test_node_executions_one_file_a_run(measured):
+    files = [
+        json.dumps({"data": records}) for records in (long_run(3, 2), short_run(), short_run())
+    ]
+    nodes = measured(*files).data["nodes"]
+    assert nodes["分类"]["choose"] == {"class1": 1, "class2": 2}
+    assert nodes["each"]["map"]["items"] == 3
+
+
+def test_a_run_that_was_cut_short_gives_times_but_no_odds(measured):
+    cut = sse([(long_run(3, 2), 9)]).split('"read"')[0]
+    nodes = measured(cut).data["nodes"]
+    assert (nodes["分类"]["time"], nodes["分类"]["assumed"]) == ("0.5s", ["choose"])
+
+
+def test_a_bare_table_gives_no_odds_and_a_shared_title_is_not_guessed_at(measured):
+    scenario = measured("node,duration\n分类,1\nLLM #1,1\nLLM,2\nfetch,3\nfetch,4")
+    assert scenario.data["nodes"]["分类"]["assumed"] == ["choose"]
+    assert scenario.data["nodes"]["each"]["assumed"] == ["map"]
+    assert "give their ids: LLM." in " ".join(scenario.remarks)
+    assert "still assumed: each/read and LLM #2." in scenario.remarks[-1]
+
+
+def test_langfuse_uses_timestamps_and_skips_what_is_inside_a_node(write):
+    def span(id, name, start, end, parent=None, **more):
+        stamps = {
+            "startTime": f"2025-01-01T00:00:0{start}Z",
+            "endTime": f"2025-01-01T00:00:0{end}Z",
+        }
+        return (
+            {"id": id, "traceId": "t", "name": name, "parentObservationId": parent, "latency": 999}
+            | stamps
+            | more
+        )
+
+    spans_ = [
+        span("0", "workflow", 0, 5),
+        span("1", "llm", 1, 2.5, "0", metadata=json.dumps({"node_id": "17"})),
+        span("2", "Ask, twice", 2, 4, "0"),
+        span("3", "Ask, twice", 2, 3, "2"),
+        span("4", "ChatModel", 2, 3, "3"),
+        span("5", "moderation", 4, 5, "0"),
+    ]
+    scenario = stepgap.load(TWO, write(json.dumps({"observations": spans_}), "trace.json"))
+    assert spans(scenario, "ready") == {"检索": (0, 1.5), "Ask, twice": (1.5, 3.5)}
+    assert scenario.logged == [(5, 2)]
+    assert scenario.remarks[-1].endswith("matching no node: moderation.")
+
+
+@pytest.mark.skipif(not LANGFUSE.exists(), reason="the public Langfuse export is not here")
+def test_a_public_langfuse_export():
+    result = entry({"agent": {}, "tools": {"after": "agent"}}, "ready", timings=LANGFUSE)
+    assert (result["latency"]["p50"], result["latency"]["p95"]) in {(0.854, 1.75), (1.75, 1.75)}
