@@ -17,7 +17,8 @@ from stepgap.text import duration, plural
 STEADY_RUNS = 2000  # puts 100 runs beyond the P95
 FEWEST_RUNS = 100
 DEFAULT_TASKS = 500_000  # a large graph gets fewer runs
-MAX_TASKS = 200_000_000
+MAX_TASKS = 100_000_000
+MAX_RUNS = 10_000_000
 REAL_SECONDS = 15.0  # what a real engine gets when nobody chose its run count
 LONG_SECONDS = 60.0
 _REAL_TASK_SECONDS = 0.0004  # a guess at a real engine's own time, for estimates only
@@ -46,9 +47,9 @@ def plan(
     size = scenario.size
     if runs is None:
         runs = max(FEWEST_RUNS, min(STEADY_RUNS, DEFAULT_TASKS // size)) if scenario.random else 1
-    if (most := max(runs, real_runs or 0)) * size > MAX_TASKS:
-        cause = f"{plural(most, 'run')} of this scenario is over {MAX_TASKS:,} tasks"
-        raise InputError(cause, f"ask for at most {plural(MAX_TASKS // size, 'run')}")
+    if (asked := max(runs, real_runs or 0)) > (most := min(MAX_RUNS, MAX_TASKS // size)):
+        cause = f"{plural(asked, 'run')} of this scenario would not fit in memory"
+        raise InputError(cause, f"ask for at most {plural(most, 'run')}")
     dealer = cache(lambda scale: Dealer(scenario, seed, scale))
     jobs = []
     for engine in engines:

@@ -35,8 +35,9 @@ class _Trial:
     after: Engine
 
 
-def _trials(model: Engine, dealer: Dealer) -> Iterator[_Trial]:
-    settings, specs = model.settings, [node.spec for node in dealer.scenario.nodes]
+def _trials(result: Result) -> Iterator[_Trial]:
+    model, specs = result.engine.model(), [node.spec for node in result.dealer.scenario.nodes]
+    settings = model.settings
     if model.stepped:
         # Checkpoints, hand-written joins and overheads come with steps, so both sides go without.
         plain = model
@@ -50,7 +51,7 @@ def _trials(model: Engine, dealer: Dealer) -> Iterator[_Trial]:
             else replace(plain, name="ready")
         )
         yield _Trial("the barrier", "barrier", "at the barrier", plain, free)
-    if settings.slots():
+    if settings.slots() and np.nansum(result.values("queue")):
         free = model.changed(workers=10**9 if settings.mode == "sync" else None)
         yield _Trial("the worker limit", "queue", "for a worker", model, free)
     if any(spec.map and spec.map.parallel for spec in specs):
@@ -99,7 +100,7 @@ class Finder:
             return self._rerun(replace(engine, label=""), dealer, runs)
 
         costs = []
-        for trial in _trials(result.engine.model(), dealer):
+        for trial in _trials(result):
             before, after = latency(trial.before), latency(trial.after)
             wait = _longest_wait(result.first, trial)
             mean, tail = _cost(before, after)

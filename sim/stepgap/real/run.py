@@ -1,16 +1,15 @@
 """What running on any real engine involves: legs, sleeping nodes, a consumer, and stamps.
 
-A pause or a crash ends a *leg*, and the engine is then started again from what it saved. The clock
-skips the wait for a person and the clean-up after a crash, since no engine is running then.
+The clock skips the wait for a person and the clean-up after a crash, since no engine runs then.
 """
 
 import gc
 import time
 import tracemalloc
 from abc import ABC, abstractmethod
-from math import inf
 
 from stepgap.columns import SECOND, ticks
+from stepgap.legs import Legs
 from stepgap.real.clocks import VirtualClock, WallClock
 from stepgap.scenario.attempts import Attempt, Outcome
 from stepgap.scenario.draws import Draws
@@ -26,36 +25,26 @@ class Run(ABC):
         self.nodes, self.first = draws.nodes, draws.first.tolist()
         self.parent, self.time = draws.parent.tolist(), draws.time.tolist()
         self.persist, self.delivery = ticks(settings.persist or 0), ticks(settings.delivery)
-        self.retried: dict[int, int] = {}  # the drawn attempt that a task is due to make next
-        self.answered: set[int] = set()
-        self.log.queued[0] = self.log.start[0] = self.log.cpu[0] = 0.0
+        self.legs = Legs(self.log, 0, settings.crash)
+        self.log.cpu[0] = 0.0
 
     @abstractmethod
     def leg(self) -> None:
         """Set the engine up, call `begin`, run it, and call `end` as it returns."""
 
     def trace(self) -> Trace:
-        log, now, retried = self.log, 0.0, dict[int, int]()
-        crash = inf if self.settings.crash is None else ticks(self.settings.crash)
+        clock = VirtualClock if self.settings.clock == "virtual" else WallClock
         while True:
-            clock = VirtualClock if self.settings.clock == "virtual" else WallClock
-            self.clock = clock(now, crash if crash > now or not now else inf)
-            self.began = self.ended = now
-            self.paused: dict[int, float] = {}  # with how long each waits for its person
+            self.clock = clock(self.legs.start, self.legs.deadline)
             self._made: list[None] = []  # lists, because threads can append to them safely
             self._taken: list[None] = []
             self.clock.run(self.leg)
-            if log.finish[0] is not NAN:
-                return log.trace()
-            if self.clock.crashed_at is not None:
-                now, crash = self.clock.crashed_at, inf
-                log.crashed(0, now)
-                self.retried = dict(retried)
+            if self.log.finish[0] is not NAN:
+                return self.log.trace()
+            if self.clock.crashed_at is None:
+                self.legs.resume(self.ended)
             else:
-                now = self.ended + max(self.paused.values())
-                log.resumed(0, self.ended, now)
-                self.answered.update(self.paused)
-                retried = dict(self.retried)
+                self.legs.crashed(self.clock.crashed_at)
 
     def begin(self) -> None:
         tracemalloc.reset_peak()
@@ -74,9 +63,7 @@ class Run(ABC):
             self.log.finish[0], self.log.outcome[0] = self.ended, outcome
 
     def attempt(self, task: int) -> Attempt:
-        if task not in self.draws.attempts:
-            return Attempt(self.time[task])
-        return self.draws.attempts[task][self.retried.get(task, task in self.answered)]
+        return self.legs.attempt(task) if task in self.draws.attempts else Attempt(self.time[task])
 
     def started(self, task: int, queued: float, picked: float = NAN, step: float = NAN) -> float:
         log, now = self.log, self.clock.now()
@@ -94,12 +81,12 @@ class Run(ABC):
         """`rest` is the interval that the engine will sleep, if it retries."""
         self.finished(task, attempt.outcome)
         if attempt.outcome == Outcome.RETRY:
-            self.retried[task] = self.retried.get(task, task in self.answered) + 1
+            self.legs.retry(task)
             self.log.rest[task] = rest
         elif attempt.outcome == Outcome.PAUSED:
-            self.paused[task] = attempt.wait
+            self.legs.paused[task] = attempt.wait
         else:
-            self.retried.pop(task, None)
+            self.legs.retried.pop(task, None)
 
     def span(self, cause: str, owner: int, since: float) -> None:
         self.log.spans[cause].append(Span(owner, since, self.clock.now()))

@@ -124,7 +124,7 @@ class Graphon(Model):
     def started(self, task: int) -> None:
         self.log.picked[task] = self.active = self.clock.now
         if self.layered:
-            self.site(task).dispatcher.post(self.announce(task, task not in self.retried))
+            self.site(task).dispatcher.post(self.announce(task, task not in self.legs.retried))
 
     def announce(self, task: int, emitted: bool) -> Job:
         yield from self.emit(self.site(task), emitted, write=emitted)
@@ -151,7 +151,7 @@ class Graphon(Model):
         yield self.costs.task + self.costs.wake * cold
         self.active = self.clock.now
         if outcome <= Outcome.TOLERATED:
-            self.retried.pop(task, None)
+            self.legs.retried.pop(task, None)
             yield from self.settle(task)
             return
         site = self.site(task)
@@ -347,7 +347,7 @@ class Graphon(Model):
 
     def suspend(self) -> float:
         """The dispatcher stops at the first read that times out with every worker idle."""
-        first, *later = self.paused
+        first, *later = self.legs.paused
         waiting = [task for _, task in self.pool.queue]
         self.deferred = {task: place for place, task in enumerate([first, *waiting, *later])}
         return self.clock.now + POLL + self.dispatch

@@ -148,7 +148,7 @@ class LangGraph(Stepped):
         self.clock.after(wait, self.try_again, task)
 
     def try_again(self, task: int) -> None:
-        if task in self.retried:
+        if task in self.legs.retried:
             self.inline.add(task)  # it has kept any slot that it had
             self.enqueue(task)
 
@@ -253,7 +253,7 @@ class LangGraph(Stepped):
                 if log.start[task] == now:
                     log.start[task] = NAN  # it had done nothing yet
                 self.leave(task, Outcome.CANCELLED)
-            elif self.retried.pop(task, None):
+            elif self.legs.retried.pop(task, None):
                 self.leave(task, Outcome.CANCELLED)
 
     def cancel_graph(self, group: int) -> None:

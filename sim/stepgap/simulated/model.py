@@ -6,8 +6,7 @@ says when it is *queued*. It *starts* when a worker is free, and gives the worke
 anything else is *complete*. A group takes no worker: it *opens* when queued, and *closes* with its
 last task.
 
-A pause or a crash ends a *leg* of the run. The next leg opens the run again, and passes over the
-tasks that were *saved*.
+After a pause or a crash the run opens again, and passes over the tasks that were *saved*.
 
 Each attempt is one SimPy event with a callback, which is several times faster than a process for
 each worker. State lives in plain lists, indexed by the rows of the draws.
@@ -18,7 +17,8 @@ from collections.abc import Iterator, Sequence
 from math import inf
 
 from stepgap.columns import ticks
-from stepgap.scenario.attempts import Attempt, Outcome
+from stepgap.legs import Legs
+from stepgap.scenario.attempts import Outcome
 from stepgap.scenario.draws import Draws
 from stepgap.scenario.settings import Settings
 from stepgap.simulated.inputs import Inputs
@@ -60,36 +60,24 @@ class Model:
 
     def run(self, run: int) -> None:
         self.row, log = run, self.log
-        log.queued[run] = log.start[run] = now = 0.0
-        self.retried: dict[int, int] = {}  # the drawn attempt that a task is due to make next
-        self.answered: set[int] = set()
+        self.legs = legs = Legs(log, run, self.settings.crash)
         self.saved: Saved = {}
         snapshot: Saved = {}
-        retried: dict[int, int] = {}
-        crash = inf if self.settings.crash is None else ticks(self.settings.crash)
         log.buffer_peak[run] = 1
         while True:
-            self.prepare(now)
+            self.prepare(legs.start)
             self.submit()
-            # A run that is stopped for a pause has no process to die.
-            deadline = crash if crash > now or not now else inf
-            busy = self.clock.run(deadline)
+            busy = self.clock.run(deadline := legs.deadline)
             log.buffer_peak[run] = max(log.buffer_peak[run], self.consumer.peak)
             if log.finish[run] is not NAN:
                 return
             stopped = inf if busy else max(self.suspend(), self.consumer.free)
             if stopped > deadline:
-                now, crash = crash, inf
-                log.crashed(run, now)
-                if log.first_output[run] > now:
-                    log.first_output[run] = NAN  # the consumer had not got to it
-                self.saved, self.retried = self.recover(snapshot), dict(retried)
+                legs.crashed(deadline)
+                self.saved = self.recover(snapshot)
             else:
-                now = stopped + max(self.paused.values())
-                log.resumed(run, stopped, now)
-                self.answered.update(self.paused)
-                snapshot, retried = self.saved | self.done, dict(self.retried)
-                self.saved = dict(snapshot)
+                legs.resume(stopped)
+                self.saved = dict(snapshot := self.saved | self.done)
 
     def prepare(self, now: float) -> None:
         """Make what does not outlive a process."""
@@ -99,7 +87,6 @@ class Model:
         self.dispatcher = Dispatcher(self.clock)
         self.consumer = Consumer(self.delivery)
         self.done: Saved = {}
-        self.paused: dict[int, float] = {}  # with how long each waits for its person
 
     def submit(self) -> None:
         self.open(self.row)
@@ -141,7 +128,7 @@ class Model:
     def begin(self, task: int) -> None:
         log, time = self.log, self.time[task]
         if task in self.draws.attempts:
-            time, log.outcome[task], *_ = self.attempt(task)
+            time, log.outcome[task], *_ = self.legs.attempt(task)
         log.start[task] = now = self.clock.now
         log.finish[task] = now + time
         if self.streams:
@@ -150,9 +137,6 @@ class Model:
                 for offset in self.draws.chunks(task, time):
                     self.clock.after(offset, self.chunk, task)
         self.clock.after(time, self.finished, task)
-
-    def attempt(self, task: int) -> Attempt:
-        return self.draws.attempts[task][self.retried.get(task, task in self.answered)]
 
     def started(self, task: int) -> None:
         if self.logs_nodes:
@@ -196,17 +180,17 @@ class Model:
     def handle(self, task: int) -> None:
         self.log.handled[task] = self.clock.now
         if outcome := self.log.outcome[task]:
-            attempt = self.attempt(task)
+            attempt = self.legs.attempt(task)
             if outcome == Outcome.RETRY:
-                self.retried[task] = self.retried.get(task, task in self.answered) + 1
+                self.legs.retry(task)
                 return self.retry(task, attempt.wait)
             if outcome == Outcome.PAUSED:
-                self.paused[task] = attempt.wait
+                self.legs.paused[task] = attempt.wait
                 return self.pause(task)
             if outcome == Outcome.FATAL:
                 return self.fail(task)
-        if self.retried:
-            self.retried.pop(task, None)
+        if self.legs.retried:
+            self.legs.retried.pop(task, None)
         if self.streams:
             self.show(task)
         return self.complete(task)

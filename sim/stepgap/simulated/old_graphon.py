@@ -267,7 +267,7 @@ class OldestGraphon(OldGraphon):
             return
         for item in self.next_items(container):
             self.children[item] = site = self.new_site()
-            if self.paused:
+            if self.legs.paused:
                 site.pool.halt()
             if container.parallel > 1 and self.nodes[group].kind == "map":
                 self.held_back[site] = []

@@ -1,5 +1,6 @@
 """Measured times from logs: a table, Dify's node executions or SSE stream, or a Langfuse export."""
 
+import io
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,7 +22,7 @@ def _read(path: Path) -> list[LoggedRun]:
     try:
         raw = document.read(path)
         try:
-            runs = _parse(raw.decode("utf-8-sig"))
+            runs = _parse(io.TextIOWrapper(io.BytesIO(raw), "utf-8-sig").read())
         except UnicodeDecodeError as error:
             raise document.not_text(raw, error.start) from None
         if not any(run.executions for run in runs):

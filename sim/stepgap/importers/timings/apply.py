@@ -53,9 +53,13 @@ def apply(scenario: Scenario, logs: dict[Path, list[LoggedRun]]) -> Scenario:
         *scenario.remarks,
         f"Measured from {plural(counted, 'node execution')}{of_runs}.",
     ]
+    blank = {
+        n.title: None for _, ran in runs for n in ran if any(e.seconds is None for e in ran[n])
+    }
     for what, titles in (
         ("In the timings, but matching no node", list(matcher.unknown)),
         ("Not used, because several nodes have the title; give their ids", list(matcher.ambiguous)),
+        ("Listed with no time, at least once", list(blank)),
         ("Not in the timings, so still assumed", untimed),
     ):
         if titles:

@@ -59,7 +59,9 @@ def from_events(events: list[dict[str, Any]]) -> list[LoggedRun]:
             runs[key].seconds = _elapsed(data)
             runs[key].failed |= data.get("status") in ("failed", "stopped")
         elif kind in _ENDS_A_NODE:
-            status = "retry" if kind == "node_retry" else text(data.get("status")) or "succeeded"
+            status = (
+                "retry" if kind == "node_retry" else text(data.get("status")).lower() or "succeeded"
+            )
             metadata = mapping(data.get("execution_metadata"))
             item = tuple(text(metadata.get(index)) for index in ("iteration_index", "loop_index"))
             node = key, text(data.get("node_id")), item

@@ -39,4 +39,6 @@ def mapping(value: Any) -> dict[str, Any]:
 
 
 def text(value: Any) -> str:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)  # as a spreadsheet or pandas leaves an index
     return str(value).strip() if isinstance(value, str | int) else ""

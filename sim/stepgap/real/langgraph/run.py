@@ -96,7 +96,7 @@ class LangGraphRun(Run):
         except (NodeError, NodeTimeoutError):
             self.end(Outcome.FATAL)
         else:
-            self.end(Outcome.PAUSED if self.paused else Outcome.OK)
+            self.end(Outcome.PAUSED if self.legs.paused else Outcome.OK)
 
     def _cap(self, group: int) -> int | None:
         spec = self.nodes[group].spec.map
@@ -140,7 +140,7 @@ class LangGraphRun(Run):
     def _work(self, task: int, queued: float, step: float) -> Generator[float, None, None]:
         """One attempt, as the moments to sleep until."""
         spec, log, attempt = self.nodes[task].spec, self.log, self.attempt(task)
-        if task in self.retried:
+        if task in self.legs.retried:
             if spec.retry and spec.retry.jitter:
                 yield log.finish[task] + log.rest[task]
             start = self.started(task, self.clock.now(), step=step)
@@ -197,7 +197,7 @@ class LangGraphRun(Run):
             outcome = Outcome.FATAL if failed else Outcome.CANCELLED
             if isinstance(error, GraphInterrupt):
                 outcome = Outcome.PAUSED
-            elif group not in self.graphs and self.first[group] in self.retried:
+            elif group not in self.graphs and self.first[group] in self.legs.retried:
                 outcome = Outcome.RETRY
             raise
         finally:
@@ -214,7 +214,9 @@ class LangGraphRun(Run):
         If the tasks ahead of this one in its step fill the cap, it took the slot last given back.
         """
         group, picked = self.parent[task], NAN
-        queued = max(queued, self.began)  # a Send is stamped as it is made, and may be restored
+        queued = max(
+            queued, self.legs.start
+        )  # a Send is stamped as it is made, and may be restored
         if self.settings.durability == "sync":
             queued = max(queued, self.written.get(group, 0))
         if group in self.graphs and (cap := self._cap(group)):
