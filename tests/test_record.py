@@ -1,12 +1,16 @@
 """Recording someone's own LangGraph run."""
 
 import asyncio
+import contextlib
+import time
 
 import numpy as np
 import pytest
+from langgraph.cache.memory import InMemoryCache
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.errors import NodeTimeoutError
 from langgraph.graph import START
-from langgraph.types import Command, interrupt
+from langgraph.types import CachePolicy, Command, RetryPolicy, interrupt
 
 import stepgap
 import user_graphs
@@ -142,6 +146,65 @@ def test_an_interrupt_and_its_resume_in_one_block():
         graph.invoke(Command(resume="yes"), config)
     steps = [node for node in run.attempts.node if "own code" not in node]
     assert steps == ["graph #1/ask", "graph #2/ask", "graph #2/send"]
+
+
+def test_time_outs_are_failed_attempts():
+    async def slow(state):
+        await asyncio.sleep(30)
+
+    graph = build({}, [(START, "slow")])
+    graph.add_node(
+        slow,
+        timeout=0.02,
+        retry_policy=RetryPolicy(0.01, max_attempts=2, jitter=False, retry_on=Exception),
+    )
+    with pytest.raises(NodeTimeoutError), stepgap.record() as run:
+        CALLS["ainvoke"](graph.compile())
+    assert list(run.attempts.status) == ["failed", "failed"]
+
+
+def test_a_caught_failure_replays_as_a_success():
+    inner = build({"bad": lambda state: 1 / 0}, [(START, "bad")]).compile()
+
+    def careful(state):
+        with contextlib.suppress(ZeroDivisionError):
+            inner.invoke(state)
+
+    run = recorded(build({"careful": careful}, [(START, "careful")]).compile())
+    assert list(stepgap.compare(run, ["ready", "langgraph-sim"]).summary.failed) == [0, 0]
+
+
+def test_a_cache_hit_keeps_the_order():
+    graph = build({"p": lambda state: None, "b": work(0)}, [(START, "p"), ("p", "a"), ("a", "b")])
+    graph = graph.add_node("a", work(0), cache_policy=CachePolicy()).compile(cache=InMemoryCache())
+    graph.invoke(start())
+    assert edges(recorded(graph)) == {"p": [], "b": ["p"]}
+
+
+def test_a_slow_entry_router_and_a_slow_reader():
+    graph = build({"a": work(0), "b": work(0)}, [("a", "b")])
+    graph = graph.add_conditional_edges(START, lambda state: time.sleep(0.05) or "a").compile()
+    with stepgap.record() as run:
+        for _ in graph.stream(start()):
+            time.sleep(0.1)
+    assert edges(run)["a"] == ["__start__"]
+    assert "outside any node" in run.notes[-1]
+
+
+def test_staggered_calls_meet_no_barrier():
+    graph = build({"a": work(0.2)}, [(START, "a")]).compile()
+
+    async def call(delay):
+        await asyncio.sleep(delay)
+        await graph.ainvoke(start())
+
+    async def both():
+        async with stepgap.record() as run:
+            await asyncio.gather(call(0), call(0.1))
+        return run
+
+    run = asyncio.run(both())
+    assert latency(run, "pregel") == latency(run, "ready")
 
 
 def test_only_the_block_is_recorded():

@@ -34,6 +34,8 @@ def measured(write):
         '17,1500 ms\n"Ask, twice",0.25s\n',
         'node,ms\n检索,"1,500.0"\n"Ask, twice",250\nnode,ms\n检索,n/a\n',
         '节点,耗时\n检索,0:00:01.5\n"Ask, twice",250毫秒\n',
+        'name,time,elapsedMs\n检索,10:15:02,1500\n"Ask, twice",10:15:04,250\n',
+        'node,duration,unit\n检索,1.5,s\n"Ask, twice",250,ms\n',
         "| node | time |\n|---|---|\n| 检索 | 1.5 s |\n| Ask, twice | 250ms |\n",
     ],
 )
@@ -50,6 +52,8 @@ def test_tables_as_people_save_them(write, table):
         ("node,notes\n检索,x", 1, "no column"),
         ("node;duration\n检索;1,500", 2, "decimals or thousands"),
         ("node;duration\n检索;1.500", 2, "decimals or thousands"),
+        ("node\tduration (ms)\n检索\t2.300\n检索\t950", 2, "decimals or thousands"),
+        ("node,time,total elapsed\n检索,10:15:02,3", 1, "two columns"),
         ("node,duration\n检索,1,5", 2, "more cells"),
         (f"node,duration\n检索,1\n检索,{SECRET}", 3, "not a time"),
         ("node,duration\n检索,-1", 2, "not a time"),
@@ -101,6 +105,28 @@ def test_a_run_that_was_cut_short_gives_times_but_no_odds(measured):
     assert (nodes["分类"]["time"], nodes["分类"]["assumed"]) == ("0.5s", ["choose"])
 
 
+def test_what_a_log_does_not_show_stays_assumed(measured):
+    def node(name, *records):
+        return measured(json.dumps({"data": records})).data["nodes"][name]
+
+    assert node("each", execution("each", 20))["assumed"] == ["map"]
+    assert node("分类", execution("route", 1), execution("sorry", 0, "running"))["assumed"] == [
+        "choose"
+    ]
+    assert node("LLM #1", execution("sorry", 10, "retry"), execution("sorry", 12))["assumed"] == [
+        "time"
+    ]
+    other = execution("deleted", 50) | {"title": "分类"}
+    assert node("分类", execution("route", 1), other)["time"] == "1s"
+
+
+def test_blank_cells_in_a_table_of_runs(measured):
+    rows = ["1,route,1,", "1,each,-,", "1,sorry,1,failed", "2,route,1,ok", "2,each,3,", "2,sorry,,"]
+    rows += ["3,route,1,", "3,sorry,1,"]
+    nodes = measured("\n".join(["run,node,duration,status", *rows])).data["nodes"]
+    assert (nodes["分类"]["choose"], nodes["LLM #1"]["fail"]) == ({"class1": 1, "class2": 2}, 0.5)
+
+
 def test_a_bare_table_gives_no_odds_and_a_shared_title_is_not_guessed_at(measured):
     scenario = measured("node,duration\n分类,1\nLLM #1,1\nLLM,2\nfetch,3\nfetch,4")
     assert scenario.data["nodes"]["分类"]["assumed"] == ["choose"]
@@ -133,6 +159,16 @@ def test_langfuse_uses_timestamps_and_skips_what_is_inside_a_node(write):
     assert spans(scenario, "ready") == {"检索": (0, 1.5), "Ask, twice": (1.5, 3.5)}
     assert scenario.logged == [(5, 2)]
     assert scenario.remarks[-1].endswith("matching no node: moderation.")
+
+    twins = {"nodes": {name: {"nodes": {"agent": {}}} for name in "rw"}}
+    spans_ = [
+        span("r", "r", 0, 1),
+        span("1", "agent", 0, 1, "r"),
+        span("w", "w", 0, 2),
+        span("2", "agent", 0, 2, "w"),
+    ]
+    scenario = stepgap.load(twins, write(json.dumps(spans_), "trace.json"))
+    assert spans(scenario, "ready") == {"r/agent": (0, 1), "w/agent": (0, 2)}
 
 
 @pytest.mark.skipif(not LANGFUSE.exists(), reason="the public Langfuse export is not here")

@@ -1,6 +1,7 @@
 """`stepgap.record()`: time your own LangGraph run, and keep it as a scenario."""
 
 import os
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,6 +11,7 @@ from stepgap.errors import InputError
 from stepgap.importers import recorded
 from stepgap.real.observer import WATCHING, Observer
 from stepgap.report.comparison import Comparison
+from stepgap.text import duration
 
 
 class Recording(Comparison):
@@ -41,13 +43,23 @@ class Recording(Comparison):
         if name not in ("scenario", "seed", "settings", "results", "notes"):
             raise AttributeError(name)
         calls = [call for call in self._calls if any(t.name != "__start__" for t in call.tasks)]
+        if "_observer" in vars(self) and self._observer.broken:
+            cause = f"LangGraph {version('langgraph')} does not show which edges a run takes"
+            raise InputError(cause, "install the version in stepgap's constraints.txt")
         if not calls:
             fix = "run the graph inside the `with` block, on the same thread; read results after it"
             raise InputError("no LangGraph node has been recorded", fix)
         dealer, trace = recorded.convert(calls, self._name)
         result = Result(Engine("langgraph", "recorded", dealer.scenario.settings), dealer)
         result.add(trace)
-        super().__init__(dealer.scenario, 0, {}, [result], dealer.scenario.notes)
+        notes = list(dealer.scenario.notes)
+        unowned = result.critical_path.get("overhead", 0)
+        if unowned > max(0.01, 0.03 * result.mean("latency")):
+            notes.append(
+                f"{duration(unowned)} of this run was outside any node, as with a checkpointer or "
+                "a slow reader of its stream. A replay leaves that out unless its settings add it."
+            )
+        super().__init__(dealer.scenario, 0, {}, [result], notes)
         return getattr(self, name)
 
     def save(self, out: str | os.PathLike[str]) -> None:

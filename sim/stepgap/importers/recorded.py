@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from itertools import groupby, pairwise
+from itertools import groupby, islice, pairwise
 from statistics import fmean
 from typing import Any
 
@@ -70,7 +70,7 @@ class _Part:
 
 def convert(calls: list[Call], name: str) -> tuple[Dealer, Trace]:
     whole = Try(calls[0].start, max(call.finish for call in calls), calls[-1].failed, calls)
-    parts = _inside(whole)
+    parts = _inside(whole, fatal=True)
     settings: dict[str, Any] = {"workers": calls[0].cap} if calls[0].cap else {}
     if calls[0].sync and not settings and any(part.picked is not NAN for part in parts):
         settings["mode"] = "sync"  # it ran out of threads
@@ -82,8 +82,11 @@ def convert(calls: list[Call], name: str) -> tuple[Dealer, Trace]:
     return dealer, log.trace()
 
 
-def _inside(attempt: Try) -> list[_Part]:
-    """The graphs that some code called, and that code's own time between them."""
+def _inside(attempt: Try, fatal: bool) -> list[_Part]:
+    """The graphs that some code called, and that code's own time between them.
+
+    `fatal` says whether a failure of this attempt went on to fail the whole run.
+    """
     parts: list[_Part] = []
 
     def own_code(title: str, until: float) -> list[_Part]:
@@ -96,16 +99,25 @@ def _inside(attempt: Try) -> list[_Part]:
         parts.append(_Part(title, [Try(since, until)], done))
         return parts[-1:]
 
-    for call in (call for call in attempt.calls if call.tasks):
-        if inner := _graph(call):
-            after = own_code("own code", call.start)
-            parts.append(_Part("graph", [Try(call.start, call.finish, call.failed)], after, inner))
+    for call in attempt.calls:
+        if not (inner := _graph(call, fatal and attempt.failed and call is attempt.calls[-1])):
+            continue
+        beside = any(part.tries[0].finish > call.start for part in parts)
+        known, after = len(parts), own_code("own code", call.start)
+        part = _Part(
+            "graph", [Try(call.start, call.finish, call.failed)], after, inner, tolerated=True
+        )
+        if beside and len(parts) > known:  # in one group, or the lead-in would meet a barrier
+            lead = parts.pop()
+            part = _Part("call", [Try(lead.tries[0].start, call.finish)], lead.after, [lead, part])
+            lead.after = []
+        parts.append(part)
     if parts:
         own_code("own code", attempt.finish)
     return parts[0].inside if len(parts) == 1 else parts
 
 
-def _graph(call: Call) -> list[_Part]:
+def _graph(call: Call, fatal: bool) -> list[_Part]:
     # The order in which LangGraph applies a step's writes, and so numbers its Sends.
     tasks = sorted(
         call.tasks,
@@ -123,23 +135,37 @@ def _graph(call: Call) -> list[_Part]:
     senders: list[Task] = []
     for _, group in groupby(tasks, lambda task: task.step):
         step = list(group)
-        unfollowed = []
-        if any(task.deferred for task in step):
-            followed = {source for part in parts.values() for source in part.after}
-            unfollowed = [task for task, part in parts.items() if part not in followed]
+        known = len(parts)
+
+        def unfollowed(known: int = known) -> list[Task]:
+            earlier = list(islice(parts, known))
+            followed = {source for task in earlier for source in parts[task].after}
+            return [task for task in earlier if parts[task] not in followed]
+
         for task in step:
             if task.name.startswith(_HANDLER):
                 sources = [t for t in step if _HANDLER + t.name == task.name and t.tries[-1].failed]
             elif task.sent is not None:
                 sources = senders[task.sent : task.sent + 1]
             else:
-                # A deferred node waits for all else, whatever its edges say.
-                sources = _triggered_by(task, written) + unfollowed * task.deferred
-            if task.name != "__start__":
+                sources = _triggered_by(task, written)
+            # A deferred node waits for all else. So must one whose input was served from a cache,
+            # since nothing shows which edges that took.
+            if task.deferred or not sources:
+                sources += unfollowed()
+            took = task.tries[-1].finish - task.tries[0].start
+            if task.name != "__start__" or took >= _OWN_CODE:  # a router on START
                 after = [parts[source] for source in dict.fromkeys(sources) if source in parts]
-                inside = _inside(task.tries[0]) if len(task.tries) == 1 else []
+                inside = (
+                    _inside(task.tries[0], fatal and call.failed) if len(task.tries) == 1 else []
+                )
                 parts[task] = _Part(
-                    task.name, task.tries, after, inside, task.step, tolerated=not call.failed
+                    task.name,
+                    task.tries,
+                    after,
+                    inside,
+                    task.step,
+                    tolerated=not (fatal and call.failed),
                 )
         senders = [task for task in step for _ in task.sends]
         for task in step:

@@ -1,6 +1,6 @@
 """Watches someone's own LangGraph run, through a callback handler.
 
-It keeps names, steps, times and the names of the channels written. It never reads a value.
+It keeps names, steps, times and the names of the channels written. It keeps no value.
 """
 
 import sys
@@ -59,7 +59,7 @@ class Observer(BaseCallbackHandler):
         self._running: dict[UUID, Try | Call] = {}
         self._latest: dict[str, Try] = {}  # by the task's namespace
         self._writes: list[tuple[Task, Iterable[tuple[str, Any]]]] = []
-        self._closed = False
+        self._closed = self.broken = False
 
     def on_chain_start(
         self,
@@ -73,7 +73,19 @@ class Observer(BaseCallbackHandler):
     ) -> None:
         if self._closed:
             return
-        now, caller, metadata = _now(), _caller(), metadata or {}
+        try:
+            self._start(_now(), _caller(), run_id, parent_run_id, metadata or {})
+        except (LookupError, AttributeError):  # LangGraph's insides have changed
+            self.broken = self._closed = True
+
+    def _start(
+        self,
+        now: float,
+        caller: dict[str, Any],
+        run_id: UUID,
+        parent_run_id: UUID | None,
+        metadata: dict[str, Any],
+    ) -> None:
         namespace = metadata.get("langgraph_checkpoint_ns", "")
         if isinstance(pregel := caller.get("self"), Pregel):
             cap = caller["config"].get("max_concurrency")
@@ -98,7 +110,7 @@ class Observer(BaseCallbackHandler):
                 graph.tasks[namespace] = task
                 graph.call.tasks.append(task)
                 self._writes.append(
-                    (task, caller["config"]["configurable"]["__pregel_send"].__self__)
+                    (task, caller["config"]["configurable"]["__pregel_read"].args[-1].writes)
                 )
             task.tries.append(attempt := Try(now))
             self._running[run_id] = self._latest[namespace] = attempt
@@ -121,6 +133,8 @@ class Observer(BaseCallbackHandler):
             for channel, value in list(writes):
                 if isinstance(value, Send):
                     task.sends.append(value.node)
+                elif channel == "__error__":  # a time-out reaches the node only as a cancellation
+                    task.tries[-1].failed = isinstance(value, Exception)
                 else:
                     task.channels.add(channel)
         self._writes.clear()

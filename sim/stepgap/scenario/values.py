@@ -12,7 +12,7 @@ MAX_SECONDS = 365 * 86400.0
 
 _UNITS = {
     **dict.fromkeys(("us", "μs", "microsecond", "microseconds"), 1e-6),
-    **dict.fromkeys(("ms", "msec", "msecs", "millisecond", "milliseconds", "毫秒"), 1e-3),
+    **dict.fromkeys(("ms", "millis", "msec", "msecs", "millisecond", "milliseconds", "毫秒"), 1e-3),
     **dict.fromkeys(("", "s", "sec", "secs", "second", "seconds", "秒"), 1.0),
     **dict.fromkeys(("min", "mins", "minute", "minutes", "分钟"), 60.0),
     **dict.fromkeys(("h", "hr", "hrs", "hour", "hours", "小时"), 3600.0),

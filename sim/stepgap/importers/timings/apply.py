@@ -18,7 +18,8 @@ Ran = dict[Node, list[Execution]]  # what one run executed
 
 
 def apply(scenario: Scenario, logs: dict[Path, list[LoggedRun]]) -> Scenario:
-    matcher, runs = _Matcher(scenario), []
+    ids = {e.id for logged in logs.values() for run in logged for e in run.executions}
+    matcher, runs = _Matcher(scenario, ids), []
     for path, logged in logs.items():
         runs += (own := [(run, matcher.match(run)) for run in logged])
         if not any(ran for _, ran in own):
@@ -53,7 +54,8 @@ def apply(scenario: Scenario, logs: dict[Path, list[LoggedRun]]) -> Scenario:
         *scenario.remarks,
         f"Measured from {plural(counted, 'node execution')}{of_runs}.",
     ]
-    blank = {
+    blank = {title: None for run, _ in runs for title in run.blank}
+    blank |= {
         n.title: None for _, ran in runs for n in ran if any(e.seconds is None for e in ran[n])
     }
     for what, titles in (
@@ -73,7 +75,8 @@ def apply(scenario: Scenario, logs: dict[Path, list[LoggedRun]]) -> Scenario:
 
 
 class _Matcher:
-    def __init__(self, scenario: Scenario):
+    def __init__(self, scenario: Scenario, logged_ids: set[str]):
+        self.logged_ids = logged_ids
         self.by_id: dict[str, list[Node]] = defaultdict(list)
         self.by_name: list[dict[str, list[Node]]] = [defaultdict(list) for _ in range(4)]
         for node in (node for node in scenario.nodes if node.name):
@@ -87,9 +90,15 @@ class _Matcher:
     def _find(self, execution: Execution) -> list[Node]:
         # A recording gives each pass of a cycle the same id, and all of them take its times.
         if nodes := self.by_id.get(execution.id or execution.title or "?"):
-            return nodes
+            return _by_surroundings(nodes, execution)
         title = _folded(execution.title)
         nodes = next((index[title] for index in self.by_name if title in index), [])
+        if execution.id and _folded(execution.id.removeprefix("'")) != title:
+            # Another node of that title, such as one since deleted, if ours is in the log too.
+            nodes = [
+                node for node in nodes if not node.spec.id or node.spec.id not in self.logged_ids
+            ]
+        nodes = _by_surroundings(nodes, execution)
         if len(nodes) > 1:
             nodes = [node for node in nodes if execution.title in (node.name, node.path)] or nodes
         if len(nodes) > 1:
@@ -119,6 +128,16 @@ class _Matcher:
         return ran
 
 
+def _by_surroundings(nodes: list[Node], execution: Execution) -> list[Node]:
+    """Of nodes that share a name, those whose groups are named by the spans around this one."""
+    around = {_folded(span.title) for span in _outer(execution)}
+    scores = [
+        sum(_folded(names.title_of(name)) in around for name in node.names[:-1]) for node in nodes
+    ]
+    best = max(scores, default=0)
+    return [node for node, score in zip(nodes, scores, strict=True) if score == best]
+
+
 def _folded(title: str) -> str:
     return names.tidy(title).casefold()
 
@@ -144,9 +163,9 @@ def _work(node: Node, spec: dict[str, Any], executions: list[Execution]) -> dict
     found: dict[str, Any] = {}
     timed = [e for e in executions if e.seconds is not None]
     clean = [e for e in timed if not e.failed and not e.after_retries]
-    first_tries = [e for e in timed if not e.after_retries]
+    never_succeeded = all(e.failed for e in executions)
     # A form's elapsed time is the person's.
-    if samples := [typed_time(e.seconds or 0) for e in clean or first_tries or timed]:
+    if samples := [typed_time(e.seconds or 0) for e in (timed if never_succeeded else clean)]:
         found["pause" if node.spec.pause else "time"] = (
             samples[0] if len(set(samples)) == 1 else {"samples": samples}
         )
@@ -209,8 +228,6 @@ def _instances(node: Node, ran: Ran) -> float:
     own = sum(not execution.retried for execution in ran.get(node, ()))
     if node.kind == "item" or (node.kind == "group" and not own):
         return max(_instances(child, ran) for child in node.children) if node.parent else 1
-    if node.spec.count and node.parent and not node.inputs and not own:
-        return 0  # it ran as often as the graph around it, which its siblings may show
     return own
 
 
@@ -218,13 +235,19 @@ def _count(node: Node, runs: list[tuple[LoggedRun, Ran]]) -> dict[str, Any]:
     if not node.spec.count or not node.parent:
         return {}
     counts = []
+    # No inner record means no items only in a log that has such records.
+    shows_inside = any(_instances(node.children[0], ran) for _, ran in runs)
     for run, ran in runs:
         items = _instances(node.children[0], ran)
-        entered = min(
-            _instances(node, ran) or float("inf"), _instances(node.parent, ran) or float("inf")
-        )
-        if entered < float("inf") and (items or (run.complete and node in ran)):
+        entered = _instances(node, ran) or _instances(node.parent, ran)
+        if entered and items:
             counts.append(round(items / entered))
+        elif stated := [e.items for e in ran.get(node, ()) if e.items is not None]:
+            counts += stated
+        elif (
+            run.complete and shows_inside and node in ran and not _executions(node.children[0], ran)
+        ):
+            counts.append(0)
     if not counts:
         return {}
     count = counts[0] if len(set(counts)) == 1 else {"samples": counts}
@@ -249,8 +272,11 @@ def _node_time(root: Node, ran: Ran) -> float:
     for node in sorted(root.children, key=lambda node: node.level):
         own = [e.seconds or 0 for e in ran.get(node, ())]
         if not own and node.children:
-            inner = sum(e.seconds or 0 for e in _executions(node, ran))
-            own = [inner / (node.spec.map.parallel or float("inf")) if node.spec.map else inner]
+            items: dict[tuple[str, ...], float] = defaultdict(float)
+            for execution in _executions(node, ran):
+                items[execution.item] += execution.seconds or 0
+            at_once = (node.spec.map.parallel or len(items)) if node.spec.map else 1
+            own = [sum(items.values()) / max(at_once, 1), *items.values()]
         finish[node] = max((finish[source] for source in node.inputs), default=0) + max(
             own, default=0
         )

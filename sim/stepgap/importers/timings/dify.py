@@ -5,7 +5,7 @@ Their timestamps are whole seconds, so only `elapsed_time` is used.
 
 import json
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import suppress
 from typing import Any
 
@@ -43,7 +43,7 @@ def sse(content: str) -> list[LoggedRun]:
 def from_events(events: list[dict[str, Any]]) -> list[LoggedRun]:
     runs: dict[tuple[str, int], LoggedRun] = defaultdict(lambda: LoggedRun(complete=True))
     seen, retrying, started = set[object](), set[object](), set[tuple[str, int]]()
-    unnamed = 0
+    running, unnamed = Counter[tuple[str, int]](), 0
     for event in events:
         kind, data, run_id = (
             event.get("event"),
@@ -54,8 +54,11 @@ def from_events(events: list[dict[str, Any]]) -> list[LoggedRun]:
         key = run_id, 0 if run_id else unnamed
         if kind == "workflow_started":
             started.add(key)
+        elif kind == "node_started":
+            running[key] += 1
         elif kind == "workflow_finished":
             started.discard(key)
+            running[key] = 0
             runs[key].seconds = _elapsed(data)
             runs[key].failed |= data.get("status") in ("failed", "stopped")
         elif kind in _ENDS_A_NODE:
@@ -67,6 +70,8 @@ def from_events(events: list[dict[str, Any]]) -> list[LoggedRun]:
             node = key, text(data.get("node_id")), item
             # Some releases report a container's end twice, and a replayed stream repeats events.
             mark = node, text(data.get("id")), status, text(data.get("retry_index")), _elapsed(data)
+            running[key] -= kind == "node_finished"
+            runs[key].failed |= status not in _FAILED  # running, stopped or paused
             if status not in _FAILED or (data.get("id") and mark in seen):
                 continue
             seen.add(mark)
@@ -76,10 +81,12 @@ def from_events(events: list[dict[str, Any]]) -> list[LoggedRun]:
                     node[1], title, _elapsed(data), _FAILED[status], retried, node in retrying, item
                 )
             )
+            if kind != "node_finished" and text(data.get("steps")).isdigit():
+                runs[key].executions[-1].items = int(text(data["steps"]))
             (retrying.add if retried else retrying.discard)(node)
             runs[key].failed |= status == "failed" and not any(item)
-    for key in started:
-        runs[key].failed = True  # cut short, so it shows neither odds nor counts
+    for key in started | (+running).keys():
+        runs[key].failed = True
     return list(runs.values())
 
 

@@ -40,10 +40,11 @@ _HEADINGS = {
         "",
     ),
     "run": ("run", "run id", "workflow run id", "trace", "trace id"),
-    "status": ("status", "状态"),
+    "status": ("status", "level", "状态"),
+    "unit": ("unit", "units", "单位"),
 }
 _UNIT = re.compile(
-    r"(?:^| )(?:in )?(us|μs|ms|msec|milliseconds|s|sec|secs|seconds|min|minutes|毫秒|秒)$"
+    r"(?:^| )(?:in )?(us|μs|ms|msec|millis|milliseconds|s|sec|secs|seconds|min|minutes|毫秒|秒)$"
 )
 _FAILED = ("failed", "fail", "failure", "error", "exception", "retry", "timeout", "失败")
 _BLANK = ("", "-", "na", "n/a", "#n/a", "null", "none", "nan")
@@ -77,9 +78,12 @@ def runs(content: str) -> list[LoggedRun]:
         if any(row[layout.width :]):
             fix = "put quotes around a cell that holds the separator, and use a point for decimals"
             raise InputError("this row has more cells than the heading", fix, line=line)
-        seconds = None if time.lower() in _BLANK else _seconds(time, layout.unit, mark, line)
+        if time.lower() in _BLANK:  # it did not run, or was not timed
+            found[cell(row, "run")].blank.append(title or id)
+            continue
+        seconds = _seconds(time, cell(row, "unit") or layout.unit, mark, line)
         status = cell(row, "status").lower()
-        failed = status in _FAILED if status else None
+        failed = status in _FAILED if "status" in layout.columns else None
         # `id` is blank for most tables, whose one name column may hold either.
         execution = Execution(
             id or title, title.removeprefix("'"), seconds, failed, status == "retry"
@@ -112,6 +116,7 @@ def _rows(content: str, delimiter: str) -> list[Row]:
 
 def _columns(row: list[str], line: int | None = None) -> tuple[dict[str, int], str] | None:
     """If this is a heading row: where each column is, and the unit of the durations."""
+    row = [re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cell) for cell in row]  # elapsedMs
     words = [
         re.sub(r"[\W_]+", " ", unicodedata.normalize("NFKC", cell).lower()).strip() for cell in row
     ]
@@ -124,8 +129,11 @@ def _columns(row: list[str], line: int | None = None) -> tuple[dict[str, int], s
             columns[column] = words.index(heading)
     if "time" not in columns or not {"node", "id"} & columns.keys():
         return None
-    if line and words.count(words[columns["time"]]) > 1:
-        raise InputError("two columns hold durations", "keep one of them", line=line)
+    # `time` alone is often the time of day, beside a duration under a heading that is not known.
+    chosen = words[columns["time"]]
+    rival = chosen == "time" and any(re.search("duration|elapsed|latency", word) for word in words)
+    if line and (rival or words.count(chosen) > 1):
+        raise InputError("two columns could hold the durations", "head one 'duration'", line=line)
     return columns, units[columns["time"]]
 
 
@@ -141,8 +149,9 @@ def _decimal_mark(cells: list[str], delimiter: str) -> str:
                 marks.add(match[3])
     if len(marks) == 1:
         return marks.pop()
-    # Where the separator is a comma, so was not the decimal mark of the program that wrote it.
-    return "." if not marks and delimiter != ";" and not any("," in cell for cell in cells) else ""
+    # Points are for decimals between commas, and where every value has as many digits after one.
+    regular = delimiter == "," or (delimiter != ";" and all("." in cell for cell in cells if cell))
+    return "." if regular and not marks and not any("," in cell for cell in cells) else ""
 
 
 def _seconds(cell: str, unit: str, mark: str, line: int) -> float:
