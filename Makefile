@@ -33,6 +33,7 @@ lint:
 fidelity:
 	@$(WITH_GRAPHON) .venv-graphon/.graphon .venv-graphon/.test
 	.venv-graphon/bin/python tests/benchmarks/fidelity.py
+	.venv-graphon/bin/python tests/benchmarks/recording.py
 
 bench: $(VENV)/.test
 	$(BIN)/python -m pytest tests/benchmarks --benchmark-enable --benchmark-columns=min,median,rounds

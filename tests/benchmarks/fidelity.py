@@ -15,7 +15,7 @@ import graphs
 import stepgap
 
 TARGET = 0.03
-FIRST_SEED = 10_000  # no test, and no overhead, has seen these
+FIRST_SEED = 20_000  # apart from the seeds that the models were developed on
 
 
 def main_cause(result):

@@ -89,7 +89,8 @@ class Finder:
 
     def findings(self, result: Result) -> list[str]:
         dealer = result.dealer
-        runs = min(result.runs, MAX_RUNS, max(1, MAX_TASKS // dealer.scenario.size))
+        affordable = MAX_TASKS * result.runs // max(result.attempts, 1)
+        runs = min(result.runs, MAX_RUNS, max(1, affordable))
         observed = result.values("latency")[:runs]
         if not np.isfinite(observed).any():
             return _failures(result)

@@ -31,7 +31,7 @@ class Result:
 
     def __init__(self, engine: Engine, dealer: Dealer):
         self.engine, self.dealer = engine, dealer
-        self.runs = self.failed = 0
+        self.runs = self.failed = self.attempts = 0
         self.node_work = np.zeros(len(dealer.scenario.nodes))  # seconds on critical paths
         # By node index: how often each failed a run, ran more than once, or never ran.
         self.nodes: dict[str, Counter[int]] = defaultdict(Counter)
@@ -54,6 +54,7 @@ class Result:
             twice, never = measures.miscounted(gaps)
             self.nodes["twice"].update(draws.node[twice].tolist())
             self.nodes["never"].update(draws.node[never].tolist())
+        self.attempts += int(work.sum())
         self.runs += len(succeeded)
         self.failed += int((~succeeded).sum())
         if self.engine.real:

@@ -164,9 +164,9 @@ class Comparison:
         """Write the tables and charts. Earlier results in the folder move to `previous/N`."""
         from stepgap.report import charts, tables
 
-        if (rows := sum(result.runs for result in self.results) * self.scenario.size) > _MANY_ROWS:
+        if (rows := sum(result.attempts for result in self.results)) > _MANY_ROWS:
             logging.getLogger("stepgap").warning(
-                "Writing about %s attempts and their gaps, some %s MB. Fewer runs write less.",
+                "Writing %s attempts and their gaps, some %s MB. Fewer runs write less.",
                 f"{rows:,}",
                 f"{rows // 3000:,}",
             )
