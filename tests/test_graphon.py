@@ -31,6 +31,13 @@ def test_no_task_is_stranded_when_a_worker_retires(version):
         )
 
 
+def test_a_layer_sees_each_edge_of_a_skipped_group():
+    # The run has 2 events, its entry 3 and Q 2. Then Q-in, in-A, A-B, B-out and in-out.
+    group = {"after": "Q.off", "nodes": {"A": {}, "B": {"after": "A"}}}
+    nodes = {"Q": {"choose": {"on": 1, "off": 0}}, "G": group}
+    assert latency(nodes, f"{GRAPHON_SIM},dispatch=1") == 12
+
+
 def test_the_default_pool_is_ten():
     assert latency(graphon_table.fan_out(21, 1), GRAPHON_SIM) == 3
     assert latency(graphon_table.fan_out(21, 1), f"{GRAPHON_SIM},workers=none") == 1

@@ -36,6 +36,13 @@ def entry_edges(group: Node) -> list[Node | None]:
     return [*roots, None] if group.kind == "group" and group.parent else roots
 
 
+def inner_edges(node: Node) -> int:
+    """How many edges inside a plain group are skipped with it. A container's are never drawn up."""
+    if node.kind != "group":
+        return 0
+    return len(entry_edges(node)) + sum(len(out_edges(c)) + inner_edges(c) for c in node.children)
+
+
 def retry_milliseconds(node: Node, scale: float) -> int:
     """Graphon has one fixed interval, with no backoff or jitter."""
     return round(node.spec.retry.wait * scale * 1000) if node.spec.retry else 0

@@ -176,8 +176,9 @@ class Graphon(Model):
         decided = self.inputs.decide(task)
         log.handled[task] = self.clock.now + (self.dispatch if site is self.top else 0)
         if self.dispatch:
-            settled = (self.nodes[source].index for source in self.inputs.settled)
-            yield from self.emit(site, sum(self.edges[index] for index in settled))
+            settled = [self.nodes[source] for source in self.inputs.settled]
+            edges = sum(self.edges[node.index] for node in settled)
+            yield from self.emit(site, edges + sum(map(wiring.inner_edges, settled[1:])))
         if self.restarts:
             self.remember(task)
         self.busy[group] -= 1
