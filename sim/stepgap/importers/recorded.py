@@ -37,7 +37,8 @@ class Task:
     step: int
     sent: int | None  # its place among the step's Sends
     triggers: tuple[str, ...]  # the channels that can start its node
-    deferred: bool
+    deferred: bool = False
+    bare: bool = False  # it is a subgraph itself, with no code around it
     tries: list[Try] = field(default_factory=list)
     channels: set[str] = field(default_factory=set)  # that it wrote
     sends: list[str] = field(default_factory=list)
@@ -50,6 +51,7 @@ class Call:
     start: float
     sync: bool
     cap: int | None
+    routed: bool = False  # it has a router on START
     finish: float = NAN
     failed: bool = False
     tasks: list[Task] = field(default_factory=list)
@@ -82,7 +84,7 @@ def convert(calls: list[Call], name: str) -> tuple[Dealer, Trace]:
     return dealer, log.trace()
 
 
-def _inside(attempt: Try, fatal: bool) -> list[_Part]:
+def _inside(attempt: Try, fatal: bool, bare: bool = False) -> list[_Part]:
     """The graphs that some code called, and that code's own time between them.
 
     `fatal` says whether a failure of this attempt went on to fail the whole run.
@@ -94,7 +96,7 @@ def _inside(attempt: Try, fatal: bool) -> list[_Part]:
         since = max((part.tries[0].finish for part in done), default=attempt.start)
         followed = {source for part in done for source in part.after}
         done = [part for part in done if part not in followed]
-        if until - since < _OWN_CODE:
+        if bare or until - since < _OWN_CODE:
             return done
         parts.append(_Part(title, [Try(since, until)], done))
         return parts[-1:]
@@ -154,10 +156,12 @@ def _graph(call: Call, fatal: bool) -> list[_Part]:
             if task.deferred or not sources:
                 sources += unfollowed()
             took = task.tries[-1].finish - task.tries[0].start
-            if task.name != "__start__" or took >= _OWN_CODE:  # a router on START
+            if task.name != "__start__" or (call.routed and took >= _OWN_CODE):
                 after = [parts[source] for source in dict.fromkeys(sources) if source in parts]
                 inside = (
-                    _inside(task.tries[0], fatal and call.failed) if len(task.tries) == 1 else []
+                    _inside(task.tries[0], fatal and call.failed, task.bare)
+                    if len(task.tries) == 1
+                    else []
                 )
                 parts[task] = _Part(
                     task.name,

@@ -45,7 +45,7 @@ def _caller() -> dict[str, Any]:
 @dataclass
 class _Open:
     call: Call
-    deferred: set[str]
+    specs: dict[str, Any]  # what the graph's builder holds for each node
     tasks: dict[str, Task] = field(default_factory=dict)
 
 
@@ -90,8 +90,9 @@ class Observer(BaseCallbackHandler):
         if isinstance(pregel := caller.get("self"), Pregel):
             cap = caller["config"].get("max_concurrency")
             call = self._running[run_id] = Call(now, sync=caller["function"] == "stream", cap=cap)
-            specs = getattr(getattr(pregel, "builder", None), "nodes", {})
-            self._graphs[run_id] = _Open(call, {name for name, spec in specs.items() if spec.defer})
+            builder = getattr(pregel, "builder", None)
+            call.routed = bool(builder and builder.branches.get("__start__"))
+            self._graphs[run_id] = _Open(call, builder.nodes if builder else {})
             (self._latest[namespace].calls if namespace in self._latest else self.calls).append(
                 call
             )
@@ -104,9 +105,9 @@ class Observer(BaseCallbackHandler):
                 name, path = metadata["langgraph_node"], metadata["langgraph_path"]
                 sent = path[1] if path[0] == "__pregel_push" and isinstance(path[1], int) else None
                 triggers = tuple(metadata["langgraph_triggers"])
-                task = Task(
-                    name, metadata["langgraph_step"], sent, triggers, name in graph.deferred
-                )
+                task = Task(name, metadata["langgraph_step"], sent, triggers)
+                if spec := graph.specs.get(name):
+                    task.deferred, task.bare = spec.defer, isinstance(spec.runnable, Pregel)
                 graph.tasks[namespace] = task
                 graph.call.tasks.append(task)
                 self._writes.append(

@@ -99,7 +99,9 @@ def _finding(timelines: dict[str, Timeline]) -> str:
     for engine, one in sorted(timelines.items(), key=lambda item: item[1].latency):
         tier = next((t for t in tiers if one.latency <= t * 1.02), one.latency)
         tiers.setdefault(tier, []).append(engine)
-    if len(tiers) == 1 and len(timelines) > 1:
+    if len(timelines) == 1:
+        return f"this run takes {duration(min(tiers))}"
+    if len(tiers) == 1:
         return f"this run takes about {duration(min(tiers))} on every engine"
     parts = [f"{duration(tier)} on {listed(names)}" for tier, names in tiers.items()]
     return "this run takes " + ", ".join(parts if len(parts) < 4 else [parts[0], parts[-1]])
