@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from stepgap.analysis.results import Result, percentile
+from stepgap.analysis.results import Result, describe
 from stepgap.scenario.graph import Scenario
 from stepgap.text import duration, listed, plural
 
@@ -42,14 +42,8 @@ def assumed_share(result: Result) -> float:
 def logged(scenario: Scenario) -> dict[str, Any] | None:
     if not scenario.logged:
         return None
-    figures: dict[str, Any] = {"runs": len(scenario.logged)}
-    for name, values in zip(("latency", "no_node"), np.array(scenario.logged).T, strict=True):
-        ranked = [values.mean(), *percentile(values, [50, 95, 99])]
-        figures[name] = {
-            key: round(float(x), 6)
-            for key, x in zip(("mean", "p50", "p95", "p99"), ranked, strict=True)
-        }
-    return figures
+    latency, no_node = np.array(scenario.logged).T
+    return {"runs": len(latency), "latency": describe(latency, 6), "no_node": describe(no_node, 6)}
 
 
 def notes(scenario: Scenario, results: list[Result]) -> list[str]:

@@ -54,7 +54,7 @@ def _trials(result: Result) -> Iterator[_Trial]:
     if settings.slots() and np.nansum(result.values("queue")):
         free = model.changed(workers=10**9 if settings.mode == "sync" else None)
         yield _Trial("the worker limit", "queue", "for a worker", model, free)
-    if any(spec.map and spec.map.parallel for spec in specs):
+    if any(spec.parallel for spec in specs):
         yield _Trial(
             "the limit on parallel items", "queue", "for its turn", model, model.changed("parallel")
         )
@@ -169,8 +169,7 @@ def _longest_wait(gaps: Gaps, trial: _Trial) -> str:
     starts = gaps.inner
     if trial.cause == "queue":  # an item waits for its map's limit, and any other task for a worker
         capped = [
-            bool(n.parent and n.parent.spec.map and n.parent.spec.map.parallel)
-            for n in gaps.trace.draws.scenario.nodes
+            bool(n.parent and n.parent.spec.parallel) for n in gaps.trace.draws.scenario.nodes
         ]
         limited = gaps.trace.draws.lookup(capped, bool)[gaps.trace.task[starts]]
         starts = starts[limited == ("parallel" in trial.after.without)]

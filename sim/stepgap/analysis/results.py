@@ -20,6 +20,7 @@ MEASURES = (
     *("persistence", "event_buffer_peak", "worker_use", "cpu", "peak_memory"),
 )
 PERCENTILES = {"p50": 50, "p95": 95, "p99": 99}
+_DIGITS = 12  # drops the float noise of a mean, so that 0.3 prints as 0.3
 
 
 class Result:
@@ -75,8 +76,7 @@ class Result:
             values = values[self.succeeded]
         if not len(values := values[np.isfinite(values)]):
             return None
-        figures = [values.mean(), *percentile(values, list(PERCENTILES.values()))]
-        return {key: _tidy(x) for key, x in zip(("mean", *PERCENTILES), figures, strict=True)}
+        return describe(values)
 
     def mean(self, measure: str) -> float:
         return (self.statistics(measure) or {"mean": 0.0})["mean"]
@@ -87,7 +87,8 @@ class Result:
         if not self.succeeded.any():
             return {}
         means = {
-            part: _tidy(self.values(part)[self.succeeded].mean()) for part in ("work", *CAUSES)
+            part: round(float(self.values(part)[self.succeeded].mean()), _DIGITS)
+            for part in ("work", *CAUSES)
         }
         return {part: mean for part, mean in means.items() if mean or part == "work"}
 
@@ -107,12 +108,13 @@ class Result:
         return Gaps(self.trace(0))
 
 
+def describe(values: Floats, digits: int = _DIGITS) -> dict[str, float]:
+    figures = [values.mean(), *percentile(values, list(PERCENTILES.values()))]
+    keys = ("mean", *PERCENTILES)
+    return {key: round(float(x), digits) for key, x in zip(keys, figures, strict=True)}
+
+
 def percentile(values: Floats, ranks: list[int]) -> list[float]:
     """Nearest rank: each is a value that occurred, never one between two modes."""
     figures: list[float] = np.percentile(values, ranks, method="inverted_cdf").tolist()
     return figures
-
-
-def _tidy(seconds: float) -> float:
-    """Drop the float noise of a mean, so that 0.3 prints as 0.3."""
-    return round(float(seconds), 12)

@@ -41,7 +41,7 @@ class Task:
     bare: bool = False  # it is a subgraph itself, with no code around it
     tries: list[Try] = field(default_factory=list)
     channels: set[str] = field(default_factory=set)  # that it wrote
-    sends: list[str] = field(default_factory=list)
+    sends: int = 0
 
 
 @dataclass
@@ -91,21 +91,21 @@ def _inside(attempt: Try, fatal: bool, bare: bool = False) -> list[_Part]:
     """
     parts: list[_Part] = []
 
-    def own_code(title: str, until: float) -> list[_Part]:
+    def own_code(until: float) -> list[_Part]:
         done = [part for part in parts if part.tries[0].finish <= until]
         since = max((part.tries[0].finish for part in done), default=attempt.start)
         followed = {source for part in done for source in part.after}
         done = [part for part in done if part not in followed]
         if bare or until - since < _OWN_CODE:
             return done
-        parts.append(_Part(title, [Try(since, until)], done))
+        parts.append(_Part("own code", [Try(since, until)], done))
         return parts[-1:]
 
     for call in attempt.calls:
         if not (inner := _graph(call, fatal and attempt.failed and call is attempt.calls[-1])):
             continue
         beside = any(part.tries[0].finish > call.start for part in parts)
-        known, after = len(parts), own_code("own code", call.start)
+        known, after = len(parts), own_code(call.start)
         part = _Part(
             "graph", [Try(call.start, call.finish, call.failed)], after, inner, tolerated=True
         )
@@ -115,7 +115,7 @@ def _inside(attempt: Try, fatal: bool, bare: bool = False) -> list[_Part]:
             lead.after = []
         parts.append(part)
     if parts:
-        own_code("own code", attempt.finish)
+        own_code(attempt.finish)
     return parts[0].inside if len(parts) == 1 else parts
 
 
@@ -171,7 +171,7 @@ def _graph(call: Call, fatal: bool) -> list[_Part]:
                     task.step,
                     tolerated=not (fatal and call.failed),
                 )
-        senders = [task for task in step for _ in task.sends]
+        senders = [task for task in step for _ in range(task.sends)]
         for task in step:
             for channel in task.channels:
                 written[channel].append(task)

@@ -133,7 +133,7 @@ class Observer(BaseCallbackHandler):
         for task, writes in self._writes:
             for channel, value in list(writes):
                 if isinstance(value, Send):
-                    task.sends.append(value.node)
+                    task.sends += 1
                 elif channel == "__error__":  # a time-out reaches the node only as a cancellation
                     task.tries[-1].failed = isinstance(value, Exception)
                 else:

@@ -39,7 +39,7 @@ class Comparison:
     ):
         self.scenario, self.seed, self.results = scenario, seed, results
         self.settings = settings  # those given for all engines
-        self.notes = notes  # what differs between the engines, other than their schedulers
+        self.notes = notes  # what was assumed, and what differs besides the schedulers
 
     @cached_property
     def findings(self) -> dict[str, list[str]]:
@@ -87,6 +87,14 @@ class Comparison:
         )
 
     def timelines(self, run: int = 0) -> dict[str, Timeline]:
+        return self._timelines(run) if run else self._first_timelines
+
+    @cached_property
+    def _first_timelines(self) -> dict[str, Timeline]:
+        """The text, the JSON and the chart all show them."""
+        return self._timelines(0)
+
+    def _timelines(self, run: int) -> dict[str, Timeline]:
         results = [result for result in self.results if 0 <= run < result.runs]
         if not results:
             last = max(result.runs for result in self.results) - 1

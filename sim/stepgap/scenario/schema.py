@@ -168,6 +168,11 @@ class NodeSpec(Strict):
         return self.map.items if self.map else self.loop
 
     @property
+    def parallel(self) -> int | None:
+        """How many items at once, if it is a map with a cap."""
+        return self.map.parallel if self.map else None
+
+    @property
     def handles(self) -> list[str]:
         """The ways in which it can end. Each takes its own edges; "" is a plain success."""
         return [*(self.choose or [""]), *(["failed"] if self.on_error == "branch" else [])]

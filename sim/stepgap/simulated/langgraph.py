@@ -78,8 +78,8 @@ class LangGraph(Stepped):
 
     def open(self, group: int) -> None:
         self.active.add(group)
-        self.log.opened(group, self.clock.now)
         if self.nodes[group].has_steps:
+            self.log.opened(group, self.clock.now)
             slots = self.settings.slots(self.parallel(group))
             self.spend(self.costs.graph, self.enter, Frame(group, Pool(slots or inf)))
         else:
@@ -189,11 +189,8 @@ class LangGraph(Stepped):
         """The outermost graph is the caller's generator: it stands still while the caller reads."""
         now, free = self.clock.now, self.consumer.free
         if group == self.row and free > now:
-            if not (spans := self.log.spans["delivery"]) or spans[-1] != (
-                group,
-                spans[-1].start,
-                free,
-            ):
+            spans = self.log.spans["delivery"]
+            if not (spans and spans[-1].owner == group and spans[-1].end == free):  # noted already
                 spans.append(Span(group, now, free))
             self.clock.after(free - now, lambda _: self.when_read(group, then), None)
         else:

@@ -243,14 +243,16 @@ class Model:
         self.log.opened(group, self.clock.now)
         if parallel := self.parallel(group):
             self.slots[group] = Pool(parallel)
+        self.begin_inside(group)
+
+    def begin_inside(self, group: int) -> None:
         if tasks := self.first_tasks(group):
             self.launch(group, tasks)
         else:
             self.clock.after(0, self.close, group)  # not at once: a chain of these would recurse
 
     def parallel(self, group: int) -> int | None:
-        spec = self.nodes[group].spec.map
-        return spec.parallel if spec and "parallel" not in self.without else None
+        return None if "parallel" in self.without else self.nodes[group].spec.parallel
 
     def first_tasks(self, group: int) -> Sequence[int]:
         """The tasks that `group` starts with, or goes on with."""

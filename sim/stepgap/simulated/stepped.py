@@ -44,13 +44,11 @@ class Stepped(Model):
         super().prepare(now)
         self.frames: dict[int, Frame] = {}
 
-    def open(self, group: int) -> None:
-        if not (self.saves and self.nodes[group].has_steps):
-            return super().open(group)
-        self.log.opened(group, self.clock.now)
-        if parallel := self.parallel(group):
-            self.slots[group] = Pool(parallel)
-        return self.enter(Frame(group))
+    def begin_inside(self, group: int) -> None:
+        if self.saves and self.nodes[group].has_steps:
+            self.enter(Frame(group))
+        else:
+            super().begin_inside(group)
 
     def enter(self, frame: Frame) -> None:
         group = frame.group

@@ -251,7 +251,7 @@ def _count(node: Node, runs: list[tuple[LoggedRun, Ran]]) -> dict[str, Any]:
     if not counts:
         return {}
     count = counts[0] if len(set(counts)) == 1 else {"samples": counts}
-    parallel = node.spec.map and node.spec.map.parallel
+    parallel = node.spec.parallel
     return (
         {"map": {"items": count} | ({"parallel": parallel} if parallel else {})}
         if node.spec.map
@@ -275,7 +275,7 @@ def _node_time(root: Node, ran: Ran) -> float:
             items: dict[tuple[str, ...], float] = defaultdict(float)
             for execution in _executions(node, ran):
                 items[execution.item] += execution.seconds or 0
-            at_once = (node.spec.map.parallel or len(items)) if node.spec.map else 1
+            at_once = (node.spec.parallel or len(items)) if node.spec.map else 1
             own = [sum(items.values()) / max(at_once, 1), *items.values()]
         finish[node] = max((finish[source] for source in node.inputs), default=0) + max(
             own, default=0

@@ -158,10 +158,10 @@ class GraphonRun(Run):
                     for t in inside
                 ):
                     log.finish[group] = max(log.finish[task] for task in inside)
-            elif node.spec.map and node.spec.map.parallel:
+            elif node.spec.parallel:
                 items = draws.children(group)
                 finishes = sorted(log.finish[item] for item in items if log.finish[item] is not NAN)
-                for item, freed in zip(items[node.spec.map.parallel :], finishes, strict=False):
+                for item, freed in zip(items[node.spec.parallel :], finishes, strict=False):
                     log.picked[item] = freed
 
 

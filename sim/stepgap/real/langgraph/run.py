@@ -29,7 +29,7 @@ class LangGraphRun(Run):
         self.graphs, self.timed, self.database = built.graphs, built.timed, database
         self.sync = settings.mode == "sync"
         self.streams = bool(self.delivery) or draws.scenario.visible
-        self.capped = any(n.spec.map and n.spec.map.parallel for n in draws.scenario.nodes)
+        self.capped = any(node.spec.parallel for node in draws.scenario.nodes)
         self.saver: Any = None
         if settings.saver(draws.scenario.pauses) == "memory":
             self.saver = savers.Memory() if self.sync else savers.AsyncMemory()
@@ -99,8 +99,7 @@ class LangGraphRun(Run):
             self.end(Outcome.PAUSED if self.legs.paused else Outcome.OK)
 
     def _cap(self, group: int) -> int | None:
-        spec = self.nodes[group].spec.map
-        return self.settings.slots(spec.parallel if spec else None)
+        return self.settings.slots(self.nodes[group].spec.parallel)
 
     def _config(self, group: int) -> Any:
         config: dict[str, Any] = {"recursion_limit": len(self.draws) + 2}
@@ -214,9 +213,8 @@ class LangGraphRun(Run):
         If the tasks ahead of this one in its step fill the cap, it took the slot last given back.
         """
         group, picked = self.parent[task], NAN
-        queued = max(
-            queued, self.legs.start
-        )  # a Send is stamped as it is made, and may be restored
+        # A Send is stamped as it is made, and may be restored in a later leg.
+        queued = max(queued, self.legs.start)
         if self.settings.durability == "sync":
             queued = max(queued, self.written.get(group, 0))
         if group in self.graphs and (cap := self._cap(group)):
