@@ -11,8 +11,8 @@ from stepgap.analysis import evidence, fairness
 from stepgap.engines import KINDS, configure, unused
 from stepgap.errors import InputError
 from stepgap.importers import Paths, Source, builtin, load
-from stepgap.report import folder
-from stepgap.report.comparison import Comparison
+from stepgap.reporting import folder
+from stepgap.reporting.comparison import Comparison
 from stepgap.scenario.settings import Settings
 from stepgap.text import quote
 

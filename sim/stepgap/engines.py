@@ -2,12 +2,16 @@
 
 import sys
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from math import inf
 
+import numpy as np
+
+from stepgap.columns import SECOND, Floats
 from stepgap.errors import InputError, suggest
+from stepgap.scenario.dealer import Dealer
 from stepgap.scenario.draws import Draws
 from stepgap.scenario.settings import Settings
 from stepgap.simulated.graphon import Graphon
@@ -142,6 +146,14 @@ class Engine:
         rules = _OLD_GRAPHON.get(self.settings.version, kind.rules)
         policy = WhenReady if "barrier" in self.without else kind.policy
         return lambda draws: rules(draws, self.settings, policy, self.without).simulate()
+
+    def traces(self, dealer: Dealer, runs: int) -> Iterator[Trace]:
+        """Simulate the first `runs` runs, a batch at a time."""
+        return map(self.runner(), dealer.batches(runs))
+
+    def latencies(self, dealer: Dealer, runs: int) -> Floats:
+        """Each simulated run's, in seconds; NaN where it failed."""
+        return np.concatenate([trace.latency for trace in self.traces(dealer, runs)]) / SECOND
 
 
 def configure(

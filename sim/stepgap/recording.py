@@ -10,7 +10,7 @@ from stepgap.engines import Engine
 from stepgap.errors import InputError
 from stepgap.importers import recorded
 from stepgap.real.observer import WATCHING, Observer
-from stepgap.report.comparison import Comparison
+from stepgap.reporting.comparison import Comparison
 from stepgap.text import duration
 
 

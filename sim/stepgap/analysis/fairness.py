@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from stepgap.analysis.results import Result, percentile
+from stepgap.analysis.results import Result
+from stepgap.analysis.statistics import percentile
 from stepgap.engines import Engine
 from stepgap.scenario.graph import Scenario
 from stepgap.text import duration, listed, plural
@@ -19,7 +20,7 @@ def notes(scenario: Scenario, results: Sequence[Result]) -> list[str]:
     widest = float(max(result.values("most_at_once").max() for result in results))
 
     def reached(engine: Engine) -> bool:
-        slots = engine.settings.slots()
+        slots = engine.settings.cap()
         return slots is not None and (slots <= widest or engine.settings.version != "0.8")
 
     def cap(engine: Engine) -> str:
@@ -30,8 +31,8 @@ def notes(scenario: Scenario, results: Sequence[Result]) -> list[str]:
             least = min(settings.min_workers, settings.workers or 1)
             return f"{least} growing to {settings.workers} at once"
         if engine.family == "langgraph" and any(node.children for node in scenario.root.children):
-            return f"{settings.slots()} in each group, where a group takes one of its parent's"
-        return f"{settings.slots()} at once"
+            return f"{settings.cap()} in each group, where a group takes one of its parent's"
+        return f"{settings.cap()} at once"
 
     def persistence(engine: Engine) -> str:
         settings = engine.settings

@@ -11,14 +11,13 @@ import numpy as np
 
 from stepgap.analysis import causes, measures
 from stepgap.analysis.gaps import Gaps
-from stepgap.analysis.results import Result, percentile
+from stepgap.analysis.results import Result
+from stepgap.analysis.statistics import NEGLIGIBLE, percentile
 from stepgap.columns import SECOND, Floats
 from stepgap.engines import Engine
-from stepgap.scenario.dealer import Dealer
 from stepgap.scenario.settings import Settings
 from stepgap.text import duration, listed, plural, shorten
 
-NEGLIGIBLE = 0.02  # of the latency
 MAX_RUNS = 2000
 MAX_TASKS = 100_000  # a large graph gets fewer reruns
 P95_RUNS = 20
@@ -51,7 +50,7 @@ def _trials(result: Result) -> Iterator[_Trial]:
             else replace(plain, name="ready")
         )
         yield _Trial("the barrier", "barrier", "at the barrier", plain, free)
-    if settings.slots() and np.nansum(result.values("queue")):
+    if settings.cap() and np.nansum(result.values("queue")):
         free = model.changed(workers=10**9 if settings.mode == "sync" else None)
         yield _Trial("the worker limit", "queue", "for a worker", model, free)
     if any(spec.parallel for spec in specs):
@@ -85,7 +84,7 @@ class Finder:
     """Finds for any results of one comparison, and shares the reruns between them."""
 
     def __init__(self) -> None:
-        self._rerun = cache(self._simulate)
+        self._rerun = cache(Engine.latencies)
 
     def findings(self, result: Result) -> list[str]:
         dealer = result.dealer
@@ -122,11 +121,6 @@ class Finder:
         elif not sentences and max(mean, tail) > 0:
             sentences.append(f"A run takes {duration(mean)} more than it would with no waits.")
         return _failures(result) + sentences
-
-    def _simulate(self, engine: Engine, dealer: Dealer, runs: int) -> Floats:
-        return (
-            np.concatenate([t.latency for t in map(engine.runner(), dealer.batches(runs))]) / SECOND
-        )
 
 
 def _cost(before: Floats, after: Floats) -> tuple[float, float]:

@@ -9,6 +9,7 @@ import numpy as np
 from stepgap.analysis import measures
 from stepgap.analysis.causes import CAUSES
 from stepgap.analysis.gaps import Gaps
+from stepgap.analysis.statistics import describe
 from stepgap.columns import SECOND, Bools, Floats
 from stepgap.engines import Engine
 from stepgap.scenario.attempts import Outcome
@@ -19,8 +20,6 @@ MEASURES = (
     *("latency", "admission_wait", "queue_wait", "dispatcher_lag", "idle_gap", "first_output"),
     *("persistence", "event_buffer_peak", "worker_use", "cpu", "peak_memory"),
 )
-PERCENTILES = {"p50": 50, "p95": 95, "p99": 99}
-_DIGITS = 12  # drops the float noise of a mean, so that 0.3 prints as 0.3
 
 
 class Result:
@@ -87,7 +86,7 @@ class Result:
         if not self.succeeded.any():
             return {}
         means = {
-            part: round(float(self.values(part)[self.succeeded].mean()), _DIGITS)
+            part: round(float(self.values(part)[self.succeeded].mean()), 12)
             for part in ("work", *CAUSES)
         }
         return {part: mean for part, mean in means.items() if mean or part == "work"}
@@ -95,7 +94,7 @@ class Result:
     def traces(self) -> Iterator[Trace]:
         if self.engine.real:
             return iter(self._traces)
-        return map(self.engine.runner(), self.dealer.batches(self.runs))
+        return self.engine.traces(self.dealer, self.runs)
 
     def trace(self, run: int) -> Trace:
         """The trace of one run alone."""
@@ -106,15 +105,3 @@ class Result:
     @cached_property
     def first(self) -> Gaps:
         return Gaps(self.trace(0))
-
-
-def describe(values: Floats, digits: int = _DIGITS) -> dict[str, float]:
-    figures = [values.mean(), *percentile(values, list(PERCENTILES.values()))]
-    keys = ("mean", *PERCENTILES)
-    return {key: round(float(x), digits) for key, x in zip(keys, figures, strict=True)}
-
-
-def percentile(values: Floats, ranks: list[int]) -> list[float]:
-    """Nearest rank: each is a value that occurred, never one between two modes."""
-    figures: list[float] = np.percentile(values, ranks, method="inverted_cdf").tolist()
-    return figures

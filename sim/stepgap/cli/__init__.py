@@ -99,7 +99,7 @@ def compare(
     from stepgap import api
     from stepgap.cli.progress import progress_bar
     from stepgap.engines import split_pairs
-    from stepgap.report import folder, terminal
+    from stepgap.reporting import folder, terminal
 
     shared = split_pairs(settings or [], "--set")
     if out is not None:
@@ -146,7 +146,7 @@ def import_(
 def list_(as_json: Json = False) -> None:
     """List the built-in scenarios and the engines."""
     from stepgap import api
-    from stepgap.report import terminal
+    from stepgap.reporting import terminal
 
     if as_json:
         print(json.dumps(api.catalogue(), indent=2))

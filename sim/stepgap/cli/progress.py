@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from rich.progress import BarColumn, MofNCompleteColumn, TaskID, TextColumn
 from rich.progress import Progress as Bars
 
-from stepgap.report.terminal import console
+from stepgap.reporting.terminal import console
 from stepgap.running import LONG_SECONDS, Job, Progress
 from stepgap.text import plural
 

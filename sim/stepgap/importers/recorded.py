@@ -131,7 +131,7 @@ def _graph(call: Call, fatal: bool) -> list[_Part]:
             t.name,
         ),
     )
-    cap = Settings(workers=call.cap, mode="sync" if call.sync else "async").slots()
+    cap = Settings(workers=call.cap, mode="sync" if call.sync else "async").cap()
     parts: dict[Task, _Part] = {}
     written: dict[str, list[Task]] = defaultdict(list)  # by channel, and not yet acted on
     senders: list[Task] = []

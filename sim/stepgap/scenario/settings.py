@@ -46,7 +46,7 @@ class Settings(Strict):
         """The settings that were written down, without the defaults."""
         return {key: value for key, value in self if key in self.model_fields_set}
 
-    def slots(self, parallel: int | None = None) -> int | None:
+    def cap(self, parallel: int | None = None) -> int | None:
         """Tasks at once in one LangGraph graph. Sync mode with no cap has Python's thread pool."""
         caps = [cap for cap in (self.workers, parallel) if cap]
         if not caps and self.mode == "sync":

@@ -80,7 +80,7 @@ class LangGraph(Stepped):
         self.active.add(group)
         if self.nodes[group].has_steps:
             self.log.opened(group, self.clock.now)
-            slots = self.settings.slots(self.parallel(group))
+            slots = self.settings.cap(self.parallel(group))
             self.spend(self.costs.graph, self.enter, Frame(group, Pool(slots or inf)))
         else:
             super().open(group)
@@ -92,7 +92,7 @@ class LangGraph(Stepped):
             self.inline.add(tasks[0])
         tasks = sorted(tasks, key=lambda task: self.nodes[task].name)
         # The first few can be kept from their slots only by writes, which is then the cause.
-        if cap := self.settings.slots(self.parallel(group)):
+        if cap := self.settings.cap(self.parallel(group)):
             self.past_cap.update(tasks[cap:])
         super().launch(group, tasks)
 

@@ -99,7 +99,7 @@ class LangGraphRun(Run):
             self.end(Outcome.PAUSED if self.legs.paused else Outcome.OK)
 
     def _cap(self, group: int) -> int | None:
-        return self.settings.slots(self.nodes[group].spec.parallel)
+        return self.settings.cap(self.nodes[group].spec.parallel)
 
     def _config(self, group: int) -> Any:
         config: dict[str, Any] = {"recursion_limit": len(self.draws) + 2}

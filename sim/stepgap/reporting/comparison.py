@@ -15,7 +15,7 @@ from stepgap.analysis.gaps import Gaps
 from stepgap.analysis.results import MEASURES, Result
 from stepgap.analysis.timeline import Timeline, timeline
 from stepgap.errors import InputError
-from stepgap.report import folder
+from stepgap.reporting import folder
 from stepgap.scenario.graph import Scenario
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ class Comparison:
     @cached_property
     def summary(self) -> "pd.DataFrame":
         """One row an engine."""
-        from stepgap.report import tables
+        from stepgap.reporting import tables
 
         return tables.summary(self.results)
 
@@ -70,13 +70,13 @@ class Comparison:
         return self._table("gaps")
 
     def _table(self, name: str) -> "pd.DataFrame":
-        from stepgap.report import tables
+        from stepgap.reporting import tables
 
         return tables.whole(name, self.results)
 
     def timeline(self, run: int = 0) -> "Figure":
         """A chart of one run, on every engine that ran it."""
-        from stepgap.report import charts
+        from stepgap.reporting import charts
 
         caveats = [
             ", on assumed values" * bool(evidence.guesses(self.scenario)),
@@ -170,7 +170,7 @@ class Comparison:
 
     def save(self, out: str | os.PathLike[str]) -> None:
         """Write the tables and charts. Earlier results in the folder move to `previous/N`."""
-        from stepgap.report import charts, tables
+        from stepgap.reporting import charts, tables
 
         if (rows := sum(result.attempts for result in self.results)) > _MANY_ROWS:
             logging.getLogger("stepgap").warning(
@@ -189,7 +189,7 @@ class Comparison:
         folder.fill(Path(out), write)
 
     def __repr__(self) -> str:
-        from stepgap.report import terminal
+        from stepgap.reporting import terminal
 
         return terminal.as_text(self)
 

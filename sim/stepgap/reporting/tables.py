@@ -11,7 +11,8 @@ from stepgap.analysis.causes import CAUSES, along_edges, since_work
 from stepgap.analysis.evidence import assumed_share
 from stepgap.analysis.gaps import Gaps
 from stepgap.analysis.measures import WAITS, repeated
-from stepgap.analysis.results import MEASURES, PERCENTILES, Result
+from stepgap.analysis.results import MEASURES, Result
+from stepgap.analysis.statistics import STATISTICS
 from stepgap.analysis.timeline import STATUS
 from stepgap.columns import SECOND, Floats, Ints
 from stepgap.text import printable
@@ -26,7 +27,7 @@ def summary(results: Sequence[Result]) -> pd.DataFrame:
         for measure in MEASURES:
             figures = result.statistics(measure) or {}
             prefix = "" if measure == "latency" else f"{measure}_"
-            row |= {prefix + key: figures.get(key, np.nan) for key in ("mean", *PERCENTILES)}
+            row |= {prefix + key: figures.get(key, np.nan) for key in STATISTICS}
         return row | {part: result.critical_path.get(part, 0.0) for part in ("work", *CAUSES[1:])}
 
     return pd.DataFrame(map(row, results))

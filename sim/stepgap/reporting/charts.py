@@ -14,7 +14,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from stepgap.analysis.timeline import Bar, Timeline
-from stepgap.report import fonts, palette, rows
+from stepgap.reporting import fonts, palette, rows
 from stepgap.text import duration, fit, listed, plural
 
 MAX_ROWS = 20

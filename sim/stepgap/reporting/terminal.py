@@ -14,11 +14,11 @@ from rich.text import Text
 from stepgap.analysis import evidence
 from stepgap.analysis.results import Result
 from stepgap.analysis.timeline import Bar, Timeline
-from stepgap.report import palette, rows
+from stepgap.reporting import palette, rows
 from stepgap.text import duration, fit, plural
 
 if TYPE_CHECKING:
-    from stepgap.report.comparison import Comparison
+    from stepgap.reporting.comparison import Comparison
 
 MAX_ROWS = 14
 # A percentile needs a run beyond it before it means anything.

@@ -1,0 +1,203 @@
+"""Percentiles and paired differences, with 95% intervals, and the verdict that they support."""
+
+from dataclasses import dataclass
+from enum import Enum
+from functools import lru_cache
+from math import ceil, isnan, log, nan, sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from stepgap.columns import Floats
+
+PERCENTILES = {"p50": 50, "p95": 95, "p99": 99}
+STATISTICS = ("mean", *PERCENTILES)
+NEGLIGIBLE = 0.02  # of the latency
+FASTER, SLOWER, SAME, TOO_FEW = "faster", "slower", "no practical difference", "too few runs"
+
+_TAIL = 0.025  # what an interval may miss on each side
+_FEWEST_FOR_MEAN = 5
+_RESAMPLES = 2000
+_DIGITS = 12  # drops the float noise of a mean, so that 0.3 prints as 0.3
+
+
+class Sampling(Enum):
+    """How runs vary. The value is how many blocks of consecutive runs are resampled."""
+
+    EXACT = 0  # nothing is random
+    INDEPENDENT = 200
+    QUEUED = 10  # under load one slow run delays the next, so only long blocks are independent
+
+
+class Estimate(NamedTuple):
+    """The bounds are NaN where there are too few runs for them."""
+
+    value: float
+    low: float = nan
+    high: float = nan
+
+
+@dataclass(frozen=True)
+class Difference:
+    """One statistic of a series, against that of a baseline on the same draws."""
+
+    runs: int
+    value: float
+    baseline: float
+    difference: Estimate
+    ratio: Estimate
+
+    @property
+    def verdict(self) -> str:
+        ratio, low, high = self.ratio
+        if isnan(self.difference.low):
+            return TOO_FEW
+        if not self.baseline:
+            return SLOWER if self.difference.low > 0 else SAME
+        if low >= 1 - NEGLIGIBLE and high <= 1 + NEGLIGIBLE:
+            return SAME
+        if abs(ratio - 1) > NEGLIGIBLE and (self.difference.low > 0 or self.difference.high < 0):
+            return SLOWER if ratio > 1 else FASTER
+        return TOO_FEW
+
+
+def percentile(values: Floats, ranks: list[int]) -> list[float]:
+    """Nearest rank: each is a value that occurred, never one between two modes."""
+    figures: list[float] = np.percentile(values, ranks, method="inverted_cdf").tolist()
+    return figures
+
+
+def describe(values: Floats, digits: int = _DIGITS) -> dict[str, float]:
+    figures = [values.mean(), *percentile(values, list(PERCENTILES.values()))]
+    return {key: round(float(x), digits) for key, x in zip(STATISTICS, figures, strict=True)}
+
+
+def fewest_runs(statistic: str) -> int:
+    """With fewer, even the slowest run is too likely to lie below the true percentile."""
+    if statistic == "mean":
+        return _FEWEST_FOR_MEAN
+    return ceil(log(_TAIL) / log(PERCENTILES[statistic] / 100))
+
+
+def estimates(values: Floats, sampling: Sampling) -> dict[str, Estimate]:
+    """Each of STATISTICS. `values` are in the order of their runs, with NaN for a failed one."""
+    if not len(values := values[np.isfinite(values)]):
+        return dict.fromkeys(STATISTICS, Estimate(nan))
+    found = {}
+    for key, value in describe(values).items():
+        if sampling is Sampling.EXACT:
+            bounds = (value, value)
+        elif len(values) < fewest_runs(key):
+            bounds = (nan, nan)
+        elif key == "mean":
+            margin = _margin(values, sampling)
+            bounds = (max(value - margin, 0), value + margin)
+        elif sampling is Sampling.INDEPENDENT:
+            bounds = _order_interval(np.sort(values), PERCENTILES[key] / 100)
+        else:
+            bounds = _spread(_resampled(values, key, sampling), len(values), sampling)
+        found[key] = _estimate(value, *bounds)
+    return found
+
+
+def paired(values: Floats, baseline: Floats, sampling: Sampling) -> dict[str, Difference]:
+    """Each of STATISTICS, on the runs that both have and that succeeded in both."""
+    shared = min(len(values), len(baseline))
+    both = np.isfinite(values[:shared] + baseline[:shared])
+    a, b = values[:shared][both], baseline[:shared][both]
+    if not len(a):
+        return dict.fromkeys(STATISTICS, Difference(0, nan, nan, Estimate(nan), Estimate(nan)))
+    found = {}
+    for (key, x), y in zip(describe(a).items(), describe(b).values(), strict=True):
+        ratio = x / y if y else nan
+        if sampling is Sampling.EXACT:
+            gaps, ratios = (x - y, x - y), (ratio, ratio)
+        elif len(a) < fewest_runs(key):
+            gaps = ratios = (nan, nan)
+        elif key == "mean":
+            margin = _margin(a - b, sampling)
+            relative = _margin(a - ratio * b, sampling) / y if y else nan  # the delta method
+            gaps, ratios = (x - y - margin, x - y + margin), (ratio - relative, ratio + relative)
+        else:
+            own, other = _resampled(a, key, sampling), _resampled(b, key, sampling)
+            gaps = _spread(own - other, len(a), sampling)
+            ratios = _spread(own / other, len(a), sampling) if other.all() else (nan, nan)
+        found[key] = Difference(len(a), x, y, _estimate(x - y, *gaps), _estimate(ratio, *ratios))
+    return found
+
+
+def _estimate(value: float, low: float, high: float) -> Estimate:
+    figures = (value, min(low, value), max(high, value))
+    return Estimate(*(round(float(figure), _DIGITS) for figure in figures))
+
+
+def _student(blocks: int) -> float:
+    from scipy.special import stdtrit  # SciPy is slow to import, and `compare` never needs it
+
+    return float(stdtrit(blocks - 1, 1 - _TAIL))
+
+
+def _blocks(count: int, sampling: Sampling) -> tuple[np.ndarray, int]:
+    """The block of each run, and how many blocks there are."""
+    blocks = min(count, sampling.value)
+    return np.arange(count) * blocks // count, blocks
+
+
+def _margin(values: Floats, sampling: Sampling) -> float:
+    """Half of Student's interval for the mean, from the sums of blocks."""
+    block, blocks = _blocks(len(values), sampling)
+    residuals = np.bincount(block, values - values.mean())
+    return _student(blocks) * float(residuals.std(ddof=1)) * sqrt(blocks) / len(values)
+
+
+def _order_interval(ordered: Floats, share: float) -> tuple[float, float]:
+    """Interpolated order statistics, which assume no distribution (Nyblom, 1992)."""
+    from scipy.special import bdtr
+
+    count = len(ordered)
+    at_most = bdtr(np.arange(count + 1), count, share)  # so many runs lie below the true value
+
+    def bound(level: float) -> float:
+        rank = int(np.clip(np.searchsorted(at_most, level), 1, count - 1))
+        odds = rank * (1 - share) * (at_most[rank] - level)
+        part = (count - rank) * share * (level - at_most[rank - 1])
+        weight = np.clip(part / (part + odds), 0, 1)
+        return float(ordered[rank - 1] + weight * (ordered[rank] - ordered[rank - 1]))
+
+    return bound(_TAIL), bound(1 - _TAIL)
+
+
+@lru_cache(maxsize=8)
+def _picks(blocks: int) -> Floats:
+    """How often each resample picks each block. Every series shares them, which pairs them."""
+    dice = np.random.default_rng(0)
+    return dice.multinomial(blocks, np.full(blocks, 1 / blocks), _RESAMPLES).astype(float)
+
+
+def _resampled(values: Floats, statistic: str, sampling: Sampling) -> Floats:
+    """A percentile in each bootstrap resample.
+
+    Sorting 2,000 resamples would take longer than simulating the runs. So each block's runs are
+    counted once against a ladder of ranks that is dense near the percentile, and a resample's
+    counts are a sum of those.
+    """
+    count, share = len(values), PERCENTILES[statistic] / 100
+    block, blocks = _blocks(count, sampling)
+    reach = np.arcsinh(count / 8)
+    offsets = np.rint(8 * np.sinh(np.linspace(-reach, reach, 161))).astype(int)
+    ladder = np.sort(values)[np.unique(np.clip(ceil(share * count) - 1 + offsets, 0, count - 1))]
+    cells = block * len(ladder) + np.searchsorted(ladder, values)
+    counts = np.bincount(cells, minlength=blocks * len(ladder)).reshape(blocks, -1)
+    below = _picks(blocks) @ counts.cumsum(axis=1)
+    found: Floats = ladder[(100 * below < PERCENTILES[statistic] * below[:, -1:]).sum(axis=1)]
+    return found
+
+
+def _spread(resampled: Floats, count: int, sampling: Sampling) -> tuple[float, float]:
+    """The percentile interval, widened where blocks are few (Hesterberg, 2015)."""
+    from scipy.special import ndtr
+
+    blocks = min(count, sampling.value)
+    tail = ndtr(-sqrt(blocks / (blocks - 1)) * _student(blocks))
+    low, high = np.quantile(resampled, [tail, 1 - tail], method="inverted_cdf")
+    return float(low), float(high)
