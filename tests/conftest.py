@@ -1,4 +1,5 @@
 import sys
+from uuid import uuid4
 
 import pytest
 
@@ -8,6 +9,14 @@ from stepgap.cli import main
 def pytest_addoption(parser):
     parser.addoption("--graphs", type=int, default=200, help="random graphs to run on LangGraph")
     parser.addoption("--scenarios", type=int, default=1000, help="and whole-language scenarios")
+
+
+@pytest.fixture(autouse=True)
+def no_calibration(tmp_path_factory, monkeypatch):
+    """A test neither reads nor replaces the calibration of whoever runs it."""
+    path = tmp_path_factory.getbasetemp() / f"calibration-{uuid4()}" / "calibration.json"
+    monkeypatch.setenv("STEPGAP_CALIBRATION", str(path))
+    return path
 
 
 @pytest.fixture

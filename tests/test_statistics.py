@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from stepgap.analysis.statistics import Sampling, estimates, fewest_runs, paired
+from stepgap.statistics import Sampling, estimates, fewest_runs, paired
 
 TRIALS = 1000
 SHAPES = {"lognormal": stats.lognorm(0.8), "exponential": stats.expon(), "flat": stats.uniform()}
@@ -17,7 +17,8 @@ def covers(estimate, truth):
 
 
 @pytest.mark.parametrize(
-    ("shape", "runs"), [("lognormal", 2000), ("lognormal", 100), ("exponential", 300), ("flat", 500)]
+    ("shape", "runs"),
+    [("lognormal", 2000), ("lognormal", 100), ("exponential", 300), ("flat", 500)],
 )
 def test_intervals_cover_the_true_value_95_times_in_100(shape, runs):
     law = SHAPES[shape]
@@ -40,7 +41,9 @@ def test_the_mean_difference_is_students_paired_interval():
     base = dice.lognormal(size=30)
     other = base + dice.normal(0.2, 0.1, 30)
     expected = stats.ttest_rel(other, base).confidence_interval()
-    assert paired(other, base, Sampling.INDEPENDENT)["mean"].difference[1:] == pytest.approx(expected)
+    assert paired(other, base, Sampling.INDEPENDENT)["mean"].difference[1:] == pytest.approx(
+        expected
+    )
 
 
 def test_the_p95_difference_agrees_with_scipys_paired_bootstrap():

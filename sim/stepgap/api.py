@@ -8,13 +8,16 @@ from typing import TYPE_CHECKING
 
 from stepgap import running
 from stepgap.analysis import evidence, fairness
-from stepgap.engines import KINDS, configure, unused
+from stepgap.calibration import Choice
+from stepgap.calibration import load as load_calibration
+from stepgap.configuring import configure, resources_of, unused
+from stepgap.engines import KINDS
 from stepgap.errors import InputError
 from stepgap.importers import Paths, Source, builtin, load
 from stepgap.reporting import folder
 from stepgap.reporting.comparison import Comparison
 from stepgap.scenario.settings import Settings
-from stepgap.text import quote
+from stepgap.text import printable, quote
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,6 +38,7 @@ def compare(
     seed: int = 0,
     settings: Mapping[str, object] | None = None,
     timings: Paths | str | os.PathLike[str] = (),
+    calibration: Choice = None,
     out: str | os.PathLike[str] | None = None,
     progress: running.Progress | None = None,
 ) -> Comparison:
@@ -51,6 +55,7 @@ def compare(
         seed: Picks the draws.
         settings: Settings for every engine that has them, such as `{"workers": 4}`.
         timings: Logs whose measured times, odds and counts replace the scenario's.
+        calibration: A calibration file or "built-in". The default is what `calibrate` saved.
         out: A folder to write the tables and charts into.
         progress: Called between runs with the planned jobs and the runs that each has done.
 
@@ -69,10 +74,11 @@ def compare(
     if not all(isinstance(spec, str) for spec in specs):
         raise InputError("each engine must be text", 'write it like "ready:workers=4"')
     shared = dict(settings or {})
+    overheads = load_calibration(calibration)
     real_runs = real_runs or (runs if engines else None)
 
     def plan() -> list[running.Job]:
-        configured = configure(specs, loaded.settings, shared)
+        configured = configure(specs, loaded, shared, overheads)
         return running.plan(loaded, configured, int(seed), runs, real_runs)
 
     jobs, notes = plan(), []
@@ -81,7 +87,13 @@ def compare(
         specs[-1] += ":clock=virtual"
         jobs, notes = plan(), [reason]
     for key in unused(loaded.settings.given(), [job.engine for job in jobs]):
-        notes.append(f"None of these engines has the scenario's setting {quote(key)}.")
+        notes.append(
+            "The scenario's slots do nothing without a rate."
+            if key == "slots"
+            else f"None of these engines has the scenario's setting {quote(key)}."
+        )
+    for name in sorted(loaded.settings.resources.keys() - resources_of(loaded)):
+        notes.append(printable(f"No node uses the scenario's resource {quote(name)}."))
     if out is not None:
         folder.check(Path(out))  # before the runs, which may be long
 

@@ -1,29 +1,29 @@
-"""The engines by name, and which settings reach each."""
+"""The engines by name, with their rules and the settings that each has."""
 
-import sys
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from importlib.util import find_spec
-from math import inf
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from stepgap.columns import SECOND, Floats
-from stepgap.errors import InputError, suggest
 from stepgap.scenario.dealer import Dealer
 from stepgap.scenario.draws import Draws
+from stepgap.scenario.graph import Scenario
 from stepgap.scenario.settings import Settings
 from stepgap.simulated.graphon import Graphon
 from stepgap.simulated.langgraph import LangGraph
-from stepgap.simulated.model import Model
+from stepgap.simulated.model import Model, Setup
 from stepgap.simulated.old_graphon import OldestGraphon, OldGraphon
+from stepgap.simulated.overheads import BUILT_IN, Overheads
 from stepgap.simulated.release import Levels, Supersteps, WhenReady
 from stepgap.simulated.stepped import Stepped
-from stepgap.text import printable, quote
+from stepgap.simulated.traffic import Traffic
+from stepgap.statistics import Sampling
 from stepgap.trace import Trace
 
-Runner = Callable[[Draws], Trace]
+if TYPE_CHECKING:
+    from stepgap.real.runner import Runner
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,8 @@ class Kind:
     rules: type[Model]
 
 
-_ALL = {"workers", "scale", "persist", "crash", "delivery"}
+LOAD = ("rate", "slots", "resources")
+_ALL = {"workers", "scale", "persist", "crash", "delivery", *LOAD}
 _IDEAL_STEPS = {*_ALL, "dispatch", "durability"}
 _LANGGRAPH = {*_ALL, "durability", "checkpointer", "mode", "join"}
 _GRAPHON = {*_ALL, "dispatch"}
@@ -95,6 +96,7 @@ class Engine:
     label: str  # as the user typed it, with any settings of its own
     settings: Settings
     without: frozenset[str] = frozenset()  # rules left out, to find what they cost
+    overheads: Overheads = BUILT_IN
 
     @property
     def real(self) -> bool:
@@ -117,7 +119,18 @@ class Engine:
     @property
     def keys(self) -> set[str]:
         fixed_pool = {"min_workers"} if self.settings.version == "0.8" else set()
-        return KINDS[self.name].keys - fixed_pool
+        return KINDS[self.name].keys - fixed_pool - (set() if self.settings.rate else {"slots"})
+
+    @property
+    def calibration(self) -> str | None:
+        """The name of the overheads that its figures rest on, if they rest on any."""
+        uses = KINDS[self.name].kind == "model" and self.settings.overhead
+        return self.overheads.names[self.family] if uses else None
+
+    def sampling(self, scenario: Scenario) -> Sampling:
+        if self.settings.rate:
+            return Sampling.QUEUED
+        return Sampling.INDEPENDENT if scenario.random or self.slow else Sampling.EXACT
 
     def own_settings(self) -> dict[str, object]:
         return {key: value for key, value in self.settings if key in self.keys}
@@ -126,117 +139,47 @@ class Engine:
         updated = self.settings.model_copy(update=settings)
         return replace(self, settings=updated, without=self.without | {*without})
 
+    def perfect(self) -> "Engine":
+        """The best that a scheduler could do for the same work, load and shared limits."""
+        shared = {key: getattr(self.settings, key) for key in ("scale", *LOAD)}
+        return Engine("ready", "", Settings().model_copy(update=shared))
+
     def model(self) -> "Engine":
         """The simulated engine that stands in for this one."""
         if not self.real:
             return self
         return replace(self.changed(overhead=self.slow, clock="wall"), name=f"{self.name}-sim")
 
-    def runner(self) -> Runner:
-        """A function that runs draws: a batch if simulated, one run at a time if real."""
-        if self.name == "langgraph":
-            from stepgap.real.langgraph import LangGraphRunner
-
-            return LangGraphRunner(self.settings)
+    def runner(self) -> "Runner":
+        """For a real engine."""
         if self.name == "graphon":
             from stepgap.real.graphon import GraphonRunner
 
             return GraphonRunner(self.settings)
+        from stepgap.real.langgraph import LangGraphRunner
+
+        return LangGraphRunner(self.settings)
+
+    def build(self, draws: Draws) -> Model:
+        """For a simulated engine."""
         kind = KINDS[self.name]
         rules = _OLD_GRAPHON.get(self.settings.version, kind.rules)
         policy = WhenReady if "barrier" in self.without else kind.policy
-        return lambda draws: rules(draws, self.settings, policy, self.without).simulate()
+        return rules(draws, Setup(self.settings, policy, self.without, self.overheads))
 
     def traces(self, dealer: Dealer, runs: int) -> Iterator[Trace]:
         """Simulate the first `runs` runs, a batch at a time."""
-        return map(self.runner(), dealer.batches(runs))
+        if self.settings.rate:
+            return Traffic(self.build, self.settings, dealer, runs).traces()
+        return (self.build(draws).simulate() for draws in dealer.batches(runs))
+
+    def trace(self, dealer: Dealer, runs: int, run: int) -> Trace:
+        """Simulate one of those runs. Under load, that takes the runs around it too."""
+        draws = dealer.deal(range(run, run + 1))
+        if self.settings.rate:
+            return next(t for t in self.traces(dealer, runs) if run in t.draws.runs).only(draws)
+        return self.build(draws).simulate()
 
     def latencies(self, dealer: Dealer, runs: int) -> Floats:
         """Each simulated run's, in seconds; NaN where it failed."""
         return np.concatenate([trace.latency for trace in self.traces(dealer, runs)]) / SECOND
-
-
-def configure(
-    specs: Sequence[str], defaults: Settings, shared: Mapping[str, object]
-) -> list[Engine]:
-    """Engines from `NAME` or `NAME:KEY=VALUE,KEY=VALUE`. Later wins: defaults, shared, own."""
-    given = _read(shared, "--set")
-    engines, uses = [], Counter[str]()
-    for spec in specs:
-        name, _, pairs = (part.strip() for part in spec.partition(":"))
-        source = f"-e {spec}"
-        if name not in KINDS:
-            fix = "give -e once for each engine" if "," in name else suggest(name, KINDS)
-            raise InputError(f"unknown engine {quote(name)}", fix)
-        own = _read(split_pairs([pairs], source), source)
-        merged = defaults.given() | given | own
-        base = Settings()
-        if name.startswith("graphon"):
-            base = Settings.model_construct(set(), workers=GRAPHON_WORKERS)
-        settings = base.model_copy(
-            update={key: merged[key] for key in KINDS[name].keys & {*merged}}
-        )
-        uses[label := printable(spec.strip())] += 1
-        engine = Engine(name, label if uses[label] == 1 else f"{label} #{uses[label]}", settings)
-        _check_used(own, [engine], source)
-        _check_runnable(engine)
-        engines.append(engine)
-    _check_used(given, engines, "--set")
-    return engines
-
-
-def split_pairs(texts: Sequence[str], source: str) -> dict[str, object]:
-    pairs: dict[str, object] = {}
-    for pair in (pair for text in texts for pair in text.split(",") if pair.strip()):
-        key, equals, value = pair.partition("=")
-        if not equals:
-            raise InputError(f"{source}: {quote(pair)} is not KEY=VALUE", "write it like workers=4")
-        pairs[key.strip()] = value.strip()
-    return pairs
-
-
-def unused(settings: Mapping[str, object], engines: Sequence[Engine]) -> list[str]:
-    return [key for key in settings if not any(key in engine.keys for engine in engines)]
-
-
-def _read(settings: Mapping[str, object], source: str) -> dict[str, object]:
-    try:
-        return Settings.read(dict(settings)).given()
-    except InputError as error:
-        error.source = source
-        raise
-
-
-def _check_used(settings: Mapping[str, object], engines: Sequence[Engine], source: str) -> None:
-    for key in unused(settings, engines):
-        owners = ", ".join(name for name, kind in KINDS.items() if key in kind.keys)
-        names = " or ".join(dict.fromkeys(engine.name for engine in engines))
-        if key == "min_workers":
-            owners += " with version=0.6 or 0.7"
-        cause = f"{source}: {quote(key)} is not a setting of {names}"
-        raise InputError(cause, f"remove it, or use an engine that has it: {owners}")
-
-
-def _check_runnable(engine: Engine) -> None:
-    settings = engine.settings
-    if settings.clock == "virtual" and (
-        settings.mode == "sync" or settings.checkpointer == "sqlite"
-    ):
-        what = "mode=sync" if settings.mode == "sync" else "checkpointer=sqlite"
-        cause = f"{what} cannot run on clock=virtual: threads do not follow an event loop's clock"
-        raise InputError(
-            cause, "use clock=wall with a small scale such as scale=0.1, or langgraph-sim"
-        )
-    if "min_workers" in engine.keys & settings.given().keys() and settings.min_workers > (
-        settings.workers or inf
-    ):
-        cause = f"min_workers is {settings.min_workers}, but workers is {settings.workers}"
-        raise InputError(cause, "raise workers, which is the pool's largest size")
-    if engine.name == "graphon" and not find_spec("graphon"):
-        install = 'in a clone of stepgap, run: pip install ".[graphon]"'
-        if not (3, 12) <= sys.version_info < (3, 14):
-            cause = "real Graphon needs Python 3.12 or 3.13, and this is {}.{}".format(
-                *sys.version_info
-            )
-            raise InputError(cause, f"use -e graphon-sim; or, with such a Python and {install}")
-        raise InputError("real Graphon is not installed", f"use -e graphon-sim; or, {install}")

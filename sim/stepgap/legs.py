@@ -7,7 +7,7 @@ from math import inf
 
 from stepgap.columns import ticks
 from stepgap.scenario.attempts import Attempt
-from stepgap.trace import NAN, Log
+from stepgap.trace import NAN, Log, Span
 
 
 class Legs:
@@ -25,7 +25,20 @@ class Legs:
     @property
     def deadline(self) -> float:
         """When this leg crashes. A run that was stopped for a pause had no process to die."""
-        return self._crash if self._crash > self.start or not self.start else inf
+        return (
+            self._crash if self._crash > self.start or self._run not in self._log.went_on else inf
+        )
+
+    def admitted(self, time: float) -> None:
+        """Under load, the run has got a slot: to start, or to go on after a pause."""
+        log, run = self._log, self._run
+        if run in log.went_on:
+            log.spans["slot"].append(Span(run, self.start, time))
+            log.went_on[run] = time
+        else:
+            log.picked[run] = log.start[run] = time
+            self._crash += time
+        self.start = time
 
     def attempt(self, task: int) -> Attempt:
         """The next one, for a task that is in the draws' `attempts`."""
@@ -42,9 +55,10 @@ class Legs:
         if self._log.first_output[self._run] > time:
             self._log.first_output[self._run] = NAN  # the consumer had not got to it
         self.start, self._crash, self.retried, self.paused = time, inf, dict(self._saved), {}
+        self._log.went_on[self._run] = time
 
     def resume(self, stopped: float) -> None:
-        self.start = stopped + max(self.paused.values())
+        self.start = self._log.went_on[self._run] = stopped + max(self.paused.values())
         self._log.resumed(self._run, stopped, self.start)
         self._answered.update(self.paused)
         self._saved, self.paused = dict(self.retried), {}

@@ -1,15 +1,17 @@
 """Decide how many runs each engine gets, and run them."""
 
 import random
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
+
+import numpy as np
 
 from stepgap.analysis.results import Result
 from stepgap.columns import SECOND
+from stepgap.configuring import needs_threads
 from stepgap.engines import Engine
 from stepgap.errors import InputError
-from stepgap.scenario.attempts import Outcome
 from stepgap.scenario.dealer import Dealer
 from stepgap.scenario.graph import Scenario
 from stepgap.text import duration, plural
@@ -21,6 +23,8 @@ MAX_TASKS = 100_000_000
 MAX_RUNS = 10_000_000
 REAL_SECONDS = 15.0  # what a real engine gets when nobody chose its run count
 LONG_SECONDS = 60.0
+MAX_UNDER_WAY = 500
+_LONGEST = 100 * 365 * 86400.0  # beyond this, a float cannot count whole microseconds
 _REAL_TASK_SECONDS = 0.0004  # a guess at a real engine's own time, for estimates only
 
 
@@ -44,46 +48,66 @@ def plan(
     real_runs: int | None,
 ) -> list[Job]:
     """Without `real_runs`, a real engine does as many of `runs` as fit in REAL_SECONDS."""
-    size = scenario.size
     if runs is None:
-        runs = max(FEWEST_RUNS, min(STEADY_RUNS, DEFAULT_TASKS // size)) if scenario.random else 1
+        runs = default_runs(scenario, engines)
+    size = scenario.size
     if (asked := max(runs, real_runs or 0)) > (most := min(MAX_RUNS, MAX_TASKS // size)):
         cause = f"{plural(asked, 'run')} of this scenario would not fit in memory"
         raise InputError(cause, f"ask for at most {plural(most, 'run')}")
     dealer = cache(lambda scale: Dealer(scenario, seed, scale))
     jobs = []
     for engine in engines:
-        own = dealer(engine.settings.scale)
-        if engine.real:
-            each = _real_seconds(engine, own, real_runs or runs)
-            count = real_runs or max(1, min(runs, int(REAL_SECONDS / each)))
-            jobs.append(Job(engine, own, count, count * each))
-        else:
-            jobs.append(Job(engine, own, runs))
+        if (rate := engine.settings.rate) and asked / rate > _LONGEST:
+            cause = f"at this rate, {plural(asked, 'run')} would take over a century to arrive"
+            raise InputError(cause, "raise the rate, which is in runs a second")
+        job = Job(engine, dealer(engine.settings.scale), runs)
+        jobs.append(_real_job(job, real_runs) if engine.real else job)
     return jobs
 
 
-def _real_seconds(engine: Engine, dealer: Dealer, runs: int) -> float:
+def default_runs(scenario: Scenario, engines: Sequence[Engine]) -> int:
+    loaded = any(engine.settings.rate for engine in engines)
+    steady = STEADY_RUNS * (10 if loaded else 1)  # a queue's waits settle slowly
+    enough = max(FEWEST_RUNS, min(steady, DEFAULT_TASKS // scenario.size))
+    return enough if scenario.random or loaded else 1
+
+
+def _real_job(job: Job, real_runs: int | None) -> Job:
+    engine, dealer, rate = job.engine, job.dealer, job.engine.settings.rate
+    runs = real_runs or job.runs
+    if rate:
+        return _loaded_job(replace(job, runs=runs), rate, chosen=bool(real_runs))
     draws = next(dealer.batches(min(runs, 20)))
-    own = draws.live.sum() / len(draws.runs) * _REAL_TASK_SECONDS
-    if not engine.slow:
-        return float(own)
-    trace = engine.model().runner()(draws)
-    # A real run does not sit out the wait for a person.
-    people = sum(
-        a.wait for own in draws.attempts.values() for a in own if a.outcome == Outcome.PAUSED
-    )
-    work = (trace.finish - trace.start)[~draws.group[trace.task]].max(initial=0)
-    return float(
-        own + max((trace.finish[: len(draws.runs)].sum() - people) / len(draws.runs), work) / SECOND
-    )
+    each = float(draws.live.sum()) * _REAL_TASK_SECONDS
+    if engine.slow:  # but it does not sit out the wait for a person
+        trace = engine.model().build(draws).simulate()
+        people = sum(span.end - span.start for span in trace.spans["pause"])
+        each += float(trace.finish[: len(draws.runs)].sum() - people) / SECOND
+    each /= len(draws.runs)
+    count = real_runs or max(1, min(runs, int(REAL_SECONDS / each)))
+    return replace(job, runs=count, seconds=count * each)
+
+
+def _loaded_job(job: Job, rate: float, chosen: bool) -> Job:
+    """Each run that is under way has threads of its own, so there can be only so many."""
+    runs = job.runs if chosen else max(1, min(job.runs, int(REAL_SECONDS * rate)))
+    arrivals = job.dealer.arrivals(runs, rate)
+    traces = job.engine.model().traces(job.dealer, runs)
+    ends = arrivals + np.concatenate([t.finish[: len(t.draws.runs)] for t in traces])
+    under_way = np.arange(runs) - np.searchsorted(np.sort(ends), arrivals)
+    seconds = (np.maximum.accumulate(ends) - arrivals[0]) / SECOND
+    fits = np.maximum.accumulate(under_way) < MAX_UNDER_WAY
+    if chosen and not fits.all():
+        cause = f"real {job.engine.name} would have over {MAX_UNDER_WAY} runs under way or waiting"
+        raise InputError(cause, f"ask for at most {fits.sum():,} real runs, or lower the rate")
+    count = runs if chosen else max(1, int((fits & (seconds <= seconds[0] + REAL_SECONDS)).sum()))
+    return replace(job, runs=count, seconds=float(seconds[count - 1]))
 
 
 def too_long(job: Job) -> str:
     """Why a real engine that the user did not ask for should leave the wall clock, if it should."""
-    each, settings = job.seconds / job.runs, job.engine.settings
-    threads = settings.mode == "sync" or settings.checkpointer == "sqlite"
-    if not job.engine.slow or threads or each <= LONG_SECONDS:
+    each = job.seconds / job.runs
+    if not job.engine.slow or needs_threads(job.engine.settings) or each <= LONG_SECONDS:
         return ""
     return (
         f"One run takes about {duration(each)}, so {job.engine.name} ran on its virtual clock, "
@@ -99,20 +123,30 @@ def run(jobs: Sequence[Job], progress: Progress | None = None) -> list[Result]:
             progress(jobs, [result.runs for result in results])
 
     report()
-    pairs = [(job, result, job.engine.runner()) for job, result in zip(jobs, results, strict=True)]
-    simulated = [pair for pair in pairs if not pair[0].engine.real]
-    for dealer, runs in dict.fromkeys((job.dealer, job.runs) for job, _, _ in simulated):
-        for draws in dealer.batches(runs):
-            for job, result, runner in simulated:
-                if job.dealer is dealer:
-                    result.add(runner(draws))
-            report()
+    # Simulated engines go in step, so that each batch is dealt once.
+    simulated = [number for number, job in enumerate(jobs) if not job.engine.real]
+    streams = [jobs[n].engine.traces(jobs[n].dealer, jobs[n].runs) for n in simulated]
+    for traces in zip(*streams, strict=True):
+        for number, trace in zip(simulated, traces, strict=True):
+            results[number].add(trace)
+        report()
 
-    # Real engines take turns in random order, so that a drift in the machine favours none.
-    real, turns = [pair for pair in pairs if pair[0].engine.real], random.Random(0)
-    for number in range(max((job.runs for job, _, _ in real), default=0)):
-        for job, result, runner in turns.sample(real, len(real)):
-            if number < job.runs:
-                result.add(runner(job.dealer.deal(range(number, number + 1))))
-                report()
+    runners = {number: job.engine.runner() for number, job in enumerate(jobs) if job.engine.real}
+    for number, runs in turns(jobs):
+        for trace in runners[number].traces(jobs[number].dealer, runs):
+            results[number].add(trace)
+        report()
     return results
+
+
+def turns(jobs: Sequence[Job]) -> Iterator[tuple[int, range]]:
+    """Which real job does which runs next. The order is random, so that drift favours none.
+
+    Under load a job's runs overlap, so it does them all in one turn.
+    """
+    real, order = [n for n, job in enumerate(jobs) if job.engine.real], random.Random(0)
+    for run in range(max((jobs[number].runs for number in real), default=0)):
+        for number in order.sample(real, len(real)):
+            job = jobs[number]
+            if run < (1 if job.engine.settings.rate else job.runs):
+                yield number, range(job.runs) if job.engine.settings.rate else range(run, run + 1)

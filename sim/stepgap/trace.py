@@ -1,5 +1,6 @@
 """The trace: what an engine did with a batch of draws, in the same columns for every engine."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -26,6 +27,14 @@ class Restart(NamedTuple):
     cause: str  # pause or crash
 
 
+class Events(NamedTuple):
+    """The events of one leg of a run: when each was made, and when the consumer took each."""
+
+    run: int
+    made: list[float]
+    taken: list[float]
+
+
 @dataclass
 class Trace:
     """Times are ticks since the run was submitted. What an engine does not expose is NaN."""
@@ -43,17 +52,38 @@ class Trace:
     outcome: Ints
     # One entry a run.
     first_output: Floats
-    buffer_peak: Floats  # events made and not yet taken by the consumer
     cpu: Floats
     memory: Floats  # bytes
-    spans: dict[str, list[Span]]  # by cause; "write" is a write that holds up a whole run
+    # By cause. "write" is a write that holds up a whole run, and "slot" a resumed run's wait.
+    spans: dict[str, list[Span]]
     restarts: list[Restart]
+    events: list[Events] | None  # None if nobody reads them
 
     @property
     def latency(self) -> Floats:
         """Each run's, or NaN where it failed."""
         runs = len(self.draws.runs)
         return np.where(self.outcome[:runs] == Outcome.OK, self.finish[:runs], np.nan)
+
+    def only(self, draws: Draws) -> "Trace":
+        """One run of the batch, given that run's own draws."""
+        run = draws.runs.start - self.draws.runs.start
+        own = self.draws.run == run
+        row, attempts = np.cumsum(own) - 1, own[self.task]
+        stamps = ("queued", "picked", "start", "finish", "handled", "step", "rest", "outcome")
+        per_run = ("first_output", "cpu", "memory")
+        return Trace(
+            draws,
+            row[self.task[attempts]],
+            **{name: getattr(self, name)[attempts] for name in stamps},
+            **{name: getattr(self, name)[run : run + 1] for name in per_run},
+            spans={
+                cause: [s._replace(owner=int(row[s.owner])) for s in spans if own[s.owner]]
+                for cause, spans in self.spans.items()
+            },
+            restarts=[restart._replace(run=0) for restart in self.restarts if restart.run == run],
+            events=self.events and [leg._replace(run=0) for leg in self.events if leg.run == run],
+        )
 
 
 class Log:
@@ -65,17 +95,13 @@ class Log:
         self.queued, self.picked, self.start, self.finish = ([NAN] * size for _ in range(4))
         self.handled, self.step, self.rest = ([NAN] * size for _ in range(3))
         self.outcome: list[int] = [0] * size
-        self.first_output, self.buffer_peak, self.cpu, self.memory = (
-            [NAN] * runs for _ in range(4)
-        )
-        self.spans: dict[str, list[Span]] = {
-            "write": [],
-            "persist": [],
-            "delivery": [],
-            "queue": [],
-            "pause": [],
-        }
+        self.first_output, self.cpu, self.memory = ([NAN] * runs for _ in range(3))
+        kinds = ("write", "persist", "delivery", "queue", "pause", "slot")
+        self.spans: dict[str, list[Span]] = {kind: [] for kind in kinds}
         self.restarts: list[Restart] = []
+        self.events: list[Events] = []
+        self.went_on: dict[int, float] = {}  # when each run last did, after a pause or a crash
+        self._crashes: dict[int, tuple[float, list[int]]] = {}  # with how many spans came before
         self._earlier: list[tuple[float, ...]] = []
 
     def _stamps(self) -> tuple[list[float], ...]:
@@ -85,7 +111,7 @@ class Log:
         """Make room for a new attempt. False for a group that is only going on after a restart."""
         if self.start[task] is not NAN:
             if self.finish[task] is NAN:
-                restart = self.restarts[-1].time
+                restart = self.went_on[self.draws.run[task]]
                 node = self.draws.nodes[task]
                 inputs = (task + source.place - node.place for source in node.inputs)
                 anew = self.start[self.draws.parent[task]] > self.start[task]
@@ -102,8 +128,8 @@ class Log:
         """Stamp a group's start. One that is going on after a restart was waiting for a slot."""
         if self.start[group] is NAN:
             self.start[group] = now
-        elif self.start[group] < now and self.restarts and self.draws.parent[group] >= 0:
-            self.spans["queue"].append(Span(group, self.restarts[-1].time, now))
+        elif self.start[group] < now and (run := self.draws.run[group]) != group:
+            self.spans["queue"].append(Span(group, self.went_on.get(run, now), now))
 
     def read(self, run: int, task: int, time: float) -> None:
         """The consumer has read an event of `task`. A failed answer shows the user nothing."""
@@ -135,11 +161,16 @@ class Log:
     def crashed(self, run: int, time: float) -> None:
         self.cut(run, time, Outcome.LOST)
         self.restarts.append(Restart(run, time, "crash"))
-        for spans in self.spans.values():
-            own = len(spans)
-            while own and self.draws.run[spans[own - 1].owner] == run:
-                own -= 1
-            spans[own:] = [s._replace(end=min(s.end, time)) for s in spans[own:] if s.start < time]
+        self._crashes[run] = time, [len(spans) for spans in self.spans.values()]
+
+    def _lived(self, kind: int, spans: list[Span]) -> Iterator[Span]:
+        """A span is noted as it begins, so a crash may have cut it short."""
+        for number, span in enumerate(spans):
+            crash = self._crashes.get(self.draws.run[span.owner])
+            if not crash or number >= crash[1][kind]:
+                yield span
+            elif span.start < crash[0]:
+                yield span._replace(end=min(span.end, crash[0]))
 
     def trace(self) -> Trace:
         stamps = np.array(self._stamps(), dtype=float)
@@ -161,13 +192,15 @@ class Log:
         while len(failing := failing[failing >= 0]):
             outcome[np.isin(task, failing) & (outcome == Outcome.CANCELLED)] = Outcome.FATAL
             failing = self.draws.parent[failing]
-        per_run = np.array(
-            [self.first_output, self.buffer_peak, self.cpu, self.memory], dtype=float
-        )
+        per_run = np.array([self.first_output, self.cpu, self.memory], dtype=float)
+        spans = self.spans
+        if self._crashes:
+            spans = {key: [*self._lived(kind, spans[key])] for kind, key in enumerate(spans)}
         return Trace(
             self.draws,
             *(task, queued, picked, start, finish, handled, step, rest, outcome),
-            *(per_run[0], per_run[1], per_run[2], per_run[3]),
-            self.spans,
-            self.restarts,
+            *(per_run[0], per_run[1], per_run[2]),
+            spans,
+            sorted(self.restarts),
+            self.events or None,
         )

@@ -11,7 +11,7 @@ import pytest
 import graphs
 import stepgap
 import textbook
-from stepgap.engines import configure
+from stepgap.configuring import configure
 from stepgap.scenario.dealer import Dealer
 
 WORKERS = 8
@@ -44,9 +44,9 @@ def test_textbook(benchmark, size):
 def test_simulator_alone(benchmark, size):
     scenario, runs, _, expected = workload(size)
     benchmark.group = size
-    runner = configure(["ready"], scenario.settings, {"workers": WORKERS})[0].runner()
+    (engine,) = configure(["ready"], scenario, {"workers": WORKERS})
     draws = Dealer(scenario).deal(range(runs))
-    assert list(benchmark(runner, draws).finish[:runs]) == expected
+    assert list(benchmark(lambda: engine.build(draws).simulate()).finish[:runs]) == expected
 
 
 @pytest.mark.parametrize("engine", ["ready", "pregel", "graphon-sim", "langgraph-sim"])

@@ -12,6 +12,7 @@ CAUSES = (
     *("dispatcher", "retry", "queue", "overhead"),
 )
 _COLUMN = {cause: column for column, cause in enumerate(CAUSES)}
+_CAUSE_OF = {"write": "persist", "slot": "queue"}  # kinds of span
 
 
 class _Waits:
@@ -62,6 +63,7 @@ def split(gaps: Gaps, moments: Ints) -> Floats:
         "delivery": own_group,
         "persist": own_group,
         "queue": own_group,
+        "slot": gaps.run[attempt],
     }
     engine = "dispatcher" if np.isfinite(trace.handled).any() else "overhead"
 
@@ -72,9 +74,7 @@ def split(gaps: Gaps, moments: Ints) -> Floats:
         known = [("retry", retry)] if retry is not None else []
         for kind, owner in owners.items():
             if spans := trace.spans[kind]:
-                known.append(
-                    ("persist" if kind == "write" else kind, _overlap(spans, owner, start, stop))
-                )
+                known.append((_CAUSE_OF.get(kind, kind), _overlap(spans, owner, start, stop)))
         for cause, time in known:
             waits.parts[_COLUMN[cause]] += (part := np.minimum(time, left))
             left -= part

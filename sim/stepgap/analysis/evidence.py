@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from stepgap.analysis.results import Result
-from stepgap.analysis.statistics import describe
 from stepgap.scenario.graph import Scenario
+from stepgap.statistics import describe
 from stepgap.text import duration, listed, plural
 
 _NOUNS = {

@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from stepgap.analysis.results import Result
-from stepgap.analysis.statistics import percentile
-from stepgap.engines import Engine
+from stepgap.engines import LOAD, Engine
 from stepgap.scenario.graph import Scenario
-from stepgap.text import duration, listed, plural
+from stepgap.scenario.settings import typed
+from stepgap.statistics import percentile
+from stepgap.text import duration, listed, plural, printable
 
 WORK_DIFFERS = "The work differs"
 
@@ -60,6 +61,7 @@ def notes(scenario: Scenario, results: Sequence[Result]) -> list[str]:
         "Dispatcher time differs": lambda engine: time_or_none(engine.settings.dispatch),
         "Delivery time differs": lambda engine: time_or_none(engine.settings.delivery),
         "Crashes differ": lambda engine: time_or_none(engine.settings.crash),
+        "The load differs": _load,
     }
     if any((retry := node.spec.retry) and (retry.jitter or retry.backoff != 1) for node in nodes):
         fixed = {True: "fixed, as Graphon has no backoff or jitter", False: "as written"}
@@ -75,6 +77,11 @@ def notes(scenario: Scenario, results: Sequence[Result]) -> list[str]:
         )
     found += [note for result in results for note in _miscounts(scenario, result)]
     return [note for note in (*found, _shared_runs(scenario, results)) if note]
+
+
+def _load(engine: Engine) -> str:
+    given = ((key, getattr(engine.settings, key)) for key in LOAD if key in engine.keys)
+    return ", ".join(printable(f"{key}={typed(value)}") for key, value in given if value) or "none"
 
 
 def _difference(title: str, engines: list[Engine], describe: Callable[[Engine], str]) -> str:
@@ -101,7 +108,9 @@ def _miscounts(scenario: Scenario, result: Result) -> Iterator[str]:
 def _shared_runs(scenario: Scenario, results: Sequence[Result]) -> str:
     """Figures from different numbers of random runs are not paired, so give some that are."""
     shared = min(result.runs for result in results)
-    if not scenario.random or all(result.runs == shared for result in results):
+    if not any(r.random for r in results) or any(r.overloaded for r in results):
+        return ""
+    if all(result.runs == shared for result in results):
         return ""
     latencies = np.array([result.values("latency")[:shared] for result in results])
     latencies = latencies[:, np.isfinite(latencies).all(axis=0)]

@@ -9,14 +9,14 @@ from functools import cache
 
 import numpy as np
 
-from stepgap.analysis import causes, measures
+from stepgap.analysis import causes, load, measures
 from stepgap.analysis.gaps import Gaps
 from stepgap.analysis.results import Result
-from stepgap.analysis.statistics import NEGLIGIBLE, percentile
 from stepgap.columns import SECOND, Floats
 from stepgap.engines import Engine
-from stepgap.scenario.settings import Settings
-from stepgap.text import duration, listed, plural, shorten
+from stepgap.scenario.settings import Resources
+from stepgap.statistics import NEGLIGIBLE, percentile
+from stepgap.text import duration, listed, plural, quote, shorten
 
 MAX_RUNS = 2000
 MAX_TASKS = 100_000  # a large graph gets fewer reruns
@@ -52,11 +52,18 @@ def _trials(result: Result) -> Iterator[_Trial]:
         yield _Trial("the barrier", "barrier", "at the barrier", plain, free)
     if settings.cap() and np.nansum(result.values("queue")):
         free = model.changed(workers=10**9 if settings.mode == "sync" else None)
-        yield _Trial("the worker limit", "queue", "for a worker", model, free)
+        # A trace does not tell a wait for a worker from one for a resource.
+        cause = "" if settings.resources else "queue"
+        yield _Trial("the worker limit", cause, "for a worker", model, free)
     if any(spec.parallel for spec in specs):
         yield _Trial(
             "the limit on parallel items", "queue", "for its turn", model, model.changed("parallel")
         )
+    if settings.rate and settings.slots:
+        yield _Trial("the limit on slots", "", "", model, model.changed(slots=None))
+    for name in (name for name, limit in settings.resources.items() if limit):
+        free = model.changed(resources=Resources(settings.resources | {name: None}))
+        yield _Trial(f"the limit on {quote(name)}", "", "", model, free)
     if settings.dispatch:
         yield _Trial(
             "the dispatcher", "dispatcher", "for the dispatcher", model, model.changed(dispatch=0.0)
@@ -88,8 +95,12 @@ class Finder:
 
     def findings(self, result: Result) -> list[str]:
         dealer = result.dealer
+        if result.load and result.overloaded:
+            return [load.overload(result.load), *_failures(result)]
         affordable = MAX_TASKS * result.runs // max(result.attempts, 1)
-        runs = min(result.runs, MAX_RUNS, max(1, affordable))
+        # A queue's waits settle slowly, and each run depends on those around it.
+        most = MAX_RUNS * (10 if result.load else 1)
+        runs = min(result.runs, most, max(1, affordable))
         observed = result.values("latency")[:runs]
         if not np.isfinite(observed).any():
             return _failures(result)
@@ -108,7 +119,7 @@ class Finder:
                 costs.append((mean, _sentence(trial, wait, before, after, result)))
         sentences = [*_repeats(result), *(sentence for _, sentence in sorted(costs, reverse=True))]
 
-        perfect = latency(Engine("ready", "", Settings(scale=dealer.scale)))
+        perfect = latency(result.engine.perfect())
         mean, tail = _cost(observed, perfect)
         if result.engine.settings.join == "resolved" and _negligible(observed, perfect):
             sentences.insert(0, _not_the_scheduler(result, mean))
@@ -191,7 +202,7 @@ def _sentence(trial: _Trial, wait: str, before: Floats, after: Floats, result: R
 
     simulated = " (simulated on the same draws)" if result.engine.real else ""
     this_run = costs(_cost(before[:1], after[:1])[0], "this run")
-    if result.runs == 1 or not result.dealer.scenario.random:
+    if result.runs == 1 or not result.random:
         return (
             f"{wait}; {this_run}{simulated}."
             if wait
@@ -245,7 +256,7 @@ def repeated_nodes(gaps: Gaps, *, label: bool = False) -> list[str]:
 def _repeats(result: Result) -> list[str]:
     if result.engine.settings.crash is None:
         return []
-    gaps, run = result.first, "the first run" if result.dealer.scenario.random else "the run"
+    gaps, run = result.first, "the first run" if result.random else "the run"
     if not np.isfinite(gaps.crash[0]):
         return [f"The crash missed {run}, which had ended or was paused."]
     if not (names := repeated_nodes(gaps, label=True)):

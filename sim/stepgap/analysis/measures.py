@@ -1,12 +1,15 @@
 """The measures of a batch of runs. Times are in seconds."""
 
+from collections.abc import Iterable
+from itertools import chain
+
 import numpy as np
 
-from stepgap.analysis import causes
+from stepgap.analysis import causes, load
 from stepgap.analysis.gaps import Gaps
 from stepgap.columns import SECOND, Bools, Floats, Ints, pairs
 from stepgap.scenario.attempts import Outcome
-from stepgap.trace import Span
+from stepgap.trace import Span, Trace
 
 WAITS = ("queue_wait", "dispatcher_lag", "idle_gap")
 
@@ -30,17 +33,13 @@ def per_run(gaps: Gaps, workers: int | None) -> dict[str, Floats]:
     again = repeated(gaps)
     writes = [*trace.spans["write"], *trace.spans["persist"]]
 
-    def total(spans: list[Span]) -> Floats:
-        owner, start, end = np.array(spans).reshape(-1, 3).T
-        return np.bincount(draws.run[owner.astype(int)], end - start, runs).astype(float)
-
     times = {
         "latency": trace.latency,
         "ended": trace.finish[:runs],
         "admission_wait": trace.start[:runs] - trace.queued[:runs],
         "first_output": trace.first_output,
-        "persistence": total(writes) if writes else np.full(runs, np.nan),
-        "person": total(trace.spans["pause"]),
+        "persistence": _total(trace, writes) if writes else np.full(runs, np.nan),
+        "person": _total(trace, trace.spans["pause"]),
         "cpu": trace.cpu,
         "repeated_time": np.bincount(gaps.run, work * again, runs),
         "work": np.bincount(gaps.run, work * gaps.critical[: gaps.size], runs),
@@ -48,7 +47,7 @@ def per_run(gaps: Gaps, workers: int | None) -> dict[str, Floats]:
     }
     most = _most_at_once(gaps)
     pool = np.maximum(most, workers or 0).astype(float)
-    capacity = pool * trace.finish[:runs]
+    capacity = pool * (trace.finish - trace.start)[:runs]
     busy = np.bincount(gaps.run, work, runs)
     return {name: values / SECOND for name, values in times.items()} | {
         "repeated_nodes": np.bincount(
@@ -56,10 +55,29 @@ def per_run(gaps: Gaps, workers: int | None) -> dict[str, Floats]:
         ).astype(float),
         "most_at_once": most.astype(float),
         "pool": pool,
-        "event_buffer_peak": trace.buffer_peak,
+        "event_buffer_peak": _buffer_peak(trace),
         "worker_use": np.divide(busy, capacity, out=np.full(runs, np.nan), where=capacity > 0),
         "peak_memory": trace.memory,
     }
+
+
+def held(gaps: Gaps, resources: Iterable[str]) -> dict[str, Floats]:
+    """The seconds for which each run held its slot, and each resource."""
+    trace, draws = gaps.trace, gaps.trace.draws
+    runs, time = len(draws.runs), trace.finish - trace.start
+    found: dict[str, np.ndarray] = {
+        load.SLOTS: time[:runs] - _total(trace, [*trace.spans["pause"], *trace.spans["slot"]])
+    }
+    for name in resources:
+        uses = draws.lookup([node.spec.uses == name for node in draws.scenario.nodes], bool)
+        found[load.RESOURCE + name] = np.bincount(gaps.run, time * uses[trace.task], runs)
+    return {name: values / SECOND for name, values in found.items()}
+
+
+def _total(trace: Trace, spans: list[Span]) -> Floats:
+    owner, start, end = np.array(spans).reshape(-1, 3).T
+    run = trace.draws.run[owner.astype(int)]
+    return np.bincount(run, end - start, len(trace.draws.runs)).astype(float)
 
 
 def _most_at_once(gaps: Gaps) -> Ints:
@@ -77,6 +95,28 @@ def _most_at_once(gaps: Gaps) -> Ints:
     at_once = np.append(np.cumsum((changes & 1) * 2 - 1), 0)
     bounds = np.searchsorted(changes, offsets)
     return np.where(np.diff(bounds) > 0, np.maximum.reduceat(at_once, bounds[:-1]), 0)
+
+
+def _buffer_peak(trace: Trace) -> Floats:
+    """The most events that were made and not yet taken. One passes through in any case."""
+    peaks = np.full(len(trace.draws.runs), np.nan if trace.events is None else 1.0)
+    if not trace.events:
+        return peaks
+    runs, *stamps = zip(*trace.events, strict=True)
+    (leg, made, number), (taker, taken, _) = (_flatten(lists) for lists in stamps)
+    # An event that is taken at the instant it is made still counts as in the buffer.
+    before = np.searchsorted(taker, leg)
+    gone = np.searchsorted(pairs(taker, taken), pairs(leg, made), side="right") - before
+    np.maximum.at(peaks, np.array(runs)[leg], number + 1.0 - np.minimum(gone, number))
+    return peaks
+
+
+def _flatten(lists: tuple[list[float], ...]) -> tuple[Ints, Floats, Ints]:
+    """Each value, with the number of its list and its place in that list."""
+    sizes = np.array([len(own) for own in lists])
+    owner = np.repeat(np.arange(len(sizes)), sizes)
+    values = np.fromiter(chain.from_iterable(lists), float, len(owner))
+    return owner, values, np.arange(len(owner)) - (np.cumsum(sizes) - sizes)[owner]
 
 
 def repeated(gaps: Gaps) -> Bools:

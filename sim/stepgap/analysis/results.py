@@ -6,20 +6,21 @@ from functools import cached_property
 
 import numpy as np
 
-from stepgap.analysis import measures
+from stepgap.analysis import load, measures
 from stepgap.analysis.causes import CAUSES
 from stepgap.analysis.gaps import Gaps
-from stepgap.analysis.statistics import describe
 from stepgap.columns import SECOND, Bools, Floats
 from stepgap.engines import Engine
 from stepgap.scenario.attempts import Outcome
 from stepgap.scenario.dealer import Dealer
+from stepgap.statistics import describe
 from stepgap.trace import Trace
 
 MEASURES = (
     *("latency", "admission_wait", "queue_wait", "dispatcher_lag", "idle_gap", "first_output"),
     *("persistence", "event_buffer_peak", "worker_use", "cpu", "peak_memory"),
 )
+_GROWING = ("latency", "admission_wait", "queue_wait", "idle_gap", "first_output")
 
 
 class Result:
@@ -37,11 +38,15 @@ class Result:
         self.nodes: dict[str, Counter[int]] = defaultdict(Counter)
         self._samples: dict[str, list[Floats]] = defaultdict(list)
         self._traces: list[Trace] = []
+        self.sampling = engine.sampling(dealer.scenario)
+        self.random = dealer.scenario.random or bool(engine.settings.rate)
 
     def add(self, trace: Trace) -> None:
         draws, gaps = trace.draws, Gaps(trace)
         succeeded = np.isfinite(trace.latency)
         samples = measures.per_run(gaps, self.engine.settings.workers) | measures.waits(gaps)
+        if self.engine.settings.rate:
+            samples |= measures.held(gaps, self.engine.settings.resources)
         for name, values in samples.items():
             self._samples[name].append(values)
 
@@ -68,8 +73,33 @@ class Result:
     def succeeded(self) -> Bools:
         return np.isfinite(self.values("latency"))
 
+    @cached_property
+    def arrivals(self) -> Floats:
+        """When each run was submitted, under load."""
+        rate = self.engine.settings.rate
+        return (
+            self.dealer.arrivals(self.runs, rate) / SECOND if rate else np.full(self.runs, np.nan)
+        )
+
+    @cached_property
+    def load(self) -> load.Load | None:
+        settings = self.engine.settings
+        if not settings.rate:
+            return None
+        sizes = {load.RESOURCE + name: size for name, size in settings.resources.items()}
+        sizes |= {load.SLOTS: settings.slots, load.CPU: int(self.engine.real)}
+        limits = {name: (size, self.values(name)) for name, size in sizes.items() if size}
+        ends = self.arrivals + self.values("ended")
+        return load.measure(settings.rate, ends, self.runs - self.failed, limits)
+
+    @property
+    def overloaded(self) -> bool:
+        return bool(self.load and self.load.overloaded)
+
     def statistics(self, measure: str) -> dict[str, float] | None:
-        """Over the runs that succeeded."""
+        """Over the runs that succeeded. An overloaded queue has no typical wait."""
+        if self.overloaded and measure in _GROWING:
+            return None
         values = self.values(measure)
         if measure not in measures.WAITS:
             values = values[self.succeeded]
@@ -83,7 +113,7 @@ class Result:
     @cached_property
     def critical_path(self) -> dict[str, float]:
         """The mean seconds of work, and of each cause that took any time."""
-        if not self.succeeded.any():
+        if self.overloaded or not self.succeeded.any():
             return {}
         means = {
             part: round(float(self.values(part)[self.succeeded].mean()), 12)
@@ -100,7 +130,7 @@ class Result:
         """The trace of one run alone."""
         if self.engine.real:
             return self._traces[run]
-        return self.engine.runner()(self.dealer.deal(range(run, run + 1)))
+        return self.engine.trace(self.dealer, self.runs, run)
 
     @cached_property
     def first(self) -> Gaps:

@@ -98,7 +98,7 @@ def compare(
     """Run a scenario on several engines, on the same draws."""
     from stepgap import api
     from stepgap.cli.progress import progress_bar
-    from stepgap.engines import split_pairs
+    from stepgap.configuring import split_pairs
     from stepgap.reporting import folder, terminal
 
     shared = split_pairs(settings or [], "--set")

@@ -5,12 +5,14 @@ import selectors
 import threading
 import time
 from collections.abc import Callable, Coroutine
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import suppress
 from math import inf
 from typing import Any
 
 from stepgap.columns import SECOND
+
+Moment = float | Future[None]  # a time, or a turn in a queue
 
 
 class Stopped(BaseException):
@@ -22,26 +24,35 @@ class WallClock:
 
     slack = 20_000.0  # how far apart two timers that are due together may fire
 
-    def __init__(self, start: float, crash: float):
-        self._start, self._crash = start, crash
+    def __init__(self) -> None:
+        self._start, self._crash = 0.0, inf
         self.crashed_at: float | None = None
         self._origin = 0
         self._stopping = threading.Event()
         self._cancel: Callable[[], object] = lambda: None
         self._timer: threading.Timer | None = None
+        self._tickets: list[Future[None]] = []
+        self._ended = False
 
-    def begin(self) -> None:
-        if self._crash < inf:
-            self._timer = threading.Timer((self._crash - self._start) / SECOND, self._die)
+    def begin(self, start: float, crash: float) -> None:
+        self._start = start
+        if crash < inf:
+            self._timer = threading.Timer((crash - start) / SECOND, self._die)
         self._origin = time.perf_counter_ns()
         if self._timer:
             self._timer.start()
 
     def end(self) -> None:
-        """The leg is over, so it can no longer crash."""
+        """The leg is over, so it can no longer crash, and nothing more starts."""
+        self._drop_tickets()
         if self._timer:
             self._timer.cancel()
             self._timer.join()
+
+    def _drop_tickets(self) -> None:
+        self._ended = True
+        for ticket in self._tickets:
+            ticket.cancel()
 
     def now(self) -> float:
         return self._start + (time.perf_counter_ns() - self._origin) // 1000
@@ -50,22 +61,36 @@ class WallClock:
     def stopped(self) -> bool:
         return self._stopping.is_set()
 
-    def sleep_until(self, moment: float) -> None:
-        if (left := moment - self.now()) > 0:
-            self._stopping.wait(left / SECOND)
+    def sleep(self, ticks: float) -> None:
+        if ticks > 0:
+            self._stopping.wait(ticks / SECOND)
         if self.stopped:
             raise Stopped
 
-    async def asleep_until(self, moment: float) -> None:
-        if (left := moment - self.now()) > 0 and not self.stopped:
+    def sleep_until(self, moment: Moment) -> None:
+        if not isinstance(moment, Future):
+            return self.sleep(moment - self.now())
+        self._tickets.append(moment)
+        if self._ended:
+            moment.cancel()
+        try:
+            return moment.result()
+        except CancelledError:
+            raise Stopped from None
+
+    async def asleep_until(self, moment: Moment) -> None:
+        if isinstance(moment, Future):
+            await asyncio.wrap_future(moment)
+        elif (left := moment - self.now()) > 0 and not self.stopped:
             await asyncio.sleep(left / SECOND)
 
     def _die(self) -> None:
         self.crashed_at = self.now()
-        self._stop()
+        self.stop()
 
-    def _stop(self) -> None:
+    def stop(self) -> None:
         self._stopping.set()
+        self._drop_tickets()
         with suppress(RuntimeError):  # its loop has closed already
             self._cancel()
 
@@ -87,7 +112,7 @@ class WallClock:
             try:
                 pool.submit(timed).result()
             finally:
-                self._stop()
+                self.stop()
 
     def drive(self, main: Callable[[], Coroutine[Any, Any, None]]) -> None:
         """Run a coroutine on a new event loop. Call it inside `run`."""
@@ -113,8 +138,8 @@ class VirtualClock(WallClock):
 
     slack = 0.0
 
-    def begin(self) -> None:
-        pass
+    def begin(self, start: float, crash: float) -> None:
+        self._start, self._crash = start, crash
 
     def end(self) -> None:
         self._crash = inf

@@ -1,24 +1,29 @@
 """What running on any real engine involves: legs, sleeping nodes, a consumer, and stamps.
 
 The clock skips the wait for a person and the clean-up after a crash, since no engine runs then.
+Under load other runs go on meanwhile, so the person is really waited for.
 """
 
-import gc
 import time
 import tracemalloc
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
 from stepgap.columns import SECOND, ticks
 from stepgap.legs import Legs
-from stepgap.real.clocks import VirtualClock, WallClock
+from stepgap.real.clocks import Stopped, VirtualClock, WallClock
+from stepgap.real.limits import Arrival, Shared, Ticket
 from stepgap.scenario.attempts import Attempt, Outcome
 from stepgap.scenario.draws import Draws
 from stepgap.scenario.settings import Settings
-from stepgap.trace import NAN, Log, Span, Trace
+from stepgap.trace import NAN, Events, Log, Span, Trace
 
 
 class Run(ABC):
     """One run. Row 0 of its draws is the run itself."""
+
+    arrival: Arrival | None
 
     def __init__(self, draws: Draws, settings: Settings):
         self.draws, self.settings, self.log = draws, settings, Log(draws)
@@ -27,29 +32,49 @@ class Run(ABC):
         self.persist, self.delivery = ticks(settings.persist or 0), ticks(settings.delivery)
         self.legs = Legs(self.log, 0, settings.crash)
         self.log.cpu[0] = 0.0
+        self.clock = WallClock()
+        self.shared, self.arrival = Shared(settings), None
+        self.abandoned = False
+        self._slot = ExitStack()
 
     @abstractmethod
     def leg(self) -> None:
         """Set the engine up, call `begin`, run it, and call `end` as it returns."""
 
     def trace(self) -> Trace:
-        clock = VirtualClock if self.settings.clock == "virtual" else WallClock
-        while True:
-            self.clock = clock(self.legs.start, self.legs.deadline)
-            self._made: list[None] = []  # lists, because threads can append to them safely
-            self._taken: list[None] = []
-            self.clock.run(self.leg)
-            if self.log.finish[0] is not NAN:
-                return self.log.trace()
-            if self.clock.crashed_at is None:
-                self.legs.resume(self.ended)
-            else:
-                self.legs.crashed(self.clock.crashed_at)
+        with self._slot:
+            while self.log.finish[0] is NAN:
+                self._run_leg()
+        return self.log.trace()
+
+    def _run_leg(self) -> None:
+        self.clock = VirtualClock() if self.settings.clock == "virtual" else WallClock()
+        if self.abandoned:
+            raise Stopped
+        self._events = Events(0, [], [])  # threads can append to lists safely
+        self.clock.run(self.leg)
+        if self._events.made:
+            self._events.made.sort()
+            self.log.events.append(self._events)
+        if self.clock.crashed_at is not None and self.log.finish[0] is NAN:
+            self.legs.crashed(self.clock.crashed_at)
+        elif self.log.finish[0] is NAN and not self.abandoned:
+            self.legs.resume(self.ended)
+
+    def abandon(self) -> None:
+        """From another thread, stop the run for good."""
+        self.abandoned = True
+        self.clock.stop()
 
     def begin(self) -> None:
+        crashed = self.log.restarts and self.log.restarts[-1].cause == "crash"
+        if self.arrival and not crashed:  # or it still has its slot
+            self.clock.sleep(self.legs.start - self.arrival.since())
+            self.clock.sleep_until(self._slot.enter_context(self.shared.slots.ticket()))
+            self.legs.admitted(max(self.arrival.since(), self.legs.start))
         tracemalloc.reset_peak()
         self._heap, self._cpu = tracemalloc.get_traced_memory()[0], time.process_time()
-        self.clock.begin()
+        self.clock.begin(self.legs.start, self.legs.deadline)
 
     def end(self, outcome: Outcome) -> None:
         self.ended = self.clock.now()
@@ -59,8 +84,19 @@ class Run(ABC):
                 tracemalloc.get_traced_memory()[1] - self._heap, self.log.memory[0]
             )
         self.clock.end()
-        if outcome != Outcome.PAUSED and not self.clock.stopped:
-            self.log.finish[0], self.log.outcome[0] = self.ended, outcome
+        if not self.clock.stopped:
+            self._slot.close()
+            if outcome != Outcome.PAUSED:
+                self.log.finish[0], self.log.outcome[0] = self.ended, outcome
+
+    @contextmanager
+    def resource(self, task: int) -> Iterator[Ticket | None]:
+        """Hold the resource that `task` uses. Gives the ticket to wait for, if it must wait."""
+        if limit := self.shared.resources.get(self.nodes[task].spec.uses):
+            with limit.ticket() as ticket:
+                yield None if ticket.done() else ticket
+        else:
+            yield None
 
     def attempt(self, task: int) -> Attempt:
         return self.legs.attempt(task) if task in self.draws.attempts else Attempt(self.time[task])
@@ -92,12 +128,11 @@ class Run(ABC):
         self.log.spans[cause].append(Span(owner, since, self.clock.now()))
 
     def made_event(self) -> None:
-        self._made.append(None)
-        self.log.buffer_peak[0] = max(len(self._made) - len(self._taken), self.log.buffer_peak[0])
+        self._events.made.append(self.clock.now())
 
     def take_event(self) -> float:
-        self._taken.append(None)
-        return self.clock.now()
+        self._events.taken.append(now := self.clock.now())
+        return now
 
     def read_event(self, task: int, since: float) -> None:
         if self.clock.stopped:
@@ -105,36 +140,3 @@ class Run(ABC):
         if self.delivery:
             self.span("delivery", 0, since)
         self.log.read(0, task, self.clock.now())
-
-
-class Runner(ABC):
-    """Runs one draw at a time. Before the first on the wall clock, it warms the engine up."""
-
-    def __init__(self, settings: Settings):
-        self.settings = settings
-        self._warm = settings.clock == "virtual"
-
-    @abstractmethod
-    def run(self, draws: Draws, settings: Settings) -> Trace: ...
-
-    def __call__(self, draws: Draws) -> Trace:
-        memory = NAN if self._warm else self._warm_up(draws)
-        trace = self.run(draws, self.settings)
-        trace.memory[0] = memory
-        return trace
-
-    def _warm_up(self, draws: Draws) -> float:
-        """Returns the peak heap, from an untimed pass: tracing it slows an engine."""
-        self._warm = True
-        saves = self.settings.persist is not None or self.settings.crash is not None
-        free = {"persist": 0.0 if saves else None, "crash": None, "dispatch": 0.0, "delivery": 0.0}
-        instant, settings = draws.instant(), self.settings.model_copy(update=free)
-        self.run(instant, settings)
-        if tracemalloc.is_tracing():
-            return NAN  # someone else's
-        tracemalloc.start()
-        try:
-            return float(self.run(instant, settings).memory[0])
-        finally:
-            tracemalloc.stop()
-            gc.collect()  # or a timed run would pay for this garbage

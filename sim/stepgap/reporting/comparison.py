@@ -2,12 +2,13 @@
 
 import logging
 import os
+from dataclasses import asdict
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from stepgap import __version__
+from stepgap import __version__, calibration
 from stepgap.analysis import evidence
 from stepgap.analysis.fairness import WORK_DIFFERS
 from stepgap.analysis.findings import Finder, repeated_nodes
@@ -17,6 +18,8 @@ from stepgap.analysis.timeline import Timeline, timeline
 from stepgap.errors import InputError
 from stepgap.reporting import folder
 from stepgap.scenario.graph import Scenario
+from stepgap.scenario.settings import merge, typed, written
+from stepgap.text import printable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -111,7 +114,7 @@ class Comparison:
     def footer(self, run: int) -> str:
         counts = ", ".join(f"{result.runs:,} on {result.engine.label}" for result in self.results)
         versions = ", ".join(f"{name} {number}" for name, number in self.versions().items())
-        settings = "; ".join(self.shared_settings())
+        settings = "; ".join([*self.shared_settings(), *self.calibrations()])
         parts = [f"Run {run} shown, seed {self.seed}", f"Runs: {counts}", settings, versions]
         return " ".join(
             [
@@ -120,10 +123,13 @@ class Comparison:
             ]
         )
 
+    def calibrations(self) -> list[str]:
+        return calibration.named(result.engine for result in self.results)
+
     def shared_settings(self) -> list[str]:
         """The settings in force that no engine's label shows."""
         pairs = (
-            f"{key}={_typed(value)}"
+            f"{key}={printable(typed(value))}"
             for result in self.results
             for key, value in sorted(result.engine.settings.given().items())
             if f",{key}=" not in "," + result.engine.label.partition(":")[2].replace(" ", "")
@@ -140,6 +146,7 @@ class Comparison:
             "versions": self.versions(),
             "notes": self.notes,
             "assumed": dict(evidence.guesses(self.scenario)),
+            "calibration": self.results[0].engine.overheads.data,
             "logged": evidence.logged(self.scenario),
             "engines": [self._entry(r, timelines[r.engine.label]) for r in self.results],
         }
@@ -150,6 +157,8 @@ class Comparison:
             "engine": result.engine.name,
             "label": result.engine.label,
             "settings": result.engine.own_settings(),
+            "calibration": result.engine.calibration,
+            "load": result.load and asdict(result.load) | {"overloaded": result.overloaded},
             "runs": result.runs,
             "failed": result.failed,
             "assumed_share": evidence.assumed_share(result),
@@ -162,10 +171,10 @@ class Comparison:
 
     def as_run(self) -> dict[str, Any]:
         """The scenario, with the shared settings that it was run with."""
-        settings = self.scenario.settings.given() | self.settings
+        settings = merge(self.scenario.settings.given(), self.settings)
         return self.scenario.data | {
             "name": self.scenario.name,
-            "settings": {k: _typed(v) for k, v in settings.items()},
+            "settings": written(settings),
         }
 
     def save(self, out: str | os.PathLike[str]) -> None:
@@ -192,13 +201,6 @@ class Comparison:
         from stepgap.reporting import terminal
 
         return terminal.as_text(self)
-
-
-def _typed(value: object) -> str:
-    """A setting's value as a user would type it."""
-    if isinstance(value, bool):
-        return "on" if value else "off"
-    return "none" if value is None else str(value).removesuffix(".0")
 
 
 def _repeated(result: Result) -> dict[str, Any] | None:

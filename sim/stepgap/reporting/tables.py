@@ -12,9 +12,9 @@ from stepgap.analysis.evidence import assumed_share
 from stepgap.analysis.gaps import Gaps
 from stepgap.analysis.measures import WAITS, repeated
 from stepgap.analysis.results import MEASURES, Result
-from stepgap.analysis.statistics import STATISTICS
 from stepgap.analysis.timeline import STATUS
 from stepgap.columns import SECOND, Floats, Ints
+from stepgap.statistics import STATISTICS
 from stepgap.text import printable
 
 Columns = dict[str, Any]
@@ -28,6 +28,8 @@ def summary(results: Sequence[Result]) -> pd.DataFrame:
             figures = result.statistics(measure) or {}
             prefix = "" if measure == "latency" else f"{measure}_"
             row |= {prefix + key: figures.get(key, np.nan) for key in STATISTICS}
+        row |= {"throughput": result.load.throughput if result.load else np.nan}
+        row |= {"overloaded": result.overloaded}
         return row | {part: result.critical_path.get(part, 0.0) for part in ("work", *CAUSES[1:])}
 
     return pd.DataFrame(map(row, results))
@@ -41,7 +43,7 @@ def _runs(result: Result) -> Iterator[Columns]:
         "failed": ~result.succeeded,
         "assumed_share": assumed_share(result),
     }
-    yield columns | {name: result.values(name) for name in names}
+    yield columns | {name: result.values(name) for name in names} | {"arrival": result.arrivals}
 
 
 def _attempts(result: Result) -> Iterator[Columns]:

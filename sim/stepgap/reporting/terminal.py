@@ -15,7 +15,7 @@ from stepgap.analysis import evidence
 from stepgap.analysis.results import Result
 from stepgap.analysis.timeline import Bar, Timeline
 from stepgap.reporting import palette, rows
-from stepgap.text import duration, fit, plural
+from stepgap.text import duration, fit, plural, printable
 
 if TYPE_CHECKING:
     from stepgap.reporting.comparison import Comparison
@@ -60,6 +60,7 @@ def show(comparison: "Comparison", out: Console) -> None:
         out.print(text, soft_wrap=True)
 
     about = ", ".join([f"seed {comparison.seed}", *comparison.shared_settings()])
+    about += "".join(f"; {name}" for name in comparison.calibrations())
     say(Text.assemble((comparison.scenario.name, "bold"), f" ({about})\n"))
     _show_tables(comparison, out)
     for note in comparison.notes:
@@ -95,9 +96,25 @@ def _show_tables(comparison: "Comparison", out: Console) -> None:
         "-" in cells
     )
     out.print(f"{legend}\n", style="dim", soft_wrap=True)
+    if any(result.load for result in results):
+        _show_load(results, out)
     if more:
         _show_table(results, more, out)
-        out.print("The median run.\n" if comparison.scenario.random else "", style="dim")
+        out.print("The median run.\n" if any(r.random for r in results) else "", style="dim")
+
+
+def _show_load(results: list[Result], out: Console) -> None:
+    loaded = [(result, result.load) for result in results if result.load]
+    columns = {
+        "arrival rate": [f"{load.rate:.3g}/s" for _, load in loaded],
+        "throughput": [f"{load.throughput:.3g}/s" for _, load in loaded],
+        "admission wait": [_figure(r, "admission_wait", "p95", results) for r, _ in loaded],
+    }
+    for limit in dict.fromkeys(limit for _, load in loaded for limit in load.use):
+        uses = [f"{load.use[limit]:.0%}" if limit in load.use else "-" for _, load in loaded]
+        columns[f"{fit(printable(limit), 24)} use"] = uses
+    _show_table([result for result, _ in loaded], columns, out)
+    out.print("The P95 of the wait for a slot, and the use of each limit.\n", style="dim")
 
 
 def _show_table(results: list[Result], columns: dict[str, list[str]], out: Console) -> None:
@@ -115,14 +132,10 @@ def _show_table(results: list[Result], columns: dict[str, list[str]], out: Conso
 
 def _figure(result: Result, measure: str, key: str, results: list[Result]) -> str:
     if not (figures := result.statistics(measure)):
-        return "-"
+        return "overloaded" if result.overloaded and (measure, key) == _FIGURES["P95"] else "-"
     # A median of a few runs is still paired with the others if they had no more.
     paired = key == "p50" and all(other.runs <= result.runs for other in results)
-    if (
-        result.dealer.scenario.random
-        and result.runs - result.failed < _FEWEST_RUNS[key]
-        and not paired
-    ):
+    if result.random and result.runs - result.failed < _FEWEST_RUNS[key] and not paired:
         return "few"
     if measure == "worker_use":
         return f"{figures[key]:.0%} of {(result.statistics('pool') or figures)[key]:,.0f}"

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from stepgap.columns import SECOND, Bools, Ints, Keys
+from stepgap.columns import SECOND, Bools, Floats, Ints, Keys
 from stepgap.errors import InputError
 from stepgap.scenario import attempts, dice
 from stepgap.scenario.attempts import Attempt, Outcome
@@ -18,7 +18,7 @@ from stepgap.scenario.values import MAX_SECONDS
 # Large enough to spread the cost of a NumPy call, small enough to stay in the CPU's cache.
 BATCH_TASKS = 40_000
 
-_TIME, _CHOICE, _COUNT = range(3)  # salts: one stream for each purpose
+_TIME, _CHOICE, _COUNT, _ARRIVAL = range(4)  # salts: one stream for each purpose
 
 
 class Dealer:
@@ -32,6 +32,7 @@ class Dealer:
         self._keys = np.array([dice.key_of(*stream) for stream in streams], dtype=np.uint64)
         graphs = [node for node in scenario.nodes if node.kind in ("group", "item")]
         self._layouts = {node: _Layout(node) for node in graphs}
+        self._last: Draws | None = None  # engines that take turns ask for the same batch
 
     def batches(self, runs: int) -> Iterator[Draws]:
         size = max(1, BATCH_TASKS // self.scenario.size)
@@ -39,12 +40,22 @@ class Dealer:
             yield self.deal(range(first, min(first + size, runs)))
 
     def deal(self, runs: range) -> Draws:
-        table = _Table()
-        rows = table.add_tasks((len(runs),), run=np.arange(len(runs)), node=0, parent=-1)
+        if self._last is None or self._last.runs != runs:
+            table = _Table()
+            rows = table.add_tasks((len(runs),), run=np.arange(len(runs)), node=0, parent=-1)
+            self._add_graph(table, self.scenario.root, rows, rows, self._run_keys(runs))
+            self._last = Draws(self.scenario, runs, self.scale, **table.columns())
+        return self._last
+
+    def arrivals(self, runs: int, rate: float) -> Floats:
+        """When each run is submitted: a Poisson process. Every rate stretches the same throws."""
+        throws = dice.uniform(dice.derive(self._run_keys(range(runs)), _ARRIVAL))
+        times: Floats = np.rint(np.cumsum(-np.log(throws)) / rate * SECOND)
+        return times
+
+    def _run_keys(self, runs: range) -> Keys:
         seed = np.array([dice.key_of(self.seed)], dtype=np.uint64)
-        keys = dice.derive(seed, np.arange(runs.start, runs.stop))
-        self._add_graph(table, self.scenario.root, rows, rows, keys)
-        return Draws(self.scenario, runs, self.scale, **table.columns())
+        return dice.derive(seed, np.arange(runs.start, runs.stop))
 
     def _add_graph(self, table: "_Table", group: Node, rows: Ints, run: Ints, keys: Keys) -> None:
         """Deal the inside of `group` once for each of its `rows`."""

@@ -54,6 +54,12 @@ class Draws:
         nodes: list[Node] = self.lookup(self.scenario.nodes).tolist()
         return nodes
 
+    @cached_property
+    def uses(self) -> list[str | None]:
+        """The shared resource that each task needs."""
+        names: list[str | None] = self.lookup([n.spec.uses for n in self.scenario.nodes]).tolist()
+        return names
+
     def lookup(self, per_node: list[Any], dtype: type = object) -> np.ndarray:
         """Spread one value a node over the tasks."""
         return np.fromiter(per_node, dtype, len(per_node))[self.node]

@@ -112,7 +112,10 @@ class StreamSpec(Strict):
     chunks: Annotated[int, _whole(1, 1_000_000)]
 
 
-_WORK_KEYS = ("time", "choose", "fail", "retry", "timeout", "on_error", "stream", "answer", "pause")
+_WORK_KEYS = (
+    *("time", "choose", "fail", "retry", "timeout", "on_error"),
+    *("stream", "answer", "pause", "uses"),
+)
 
 
 class NodeSpec(Strict):
@@ -139,6 +142,7 @@ class NodeSpec(Strict):
     stream: StreamSpec | None = None
     answer: Switch = False
     pause: Time | None = None
+    uses: Text = None
     assumed: Annotated[tuple[Assumable, ...], BeforeValidator(_listed)] = ()
 
     @model_validator(mode="after")

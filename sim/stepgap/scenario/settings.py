@@ -1,12 +1,18 @@
 """Settings: how an engine is configured, as opposed to what the workflow does."""
 
 import os
-from typing import Annotated, ClassVar, Literal
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BeforeValidator, PlainValidator
+from pydantic import BeforeValidator, PlainValidator, model_validator
 
+from stepgap.errors import InputError
 from stepgap.scenario import values
 from stepgap.scenario.validation import Strict
+from stepgap.text import quote
+
+THREADS = min(32, (getattr(os, "process_cpu_count", os.cpu_count)() or 1) + 4)
 
 Seconds = Annotated[float, PlainValidator(values.seconds)]
 MaybeSeconds = Annotated[float | None, PlainValidator(values.seconds_or_none)]
@@ -21,6 +27,43 @@ def _none(value: object) -> object:
 def _version(value: object) -> object:
     """0.8, "0.8" and 0.8.0 are one release."""
     return str(value).removeprefix("v").removesuffix(".0")
+
+
+def _rate(value: object) -> float | None:
+    text = str(value).lower()
+    count, _, unit = text.partition("/")
+    if text == "none":
+        return None
+    return values.positive(count) / values.seconds(f"1 {unit}")
+
+
+class Resources(dict[str, int | None]):
+    """Each shared resource's limit. It is never changed, so settings can be hashed."""
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self.items()))
+
+
+def _resources(data: object) -> Resources:
+    resources = Resources()
+    for name, limit in _limits(data):
+        try:
+            resources[values.name(name)] = values.cap(limit)
+        except InputError as error:
+            error.at = (str(name),)
+            raise
+    return resources
+
+
+def _limits(data: object) -> list[tuple[object, object]]:
+    """A mapping, or one as typed on a command line."""
+    if isinstance(data, dict):
+        return list(data.items())
+    pairs = [re.split("[:=]", pair) for pair in str(data).strip("{} ").split(",") if pair.strip()]
+    if not isinstance(data, str) or any(len(pair) != 2 for pair in pairs):
+        cause = f"expected a limit for each resource, found {quote(data)}"
+        raise InputError(cause, "write {llm: 8}, or resources.llm=8 on a command line")
+    return [(name, limit) for name, limit in pairs]
 
 
 class Settings(Strict):
@@ -41,19 +84,59 @@ class Settings(Strict):
     delivery: Seconds = 0.0
     scale: Annotated[float, PlainValidator(values.positive)] = 1.0
     overhead: Switch = True
+    rate: Annotated[float | None, PlainValidator(_rate)] = None
+    slots: Cap = None
+    resources: Annotated[Resources, PlainValidator(_resources)] = Resources()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_resources(cls, data: Any) -> Any:
+        """`resources.llm: 8` stands for `resources: {llm: 8}`."""
+        dotted = [k for k in data if str(k).startswith("resources.")] if type(data) is dict else []
+        if not dotted:
+            return data
+        limits = dict(_limits(data.get("resources", {})))
+        limits |= {key.partition(".")[2]: data[key] for key in dotted}
+        return {key: data[key] for key in data if key not in dotted} | {"resources": limits}
 
     def given(self) -> dict[str, object]:
         """The settings that were written down, without the defaults."""
         return {key: value for key, value in self if key in self.model_fields_set}
 
-    def cap(self, parallel: int | None = None) -> int | None:
+    def cap(self, parallel: int | None = None, threads: int = THREADS) -> int | None:
         """Tasks at once in one LangGraph graph. Sync mode with no cap has Python's thread pool."""
         caps = [cap for cap in (self.workers, parallel) if cap]
         if not caps and self.mode == "sync":
-            return min(32, (getattr(os, "process_cpu_count", os.cpu_count)() or 1) + 4)
+            return threads
         return min(caps, default=None)
 
     def saver(self, pauses: bool) -> str | None:
         """The checkpointer in use: the one named, or else memory if anything needs one."""
         needed = pauses or self.persist is not None or self.crash is not None
         return self.checkpointer or ("memory" if needed or self.durability != "async" else None)
+
+
+def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Settings that have been read. Later wins, for each key and for each resource."""
+    merged = {key: value for layer in layers for key, value in layer.items()}
+    if "resources" in merged:
+        limits = (limit for layer in layers for limit in layer.get("resources", {}).items())
+        merged["resources"] = Resources(limits)
+    return merged
+
+
+def typed(value: object) -> str:
+    """A setting's value as a user would type it."""
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{name}: {typed(limit)}" for name, limit in value.items()) + "}"
+    return "none" if value is None else str(value).removesuffix(".0")
+
+
+def written(settings: Mapping[str, object]) -> dict[str, object]:
+    """Settings as a scenario file holds them."""
+    return {
+        key: written(value) if isinstance(value, dict) else typed(value)
+        for key, value in settings.items()
+    }

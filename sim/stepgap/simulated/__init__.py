@@ -5,4 +5,5 @@ release.py     when successors are released: the whole difference between 3 s an
 stepped.py     checkpoints between steps: `pregel` and `batch`
 langgraph.py   LangGraph's own rules
 graphon.py     Graphon's own rules, with those of older releases in old_graphon.py
+traffic.py     runs that overlap, and share slots and resources
 """

@@ -14,11 +14,9 @@ from math import inf
 from stepgap import wiring
 from stepgap.scenario.attempts import Outcome
 from stepgap.scenario.draws import Draws
-from stepgap.scenario.settings import Settings
 from stepgap.simulated import overheads
-from stepgap.simulated.model import Model
+from stepgap.simulated.model import Model, Setup
 from stepgap.simulated.parts import Dispatcher, Job, Pool
-from stepgap.simulated.release import WhenReady
 from stepgap.trace import NAN, Span
 
 POLL = 100_000.0  # the timeout of the dispatcher's read
@@ -41,11 +39,10 @@ class _Container:
 
 
 class Graphon(Model):
-    def __init__(
-        self, draws: Draws, settings: Settings, policy: type[WhenReady], without: frozenset[str]
-    ):
-        super().__init__(draws, settings, policy, without)
-        self.costs = overheads.GRAPHON if settings.overhead else overheads.GraphonCosts()
+    def __init__(self, draws: Draws, setup: Setup):
+        super().__init__(draws, setup)
+        settings = setup.settings
+        self.costs = setup.overheads.of_graphon(settings)
         self.layer_writes, self.logs_nodes = self.logs_nodes, False  # they are no snapshot
         self.streams = True
         # Whether an event can matter by itself: to a layer, or to a pool that resizes after each.
@@ -130,7 +127,7 @@ class Graphon(Model):
         yield from self.emit(self.site(task), emitted, write=emitted)
 
     def chunk(self, task: int) -> None:
-        self.consumer.expect(self.clock.now)
+        self.consumer.made.append(self.clock.now)
         self.site(task).dispatcher.post(self.pass_on(task))
 
     def pass_on(self, task: int) -> Job:
@@ -141,7 +138,7 @@ class Graphon(Model):
     def finished(self, task: int) -> None:
         site = self.site(task)
         if self.log.outcome[task] <= Outcome.TOLERATED:
-            self.consumer.expect(self.clock.now)
+            self.consumer.made.append(self.clock.now)
         site.dispatcher.post(self.handling(task))
         site.pool.release(task)
 

@@ -10,11 +10,10 @@ from typing import Any
 
 from stepgap.scenario.attempts import Outcome
 from stepgap.scenario.draws import Draws
-from stepgap.scenario.settings import Settings
 from stepgap.simulated import overheads
 from stepgap.simulated.inputs import Triggers
+from stepgap.simulated.model import Setup
 from stepgap.simulated.parts import Pool
-from stepgap.simulated.release import WhenReady
 from stepgap.simulated.stepped import Frame, Stepped
 from stepgap.trace import NAN, Span, Trace
 
@@ -22,22 +21,22 @@ from stepgap.trace import NAN, Span, Trace
 class LangGraph(Stepped):
     opening_writes = 2  # the input, and the step that routes it
 
-    def __init__(
-        self, draws: Draws, settings: Settings, policy: type[WhenReady], without: frozenset[str]
-    ):
-        super().__init__(draws, settings, policy, without)
+    def __init__(self, draws: Draws, setup: Setup):
+        super().__init__(draws, setup)
+        settings = setup.settings
         saver = settings.saver(draws.scenario.pauses)
-        self.costs = overheads.LANGGRAPH[saver] if settings.overhead else overheads.LangGraphCosts()
+        self.costs = setup.overheads.of_langgraph(settings, saver)
+        self.threads = setup.overheads.threads
         self.streams = bool(self.delivery) or draws.scenario.visible
         self.log.picked = [NAN] * len(draws)
         if settings.join != "resolved":
             self.inputs = Triggers(draws, lists=settings.join == "list")
 
-    def simulate(self) -> Trace:
-        trace = super().simulate()
+    def trace(self) -> Trace:
+        trace = super().trace()
         trace.handled[:] = NAN  # there is no dispatcher
         if not self.streams:
-            trace.buffer_peak[:] = NAN
+            trace.events = None
         return trace
 
     def prepare(self, now: float) -> None:
@@ -47,7 +46,7 @@ class LangGraph(Stepped):
         self.past_cap: set[int] = set()
         self.active: set[int] = set()  # the groups that have been entered and have not stopped
         self.stopping: dict[int, Outcome] = {}  # the graphs that will not reach another step
-        self.interpreter_free = self.database_free = now
+        self.interpreter_free = self.database_free = self.reading_until = now
 
     def spend(self, cost: float, action: Callable[[Any], None], on: Any) -> None:
         """The engine's own code runs on one interpreter, a piece at a time."""
@@ -80,7 +79,7 @@ class LangGraph(Stepped):
         self.active.add(group)
         if self.nodes[group].has_steps:
             self.log.opened(group, self.clock.now)
-            slots = self.settings.cap(self.parallel(group))
+            slots = self.settings.cap(self.parallel(group), self.threads)
             self.spend(self.costs.graph, self.enter, Frame(group, Pool(slots or inf)))
         else:
             super().open(group)
@@ -92,7 +91,7 @@ class LangGraph(Stepped):
             self.inline.add(tasks[0])
         tasks = sorted(tasks, key=lambda task: self.nodes[task].name)
         # The first few can be kept from their slots only by writes, which is then the cause.
-        if cap := self.settings.cap(self.parallel(group)):
+        if cap := self.settings.cap(self.parallel(group), self.threads):
             self.past_cap.update(tasks[cap:])
         super().launch(group, tasks)
 
@@ -135,7 +134,7 @@ class LangGraph(Stepped):
         ):
             return
         if self.streams and self.log.outcome[task] <= Outcome.TOLERATED:
-            self.consumer.expect(self.clock.now)
+            self.consumer.made.append(self.clock.now)
         self.handle(task)
 
     def chunk(self, task: int) -> None:
@@ -189,9 +188,9 @@ class LangGraph(Stepped):
         """The outermost graph is the caller's generator: it stands still while the caller reads."""
         now, free = self.clock.now, self.consumer.free
         if group == self.row and free > now:
-            spans = self.log.spans["delivery"]
-            if not (spans and spans[-1].owner == group and spans[-1].end == free):  # noted already
-                spans.append(Span(group, now, free))
+            if free > self.reading_until:  # or else it is noted already
+                self.log.spans["delivery"].append(Span(group, now, free))
+                self.reading_until = free
             self.clock.after(free - now, lambda _: self.when_read(group, then), None)
         else:
             then(None)
@@ -249,9 +248,14 @@ class LangGraph(Stepped):
                 log.finish[task], log.outcome[task] = now, Outcome.CANCELLED
                 if log.start[task] == now:
                     log.start[task] = NAN  # it had done nothing yet
-                self.leave(task, Outcome.CANCELLED)
-            elif self.legs.retried.pop(task, None):
-                self.leave(task, Outcome.CANCELLED)
+                self.cancelled(task)
+            elif self.legs.retried.pop(task, None) or (self.claims and task in self.claims):
+                self.cancelled(task)
+
+    def cancelled(self, task: int) -> None:
+        if self.claims:
+            self.claims.release(task)
+        self.leave(task, Outcome.CANCELLED)
 
     def cancel_graph(self, group: int) -> None:
         if (frame := self.frames.get(group)) and frame.then:

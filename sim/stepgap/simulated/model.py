@@ -14,6 +14,7 @@ each worker. State lives in plain lists, indexed by the rows of the draws.
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from math import inf
 
 from stepgap.columns import ticks
@@ -22,24 +23,33 @@ from stepgap.scenario.attempts import Outcome
 from stepgap.scenario.draws import Draws
 from stepgap.scenario.settings import Settings
 from stepgap.simulated.inputs import Inputs
+from stepgap.simulated.overheads import Overheads
 from stepgap.simulated.parts import Clock, Consumer, Dispatcher, Job, Pool
 from stepgap.simulated.release import WhenReady
-from stepgap.trace import NAN, Log, Span, Trace
+from stepgap.simulated.resources import Claims, pools
+from stepgap.trace import NAN, Events, Log, Span, Trace
 
 Saved = dict[int, list[tuple[int, int]]]  # for each group, its completed tasks with their steps
 
 
+@dataclass(frozen=True)
+class Setup:
+    settings: Settings
+    policy: type[WhenReady]
+    without: frozenset[str]  # rules left out, to find what they cost
+    overheads: Overheads
+
+
 class Model:
-    def __init__(
-        self, draws: Draws, settings: Settings, policy: type[WhenReady], without: frozenset[str]
-    ):
-        """`without` names rules to leave out, to find what they cost."""
-        self.draws, self.settings, self.without = draws, settings, without
-        self.policy, self.inputs, self.log = policy(draws), Inputs(draws), Log(draws)
+    def __init__(self, draws: Draws, setup: Setup):
+        self.draws, self.without = draws, setup.without
+        self.settings = settings = setup.settings
+        self.policy, self.inputs, self.log = setup.policy(draws), Inputs(draws), Log(draws)
         self.log.picked = self.log.start
         self.nodes, self.first = draws.nodes, self.inputs.first
         self.time, self.parent = draws.time.tolist(), draws.parent.tolist()
         self.clock = Clock()
+        self.resources = pools(settings)
         self.busy = [0] * len(draws)  # a group's tasks that are queued and not yet complete
 
         self.dispatch, self.delivery = ticks(settings.dispatch), ticks(settings.delivery)
@@ -52,41 +62,56 @@ class Model:
         self.restarts = settings.crash is not None or draws.scenario.pauses
 
     def simulate(self) -> Trace:
+        """One run at a time. For runs that overlap, see traffic.py."""
         for run in range(len(self.draws.runs)):
-            self.run(run)
-        return self.log.trace()
+            self.admit(run)
+            while self.log.finish[run] is NAN:
+                self.start_leg()
+                self.end_leg(self.clock.run(self.legs.deadline))
+        return self.trace()
+
+    def trace(self) -> Trace:
+        return replace(self.log.trace(), events=self.log.events)
 
     # A run, leg by leg.
 
-    def run(self, run: int) -> None:
-        self.row, log = run, self.log
-        self.legs = legs = Legs(log, run, self.settings.crash)
+    def admit(self, run: int) -> None:
+        self.row = run
+        self.legs = Legs(self.log, run, self.settings.crash)
         self.saved: Saved = {}
-        snapshot: Saved = {}
-        log.buffer_peak[run] = 1
-        while True:
-            self.prepare(legs.start)
-            self.submit()
-            busy = self.clock.run(deadline := legs.deadline)
-            log.buffer_peak[run] = max(log.buffer_peak[run], self.consumer.peak)
-            if log.finish[run] is not NAN:
-                return
+        self.snapshot: Saved = {}  # what the last pause saved
+
+    def start_leg(self) -> None:
+        self.prepare(self.legs.start)
+        self.submit()
+
+    def end_leg(self, busy: bool) -> float:
+        """The run has ended, is still `busy` at its crash, or has paused. Returns when it stops."""
+        log, legs, run = self.log, self.legs, self.row
+        if self.streams:
+            log.events.append(Events(run, self.consumer.made, self.consumer.taken))
+        if (stopped := log.finish[run]) is NAN:
             stopped = inf if busy else max(self.suspend(), self.consumer.free)
-            if stopped > deadline:
-                legs.crashed(deadline)
-                self.saved = self.recover(snapshot)
+            if stopped > legs.deadline:
+                legs.crashed(stopped := legs.deadline)
+                self.saved = self.recover(self.snapshot)
             else:
                 legs.resume(stopped)
-                self.saved = dict(snapshot := self.saved | self.done)
+                self.snapshot = self.saved | self.done
+                self.saved = dict(self.snapshot)
+        if self.claims:
+            self.claims.give_up(log.finish)
+        return stopped
 
     def prepare(self, now: float) -> None:
         """Make what does not outlive a process."""
         self.clock.reset(now)
         self.pool = Pool(self.settings.workers or inf)
-        self.slots: dict[int, Pool] = {}  # for each map with a `parallel`
+        self.turns: dict[int, Pool] = {}  # for each map with a `parallel`
         self.dispatcher = Dispatcher(self.clock)
         self.consumer = Consumer(self.delivery)
         self.done: Saved = {}
+        self.claims = Claims(self.clock, self.resources) if self.resources else None
 
     def submit(self) -> None:
         self.open(self.row)
@@ -120,30 +145,39 @@ class Model:
     def request(self, task: int) -> None:
         if self.first[task] < 0:
             self.pool.request(self.begin, task)
-        elif slots := self.slots.get(self.parent[task]):
-            slots.request(self.open, task)
+        elif turns := self.turns.get(self.parent[task]):
+            turns.request(self.open, task)
         else:
             self.open(task)
 
-    def begin(self, task: int) -> None:
-        log, time = self.log, self.time[task]
+    def begin(self, task: int, waited: bool = False) -> None:
+        """It has a worker, and keeps it while it waits for any resource."""
+        log, time, claims = self.log, self.time[task], self.claims
+        if self.streams and not waited:
+            self.started(task)
+        if claims and not waited and not claims.take(task, self.draws.uses[task], self.granted):
+            return
         if task in self.draws.attempts:
             time, log.outcome[task], *_ = self.legs.attempt(task)
         log.start[task] = now = self.clock.now
         log.finish[task] = now + time
-        if self.streams:
-            self.started(task)
-            if self.nodes[task].spec.stream and not log.outcome[task]:
-                for offset in self.draws.chunks(task, time):
-                    self.clock.after(offset, self.chunk, task)
+        if self.streams and self.nodes[task].spec.stream and not log.outcome[task]:
+            for offset in self.draws.chunks(task, time):
+                self.clock.after(offset, self.chunk, task)
+        if claims and task in claims.held:
+            self.clock.after(time, claims.release, task)
         self.clock.after(time, self.finished, task)
+
+    def granted(self, task: int) -> None:
+        self.log.picked[task] = self.clock.now
+        self.begin(task, waited=True)
 
     def started(self, task: int) -> None:
         if self.logs_nodes:
             self.dispatcher.post(self.write())
 
     def chunk(self, task: int) -> None:
-        self.consumer.expect(self.clock.now)
+        self.consumer.made.append(self.clock.now)
         self.dispatcher.post(self.pass_on(task))
 
     def pass_on(self, task: int) -> Job:
@@ -157,7 +191,7 @@ class Model:
     def finished(self, task: int) -> None:
         self.pool.release()
         if self.streams and self.log.outcome[task] <= Outcome.TOLERATED:
-            self.consumer.expect(self.clock.now)
+            self.consumer.made.append(self.clock.now)
         if self.dispatches:
             self.dispatcher.post(self.handling(task))
         else:
@@ -242,7 +276,7 @@ class Model:
     def open(self, group: int) -> None:
         self.log.opened(group, self.clock.now)
         if parallel := self.parallel(group):
-            self.slots[group] = Pool(parallel)
+            self.turns[group] = Pool(parallel)
         self.begin_inside(group)
 
     def begin_inside(self, group: int) -> None:
@@ -287,8 +321,8 @@ class Model:
     def close(self, group: int) -> None:
         if group != self.row:
             self.log.finish[group] = self.log.handled[group] = self.clock.now
-            if slots := self.slots.get(self.parent[group]):
-                slots.release()
+            if turns := self.turns.get(self.parent[group]):
+                turns.release()
             self.complete(group)
         elif self.dispatcher.busy:
             self.dispatcher.post(self.ending(Outcome.OK))

@@ -1,8 +1,12 @@
-"""What the real engines themselves take, in microseconds. The method is in docs/method.md."""
+"""What the real engines themselves take, in microseconds. `stepgap calibrate` measures these."""
 
 from dataclasses import dataclass
+from typing import Any
+
+from stepgap.scenario.settings import THREADS, Settings
 
 COLD = 1000.0  # after this long asleep, code runs from cold caches and pays `wake`
+THREADED = "threads"  # the one variant of Graphon
 
 
 @dataclass(frozen=True)
@@ -27,11 +31,43 @@ class GraphonCosts:
     worker: float = 0  # how much later a worker polls for each task that it has run
 
 
-LANGGRAPH = {
+@dataclass(frozen=True, eq=False)
+class Overheads:
+    """One machine's, for each real engine."""
+
+    names: dict[str, str]  # when and on what they were measured
+    costs: dict[str, dict[str, Any]]  # for each variant of the engine
+    data: Any = None  # the calibration that they came from
+    threads: int = THREADS  # in Python's default pool
+
+    def of_langgraph(self, settings: Settings, saver: str | None) -> LangGraphCosts:
+        costs: LangGraphCosts = self.costs["langgraph"][variant(settings.mode, saver)]
+        return costs if settings.overhead else LangGraphCosts()
+
+    def of_graphon(self, settings: Settings) -> GraphonCosts:
+        costs: GraphonCosts = self.costs["graphon"][THREADED]
+        return costs if settings.overhead else GraphonCosts()
+
+
+def variant(mode: str, saver: str | None) -> str:
+    return f"{mode}, {saver or 'no checkpointer'}"
+
+
+_LANGGRAPH = {
     None: LangGraphCosts(graph=240, step=170, task=100, chunk=5, wake=550),
     "memory": LangGraphCosts(graph=480, step=220, task=110, chunk=5, wake=550),
     "sqlite": LangGraphCosts(
         graph=700, step=220, task=110, chunk=5, wake=550, checkpoint=600, task_write=550
     ),
 }
-GRAPHON = GraphonCosts(run=1000, task=200, chunk=25, wake=600, frame=200, oversleep=150, worker=500)
+BUILT_IN = Overheads(
+    {"langgraph": "built-in", "graphon": "built-in"},
+    {
+        "langgraph": {variant(m, s): c for m in ("async", "sync") for s, c in _LANGGRAPH.items()},
+        "graphon": {
+            THREADED: GraphonCosts(
+                run=1000, task=200, chunk=25, wake=600, frame=200, oversleep=150, worker=500
+            )
+        },
+    },
+)

@@ -13,7 +13,7 @@ from simpy.events import NORMAL
 Job = Iterator[float]  # yields each stretch of time that it keeps the dispatcher busy
 
 
-class _Timer(Event):
+class Timer(Event):
     """A SimPy timeout with a callback, without the parts that a process would need."""
 
     _ok = True
@@ -43,11 +43,22 @@ class Clock:
         self.now = now
 
     def after(self, delay: float, action: Callable[[Any], None], on: Any) -> None:
-        timer = _Timer()
+        timer = Timer()
         timer.callbacks, timer.call = self._callbacks, (self.now + delay, action, on)
         self._schedule(timer, NORMAL, delay)
 
-    def _ring(self, timer: _Timer) -> None:
+    def hold(self, count: int) -> None:
+        """Count waits that another run may end. Alone, a run ends its own."""
+
+    def soon(self, action: Callable[[Any], None], on: Any) -> None:
+        """As `after(0)`, but safe to call from another run's callback."""
+        self.after(0, action, on)
+
+    def outlive(self, time: float, action: Callable[[Any], None]) -> None:
+        """Do something after the leg has ended. Only another run could tell when."""
+        action(None)
+
+    def _ring(self, timer: Timer) -> None:
         self.now, action, on = timer.call
         action(on)
 
@@ -130,22 +141,16 @@ class Dispatcher:
 class Consumer:
     """Whoever reads the run's events: one for each chunk, and one for each node that completes."""
 
+    __slots__ = ("cost", "free", "made", "taken")
+
     def __init__(self, cost: float):
         self.cost = cost
         self.free = 0.0  # when it will have read all that it was sent
-        self.made = 0  # events that are still with the dispatcher
-        self.unread: deque[float] = deque()  # when it will get to each one that it was sent
-        self.peak = 0
-
-    def expect(self, now: float) -> None:
-        while self.unread and self.unread[0] <= now:
-            self.unread.popleft()
-        self.made += 1
-        self.peak = max(self.peak, self.made + len(self.unread))
+        self.made: list[float] = []  # when each event was made
+        self.taken: list[float] = []  # and when it will get to each one that it was sent
 
     def send(self, now: float) -> float:
         """Returns when it will have read this one."""
-        self.made -= 1
-        self.unread.append(start := max(now, self.free))
+        self.taken.append(start := max(now, self.free))
         self.free = start + self.cost
         return self.free

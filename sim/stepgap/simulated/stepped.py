@@ -9,10 +9,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from stepgap.scenario.draws import Draws
-from stepgap.scenario.settings import Settings
-from stepgap.simulated.model import Model, Saved
+from stepgap.simulated.model import Model, Saved, Setup
 from stepgap.simulated.parts import Pool
-from stepgap.simulated.release import WhenReady
 from stepgap.trace import NAN, Span
 
 
@@ -31,10 +29,9 @@ class Frame:
 class Stepped(Model):
     opening_writes = 0  # before a group's first step
 
-    def __init__(
-        self, draws: Draws, settings: Settings, policy: type[WhenReady], without: frozenset[str]
-    ):
-        super().__init__(draws, settings, policy, without)
+    def __init__(self, draws: Draws, setup: Setup):
+        super().__init__(draws, setup)
+        settings = setup.settings
         self.logs_nodes, self.dispatches = False, bool(self.dispatch)
         self.saves = settings.saver(draws.scenario.pauses) is not None
         self.saves_steps = self.saves and settings.durability != "exit"

@@ -1,14 +1,17 @@
 """Real Graphon 0.8, on sleeping nodes, stamped through its public hooks."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
+from pathlib import Path
 
 from stepgap.real.graphon import config
 from stepgap.real.graphon.run import GraphonRun
-from stepgap.real.run import Runner
+from stepgap.real.run import Run
+from stepgap.real.runner import Runner
 from stepgap.scenario.draws import Draws
 from stepgap.scenario.settings import Settings
-from stepgap.trace import Trace
 
 
 class GraphonRunner(Runner):
@@ -16,12 +19,16 @@ class GraphonRunner(Runner):
         super().__init__(settings)
         self._config = lru_cache(config.graph_config)
 
-    def run(self, draws: Draws, settings: Settings) -> Trace:
+    def build(self, draws: Draws, settings: Settings, folder: Path) -> Run:
+        return GraphonRun(draws, settings, self._config(draws.scenario, draws.scale))
+
+    @contextmanager
+    def quiet(self) -> Iterator[None]:
         # Graphon logs every failure, and ours are on purpose.
         logger = logging.getLogger("graphon")
         level = logger.level
         logger.setLevel(logging.CRITICAL)
         try:
-            return GraphonRun(draws, settings, self._config(draws.scenario, draws.scale)).trace()
+            yield
         finally:
             logger.setLevel(level)

@@ -61,13 +61,14 @@ class Task(Node[_Data]):
     def _run(self) -> Events:
         run, task = _place(self)
         attempt, node = run.attempt(task), run.nodes[task]
-        start = run.picked_up(self, task)
         try:
-            for offset in () if attempt.outcome else run.draws.chunks(task, attempt.time):
-                run.clock.sleep_until(start + offset)
-                run.made_event()
-                yield StreamChunkEvent(selector=[self.id, "text"], chunk=".")
-            run.clock.sleep_until(start + attempt.time)
+            with run.resource(task) as ticket:
+                start = run.picked_up(self, task, ticket)
+                for offset in () if attempt.outcome else run.draws.chunks(task, attempt.time):
+                    run.clock.sleep_until(start + offset)
+                    run.made_event()
+                    yield StreamChunkEvent(selector=[self.id, "text"], chunk=".")
+                run.clock.sleep_until(start + attempt.time)
         except Stopped:
             # Graphon's own way to bring a run to a halt. Raising would kill the worker's thread.
             yield PauseRequestedEvent(reason=SchedulingPause(message="stopped"))

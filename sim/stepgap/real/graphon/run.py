@@ -17,6 +17,7 @@ from stepgap.columns import ticks
 from stepgap.errors import InputError
 from stepgap.real.clocks import Stopped
 from stepgap.real.graphon.nodes import Factory
+from stepgap.real.limits import Ticket
 from stepgap.real.run import Run
 from stepgap.scenario.attempts import Outcome
 from stepgap.scenario.draws import Draws
@@ -52,7 +53,7 @@ class GraphonRun(Run):
     # The caller.
 
     def leg(self) -> None:
-        before = set(threading.enumerate())
+        self.threads: set[threading.Thread] = set()
         engine = self._engine()
         try:
             with closing(engine.run()) as stream:
@@ -60,7 +61,7 @@ class GraphonRun(Run):
                 outcome = self._read(stream)
         finally:
             # Graphon gives up on a thread after 2 s, but a failure leaves its siblings running.
-            for thread in set(threading.enumerate()) - before:
+            for thread in [*self.threads]:
                 if thread.name.startswith("Engine"):
                     thread.join()
             self._close_items()
@@ -118,7 +119,10 @@ class GraphonRun(Run):
             place = variables.get([f"{parent.kind}:{parent.index}", "index"]).value
         return int(self.first[self.row(parent.index, variables)] + place)
 
-    def picked_up(self, node: Node[Any], task: int) -> float:
+    def picked_up(self, node: Node[Any], task: int, resource: Ticket | None = None) -> float:
+        if resource:
+            self.clock.sleep_until(resource)
+            self.ticket.picked = self.clock.now()
         if self.nodes[task].kind != "group":  # whose completion is that of its exit node
             self._watch(node, task)
         return self.started(task, self.ticket.queued, self.ticket.picked)
@@ -177,6 +181,7 @@ class _Queue:
         self._queue.put(item)
 
     def get(self, timeout: float | None = None) -> Any:
+        self._run.threads.add(threading.current_thread())
         item, ticket = self._queue.get(timeout), self._run.ticket
         ticket.picked = self._run.clock.now()
         ticket.task, ticket.queued = item, self._queued.pop(id(item), ticket.picked)
@@ -195,6 +200,7 @@ class _Layer(Layer):
 
     def on_event(self, event: Any) -> None:
         run, clock = self._run, self._run.clock
+        run.threads.add(threading.current_thread())
         with suppress(Stopped):
             clock.sleep_until(clock.now() + self._dispatch)
             task = None

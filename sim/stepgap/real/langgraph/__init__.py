@@ -3,16 +3,16 @@
 import os
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from uuid import uuid4
 
 from stepgap.real.langgraph.graphs import Graphs
 from stepgap.real.langgraph.run import LangGraphRun
-from stepgap.real.run import Runner
+from stepgap.real.run import Run
+from stepgap.real.runner import Runner
 from stepgap.scenario.draws import Draws
 from stepgap.scenario.settings import Settings
-from stepgap.trace import Trace
 
 
 class LangGraphRunner(Runner):
@@ -20,18 +20,16 @@ class LangGraphRunner(Runner):
         super().__init__(settings)
         self._graphs = Graphs(settings)
 
-    def run(self, draws: Draws, settings: Settings) -> Trace:
-        with ExitStack() as stack:
-            stack.enter_context(_no_legacy_tracing())
+    def build(self, draws: Draws, settings: Settings, folder: Path) -> Run:
+        database = folder / f"{uuid4()}.db" if settings.checkpointer == "sqlite" else None
+        return LangGraphRun(draws, settings, self._graphs.of(draws), database)
+
+    @contextmanager
+    def quiet(self) -> Iterator[None]:
+        with _no_legacy_tracing(), warnings.catch_warnings():
             # LangGraph drops the coroutines of tasks that it cancels while they wait for a slot.
-            stack.enter_context(warnings.catch_warnings())
             warnings.filterwarnings("ignore", "coroutine .* was never awaited")
-            database = None
-            if settings.checkpointer == "sqlite":
-                database = Path(
-                    stack.enter_context(TemporaryDirectory(prefix="stepgap-")), "runs.db"
-                )
-            return LangGraphRun(draws, settings, self._graphs.of(draws), database).trace()
+            yield
 
 
 @contextmanager

@@ -90,7 +90,7 @@ class Graphs:
             node: ticks(spec.timeout * draws.scale) - WallClock.slack
             for node in draws.scenario.nodes
             if (spec := node.spec).timeout and spec.on_error == "stop" and not self.sync
-            if not (spec.retry and spec.retry.jitter)
+            if not (spec.retry and spec.retry.jitter) and not spec.uses
         }
         for row, node in enumerate(draws.nodes if timed else ()):
             tried = draws.attempts.get(row) or [attempts.Attempt(draws.time[row])]

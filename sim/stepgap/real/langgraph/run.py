@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Generator, Iterator
-from contextlib import AsyncExitStack, ExitStack, contextmanager
+from contextlib import AsyncExitStack, ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from langgraph.errors import GraphInterrupt, NodeTimeoutError
 from langgraph.types import Command, interrupt
 from langsmith import tracing_context
 
+from stepgap.real.clocks import Moment
 from stepgap.real.langgraph import savers
 from stepgap.real.langgraph.graphs import RUN, Built, NodeError
 from stepgap.real.run import Run
@@ -113,8 +114,9 @@ class LangGraphRun(Run):
 
     def task(self, task: int, queued: float, step: float) -> None:
         if self.first[task] < 0:
-            for moment in self._work(task, queued, step):
-                self.clock.sleep_until(moment)
+            with closing(self._work(task, queued, step)) as work:
+                for moment in work:
+                    self.clock.sleep_until(moment)
             return
         with self._inside(task, queued, step):
             if graph := self.graphs.get(task):
@@ -136,15 +138,23 @@ class LangGraphRun(Run):
             else:
                 await self.atask(self.first[task], self.clock.now(), NAN)
 
-    def _work(self, task: int, queued: float, step: float) -> Generator[float, None, None]:
+    def _work(self, task: int, queued: float, step: float) -> Generator[Moment, None, None]:
         """One attempt, as the moments to sleep until."""
-        spec, log, attempt = self.nodes[task].spec, self.log, self.attempt(task)
+        retry, picked = self.nodes[task].spec.retry, NAN
         if task in self.legs.retried:
-            if spec.retry and spec.retry.jitter:
-                yield log.finish[task] + log.rest[task]
-            start = self.started(task, self.clock.now(), step=step)
+            if retry and retry.jitter:
+                yield self.log.finish[task] + self.log.rest[task]
+            queued = self.clock.now()
         else:
-            start = self._take_slot(task, queued, step)
+            queued, picked = self._take_slot(task, queued, step)
+        with self.resource(task) as ticket:
+            if ticket:
+                yield ticket
+                picked = self.clock.now()
+            yield from self._sleep(task, self.started(task, queued, picked, step))
+
+    def _sleep(self, task: int, start: float) -> Generator[Moment, None, None]:
+        log, attempt = self.log, self.attempt(task)
         stopped_for_it = attempt.timed_out and self.nodes[task] in self.timed
         try:
             for offset in () if attempt.outcome else self.draws.chunks(task, attempt.time):
@@ -187,7 +197,7 @@ class LangGraphRun(Run):
     def _inside(self, group: int, queued: float, step: float) -> Iterator[None]:
         if group not in self.entered:  # an item that is one node is entered again at each retry
             self.entered.add(group)
-            self._take_slot(group, queued, step)
+            self.started(group, *self._take_slot(group, queued, step), step)
         token, outcome = savers.GROUP.set(group), Outcome.OK
         try:
             yield
@@ -207,8 +217,8 @@ class LangGraphRun(Run):
             if outcome not in (Outcome.RETRY, Outcome.PAUSED):
                 self.finished(group, outcome)
 
-    def _take_slot(self, task: int, queued: float, step: float) -> float:
-        """Stamp a start. LangGraph does not show when a slot came free, but finishes do.
+    def _take_slot(self, task: int, queued: float, step: float) -> tuple[float, float]:
+        """When it was queued and picked. LangGraph does not show the second, but finishes do.
 
         If the tasks ahead of this one in its step fill the cap, it took the slot last given back.
         """
@@ -221,7 +231,7 @@ class LangGraphRun(Run):
             self.starts[group, step] += 1
             if self.starts[group, step] > cap:
                 picked = max(queued, self.freed.get(group, 0))
-        return self.started(task, queued, picked, step)
+        return queued, picked
 
     # Checkpoints.
 

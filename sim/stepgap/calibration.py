@@ -1,0 +1,91 @@
+"""The saved calibration: what the real engines take on this machine, for the models to use."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from platformdirs import user_config_path
+from pydantic import PlainValidator
+
+from stepgap.engines import Engine
+from stepgap.errors import InputError, suggest
+from stepgap.scenario import values
+from stepgap.scenario.document import document
+from stepgap.scenario.validation import Model
+from stepgap.simulated.overheads import BUILT_IN, GraphonCosts, LangGraphCosts, Overheads
+from stepgap.text import printable, quote
+
+FORMAT = 1
+VARIABLE = "STEPGAP_CALIBRATION"
+
+Choice = str | os.PathLike[str] | None
+Costs = TypeVar("Costs", LangGraphCosts, GraphonCosts)
+
+
+class _Measured(Model):
+    """One engine's part of the file."""
+
+    measured: str
+    version: str
+    python: str
+    costs: dict[str, dict[str, Annotated[float, PlainValidator(values.number)]]]
+
+
+class _File(Model):
+    format: Annotated[int, PlainValidator(values.whole)]
+    engines: dict[str, _Measured]
+
+
+def default_path() -> Path:
+    return Path(os.environ.get(VARIABLE) or user_config_path("stepgap") / "calibration.json")
+
+
+def load(choice: Choice = None) -> Overheads:
+    """A file's overheads, or the built-in ones. By default, what `calibrate` saved, if it has."""
+    path = default_path() if choice is None else Path(choice)
+    if str(path) == "built-in" or (choice is None and not path.exists()):
+        return BUILT_IN
+    try:
+        with document(path, foreign=lambda _: False) as data:
+            return overheads(data)
+    except InputError as error:
+        error.fix = error.fix if "newer" in error.cause else _FIX
+        raise
+
+
+_FIX = "run `stepgap calibrate` again, or use --calibration built-in"
+
+
+def overheads(data: Any) -> Overheads:
+    """From a file's data, which results also carry. None stands for the built-in ones."""
+    if data is None:
+        return BUILT_IN
+    if isinstance(data, dict) and values.whole(data.get("format", FORMAT)) > FORMAT:
+        raise InputError("it was saved by a newer stepgap", "upgrade stepgap")
+    found = replace(BUILT_IN, data=data)
+    for name, own in _File.read(data).engines.items():
+        title = printable(f"{own.measured} ({name} {own.version}, Python {own.python})")
+        costs = found.costs.get(name, {})
+        for variant in own.costs.keys() - costs.keys():
+            raise InputError(f"unknown variant {quote(variant)}", suggest(variant, costs))
+        measured = {key: _costs(costs[key], own.costs[key]) for key in own.costs}
+        found = replace(
+            found, names=found.names | {name: title}, costs=found.costs | {name: costs | measured}
+        )
+    return found
+
+
+def _costs(built_in: Costs, measured: dict[str, float]) -> Costs:
+    """Whole microseconds, as every time in a model is."""
+    known: list[str] = [field.name for field in fields(built_in)]
+    for key in measured.keys() - {*known}:
+        raise InputError(f"unknown cost {quote(key)}", suggest(key, known))
+    return replace(built_in, **{key: float(round(cost)) for key, cost in measured.items()})
+
+
+def named(engines: Iterable[Engine]) -> list[str]:
+    """What a footer says of the calibrations that these engines use."""
+    names = dict.fromkeys(engine.calibration for engine in engines)
+    return [f"calibration {name}" for name in names if name]

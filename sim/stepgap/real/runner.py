@@ -1,0 +1,92 @@
+"""Runs draws on a real engine: one at a time, or overlapping under load."""
+
+import gc
+import time
+import tracemalloc
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from stepgap.columns import SECOND
+from stepgap.real.limits import Arrival, Shared
+from stepgap.real.run import Run
+from stepgap.scenario.dealer import Dealer
+from stepgap.scenario.draws import Draws
+from stepgap.scenario.settings import Settings
+from stepgap.trace import NAN, Trace
+
+_LEAD = 0.1  # seconds before its arrival that a run's engine is set up
+
+
+class Runner(ABC):
+    """Before the first run on the wall clock, it warms the engine up."""
+
+    def __init__(self, settings: Settings):
+        self.settings = settings
+        self._warm = settings.clock == "virtual"
+
+    @abstractmethod
+    def build(self, draws: Draws, settings: Settings, folder: Path) -> Run:
+        """`folder` is for any files that the run needs."""
+
+    @abstractmethod
+    def quiet(self) -> AbstractContextManager[None]:
+        """Keep the engine from printing or sending anything."""
+
+    def traces(self, dealer: Dealer, runs: range) -> list[Trace]:
+        """A trace for each run. Under load, `runs` must be all of them."""
+        draws = [dealer.deal(range(run, run + 1)) for run in runs]
+        memory = NAN if self._warm else self._warm_up(draws[0])
+        if rate := self.settings.rate:
+            traces = self._under_load(draws, (dealer.arrivals(len(runs), rate) / SECOND).tolist())
+        else:
+            traces = [self._alone(one, self.settings) for one in draws]
+        traces[0].memory[0] = memory
+        return traces
+
+    @contextmanager
+    def _folder(self) -> Iterator[Path]:
+        with self.quiet(), TemporaryDirectory(prefix="stepgap-") as folder:
+            yield Path(folder)
+
+    def _alone(self, draws: Draws, settings: Settings) -> Trace:
+        with self._folder() as folder:
+            return self.build(draws, settings, folder).trace()
+
+    def _under_load(self, draws: list[Draws], arrivals: list[float]) -> list[Trace]:
+        """Each run has a thread and an engine of its own, as a task of a worker queue would."""
+        with self._folder() as folder, ThreadPoolExecutor(len(draws), "stepgap") as threads:
+            runs = [self.build(one, self.settings, folder) for one in draws]
+            shared, started = Shared(self.settings), []
+            origin, cpu = time.perf_counter() + _LEAD - arrivals[0], time.process_time()
+            try:
+                for run, arrival in zip(runs, arrivals, strict=True):
+                    run.shared, run.arrival = shared, Arrival(origin + arrival)
+                    time.sleep(max(0, origin + arrival - _LEAD - time.perf_counter()))
+                    started.append(threads.submit(run.trace))
+                traces = [future.result() for future in started]
+            finally:
+                for run in runs:
+                    run.abandon()
+        for trace in traces:  # runs overlap, so each gets an even share
+            trace.cpu[0] = round((time.process_time() - cpu) * SECOND / len(traces))
+        return traces
+
+    def _warm_up(self, draws: Draws) -> float:
+        """Returns the peak heap, from an untimed pass: tracing it slows an engine."""
+        self._warm = True
+        saves = self.settings.persist is not None or self.settings.crash is not None
+        free = {"persist": 0.0 if saves else None, "crash": None, "dispatch": 0.0, "delivery": 0.0}
+        instant, settings = draws.instant(), self.settings.model_copy(update=free)
+        self._alone(instant, settings)
+        if tracemalloc.is_tracing():
+            return NAN  # someone else's
+        tracemalloc.start()
+        try:
+            return float(self._alone(instant, settings).memory[0])
+        finally:
+            tracemalloc.stop()
+            gc.collect()  # or a timed run would pay for this garbage
