@@ -5,7 +5,7 @@ from importlib.util import find_spec
 import pytest
 
 import stepgap
-from stepgap.reporting import tables
+from stepgap.analysis import tables
 
 VIRTUAL = "langgraph:clock=virtual"
 LANGGRAPH_SIM = "langgraph-sim:overhead=off"

@@ -1,31 +1,44 @@
 """stepgap: the predecessor has finished, so why has the successor not started?"""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from stepgap.errors import InputError
+from stepgap.errors import InputError as InputError
 
 if TYPE_CHECKING:
-    from stepgap.api import Comparison, compare, list_engines, list_scenarios, load, record
+    from stepgap.api.benchmarking import bench as bench
+    from stepgap.api.benchmarking import results as results
+    from stepgap.api.comparing import compare as compare
+    from stepgap.api.comparing import record as record
+    from stepgap.api.listing import list_engines as list_engines
+    from stepgap.api.listing import list_matrices as list_matrices
+    from stepgap.api.listing import list_scenarios as list_scenarios
+    from stepgap.api.measuring import calibrate as calibrate
+    from stepgap.api.measuring import validate as validate
+    from stepgap.importers import load as load
+    from stepgap.reporting.benchmark import Benchmark as Benchmark
+    from stepgap.reporting.comparison import Comparison as Comparison
 
-__version__ = "0.1.0"
-__all__ = [
-    "Comparison",
-    "InputError",
-    "compare",
-    "list_engines",
-    "list_scenarios",
-    "load",
-    "record",
-]
+__version__ = "0.2.0"
+
+# Each is imported on first use, so that `stepgap --help` does not wait for NumPy.
+_HOMES = {
+    **dict.fromkeys(("compare", "record"), "api.comparing"),
+    **dict.fromkeys(("bench", "results"), "api.benchmarking"),
+    **dict.fromkeys(("list_engines", "list_matrices", "list_scenarios"), "api.listing"),
+    **dict.fromkeys(("calibrate", "validate"), "api.measuring"),
+    "load": "importers",
+    "Benchmark": "reporting.benchmark",
+    "Comparison": "reporting.comparison",
+    "InputError": "errors",
+}
+__all__ = [*_HOMES]
 
 
 def __getattr__(name: str) -> Any:
-    # Imported on first use, so that `stepgap --help` does not wait for NumPy.
-    if name in __all__:
-        from stepgap import api
-
-        return getattr(api, name)
-    raise AttributeError(f"module 'stepgap' has no attribute {name!r}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'stepgap' has no attribute {name!r}")
+    return getattr(import_module(f"stepgap.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

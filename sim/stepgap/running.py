@@ -4,6 +4,8 @@ import random
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from math import inf
+from typing import Protocol
 
 import numpy as np
 
@@ -50,19 +52,19 @@ def plan(
     """Without `real_runs`, a real engine does as many of `runs` as fit in REAL_SECONDS."""
     if runs is None:
         runs = default_runs(scenario, engines)
-    size = scenario.size
-    if (asked := max(runs, real_runs or 0)) > (most := min(MAX_RUNS, MAX_TASKS // size)):
-        cause = f"{plural(asked, 'run')} of this scenario would not fit in memory"
-        raise InputError(cause, f"ask for at most {plural(most, 'run')}")
+    check_size(scenario, engines, max(runs, real_runs or 0))
     dealer = cache(lambda scale: Dealer(scenario, seed, scale))
-    jobs = []
-    for engine in engines:
-        if (rate := engine.settings.rate) and asked / rate > _LONGEST:
-            cause = f"at this rate, {plural(asked, 'run')} would take over a century to arrive"
-            raise InputError(cause, "raise the rate, which is in runs a second")
-        job = Job(engine, dealer(engine.settings.scale), runs)
-        jobs.append(_real_job(job, real_runs) if engine.real else job)
-    return jobs
+    jobs = [Job(engine, dealer(engine.settings.scale), runs) for engine in engines]
+    return [real_job(job, real_runs) if job.engine.real else job for job in jobs]
+
+
+def check_size(scenario: Scenario, engines: Sequence[Engine], runs: int) -> None:
+    if runs > (most := min(MAX_RUNS, MAX_TASKS // scenario.size)):
+        cause = f"{plural(runs, 'run')} of this scenario would not fit in memory"
+        raise InputError(cause, f"ask for at most {plural(most, 'run')}")
+    if any((rate := engine.settings.rate) and runs / rate > _LONGEST for engine in engines):
+        cause = f"at this rate, {plural(runs, 'run')} would take over a century to arrive"
+        raise InputError(cause, "raise the rate, which is in runs a second")
 
 
 def default_runs(scenario: Scenario, engines: Sequence[Engine]) -> int:
@@ -72,35 +74,38 @@ def default_runs(scenario: Scenario, engines: Sequence[Engine]) -> int:
     return enough if scenario.random or loaded else 1
 
 
-def _real_job(job: Job, real_runs: int | None) -> Job:
+def real_job(job: Job, real_runs: int | None, budget: float = REAL_SECONDS) -> Job:
+    """Its estimates leave out calibrated overheads, so that a calibration changes no count."""
     engine, dealer, rate = job.engine, job.dealer, job.engine.settings.rate
     runs = real_runs or job.runs
     if rate:
-        return _loaded_job(replace(job, runs=runs), rate, chosen=bool(real_runs))
+        return _loaded_job(replace(job, runs=runs), rate, None if real_runs else budget)
     draws = next(dealer.batches(min(runs, 20)))
-    each = float(draws.live.sum()) * _REAL_TASK_SECONDS
+    each = float(draws.live.sum() + 5 * len(draws.runs)) * _REAL_TASK_SECONDS
     if engine.slow:  # but it does not sit out the wait for a person
-        trace = engine.model().build(draws).simulate()
+        trace = engine.model().changed(overhead=False).build(draws).simulate()
         people = sum(span.end - span.start for span in trace.spans["pause"])
         each += float(trace.finish[: len(draws.runs)].sum() - people) / SECOND
     each /= len(draws.runs)
-    count = real_runs or max(1, min(runs, int(REAL_SECONDS / each)))
+    count = real_runs or max(1, min(runs, int(budget / each)))
     return replace(job, runs=count, seconds=count * each)
 
 
-def _loaded_job(job: Job, rate: float, chosen: bool) -> Job:
+def _loaded_job(job: Job, rate: float, budget: float | None) -> Job:
     """Each run that is under way has threads of its own, so there can be only so many."""
-    runs = job.runs if chosen else max(1, min(job.runs, int(REAL_SECONDS * rate)))
+    runs = job.runs if budget is None else max(1, min(job.runs, int(budget * rate)))
     arrivals = job.dealer.arrivals(runs, rate)
-    traces = job.engine.model().traces(job.dealer, runs)
+    traces = job.engine.model().changed(overhead=False).traces(job.dealer, runs)
     ends = arrivals + np.concatenate([t.finish[: len(t.draws.runs)] for t in traces])
     under_way = np.arange(runs) - np.searchsorted(np.sort(ends), arrivals)
     seconds = (np.maximum.accumulate(ends) - arrivals[0]) / SECOND
     fits = np.maximum.accumulate(under_way) < MAX_UNDER_WAY
-    if chosen and not fits.all():
+    if budget is None and not fits.all():
         cause = f"real {job.engine.name} would have over {MAX_UNDER_WAY} runs under way or waiting"
         raise InputError(cause, f"ask for at most {fits.sum():,} real runs, or lower the rate")
-    count = runs if chosen else max(1, int((fits & (seconds <= seconds[0] + REAL_SECONDS)).sum()))
+    count = max(
+        1, int((fits & (seconds <= seconds[0] + (inf if budget is None else budget))).sum())
+    )
     return replace(job, runs=count, seconds=float(seconds[count - 1]))
 
 
@@ -139,7 +144,14 @@ def run(jobs: Sequence[Job], progress: Progress | None = None) -> list[Result]:
     return results
 
 
-def turns(jobs: Sequence[Job]) -> Iterator[tuple[int, range]]:
+class _Counted(Protocol):
+    @property
+    def engine(self) -> Engine: ...
+    @property
+    def runs(self) -> int: ...
+
+
+def turns(jobs: Sequence[_Counted]) -> Iterator[tuple[int, range]]:
     """Which real job does which runs next. The order is random, so that drift favours none.
 
     Under load a job's runs overlap, so it does them all in one turn.

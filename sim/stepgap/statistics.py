@@ -1,5 +1,6 @@
 """Percentiles and paired differences, with 95% intervals, and the verdict that they support."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
 from functools import lru_cache
@@ -27,6 +28,10 @@ class Sampling(Enum):
     EXACT = 0  # nothing is random
     INDEPENDENT = 200
     QUEUED = 10  # under load one slow run delays the next, so only long blocks are independent
+
+    @staticmethod
+    def least_sure(kinds: Iterable["Sampling"]) -> "Sampling":
+        return max(kinds, key=list(Sampling).index)
 
 
 class Estimate(NamedTuple):
@@ -168,10 +173,10 @@ def _order_interval(ordered: Floats, share: float) -> tuple[float, float]:
 
 
 @lru_cache(maxsize=8)
-def _picks(blocks: int) -> Floats:
+def _picks(blocks: int) -> np.ndarray:
     """How often each resample picks each block. Every series shares them, which pairs them."""
     dice = np.random.default_rng(0)
-    return dice.multinomial(blocks, np.full(blocks, 1 / blocks), _RESAMPLES).astype(float)
+    return dice.multinomial(blocks, np.full(blocks, 1 / blocks), _RESAMPLES).astype(np.float32)
 
 
 def _resampled(values: Floats, statistic: str, sampling: Sampling) -> Floats:
@@ -188,8 +193,10 @@ def _resampled(values: Floats, statistic: str, sampling: Sampling) -> Floats:
     ladder = np.sort(values)[np.unique(np.clip(ceil(share * count) - 1 + offsets, 0, count - 1))]
     cells = block * len(ladder) + np.searchsorted(ladder, values)
     counts = np.bincount(cells, minlength=blocks * len(ladder)).reshape(blocks, -1)
-    below = _picks(blocks) @ counts.cumsum(axis=1)
-    found: Floats = ladder[(100 * below < PERCENTILES[statistic] * below[:, -1:]).sum(axis=1)]
+    # Whole numbers under 2**24 are exact in any order of summing, so every machine agrees.
+    below = _picks(blocks) @ counts.cumsum(axis=1, dtype=np.float32 if count < 2**22 else float)
+    rank = -(-PERCENTILES[statistic] * below[:, -1:].astype(np.int64) // 100)
+    found: Floats = ladder[(below >= rank.astype(below.dtype)).argmax(axis=1)]
     return found
 
 

@@ -29,6 +29,14 @@ def fit(text: str, cells: int) -> str:
     return next(text for text in shorter if cell_len(text) <= cells)
 
 
+def wrap(text: str, cells: int) -> list[str]:
+    """Lines of a width on screen. Chinese has no spaces, and breaks anywhere."""
+    from rich.console import Console
+    from rich.text import Text
+
+    return [line.plain.rstrip() for line in Text(text).wrap(Console(), cells)]
+
+
 def quote(value: object) -> str:
     if isinstance(value, dict | list):
         return "a mapping" if isinstance(value, dict) else "a list"

@@ -68,4 +68,8 @@ def notes(scenario: Scenario, results: list[Result]) -> list[str]:
             f"{duration(log['no_node']['mean'])} belongs to no node. "
             f"Predicted: {', '.join(means) or 'nothing'}."
         )
-    return [*found, *scenario.notes, *scenario.remarks]
+    return [*found, *about(scenario)]
+
+
+def about(scenario: Scenario) -> list[str]:
+    return [*scenario.notes, *scenario.remarks]

@@ -1,7 +1,9 @@
 """What differs between compared engines, other than their schedulers."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,10 +17,42 @@ from stepgap.text import duration, listed, plural, printable
 WORK_DIFFERS = "The work differs"
 
 
+@dataclass(frozen=True)
+class Conduct:
+    """What an engine did, as far as fairness goes."""
+
+    widest: float  # the most tasks that ran at once
+    queued: bool
+    miscounts: list[str]  # nodes that ran twice, or never
+
+
+@dataclass(frozen=True)
+class Side:
+    engine: Engine
+    scenario: Scenario
+    conduct: Conduct
+
+
+def conduct(result: Result) -> Conduct:
+    widest = float(result.values("most_at_once").max())
+    return Conduct(widest, bool(result.values("queue_wait").any()), [*_miscounts(result)])
+
+
 def notes(scenario: Scenario, results: Sequence[Result]) -> list[str]:
-    engines, nodes = [result.engine for result in results], scenario.nodes
+    sides = [Side(result.engine, scenario, conduct(result)) for result in results]
+    return [*differences(sides), *filter(None, [_shared_runs(results)])]
+
+
+def differences(sides: Sequence[Side]) -> list[str]:
+    engines, scenario = [side.engine for side in sides], sides[0].scenario
+    nodes = scenario.nodes
+    nested = {
+        side.engine
+        for side in sides
+        if len(side.scenario.nodes) > len(side.scenario.root.children) + 1
+    }
     # A cap that no engine's runs go past is no difference.
-    widest = float(max(result.values("most_at_once").max() for result in results))
+    widest = max(side.conduct.widest for side in sides)
 
     def reached(engine: Engine) -> bool:
         slots = engine.settings.cap()
@@ -31,7 +65,7 @@ def notes(scenario: Scenario, results: Sequence[Result]) -> list[str]:
         if settings.version != "0.8":
             least = min(settings.min_workers, settings.workers or 1)
             return f"{least} growing to {settings.workers} at once"
-        if engine.family == "langgraph" and any(node.children for node in scenario.root.children):
+        if engine.family == "langgraph" and engine in nested:
             return f"{settings.cap()} in each group, where a group takes one of its parent's"
         return f"{settings.cap()} at once"
 
@@ -69,14 +103,20 @@ def notes(scenario: Scenario, results: Sequence[Result]) -> list[str]:
     found = [_difference(title, engines, check) for title, check in checks.items()]
     names = [[child.name for child in node.children] for node in nodes]
     if any(own != sorted(own) for own in names):
-        queueing = [r.engine for r in results if reached(r.engine) and r.values("queue_wait").any()]
+        queueing = [side.engine for side in sides if reached(side.engine) and side.conduct.queued]
         order = {True: "name order", False: "file order"}
         title = "Waiting tasks start in different orders"
         found.append(
             _difference(title, queueing, lambda engine: order[engine.family == "langgraph"])
         )
-    found += [note for result in results for note in _miscounts(scenario, result)]
-    return [note for note in (*found, _shared_runs(scenario, results)) if note]
+    for side in sides:
+        found += [f"{WORK_DIFFERS} on {side.engine.label}: {n}" for n in side.conduct.miscounts]
+    return [note for note in found if note]
+
+
+def is_difference(note: str) -> bool:
+    """Whether a stored note is one that `differences` made."""
+    return bool(re.match(rf"{WORK_DIFFERS}|[A-Z][a-z ]+ (differs?|in different orders): ", note))
 
 
 def _load(engine: Engine) -> str:
@@ -92,7 +132,8 @@ def _difference(title: str, engines: list[Engine], describe: Callable[[Engine], 
     return f"{title}: {text}." if len(sides) > 1 else ""
 
 
-def _miscounts(scenario: Scenario, result: Result) -> Iterator[str]:
+def _miscounts(result: Result) -> Iterator[str]:
+    scenario = result.dealer.scenario
     for kind, did in (("twice", "ran twice or more"), ("never", "never ran")):
         if counts := result.nodes[kind]:
             names = listed([scenario.nodes[index].title for index, _ in counts.most_common()])
@@ -102,10 +143,10 @@ def _miscounts(scenario: Scenario, result: Result) -> Iterator[str]:
             why = (
                 f"with join={join}, " if (join := result.engine.settings.join) != "resolved" else ""
             )
-            yield f"{WORK_DIFFERS} on {result.engine.label}: {why}{names} {did}{often}."
+            yield f"{why}{names} {did}{often}."
 
 
-def _shared_runs(scenario: Scenario, results: Sequence[Result]) -> str:
+def _shared_runs(results: Sequence[Result]) -> str:
     """Figures from different numbers of random runs are not paired, so give some that are."""
     shared = min(result.runs for result in results)
     if not any(r.random for r in results) or any(r.overloaded for r in results):

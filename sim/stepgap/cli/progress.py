@@ -1,34 +1,42 @@
 """Say what is about to run, and show a bar while it does. All of it goes to stderr."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
-from rich.progress import BarColumn, MofNCompleteColumn, TaskID, TextColumn
+from rich.progress import BarColumn, MofNCompleteColumn, ProgressColumn, TaskID, TextColumn
 from rich.progress import Progress as Bars
 
 from stepgap.reporting.terminal import console
 from stepgap.running import LONG_SECONDS, Job, Progress
 from stepgap.text import plural
 
+if TYPE_CHECKING:
+    from stepgap.benchmark.run import Status
 
-@contextmanager
-def progress_bar() -> Iterator[Progress]:
+
+def _bars(*columns: ProgressColumn) -> Bars:
     out = console(stderr=True)
     # A refresh thread would share the interpreter with a real engine while it is being timed.
-    bars = Bars(
+    return Bars(
         TextColumn("{task.description}", markup=False),
         BarColumn(),
-        MofNCompleteColumn(),
+        *columns,
         console=out,
         auto_refresh=False,
         transient=True,
         disable=not out.is_terminal,
     )
+
+
+@contextmanager
+def run_bars() -> Iterator[Progress]:
+    bars = _bars(MofNCompleteColumn())
     tasks: list[TaskID] = []
 
     def report(jobs: Sequence[Job], done: Sequence[int]) -> None:
         if not tasks:
-            out.print(_announce(jobs), soft_wrap=True)
+            bars.console.print(_announce(jobs), soft_wrap=True)
             tasks.extend(bars.add_task(job.engine.label, total=job.runs) for job in jobs)
         for task, runs in zip(tasks, done, strict=True):
             bars.update(task, completed=runs)
@@ -41,7 +49,53 @@ def progress_bar() -> Iterator[Progress]:
 def _announce(jobs: Sequence[Job]) -> str:
     text = "Running " + ", ".join(f"{job.engine.label} ({plural(job.runs, 'run')})" for job in jobs)
     if (seconds := sum(job.seconds for job in jobs)) >= 1:
-        text += f": about {seconds:,.0f} s"
+        text += f": about {_roughly(seconds)}"
     if seconds > LONG_SECONDS:
         text += ". To answer sooner, use --real-runs, --set scale=0.1 or --set clock=virtual"
     return f"{text}."
+
+
+@contextmanager
+def cell_bar() -> Iterator[Callable[["Status"], None]]:
+    bars = _bars(TextColumn("{task.fields[left]}"))
+    tenths = 0
+
+    def report(status: "Status") -> None:
+        nonlocal tenths
+        left = f"about {_roughly(status.seconds_left)}"
+        done = f"{status.done:,} of {plural(status.cells, 'cell')}"
+        if not bars.tasks:
+            kept = f", and reusing {status.reused:,}" * bool(status.reused)
+            bars.console.print(
+                f"Running {plural(status.cells - status.reused, 'cell')}{kept}: {left}."
+            )
+            bars.add_task("", total=1, left="")
+        bars.update(
+            bars.task_ids[0], description=done, completed=status.fraction, left=f"{left} left"
+        )
+        bars.refresh()
+        # A log file gets a few lines in place of the bar.
+        if bars.disable and status.seconds_left > 20 and int(status.fraction * 10) > tenths:
+            tenths = int(status.fraction * 10)
+            bars.console.print(f"{done}, {left} left.")
+
+    with bars:
+        yield report
+
+
+@contextmanager
+def step_bar(announcement: str) -> Iterator[Callable[[int, int], None]]:
+    bars = _bars(MofNCompleteColumn())
+
+    def report(done: int, steps: int) -> None:
+        if not bars.tasks:
+            bars.console.print(f"{announcement.format(steps)}. Run nothing else meanwhile.")
+            bars.add_task("", total=steps)
+        bars.update(bars.task_ids[0], completed=done, refresh=True)
+
+    with bars:
+        yield report
+
+
+def _roughly(seconds: float) -> str:
+    return f"{max(seconds, 1):,.0f} s" if seconds < 180 else f"{seconds / 60:,.0f} min"

@@ -1,7 +1,11 @@
-"""The scenarios that ship with stepgap."""
+"""The scenarios and matrices that ship with stepgap."""
 
+import os
 from itertools import takewhile
 from pathlib import Path
+
+from stepgap.errors import InputError, suggest
+from stepgap.text import quote
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds them inside the package; a checkout, at its top.
@@ -12,6 +16,20 @@ _FOLDER = (
 
 def files() -> dict[str, Path]:
     return dict(sorted((path.stem, path) for path in _FOLDER.glob("*.yaml")))
+
+
+def matrices() -> dict[str, Path]:
+    return dict(sorted((path.stem, path) for path in _FOLDER.glob("matrices/*.yaml")))
+
+
+def find(name: str, built_in: dict[str, Path], kind: str) -> Path:
+    # os.path's checks answer False, where Path's raise, for a name too long to be a file.
+    if name in built_in and not os.path.isfile(name):  # noqa: PTH113
+        return built_in[name]
+    if os.path.exists(name):  # noqa: PTH110
+        return Path(name)
+    fix = "check the path" if Path(name).suffix else suggest(name, built_in)
+    raise InputError(f"{quote(name)} is neither a file nor a built-in {kind}", fix)
 
 
 def summary(path: Path) -> str:

@@ -26,7 +26,7 @@ class Runner(ABC):
 
     def __init__(self, settings: Settings):
         self.settings = settings
-        self._warm = settings.clock == "virtual"
+        self._warm, self._memory = settings.clock == "virtual", NAN
 
     @abstractmethod
     def build(self, draws: Draws, settings: Settings, folder: Path) -> Run:
@@ -38,13 +38,13 @@ class Runner(ABC):
 
     def traces(self, dealer: Dealer, runs: range) -> list[Trace]:
         """A trace for each run. Under load, `runs` must be all of them."""
+        self.warm_up(dealer)
         draws = [dealer.deal(range(run, run + 1)) for run in runs]
-        memory = NAN if self._warm else self._warm_up(draws[0])
         if rate := self.settings.rate:
             traces = self._under_load(draws, (dealer.arrivals(len(runs), rate) / SECOND).tolist())
         else:
             traces = [self._alone(one, self.settings) for one in draws]
-        traces[0].memory[0] = memory
+        traces[0].memory[0], self._memory = self._memory, NAN
         return traces
 
     @contextmanager
@@ -75,9 +75,12 @@ class Runner(ABC):
             trace.cpu[0] = round((time.process_time() - cpu) * SECOND / len(traces))
         return traces
 
-    def _warm_up(self, draws: Draws) -> float:
-        """Returns the peak heap, from an untimed pass: tracing it slows an engine."""
-        self._warm = True
+    def warm_up(self, dealer: Dealer) -> None:
+        if not self._warm:
+            self._warm, self._memory = True, self._peak_heap(dealer.deal(range(1)))
+
+    def _peak_heap(self, draws: Draws) -> float:
+        """From an untimed pass, after one that loads the engine: tracing the heap slows it."""
         saves = self.settings.persist is not None or self.settings.crash is not None
         free = {"persist": 0.0 if saves else None, "crash": None, "dispatch": 0.0, "delivery": 0.0}
         instant, settings = draws.instant(), self.settings.model_copy(update=free)

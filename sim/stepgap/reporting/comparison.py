@@ -8,15 +8,15 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from stepgap import __version__, calibration
-from stepgap.analysis import evidence
+from stepgap import __version__, calibration, folders
+from stepgap.analysis import evidence, tables
 from stepgap.analysis.fairness import WORK_DIFFERS
 from stepgap.analysis.findings import Finder, repeated_nodes
 from stepgap.analysis.gaps import Gaps
 from stepgap.analysis.results import MEASURES, Result
 from stepgap.analysis.timeline import Timeline, timeline
 from stepgap.errors import InputError
-from stepgap.reporting import folder
+from stepgap.reporting import wording
 from stepgap.scenario.graph import Scenario
 from stepgap.scenario.settings import merge, typed, written
 from stepgap.text import printable
@@ -24,6 +24,7 @@ from stepgap.text import printable
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
+    from rich.console import Console
 
 
 _MANY_ROWS = 300_000
@@ -53,8 +54,6 @@ class Comparison:
     @cached_property
     def summary(self) -> "pd.DataFrame":
         """One row an engine."""
-        from stepgap.reporting import tables
-
         return tables.summary(self.results)
 
     @cached_property
@@ -73,13 +72,11 @@ class Comparison:
         return self._table("gaps")
 
     def _table(self, name: str) -> "pd.DataFrame":
-        from stepgap.reporting import tables
-
         return tables.whole(name, self.results)
 
     def timeline(self, run: int = 0) -> "Figure":
         """A chart of one run, on every engine that ran it."""
-        from stepgap.reporting import charts
+        from stepgap.reporting.charts import timeline as charts
 
         caveats = [
             ", on assumed values" * bool(evidence.guesses(self.scenario)),
@@ -113,7 +110,7 @@ class Comparison:
 
     def footer(self, run: int) -> str:
         counts = ", ".join(f"{result.runs:,} on {result.engine.label}" for result in self.results)
-        versions = ", ".join(f"{name} {number}" for name, number in self.versions().items())
+        versions = wording.versions(self.versions())
         settings = "; ".join([*self.shared_settings(), *self.calibrations()])
         parts = [f"Run {run} shown, seed {self.seed}", f"Runs: {counts}", settings, versions]
         return " ".join(
@@ -140,7 +137,7 @@ class Comparison:
         """What `--json` prints."""
         timelines = self.timelines()
         return {
-            "format": folder.FORMAT,
+            "format": folders.COMPARISON_FORMAT,
             "scenario": self.scenario.name,
             "seed": self.seed,
             "versions": self.versions(),
@@ -179,7 +176,7 @@ class Comparison:
 
     def save(self, out: str | os.PathLike[str]) -> None:
         """Write the tables and charts. Earlier results in the folder move to `previous/N`."""
-        from stepgap.reporting import charts, tables
+        from stepgap.reporting.charts import canvas
 
         if (rows := sum(result.attempts for result in self.results)) > _MANY_ROWS:
             logging.getLogger("stepgap").warning(
@@ -188,19 +185,27 @@ class Comparison:
                 f"{rows // 3000:,}",
             )
 
-        def write(into: Path) -> None:
-            folder.write_json(into / "summary.json", self.to_dict())
-            folder.write_json(into / "scenario.json", self.as_run())
+        plain = all(node.name.isascii() for node in self.scenario.nodes)
+        earlier = folders.COMPARISON.check(out := Path(out))
+        with folders.staging(out) as aside:
+            (aside / "summary.json").write_bytes(folders.as_json(self.to_dict()))
+            (aside / "scenario.json").write_bytes(folders.as_json(self.as_run()))
             for name in tables.TABLES:
-                tables.write_csv(name, self.results, into / f"{name}.csv")
-            charts.save(self.timeline(), into / "timeline")
+                folders.write_csv(aside / f"{name}.csv", tables.pieces(name, self.results), plain)
+            canvas.save(self.timeline(), aside / "timeline")
+            folders.set_aside(out, [*earlier, *folders.earlier_report(out)])
+            for name in folders.COMPARISON.files:  # the marker first
+                (aside / name).rename(out / name)
 
-        folder.fill(Path(out), write)
+    def show(self, out: "Console") -> None:
+        from stepgap.reporting import terminal
+
+        terminal.show(self, out)
 
     def __repr__(self) -> str:
         from stepgap.reporting import terminal
 
-        return terminal.as_text(self)
+        return terminal.as_text(self.show)
 
 
 def _repeated(result: Result) -> dict[str, Any] | None:

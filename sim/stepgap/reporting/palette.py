@@ -3,6 +3,10 @@
 The hues are Okabe and Ito's colour-blind-safe set, and three of Paul Tol's muted set.
 """
 
+from collections.abc import Iterator
+from itertools import cycle
+from typing import Any
+
 CRITICAL = "#2B3440"
 WORK = "#B8C0CA"
 CAUSES = {
@@ -18,3 +22,12 @@ CAUSES = {
     "overhead": "#CC79A7",
 }
 LIGHT = {"join", "pause", "delivery", "persist", "retry", "overhead"}  # these take dark text
+
+# Engines are told apart by shape as well, in inks that no cause has (Tol's muted set and greys).
+_INKS = ("#2B3440", "#CC6677", "#44AA99", "#332288", "#117733", "#AA4499", "#8C96A3", "#7A4A1E")
+_DASHES = ("-", "--", "-.", ":", (0, (5, 1)))
+
+
+def series() -> Iterator[dict[str, Any]]:
+    for colour, marker, dashes in zip(cycle(_INKS), cycle("os^DvPX"), cycle(_DASHES)):
+        yield {"color": colour, "marker": marker, "linestyle": dashes}

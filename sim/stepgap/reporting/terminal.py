@@ -2,7 +2,7 @@
 
 import io
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from rich import box
@@ -14,7 +14,7 @@ from rich.text import Text
 from stepgap.analysis import evidence
 from stepgap.analysis.results import Result
 from stepgap.analysis.timeline import Bar, Timeline
-from stepgap.reporting import palette, rows
+from stepgap.reporting import palette, rows, wording
 from stepgap.text import duration, fit, plural, printable
 
 if TYPE_CHECKING:
@@ -50,8 +50,8 @@ def console(**options: object) -> Console:
     return Console(markup=False, emoji=False, highlight=False, **options)  # type: ignore[arg-type]
 
 
-def as_text(comparison: "Comparison") -> str:
-    show(comparison, console(file=(file := io.StringIO()), width=100, force_jupyter=False))
+def as_text(show: Callable[[Console], None]) -> str:
+    show(console(file=(file := io.StringIO()), width=100, force_jupyter=False))
     return file.getvalue()
 
 
@@ -118,16 +118,24 @@ def _show_load(results: list[Result], out: Console) -> None:
 
 
 def _show_table(results: list[Result], columns: dict[str, list[str]], out: Console) -> None:
+    titles = [t.replace(" ", "\n") if " " in t else f"\n{t}" for t in ("engine", *columns)]
+    labels = [result.engine.label for result in results]
+    show_table(titles, [*zip(labels, *columns.values(), strict=True)], out)
+
+
+def show_table(
+    titles: Sequence[str], rows: Iterable[Sequence[str]], out: Console, left: Container[int] = (0,)
+) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    table.add_column("\nengine", no_wrap=True)
-    for title in columns:
-        heading = title.replace(" ", "\n") if " " in title else f"\n{title}"
-        table.add_column(heading, justify="right", no_wrap=True)
-    for result, *cells in zip(results, *columns.values(), strict=True):
-        table.add_row(result.engine.label, *cells)
+    for number, title in enumerate(titles):
+        table.add_column(title, justify="left" if number in left else "right", no_wrap=True)
+    for row in rows:
+        table.add_row(*row)
     # Wrapping is ugly, but a figure that is cut short is wrong.
-    table.width = out.measure(table, options=out.options.update_width(500)).maximum
-    out.print(table, crop=False)
+    for segments in out.render_lines(table, out.options.update_width(500), pad=False):
+        line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+        line.rstrip()
+        out.print(line, soft_wrap=True)
 
 
 def _figure(result: Result, measure: str, key: str, results: list[Result]) -> str:
@@ -139,11 +147,7 @@ def _figure(result: Result, measure: str, key: str, results: list[Result]) -> st
         return "few"
     if measure == "worker_use":
         return f"{figures[key]:.0%} of {(result.statistics('pool') or figures)[key]:,.0f}"
-    return _UNITS.get(measure, _seconds)(figures[key])
-
-
-def _seconds(seconds: float) -> str:
-    return f"{seconds * 1000:.2f} ms" if 0 < seconds < 0.1 else f"{seconds:.3f} s"
+    return _UNITS.get(measure, wording.seconds)(figures[key])
 
 
 def _show_timelines(timelines: dict[str, Timeline], out: Console) -> None:

@@ -13,7 +13,7 @@ from stepgap.scenario.validation import Strict
 from stepgap.text import quote
 
 
-def _listed(data: Any) -> Any:
+def listed(data: Any) -> Any:
     return [] if data is None else data if isinstance(data, list | tuple) else [data]
 
 
@@ -128,7 +128,7 @@ class NodeSpec(Strict):
     }
 
     time: Time = distributions.fixed(0.0)
-    after: Annotated[tuple[Name, ...], BeforeValidator(_listed)] = ()
+    after: Annotated[tuple[Name, ...], BeforeValidator(listed)] = ()
     choose: Annotated[dict[str, Number] | None, BeforeValidator(_options)] = None
     label: Text = None
     id: Text = None
@@ -143,7 +143,7 @@ class NodeSpec(Strict):
     answer: Switch = False
     pause: Time | None = None
     uses: Text = None
-    assumed: Annotated[tuple[Assumable, ...], BeforeValidator(_listed)] = ()
+    assumed: Annotated[tuple[Assumable, ...], BeforeValidator(listed)] = ()
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -195,6 +195,6 @@ class ScenarioSpec(Strict):
     example: ClassVar = "'nodes:', then one indented line a node, such as 'A: {time: 1s}'"
 
     name: Text = None
-    notes: Annotated[tuple[Name, ...], BeforeValidator(_listed)] = ()
+    notes: Annotated[tuple[Name, ...], BeforeValidator(listed)] = ()
     nodes: Annotated[dict[str, NodeSpec], BeforeValidator(_named)]
     settings: Settings = Settings()

@@ -1,30 +1,23 @@
-"""The Python API. Each command of the CLI is one function here."""
+"""One scenario on several engines."""
 
 import os
 from collections.abc import Mapping, Sequence
-from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from stepgap import running
+from stepgap import folders, running
 from stepgap.analysis import evidence, fairness
+from stepgap.api import arguments
 from stepgap.calibration import Choice
 from stepgap.calibration import load as load_calibration
 from stepgap.configuring import configure, resources_of, unused
-from stepgap.engines import KINDS
-from stepgap.errors import InputError
-from stepgap.importers import Paths, Source, builtin, load
-from stepgap.reporting import folder
+from stepgap.importers import Paths, Source, load
 from stepgap.reporting.comparison import Comparison
 from stepgap.scenario.settings import Settings
 from stepgap.text import printable, quote
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from stepgap.recording import Recording
-
-__all__ = ["Comparison", "compare", "list_engines", "list_scenarios", "load", "record"]
 
 DEFAULT_ENGINES = ("ready", "pregel", "langgraph")
 
@@ -62,24 +55,16 @@ def compare(
     Raises:
         InputError: Something given is wrong. The message says where, why, and a likely fix.
     """
-    for name, count in (("runs", runs), ("real_runs", real_runs)):
-        if count is not None and (not isinstance(count, Integral) or count < 1):
-            raise InputError(f"{name} cannot be {quote(count)}", "give a whole number of 1 or more")
-    if not isinstance(seed, Integral):
-        raise InputError(f"seed cannot be {quote(seed)}", "give a whole number")
-    if not isinstance(settings or {}, Mapping):
-        raise InputError(f"settings cannot be {quote(settings)}", 'give a dict: {"workers": 4}')
+    arguments.check(seed, settings, runs=runs, real_runs=real_runs)
     loaded = load(scenario.scenario if isinstance(scenario, Comparison) else scenario, timings)
-    specs = [engines] if isinstance(engines, str) else list(engines or DEFAULT_ENGINES)
-    if not all(isinstance(spec, str) for spec in specs):
-        raise InputError("each engine must be text", 'write it like "ready:workers=4"')
+    specs = arguments.engine_specs(engines, DEFAULT_ENGINES)
     shared = dict(settings or {})
     overheads = load_calibration(calibration)
     real_runs = real_runs or (runs if engines else None)
 
     def plan() -> list[running.Job]:
         configured = configure(specs, loaded, shared, overheads)
-        return running.plan(loaded, configured, int(seed), runs, real_runs)
+        return running.plan(loaded, configured, int(seed or 0), runs, real_runs)
 
     jobs, notes = plan(), []
     clock_chosen = engines or "clock" in shared or "clock" in loaded.settings.given()
@@ -95,12 +80,12 @@ def compare(
     for name in sorted(loaded.settings.resources.keys() - resources_of(loaded)):
         notes.append(printable(f"No node uses the scenario's resource {quote(name)}."))
     if out is not None:
-        folder.check(Path(out))  # before the runs, which may be long
+        folders.COMPARISON.check(Path(out))  # before the runs, which may be long
 
     results = running.run(jobs, progress)
     comparison = Comparison(
         loaded,
-        int(seed),
+        int(seed or 0),
         Settings.read(shared).given(),
         results,
         evidence.notes(loaded, results) + notes + fairness.notes(loaded, results),
@@ -121,31 +106,3 @@ def record(name: str = "recording") -> "Recording":
     from stepgap.recording import Recording
 
     return Recording(name)
-
-
-def catalogue() -> dict[str, list[dict[str, str]]]:
-    """The built-in scenarios and the engines, as plain data."""
-    return {
-        "scenarios": [
-            {"scenario": name, "shows": builtin.summary(path)}
-            for name, path in builtin.files().items()
-        ],
-        "engines": [
-            {"engine": name, "kind": k.kind, "rule": k.rule, "settings": ", ".join(sorted(k.keys))}
-            for name, k in KINDS.items()
-        ],
-    }
-
-
-def list_scenarios() -> "pd.DataFrame":
-    """The built-in scenarios, and what each shows."""
-    import pandas as pd
-
-    return pd.DataFrame(catalogue()["scenarios"])
-
-
-def list_engines() -> "pd.DataFrame":
-    """The engines, each with its rule and its settings."""
-    import pandas as pd
-
-    return pd.DataFrame(catalogue()["engines"])

@@ -1,48 +1,34 @@
 """The timeline chart: engines stacked on one time axis, each wait in front of its bar."""
 
-import textwrap
-import warnings
-from pathlib import Path
 from typing import Any
 
-import matplotlib as mpl
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from stepgap.analysis.timeline import Bar, Timeline
-from stepgap.reporting import fonts, palette, rows
+from stepgap.reporting import palette, rows
+from stepgap.reporting.charts import canvas
 from stepgap.text import duration, fit, listed, plural
 
 MAX_ROWS = 20
-_WIDTH, _ROW = 11.0, 0.27  # inches
+_ROW = 0.27  # inches
 _HATCHES = {"failed": "xx", "paused": "||", "cancelled": "//", "lost": "\\\\"}
 _HATCHED: dict[str, Any] = {"edgecolor": "white", "linewidth": 0.5}
-_MUTED = "#5A6472"
 
 
-def timeline(name: str, timelines: dict[str, Timeline], footer: str, caveat: str) -> Figure:
+def timeline(
+    name: str, timelines: dict[str, Timeline], footer: str, caveat: str, which: str = "this run"
+) -> Figure:
     shown, hidden = rows.choose(timelines.values(), MAX_ROWS)
     labels = [fit(bar.label, 34) for bar in shown]
     if hidden:
         footer = f"{plural(hidden, 'node')} with less effect not shown. {footer}"
-    title = textwrap.fill(f"{fit(name, 40)}: {_finding(timelines)}{caveat}", 84)
-    footer = textwrap.fill(footer, 165)
-    style = {
-        "font.family": [*fonts.families(title + footer + "".join(labels)), "sans-serif"],
-        "font.size": 11,
-        "text.parse_math": False,
-        "text.usetex": False,
-    }
-    with mpl.rc_context(style):  # type: ignore[arg-type]
-        text_lines = 0.25 * title.count("\n") + 0.15 * footer.count("\n")
-        height = len(timelines) * (_ROW * max(len(shown), 2) + 0.58) + 2.0 + text_lines
-        figure = Figure(
-            figsize=(_WIDTH, height), layout=ConstrainedLayoutEngine(h_pad=0.08, w_pad=0.12)
-        )
+    title = f"{fit(name, 40)}: {_finding(timelines, which)}{caveat}"
+    height = len(timelines) * (_ROW * max(len(shown), 2) + 0.58) + 1.15
+    with canvas.chart(title, footer, height, [*labels, *timelines]) as figure:
         panels = figure.subplots(len(timelines), sharex=True, squeeze=False)[:, 0]
         end = max(timeline.end for timeline in timelines.values()) or 1.0
         drawn: set[str] = set()
@@ -54,18 +40,7 @@ def timeline(name: str, timelines: dict[str, Timeline], footer: str, caveat: str
         panels[-1].set_xlim(-end * 0.012, end * 1.02)
         panels[-1].set_xlabel("seconds")
         keys = [handle for name, handle in _keys().items() if name in drawn]
-        panels[-1].legend(
-            handles=keys,
-            loc="upper center",
-            bbox_to_anchor=(0.5, 0),
-            borderaxespad=3.6,
-            ncols=4,
-            columnspacing=1.2,
-            handlelength=1.2,
-            frameon=False,
-        )
-        figure.suptitle(title, x=0.01, ha="left", fontsize=14, fontweight="bold")
-        figure.supxlabel(footer, x=0.01, ha="left", fontsize=8.5, color=_MUTED)
+        canvas.legend_below(panels[-1], keys)
     return figure
 
 
@@ -87,24 +62,24 @@ def _keys() -> dict[str, Artist]:
             cause: Patch(color=ink, label=f"wait: {cause}") for cause, ink in palette.CAUSES.items()
         },
         "crashed": line("the process dies", color=palette.CAUSES["crash"], linewidth=2),
-        "end": line("end of the run", color=_MUTED, linestyle="--", linewidth=1),
+        "end": line("end of the run", color=canvas.MUTED, linestyle="--", linewidth=1),
     }
 
 
-def _finding(timelines: dict[str, Timeline]) -> str:
+def _finding(timelines: dict[str, Timeline], which: str) -> str:
     """Engines within 2% of each other share a figure."""
     if any(timeline.failed for timeline in timelines.values()):
-        return "this run fails"
+        return f"{which} fails"
     tiers: dict[float, list[str]] = {}
     for engine, one in sorted(timelines.items(), key=lambda item: item[1].latency):
         tier = next((t for t in tiers if one.latency <= t * 1.02), one.latency)
         tiers.setdefault(tier, []).append(engine)
     if len(timelines) == 1:
-        return f"this run takes {duration(min(tiers))}"
+        return f"{which} takes {duration(min(tiers))}"
     if len(tiers) == 1:
-        return f"this run takes about {duration(min(tiers))} on every engine"
+        return f"{which} takes about {duration(min(tiers))} on every engine"
     parts = [f"{duration(tier)} on {listed(names)}" for tier, names in tiers.items()]
-    return "this run takes " + ", ".join(parts if len(parts) < 4 else [parts[0], parts[-1]])
+    return f"{which} takes " + ", ".join(parts if len(parts) < 4 else [parts[0], parts[-1]])
 
 
 def _panel(axes: Axes, timeline: Timeline, shown: list[Bar], end: float) -> set[str]:
@@ -129,9 +104,9 @@ def _panel(axes: Axes, timeline: Timeline, shown: list[Bar], end: float) -> set[
     if timeline.crash is not None:
         drawn.add("crashed")
         axes.axvline(timeline.crash, color=palette.CAUSES["crash"], linewidth=2, zorder=5)
-    axes.axvline(timeline.latency, color=_MUTED, linestyle="--", linewidth=1)
+    axes.axvline(timeline.latency, color=canvas.MUTED, linestyle="--", linewidth=1)
     axes.set_ylim(max(len(shown), 1) - 0.4, -0.6)
-    axes.grid(axis="x", color="#E6E9ED", zorder=0)
+    axes.grid(axis="x")
     axes.tick_params(axis="y", length=0)
     axes.spines[["top", "right", "left"]].set_visible(False)
     return drawn
@@ -157,14 +132,3 @@ def _wait(axes: Axes, row: int, since: float, seconds: float, cause: str, end: f
         axes.text(
             since + seconds / 2, row, text, ha="center", va="center_baseline", color=ink, size=10
         )
-
-
-def save(figure: Figure, stem: Path) -> None:
-    """Write PNG and SVG. The SVG keeps text as text, for the viewer's fonts to draw."""
-    with (
-        warnings.catch_warnings(),
-        mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": "stepgap"}),
-    ):
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # `fonts` has said so once
-        figure.savefig(stem.with_suffix(".png"), dpi=150)
-        figure.savefig(stem.with_suffix(".svg"), metadata={"Date": None})

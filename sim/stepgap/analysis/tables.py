@@ -1,11 +1,9 @@
 """The summary, run, attempt and gap tables."""
 
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from stepgap.analysis.causes import CAUSES, along_edges, since_work
 from stepgap.analysis.evidence import assumed_share
@@ -15,24 +13,30 @@ from stepgap.analysis.results import MEASURES, Result
 from stepgap.analysis.timeline import STATUS
 from stepgap.columns import SECOND, Floats, Ints
 from stepgap.statistics import STATISTICS
-from stepgap.text import printable
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Columns = dict[str, Any]
 
 
-def summary(results: Sequence[Result]) -> pd.DataFrame:
-    def row(result: Result) -> Columns:
-        row: Columns = {"engine": result.engine.label, "runs": result.runs, "failed": result.failed}
-        row["assumed_share"] = assumed_share(result)
-        for measure in MEASURES:
-            figures = result.statistics(measure) or {}
-            prefix = "" if measure == "latency" else f"{measure}_"
-            row |= {prefix + key: figures.get(key, np.nan) for key in STATISTICS}
-        row |= {"throughput": result.load.throughput if result.load else np.nan}
-        row |= {"overloaded": result.overloaded}
-        return row | {part: result.critical_path.get(part, 0.0) for part in ("work", *CAUSES[1:])}
+def summary(results: Sequence[Result]) -> "pd.DataFrame":
+    import pandas as pd
 
-    return pd.DataFrame(map(row, results))
+    return pd.DataFrame(map(summary_row, results))
+
+
+def summary_row(result: Result) -> Columns:
+    row: Columns = {"engine": result.engine.label, "runs": result.runs, "failed": result.failed}
+    row["assumed_share"] = assumed_share(result)
+    for measure in MEASURES:
+        figures = result.statistics(measure) or {}
+        prefix = "" if measure == "latency" else f"{measure}_"
+        row |= {prefix + key: figures.get(key, np.nan) for key in STATISTICS}
+    path = result.critical_path
+    row |= {part: path.get(part, 0.0 if path else np.nan) for part in ("work", *CAUSES[1:])}
+    throughput = result.load.throughput if result.load else np.nan
+    return row | {"throughput": throughput, "overloaded": result.overloaded}
 
 
 def _runs(result: Result) -> Iterator[Columns]:
@@ -61,7 +65,7 @@ def _attempts(result: Result) -> Iterator[Columns]:
             "node": _names(gaps, rows),
             "attempt": gaps.number[rows] + 1,
             "status": statuses[trace.outcome[rows]],
-            "step": pd.Series(trace.step[rows]).astype("Int64"),
+            "step": trace.step[rows],
             "queued": queued / SECOND,
             "start": start / SECOND,
             "finish": finish / SECOND,
@@ -111,28 +115,17 @@ TABLES: dict[str, Callable[[Result], Iterator[Columns]]] = {
 }
 
 
-def _pieces(name: str, results: Sequence[Result]) -> Iterator[pd.DataFrame]:
+def pieces(name: str, results: Sequence[Result]) -> Iterator["pd.DataFrame"]:
+    """A batch of runs at a time."""
+    import pandas as pd
+
     for result in results:
         for columns in TABLES[name](result):
-            yield pd.DataFrame({"engine": result.engine.label, **columns})
+            piece = pd.DataFrame({"engine": result.engine.label, **columns})
+            yield piece.astype({"step": "Int64"}) if "step" in piece else piece
 
 
-def whole(name: str, results: Sequence[Result]) -> pd.DataFrame:
-    return pd.concat(_pieces(name, results), ignore_index=True)
+def whole(name: str, results: Sequence[Result]) -> "pd.DataFrame":
+    import pandas as pd
 
-
-def write_csv(name: str, results: Sequence[Result], path: Path) -> None:
-    """Write a batch at a time, so that memory stays flat."""
-    # Excel misreads Chinese without a byte-order mark, and some parsers trip on one.
-    plain = all(node.name.isascii() for node in results[0].dealer.scenario.nodes)
-    with path.open("w", encoding="utf-8" if plain else "utf-8-sig", newline="") as file:
-        for number, piece in enumerate(_pieces(name, results)):
-            for column in {"node", "predecessor", "successor"} & {*piece.columns}:
-                piece[column] = piece[column].map({x: _inert(x) for x in piece[column].unique()})
-            piece.to_csv(file, index=False, header=number == 0, lineterminator="\n")
-
-
-def _inert(text: str) -> str:
-    """A spreadsheet runs a cell that starts with one of these signs."""
-    text = printable(text)
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    return pd.concat(pieces(name, results), ignore_index=True)

@@ -1,0 +1,1 @@
+"""The Python API. Each command of the CLI is one function here."""

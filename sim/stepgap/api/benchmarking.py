@@ -1,0 +1,69 @@
+"""Matrices, and the folders that hold their results."""
+
+import os
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+
+from stepgap import calibration as calibrations
+from stepgap.api import arguments
+from stepgap.benchmark import matrix as matrices
+from stepgap.benchmark import plan, run, store, stored
+from stepgap.errors import InputError
+from stepgap.folders import Folder
+from stepgap.reporting.benchmark import Benchmark
+
+
+def bench(
+    matrix: matrices.Source,
+    out: Folder,
+    *,
+    jobs: int | None = None,
+    cluster: str | None = None,
+    runs: int | None = None,
+    real_runs: int | None = None,
+    seed: int | None = None,
+    calibration: calibrations.Choice = None,
+    progress: run.Progress | None = None,
+) -> Benchmark:
+    """Run scenarios x engines x varied settings, and keep the results in a folder.
+
+    Args:
+        matrix: A built-in name, a path, or a dict shaped like a matrix file.
+        out: The folder. Cells that it holds already are reused if their inputs are unchanged.
+        jobs: Processes for the simulated cells. The default is every core.
+        cluster: The address of a Dask scheduler, to simulate there instead.
+        runs, real_runs, seed: Replace the matrix's own.
+        calibration: A calibration file or "built-in". The default is what `calibrate` saved.
+        progress: Called with the `cells`, those `done` and `reused`, and the `seconds_left`.
+
+    Raises:
+        InputError: Something given is wrong. The message says where, why, and a likely fix.
+    """
+    arguments.check(seed, jobs=jobs, runs=runs, real_runs=real_runs)
+    if cluster and jobs:
+        raise InputError("a cluster decides for itself how many cells run at once", "remove --jobs")
+    given = {"runs": runs, "real_runs": real_runs, "seed": seed}
+    overrides = {key: int(value) for key, value in given.items() if value is not None}
+    overheads = calibrations.load(calibration)
+    with matrices.opened(matrix, overrides) as read:
+        groups = plan.plan(read, overheads)
+    manifest = store.manifest(read, groups, overheads, _command(matrix, overrides))
+    run.run(groups, store.Store(Path(out), manifest), jobs, cluster, progress)
+    return results(out)
+
+
+def _command(matrix: matrices.Source, overrides: Mapping[str, int]) -> str:
+    """It goes into reports, so it shows no folder of this machine."""
+    if isinstance(matrix, Mapping):
+        options = "".join(f", {key}={value}" for key, value in overrides.items())
+        return f'stepgap.bench(matrix, "results"{options})'
+    path = Path(matrix)
+    options = "".join(f" --{key.replace('_', '-')} {value}" for key, value in overrides.items())
+    name = path.name if path.is_absolute() else os.fspath(matrix)
+    return f"stepgap bench {shlex.quote(name)} --out results{options}"
+
+
+def results(folder: Folder) -> Benchmark:
+    """Open what `bench`, or `compare` with `out`, left in a folder."""
+    return Benchmark(stored.read(Path(folder)))

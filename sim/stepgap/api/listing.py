@@ -1,0 +1,48 @@
+"""What is built in."""
+
+from typing import TYPE_CHECKING
+
+from stepgap.engines import KINDS
+from stepgap.importers import builtin
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def catalogue() -> dict[str, list[dict[str, str]]]:
+    """The built-in scenarios and matrices, and the engines, as plain data."""
+    return {
+        "scenarios": [
+            {"scenario": name, "shows": builtin.summary(path)}
+            for name, path in builtin.files().items()
+        ],
+        "matrices": [
+            {"matrix": name, "holds": builtin.summary(path)}
+            for name, path in builtin.matrices().items()
+        ],
+        "engines": [
+            {"engine": name, "kind": k.kind, "rule": k.rule, "settings": ", ".join(sorted(k.keys))}
+            for name, k in KINDS.items()
+        ],
+    }
+
+
+def list_scenarios() -> "pd.DataFrame":
+    """The built-in scenarios, and what each shows."""
+    return _table("scenarios")
+
+
+def list_matrices() -> "pd.DataFrame":
+    """The built-in matrices, and what each holds."""
+    return _table("matrices")
+
+
+def list_engines() -> "pd.DataFrame":
+    """The engines, each with its rule and its settings."""
+    return _table("engines")
+
+
+def _table(name: str) -> "pd.DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame(catalogue()[name])

@@ -1,0 +1,137 @@
+"""Measuring the real engines on this machine."""
+
+import json
+import secrets
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from stepgap import calibration as calibrations
+from stepgap import configuring, folders
+from stepgap.api import arguments
+from stepgap.benchmark import calibrating, machine, validating
+from stepgap.errors import InputError, suggest
+from stepgap.folders import Folder
+from stepgap.reporting.measurements import Calibration, Validation
+from stepgap.scenario.graph import Scenario
+from stepgap.text import quote
+
+Progress = Callable[[int, int], None]  # with the steps done, and how many there are
+
+
+def calibrate(
+    engines: Sequence[str] | None = None,
+    *,
+    out: Folder | None = None,
+    rounds: int = calibrating.ROUNDS,
+    progress: Progress | None = None,
+) -> Calibration:
+    """Measure the real engines' overheads, and save them for the models. Run nothing beside it.
+
+    Args:
+        engines: `langgraph`, `graphon` or both. The default is those that are installed.
+        out: The file. The default is the one that the models read unless told otherwise. What
+            it holds for another engine stays, and its earlier version moves to `previous/N`.
+        rounds: How often each shape is timed.
+        progress: Called with the steps done, and how many there are.
+    """
+    arguments.check(rounds=rounds)
+    names = list(dict.fromkeys(_real(engines)))
+    for name in (name for name in names if ":" in name):
+        cause = f"{quote(name)}: an engine is calibrated in all its modes at once"
+        raise InputError(cause, "give its name alone")
+    path = calibrations.default_path() if out is None else Path(out)
+    folders.check_writable(path.parent)
+    if path.is_dir():
+        raise InputError(f"{quote(path)} is a folder", "give a file, such as calibration.json")
+    earlier = _earlier(path, chosen=out is not None)
+    tick = _ticker(sum(len(calibrating.variants(name)) for name in names), progress)
+    measured = {name: calibrating.measure(name, rounds, tick) for name in names}
+    data = {"format": calibrations.FORMAT, "engines": earlier | measured}
+    with folders.staging(path.parent) as aside:
+        (aside / path.name).write_bytes(folders.as_json(data))
+        folders.publish(aside, path.parent)
+    return Calibration(measured, path)
+
+
+def _earlier(path: Path, chosen: bool) -> dict[str, Any]:
+    if not path.exists():
+        return {}
+    with suppress(InputError):  # a damaged calibration is what calibrating again should mend
+        calibrations.load(path)
+        engines: dict[str, Any] = json.loads(path.read_bytes())["engines"]
+        return engines
+    if chosen:
+        cause = f"{quote(path)} is in the way, and is not a stepgap calibration"
+        raise InputError(cause, "move it, or give another file")
+    return {}
+
+
+def validate(
+    engines: Sequence[str] | None = None,
+    *,
+    workloads: Sequence[str] | None = None,
+    graphs: int = 20,
+    seed: int | None = None,
+    calibration: calibrations.Choice = None,
+    out: Folder | None = None,
+    progress: Progress | None = None,
+) -> Validation:
+    """Run each model beside its real engine, and give the error by workload. Run nothing beside it.
+
+    Args:
+        engines: Real engines, with any settings. The default is those that are installed.
+        workloads: Some of `built-in`, `random`, `zero-time` and `load`. The default is all.
+        graphs: How many random scenarios of each kind.
+        seed: Picks them. The default is a new one each time.
+        calibration: A calibration file or "built-in". The default is what `calibrate` saved.
+        out: A folder to write the cases and the chart into.
+        progress: Called with the cases done, and how many there are.
+    """
+    arguments.check(seed, graphs=graphs)
+    kinds = [workloads] if isinstance(workloads, str) else list(workloads or validating.KINDS)
+    for kind in (kind for kind in kinds if kind not in validating.KINDS):
+        raise InputError(f"unknown workload {quote(kind)}", suggest(str(kind), validating.KINDS))
+    specs, overheads = _real(engines), calibrations.load(calibration)
+    if out is not None:
+        folders.check_writable(Path(out))
+    seed = secrets.randbelow(10**9) if seed is None else int(seed)
+    trials = [t for spec in specs for t in validating.trials(spec, kinds, graphs, seed, overheads)]
+    names = {configuring.parse(spec)[0] for spec in specs}
+    about = {
+        "seed": seed,
+        "versions": machine.versions(*names),
+        "machine": machine.describe() | machine.load(),
+        "calibration": {name: overheads.names[name] for name in sorted(names)},
+    }
+    tick, cases = _ticker(len(trials), progress), []
+    for trial in trials:
+        cases.append(trial.case())
+        tick()
+    validation = Validation(cases, about)
+    if out is not None:
+        validation.save(out)
+    return validation
+
+
+def _real(engines: Sequence[str] | None) -> list[str]:
+    installed = [name for name in ("langgraph", "graphon") if find_spec(name)]
+    specs = arguments.engine_specs(engines, installed)
+    for engine in configuring.configure(specs, Scenario({"nodes": {"any": None}}), {}):
+        if not engine.slow:
+            cause = f"{quote(engine.label)} is not a real engine on the wall clock"
+            raise InputError(cause, "give langgraph or graphon")
+    return specs
+
+
+def _ticker(steps: int, progress: Progress | None) -> Callable[[], None]:
+    done = iter(range(steps + 1))
+
+    def tick() -> None:
+        if progress:
+            progress(next(done), steps)
+
+    tick()
+    return tick

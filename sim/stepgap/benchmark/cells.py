@@ -1,0 +1,144 @@
+"""A cell: one scenario on one engine with one set of settings, and the file that holds it."""
+
+import json
+from dataclasses import asdict, dataclass
+from functools import cached_property, lru_cache
+from hashlib import blake2b
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from stepgap import statistics
+from stepgap.analysis import fairness, tables
+from stepgap.analysis.causes import CAUSES
+from stepgap.analysis.results import Result
+from stepgap.benchmark import machine
+from stepgap.columns import Bools
+from stepgap.engines import Engine
+from stepgap.errors import InputError
+from stepgap.scenario.dealer import Dealer
+from stepgap.scenario.graph import Scenario
+
+FORMAT = 1
+_OUTLIER = 10  # robust standard deviations
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """All that its figures depend on. It is small, so that it can be sent to a worker."""
+
+    nodes: str  # the scenario's, as JSON
+    engine: Engine
+    runs: int
+    seed: int
+    code: str
+    beside: tuple[Any, ...] = ()  # for a real engine: the machine, and whom it takes turns with
+
+    @cached_property
+    def key(self) -> str:
+        engine = self.engine
+        inputs = [FORMAT, self.code, self.nodes, self.runs, self.seed, self.beside, engine.name]
+        inputs += [engine.own_settings(), machine.versions("numpy", "scipy", "simpy")]
+        if engine.calibration:
+            costs = engine.overheads.costs[engine.family]
+            inputs += [[asdict(own) for own in costs.values()], engine.overheads.threads]
+        return blake2b(json.dumps(inputs, sort_keys=True).encode(), digest_size=12).hexdigest()
+
+    def dealer(self) -> Dealer:
+        return Dealer(_scenario(self.nodes), self.seed, self.engine.settings.scale)
+
+
+@lru_cache(maxsize=2)
+def _scenario(nodes: str) -> Scenario:
+    return Scenario({"nodes": json.loads(nodes)})
+
+
+def simulate(cell: Cell) -> bytes:
+    if cell.code != machine.code():
+        fix = "install the same stepgap on every worker, and do not edit it during a run"
+        raise InputError("a worker runs a different stepgap from this one", fix)
+    result = Result(cell.engine, cell.dealer())
+    for trace in cell.engine.traces(result.dealer, cell.runs):
+        result.add(trace)
+    return pack(result)
+
+
+def pack(result: Result, **more: object) -> bytes:
+    """Parquet: a row a run, with the cell's figures in its metadata."""
+    columns = next(tables.TABLES["runs"](result))
+    del columns["assumed_share"]
+    figures = _figures(result)
+    if result.engine.real:
+        columns["outlier"] = _outliers(result)
+        figures["outliers"] = int(columns["outlier"].sum())
+        columns["attempts"] = _attempts(result)
+    about = {
+        "format": FORMAT,
+        "figures": figures,
+        "conduct": asdict(fairness.conduct(result)),
+        **more,
+    }
+    table = pa.table(columns).replace_schema_metadata({"stepgap": json.dumps(about)})
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, compression="zstd", use_dictionary=False, write_page_checksum=True)
+    return bytes(sink.getvalue())
+
+
+def _figures(result: Result) -> dict[str, Any]:
+    row = tables.summary_row(result)
+    del row["engine"]
+    path = {f"path_{part}": row.pop(part) for part in ("work", *CAUSES[1:])}
+    load = result.load
+    use = max(load.use.values(), default=np.nan) if load else np.nan
+    latency = result.values("latency")[: 0 if result.overloaded else None]
+    return row | intervals(latency, result.sampling) | path | {"use": use, "outliers": 0}
+
+
+def intervals(latency: Any, sampling: statistics.Sampling) -> dict[str, float]:
+    return {
+        name: figure
+        for key, estimate in statistics.estimates(latency, sampling).items()
+        for name, figure in zip((key, f"{key}_low", f"{key}_high"), estimate, strict=True)
+    }
+
+
+def _outliers(result: Result) -> Bools:
+    """Runs that the machine held up: those far behind what the engine's rules alone explain."""
+    rules = result.engine.model().changed(overhead=False)
+    extra = np.nan_to_num(result.values("latency") - rules.latencies(result.dealer, result.runs))
+    extra -= np.median(extra)
+    spread = 1.4826 * np.median(np.abs(extra))
+    late: Bools = extra > np.maximum(
+        _OUTLIER * spread, statistics.NEGLIGIBLE * result.values("ended")
+    )
+    return late
+
+
+def _attempts(result: Result) -> pa.Array:
+    """A real run cannot be made again, so each row holds its attempts too."""
+    runs = [pa.table(columns).drop_columns("run") for columns in tables.TABLES["attempts"](result)]
+    return pa.array([run.to_pylist() for run in runs])
+
+
+def read(path: Path, columns: list[str] | None = None) -> tuple[pa.Table, dict[str, Any]]:
+    """A cell's runs, and its metadata."""
+    try:
+        with pq.ParquetFile(path, page_checksum_verification=True) as file:
+            about = json.loads(file.schema_arrow.metadata[b"stepgap"])
+            return file.read(columns, use_threads=False), about
+    except (OSError, ValueError, LookupError, TypeError, pa.ArrowException):
+        error = InputError(
+            "this cell is missing or damaged", "run `stepgap bench` again to mend it"
+        )
+        error.source = str(path)
+        raise error from None
+
+
+def is_whole(path: Path) -> bool:
+    try:
+        return path.exists() and bool(read(path))
+    except InputError:
+        return False

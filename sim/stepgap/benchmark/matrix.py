@@ -1,0 +1,235 @@
+"""A matrix file: scenarios x engines x varied settings."""
+
+import glob
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from itertools import product
+from math import prod
+from pathlib import Path
+from typing import Annotated, Any, ClassVar
+
+from pydantic import BeforeValidator, PlainValidator
+
+from stepgap import configuring
+from stepgap.errors import InputError, Place, suggest
+from stepgap.importers import builtin, load
+from stepgap.scenario import values
+from stepgap.scenario.document import document
+from stepgap.scenario.graph import Scenario
+from stepgap.scenario.schema import Name, Text, listed
+from stepgap.scenario.settings import Seconds, Settings, merge
+from stepgap.scenario.validation import Strict
+from stepgap.text import printable, quote
+
+MAX_CELLS = 100_000
+
+Source = Mapping[str, Any] | str | os.PathLike[str]
+Runs = Annotated[int | None, PlainValidator(lambda n: None if n is None else values.whole(n, 1))]
+Varied = dict[str, Annotated[list[Any], BeforeValidator(listed)]]
+
+
+def _engine(spec: object) -> str:
+    if isinstance(spec, dict):
+        fix = "leave out the space after the colon: langgraph:workers=4"
+        raise InputError("YAML reads this engine as a key and a value", fix)
+    if "=" in (text := values.name(spec)).partition(":")[0]:
+        fix = 'put an engine with several settings in quotes: "langgraph:mode=sync,workers=4"'
+        raise InputError(f"{quote(text)} is not an engine", fix)
+    configuring.parse(text)
+    return text
+
+
+def _entry(data: Any) -> Any:
+    return data if isinstance(data, dict) and "nodes" not in data else {"scenario": data}
+
+
+class _Shared(Strict):
+    """What a matrix sets for all its scenarios, and an entry for one."""
+
+    engines: Annotated[
+        tuple[Annotated[str, PlainValidator(_engine)], ...], BeforeValidator(listed)
+    ] = ()
+    vary: Annotated[Varied, BeforeValidator(lambda data: data or {})] = {}  # noqa: RUF012
+    settings: Settings = Settings()
+    runs: Runs = None
+    real_runs: Runs = None
+    real_time: Seconds = 15.0
+
+
+class _Entry(_Shared):
+    example: ClassVar = "a name, a path, or {scenario: flow.yaml, grouped: flow-grouped.yaml}"
+
+    scenario: Any
+    name: Text = None
+    grouped: Any = None
+    timings: Annotated[tuple[Name, ...], BeforeValidator(listed)] = ()
+
+
+class _Matrix(_Shared):
+    example: ClassVar = "'scenarios: [3s-vs-4s]' and 'engines: [ready, pregel]'"
+    synonyms: ClassVar = {"nodes": "scenarios", "matrix": "vary", "sweep": "vary"}
+
+    name: Text = None
+    scenarios: Annotated[
+        tuple[Annotated[_Entry, BeforeValidator(_entry)], ...], BeforeValidator(listed)
+    ]
+    seed: Annotated[int, PlainValidator(lambda seed: values.whole(seed, 0, 2**53))] = 0
+
+
+@dataclass(frozen=True)
+class Workload:
+    """One scenario of a matrix, with all that applies to it."""
+
+    name: str
+    scenario: Scenario
+    grouped: Scenario | None  # the same work, wrapped in subgraphs
+    engines: tuple[str, ...]
+    settings: dict[str, Any]
+    vary: dict[str, list[Any]]  # as read
+    runs: int | None
+    real_runs: int | None
+    real_time: float
+
+    def combinations(self) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+        """Each combination of the varied values, with all the settings that it stands for."""
+        for combination in product(*self.vary.values()):
+            varied = dict(zip(self.vary, combination, strict=True))
+            yield varied, merge(self.settings, Settings.read(varied).given())
+
+
+@dataclass(frozen=True)
+class Matrix:
+    name: str
+    seed: int
+    workloads: list[Workload]
+
+
+@contextmanager
+def opened(source: Source, overrides: Mapping[str, int]) -> Iterator[Matrix]:
+    """Give the matrix. An InputError raised in the block gains its file."""
+    if isinstance(source, Mapping):
+        yield _matrix(dict(source), "matrix", Path(), overrides)
+        return
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"{quote(source)} is not a matrix", "give a name, a path or a dict")
+    path = builtin.find(os.fspath(source), builtin.matrices(), "matrix")
+    try:
+        with document(path, foreign=lambda _: False) as data:
+            yield _matrix(data, path.stem, path, overrides)
+    except _Elsewhere as error:
+        raise error.args[0] from None
+
+
+class _Elsewhere(Exception):
+    """Carries a fault in a scenario's own file past the matrix's, which would claim it."""
+
+
+def _matrix(data: Any, name: str, path: Path, overrides: Mapping[str, int]) -> Matrix:
+    if isinstance(data, dict) and "nodes" in data:
+        fix = "list it under 'scenarios:' in a matrix file, or use `stepgap compare`"
+        raise InputError("this is a scenario, not a matrix", fix)
+    spec = _Matrix.read(data)
+    if not spec.scenarios:
+        raise InputError("there is no scenario", "list one or more", at=("scenarios",))
+    workloads = []
+    for place, entry in enumerate(spec.scenarios):
+        at: Place = ("scenarios", place)
+        own = {key: getattr(spec, key) for key in _Shared.model_fields}
+        own |= {key: getattr(entry, key) for key in entry.model_fields_set & own.keys()}
+        own |= {key: value for key, value in overrides.items() if key in own}
+        own["settings"] = merge(spec.settings.given(), entry.settings.given())
+        # An entry's own setting stands in for the matrix's list of values.
+        vary = {k: v for k, v in _varied(spec, ()).items() if k not in entry.settings.given()}
+        own["vary"] = vary | _varied(entry, at)
+        if not own["engines"]:
+            raise InputError("'engines' is missing", "add 'engines: [ready, pregel]'")
+        _check_overridden(own["engines"], own["vary"])
+        logs = [path.parent / log for log in entry.timings]
+        grouped = entry.grouped and _load(_beside(entry.grouped, path), logs, at, path)
+        for source in _matches(entry.scenario, path, at):
+            scenario = _load(source, logs, at, path)
+            workloads.append(
+                (Workload(printable(entry.name or scenario.name), scenario, grouped, **own), source)
+            )
+    cells = sum(len(w.engines) * prod(map(len, w.vary.values())) for w, _ in workloads)
+    if cells > MAX_CELLS:
+        raise InputError(f"{cells:,} cells are over the limit of {MAX_CELLS:,}", "vary less")
+    return Matrix(printable(spec.name or name), overrides.get("seed", spec.seed), _named(workloads))
+
+
+def _varied(spec: _Shared, at: Place) -> dict[str, list[Any]]:
+    varied = {}
+    for key, typed in spec.vary.items():
+        here = (*at, "vary", key)
+        if key in spec.settings.given() and key != "resources":
+            raise InputError("it is in 'settings' too", "remove it from one", at=here)
+        try:
+            read = [Settings.read({key: value}).given() for value in typed]
+        except InputError as error:
+            error.at = here
+            raise
+        name, _, resource = key.partition(".")
+        varied[key] = [own[name][resource] if resource else own[name] for own in read]  # type: ignore[index]
+        if not read or len(set(varied[key])) < len(read):
+            cause = "a value is repeated" if read else "there is no value"
+            raise InputError(cause, "list each value once, as in [2, 4, 8]", at=here)
+    return varied
+
+
+def _check_overridden(engines: tuple[str, ...], vary: dict[str, list[Any]]) -> None:
+    """Or a row would be labelled with a value that it did not run with."""
+    for spec in engines:
+        own = configuring.parse(spec)[1]
+        fixed = {*own, *(f"resources.{name}" for name in own.get("resources", ()))}
+        for key in fixed & vary.keys():
+            cause = f"{quote(spec)} fixes {quote(key)}, which the matrix varies"
+            raise InputError(cause, "remove it from the engine or from 'vary'", at=("vary", key))
+
+
+def _beside(source: Any, matrix: Path) -> Any:
+    """A path counts from the matrix's folder, so that the matrix runs from anywhere."""
+    if not isinstance(source, str | os.PathLike):
+        return source
+    path = matrix.parent / Path(source).expanduser()
+    if os.path.isfile(path):  # noqa: PTH113
+        return path
+    return builtin.files().get(os.fspath(source), path)
+
+
+def _matches(source: Any, matrix: Path, at: Place) -> list[Any]:
+    found = _beside(source, matrix)
+    if not isinstance(found, Path) or os.path.exists(found):  # noqa: PTH110
+        return [found]
+    names = sorted(glob.glob(os.fspath(source), root_dir=matrix.parent, recursive=True))  # noqa: PTH207
+    if paths := [path for name in names if (path := matrix.parent / name) != matrix]:
+        return paths
+    fix = "paths count from the matrix's folder"
+    fix = fix if Path(source).suffix else suggest(os.fspath(source), builtin.files())
+    raise InputError(f"{quote(source)} is neither a file nor a built-in scenario", fix, at=at)
+
+
+def _load(source: Any, logs: list[Path], at: Place, matrix: Path) -> Scenario:
+    try:
+        return load(source, logs)
+    except InputError as error:
+        if error.source and matrix.name:
+            raise _Elsewhere(error) from None
+        error.at = error.at if error.source else (*at, *error.at)
+        raise
+
+
+def _named(workloads: list[tuple[Workload, Any]]) -> list[Workload]:
+    """Rows are told apart by name. Files that share one go by their own names instead."""
+    uses = Counter(workload.name for workload, _ in workloads)
+    named = []
+    taken = Counter[str]()
+    for workload, source in workloads:
+        name = workload.name
+        if uses[name] > 1 and isinstance(source, Path) and source.stem != name:
+            name = printable(f"{name} ({source.name})")
+        taken[name] += 1
+        named.append(replace(workload, name=name + f" #{taken[name]}" * (taken[name] > 1)))
+    return named

@@ -1,0 +1,102 @@
+"""The summary's rows, and the paired differences between the cells of a group."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from stepgap import statistics
+from stepgap.analysis import fairness
+from stepgap.columns import Floats
+from stepgap.statistics import STATISTICS, Sampling
+
+UNEQUAL, OVERLOADED, BASELINE_OVERLOADED = "unequal work", "overloaded", "baseline overloaded"
+_FIRST = (
+    "runs",
+    "failed",
+    *(s + end for s in (*STATISTICS[1:], "mean") for end in ("", "_low", "_high")),
+)
+
+NO_DIFFERENCES = ["scenario", "engine", "baseline", "statistic", "verdict", "unfair"]
+
+Record = dict[str, Any]
+Check = Callable[[Sequence[fairness.Side]], list[str]]
+
+
+@dataclass(frozen=True)
+class Measured:
+    side: fairness.Side
+    figures: Record
+    latency: Floats
+
+    @property
+    def label(self) -> str:
+        return self.side.engine.label
+
+    @property
+    def sampling(self) -> Sampling:
+        return self.side.engine.sampling(self.side.scenario)
+
+
+def rows(
+    scenario: str, varied: Record, cells: Sequence[Measured], unfair: Check = fairness.differences
+) -> tuple[list[Record], list[Record]]:
+    """A summary row for each cell, against the first; and the rows for every pair."""
+    differences = [
+        {"scenario": scenario, "engine": cell.label, **varied, "baseline": baseline.label, **row}
+        for baseline, cell in combinations(cells, 2)
+        for row in _differences(cell, baseline, unfair([baseline.side, cell.side]))
+    ]
+    first = {
+        (row["engine"], row["statistic"]): row
+        for row in differences
+        if row["baseline"] == cells[0].label
+    }
+    summary = []
+    for cell in cells:
+        p95, mean = (first.get((cell.label, key), {}) for key in ("p95", "mean"))
+        summary.append(
+            {"scenario": scenario, "engine": cell.label, **varied}
+            | {key: cell.figures[key] for key in _FIRST}
+            | {key: p95.get(key, "") for key in ("baseline", "verdict")}
+            | {"mean_verdict": mean.get("verdict", "")}
+            | {f"p95_{key}": p95.get(key, np.nan) for key in ("ratio", "ratio_low", "ratio_high")}
+            | {"unfair": p95.get("unfair", ""), "calibration": cell.side.engine.calibration or ""}
+            | cell.figures
+        )
+    return summary, differences
+
+
+def _differences(cell: Measured, baseline: Measured, unfair: list[str]) -> Iterator[Record]:
+    refusals = {
+        UNEQUAL: any(note.startswith(fairness.WORK_DIFFERS) for note in unfair),
+        OVERLOADED: cell.figures["overloaded"],
+        BASELINE_OVERLOADED: baseline.figures["overloaded"],
+    }
+    refusal = next((verdict for verdict, holds in refusals.items() if holds), None)
+    pair = (cell, baseline)
+    # A cell with nothing random gives the same time for every run, made or not.
+    runs = max(len(one.latency) for one in pair)
+    series = [
+        np.resize(c.latency, runs) if c.sampling is Sampling.EXACT else c.latency for c in pair
+    ]
+    sampling = Sampling.least_sure(one.sampling for one in pair)
+    growing = refusals[OVERLOADED] or refusals[BASELINE_OVERLOADED]
+    found = statistics.paired(series[0][: 0 if growing else None], series[1], sampling)
+    for key, one in found.items():
+        yield {
+            "statistic": key,
+            "runs": one.runs,
+            "value": one.value,
+            "baseline_value": one.baseline,
+            **dict(
+                zip(
+                    ("difference", "difference_low", "difference_high"), one.difference, strict=True
+                )
+            ),
+            **dict(zip(("ratio", "ratio_low", "ratio_high"), one.ratio, strict=True)),
+            "verdict": refusal or one.verdict,
+            "unfair": " ".join(unfair),
+        }

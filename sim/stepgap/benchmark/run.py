@@ -1,0 +1,114 @@
+"""Run a matrix: simulated cells on all cores, and then real ones alone."""
+
+import logging
+import time
+from collections.abc import Callable, Generator, Iterable
+from contextlib import closing, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+from stepgap.benchmark import machine, plan, workers
+from stepgap.benchmark.cells import Cell
+from stepgap.benchmark.plan import Group, Row
+from stepgap.benchmark.store import Store
+from stepgap.text import plural
+
+_WORTH_PROCESSES = 2.0  # seconds of simulation; less is done before they have started
+
+
+@dataclass(frozen=True)
+class Status:
+    cells: int
+    reused: int  # from an earlier run
+    done: int  # those too
+    fraction: float  # of the time
+    seconds_left: float
+
+
+Progress = Callable[[Status], None]
+
+
+class _Meter:
+    """Counts cells, and corrects the estimate for simulated ones by how fast they have gone."""
+
+    def __init__(self, cells: int, todo: dict[str, Row], jobs: int, progress: Progress | None):
+        self.todo, self.progress, self.began = todo, progress, time.monotonic()
+        self.cells, self.done, self.reused = cells, cells - len(todo), cells - len(todo)
+        self.real = sum(row.seconds for row in todo.values() if row.cell.engine.real)
+        self.simulated = sum(row.seconds for row in todo.values()) - self.real
+        self.simulated_done, self.pace = 0.0, 1 / jobs
+        self.report()
+
+    def ran(self, cell: Cell, runs: int) -> None:
+        self.real -= self.todo[cell.key].seconds * runs / cell.runs
+        self.report()
+
+    def finished(self, cell: Cell) -> None:
+        self.done += 1
+        if not cell.engine.real:
+            self.simulated_done += self.todo[cell.key].seconds
+            self.pace = (time.monotonic() - self.began) / self.simulated_done
+        self.report()
+
+    def report(self) -> None:
+        if self.progress:
+            left = max(self.real + (self.simulated - self.simulated_done) * self.pace, 0)
+            spent = time.monotonic() - self.began
+            self.progress(
+                Status(self.cells, self.reused, self.done, spent / (spent + left or 1), left)
+            )
+
+
+def run(
+    groups: list[Group],
+    store: Store,
+    jobs: int | None,
+    cluster: str | None,
+    progress: Progress | None,
+) -> None:
+    rows = {row.cell.key: row for group in groups for row in group.rows}
+    with workers.connect(cluster) if cluster else nullcontext() as client, store.opened():
+        todo = {key: row for key, row in rows.items() if not store.has(row.cell)}
+        # Real cells that took turns are redone together, so that they take turns again.
+        turns = {g.real[0].cell.key: g for g in groups if any(r.cell.key in todo for r in g.real)}
+        todo |= {row.cell.key: row for group in turns.values() for row in group.real}
+        _warn_of_unfairness(turns.values())
+
+        simulated = [row for row in todo.values() if not row.cell.engine.real]
+        if jobs is None:
+            worth = sum(row.seconds for row in simulated) > _WORTH_PROCESSES
+            jobs = machine.cores() if worth else 1
+        meter = _Meter(len(rows), todo, jobs := max(1, min(jobs, len(simulated))), progress)
+        try:
+            with closing(_simulate(simulated, jobs, client)) as finished:
+                for cell, content in finished:
+                    store.put(cell, content)
+                    meter.finished(cell)
+            for group in turns.values():
+                real = [row.cell for row in group.real]
+                for cell, content in zip(real, workers.in_turns(real, meter.ran), strict=True):
+                    store.put(cell, content)
+                    meter.finished(cell)
+            store.finish(groups)
+        except BaseException:
+            logging.getLogger("stepgap").warning(
+                "Stopped with %s of %s kept. The same command goes on from there.",
+                f"{meter.done:,}",
+                plural(meter.cells, "cell"),
+            )
+            raise
+
+
+def _simulate(rows: list[Row], jobs: int, client: Any) -> Generator[tuple[Cell, bytes], None, None]:
+    # The longest first, so that no worker is left with one at the end.
+    todo = [row.cell for row in sorted(rows, key=lambda row: -row.seconds)]
+    if client:
+        return workers.on_cluster(todo, client)
+    return workers.in_processes(todo, jobs) if jobs > 1 else workers.here(todo)
+
+
+def _warn_of_unfairness(groups: Iterable[Group]) -> None:
+    """Before minutes go into timing real engines."""
+    notes = (f"{g.workload.name}: {note}" for g in groups for note in plan.unfair(g))
+    for note in dict.fromkeys(notes):
+        logging.getLogger("stepgap").warning("%s", note)

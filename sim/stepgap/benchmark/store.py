@@ -1,0 +1,183 @@
+"""A benchmark's folder: the manifest, a file for each cell, and the tables made from them."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from filelock import FileLock, Timeout
+
+from stepgap import folders
+from stepgap.analysis import evidence, fairness
+from stepgap.benchmark import cells, machine, pairs
+from stepgap.benchmark.cells import FORMAT, Cell
+from stepgap.benchmark.matrix import Matrix
+from stepgap.benchmark.plan import Group
+from stepgap.errors import InputError
+from stepgap.scenario.settings import typed
+from stepgap.simulated.overheads import Overheads
+from stepgap.text import quote
+
+MANIFEST, CELLS = folders.BENCHMARK.files[0], "cells"
+
+
+def manifest(
+    matrix: Matrix, groups: list[Group], overheads: Overheads, command: str
+) -> dict[str, Any]:
+    real = {row.cell.engine.name for group in groups for row in group.real}
+    return {
+        "format": FORMAT,
+        "name": matrix.name,
+        "complete": False,
+        "started": datetime.now(UTC).isoformat(timespec="seconds"),
+        "command": command,
+        "seed": matrix.seed,
+        "versions": machine.versions("numpy", "scipy", "simpy", *real),
+        "machine": machine.describe(),
+        "calibration": overheads.data,
+        "scenarios": {
+            workload.name: {
+                "scenario": workload.scenario.data,
+                "grouped": workload.grouped and workload.grouped.data,
+                "notes": evidence.about(workload.scenario),
+            }
+            for workload in matrix.workloads
+        },
+        "groups": [_listed(group) for group in groups],
+    }
+
+
+def _listed(group: Group) -> dict[str, Any]:
+    return {
+        "scenario": group.workload.name,
+        "varied": {key: typed(value) for key, value in group.varied.items()},
+        "cells": [
+            {
+                "engine": row.cell.engine.name,
+                "label": row.cell.engine.label,
+                "settings": row.cell.engine.own_settings(),
+                "grouped": row.grouped,
+                "runs": row.cell.runs,
+                "file": f"{CELLS}/{row.cell.key}.parquet",
+            }
+            for row in group.rows
+        ],
+    }
+
+
+class Store:
+    def __init__(self, out: Path, manifest: dict[str, Any]):
+        self.out, self.manifest = out, json.loads(folders.as_json(manifest))
+
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        """Take the folder, and set aside any results in it that are not of this very matrix."""
+        folders.BENCHMARK.check(self.out)
+        folders.check_writable(self.out / CELLS)
+        lock = FileLock(self.out / CELLS / ".lock")
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            cause = f"another stepgap is writing into {quote(self.out)}"
+            raise InputError(cause, "wait for it, or give another folder") from None
+        try:
+            self._take_over()
+            yield
+        finally:
+            lock.release()
+
+    def _take_over(self) -> None:
+        if present := folders.BENCHMARK.check(self.out):
+            for folder in (self.out, self.out / CELLS):
+                for left in folder.glob(f"{folders.STAGING}*"):  # by a killed run
+                    shutil.rmtree(left)
+            earlier = read_manifest(self.out)
+            if _identity(earlier) == _identity(self.manifest):
+                self.manifest["started"] = earlier["started"]
+                return
+            self._set_aside(earlier, [*present, *folders.earlier_report(self.out)])
+        self._write_manifest()
+
+    def _set_aside(self, earlier: dict[str, Any], files: list[Path]) -> None:
+        """The earlier results get copies of their cells, so that they open by themselves."""
+        theirs = {name for name in _files(earlier) if (self.out / name).is_file()}
+
+        def copy(previous: Path) -> None:
+            (previous / CELLS).mkdir()
+            for name in theirs:
+                shutil.copy2(self.out / name, previous / name)
+
+        folders.set_aside(self.out, files, copy)
+        for name in theirs - _files(self.manifest):
+            (self.out / name).unlink()
+
+    def _write_manifest(self) -> None:
+        folders.write_whole(self.out / MANIFEST, folders.as_json(self.manifest))
+
+    def path(self, cell: Cell) -> Path:
+        return self.out / CELLS / f"{cell.key}.parquet"
+
+    def has(self, cell: Cell) -> bool:
+        return cells.is_whole(self.path(cell))
+
+    def put(self, cell: Cell, content: bytes) -> None:
+        folders.write_whole(self.path(cell), content)
+
+    def finish(self, groups: list[Group]) -> None:
+        """Write the tables, reading one group's runs at a time."""
+        keys = dict.fromkeys((key for group in groups for key in group.varied), "")
+        tables: dict[str, list[pairs.Record]] = {"summary": [], "differences": []}
+        for group, listed in zip(groups, self.manifest["groups"], strict=True):
+            measured = []
+            for row in group.rows:
+                runs, about = cells.read(self.path(row.cell), ["latency"])
+                side = fairness.Side(
+                    row.cell.engine, row.scenario, fairness.Conduct(**about["conduct"])
+                )
+                measured.append(pairs.Measured(side, about["figures"], runs["latency"].to_numpy()))
+                listed["load"] = about.get("load") or listed.get("load")
+            listed["unfair"] = fairness.differences([one.side for one in measured])
+            found = pairs.rows(group.workload.name, keys | listed["varied"], measured)
+            for table, rows in zip(tables.values(), found, strict=True):
+                table += rows
+        with folders.staging(self.out) as aside:
+            for name, rows in tables.items():
+                _write_table(rows, [*keys], aside / name)
+            folders.publish(aside, self.out)
+        self.manifest["complete"] = True
+        self._write_manifest()
+
+
+def _identity(manifest: dict[str, Any]) -> list[Any]:
+    groups = [(group["scenario"], group["varied"], group["cells"]) for group in manifest["groups"]]
+    return [manifest["name"], manifest["scenarios"], groups]
+
+
+def _files(manifest: dict[str, Any]) -> set[str]:
+    names = (cell["file"] for group in manifest["groups"] for cell in group["cells"])
+    return {f"{CELLS}/{Path(name).name}" for name in names}
+
+
+def _write_table(rows: list[pairs.Record], varied: list[str], stem: Path) -> None:
+    table = pd.DataFrame(rows, columns=None if rows else pairs.NO_DIFFERENCES)
+    for key in {*varied} & {*table.columns} - {"version"}:
+        with suppress(ValueError):  # a column that holds a word, such as none, stays text
+            table[key] = pd.to_numeric(table[key]).convert_dtypes()
+    plain = all(value.isascii() for row in rows for value in row.values() if isinstance(value, str))
+    folders.write_csv(stem.with_suffix(".csv"), [table], plain)
+    arrow = pa.Table.from_pandas(table, preserve_index=False)
+    about = {"stepgap": json.dumps({"format": FORMAT})}
+    pq.write_table(arrow.replace_schema_metadata(about), stem.with_suffix(".parquet"))
+
+
+def read_manifest(out: Path) -> dict[str, Any]:
+    manifest: dict[str, Any] = json.loads((out / MANIFEST).read_bytes())
+    if manifest.get("format") != FORMAT:
+        raise InputError(f"{quote(out)} was written by a newer stepgap", "upgrade stepgap")
+    return manifest

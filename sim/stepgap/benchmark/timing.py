@@ -1,0 +1,42 @@
+"""Time one draw on a real engine, steadily enough to judge a model by."""
+
+from statistics import median_low
+from typing import Any
+
+from stepgap.columns import SECOND
+from stepgap.configuring import engines_for
+from stepgap.engines import Engine
+from stepgap.scenario.dealer import Dealer
+from stepgap.scenario.graph import Scenario
+from stepgap.simulated.overheads import BUILT_IN, Overheads
+
+
+class Case:
+    """The first run of a scenario, on a real engine and on its model. Times are in seconds."""
+
+    def __init__(
+        self,
+        scenario: Scenario,
+        spec: str,
+        settings: dict[str, Any] | None = None,
+        seed: int = 0,
+        overheads: Overheads = BUILT_IN,
+    ):
+        (self.engine,) = engines_for([spec], scenario, settings or {}, overheads)
+        self.dealer = Dealer(scenario, seed, self.engine.settings.scale)
+        self._runner = self.engine.runner()
+        self._times: list[float] = []
+
+    def run(self) -> float:
+        (trace,) = self._runner.traces(self.dealer, range(1))
+        self._times.append(float(trace.finish[0]) / SECOND)
+        return self._times[-1]
+
+    @property
+    def real(self) -> float:
+        """The median so far, which one hiccup of the machine does not move."""
+        return median_low(self._times)
+
+    def simulated(self, model: Engine | None = None) -> float:
+        trace = (model or self.engine.model()).trace(self.dealer, 1, 0)
+        return float(trace.finish[0]) / SECOND

@@ -1,0 +1,151 @@
+"""Where cells run. Workers return a cell's bytes, so they need no access to the result folder."""
+
+import os
+import signal
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
+from itertools import islice
+from typing import Any, ClassVar
+
+from loky import ProcessPoolExecutor
+
+from stepgap import running
+from stepgap.analysis.results import Result
+from stepgap.benchmark import cells, machine
+from stepgap.benchmark.cells import Cell
+from stepgap.errors import InputError
+from stepgap.text import printable, quote
+
+Done = Generator[tuple[Cell, bytes], None, None]
+_DIED = "a worker process died, perhaps for lack of memory"
+_CONNECT_SECONDS = 10
+
+
+def here(todo: Iterable[Cell]) -> Done:
+    return ((cell, cells.simulate(cell)) for cell in todo)
+
+
+def in_processes(todo: Iterable[Cell], jobs: int) -> Done:
+    with _processes(jobs) as pool:
+        yield from _spread(todo, pool, jobs)
+
+
+def on_cluster(todo: Iterable[Cell], client: Any) -> Done:
+    from distributed import KilledWorker
+
+    try:
+        yield from _spread(todo, client.get_executor(pure=False), sum(client.nthreads().values()))
+    except KilledWorker:
+        raise ChildProcessError(_DIED) from None
+
+
+def _spread(todo: Iterable[Cell], pool: Executor, width: int) -> Done:
+    """Only a few cells are out at a time, so memory stays flat."""
+    todo, out = iter(todo), dict[Future[bytes], Cell]()
+    while True:
+        for cell in islice(todo, 3 * width - len(out)):
+            out[pool.submit(cells.simulate, cell)] = cell
+        if not out:
+            return
+        # Those that succeeded come first, so that a failure beside them loses none.
+        for future in sorted(
+            wait(out, None, FIRST_COMPLETED).done, key=lambda f: bool(f.exception())
+        ):
+            yield out.pop(future), future.result()
+
+
+@contextmanager
+def connect(address: str) -> Iterator[Any]:
+    if not find_spec("distributed"):
+        fix = 'in a clone of stepgap, run: pip install ".[cluster]"'
+        raise InputError("a cluster needs Dask distributed, which is not installed", fix)
+    from distributed import Client
+
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
+    except (OSError, ValueError):
+        fix = "give the scheduler's address, such as tcp://127.0.0.1:8786"
+        raise InputError(f"no Dask scheduler answers at {quote(address)}", fix) from None
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
+            client.run(machine.code)
+        except TimeoutError:
+            raise InputError(
+                "the cluster has no worker", f"start one: dask worker {address}"
+            ) from None
+        except ImportError as error:
+            cause = f"a worker cannot run stepgap: {printable(str(error))}"
+            raise InputError(cause, "install the same stepgap on every worker") from None
+        yield client
+
+
+@contextmanager
+def _processes(count: int) -> Iterator[Executor]:
+    """loky's workers need no `if __name__ == "__main__"` in the caller, and work in notebooks."""
+    with tempfile.TemporaryDirectory(prefix="stepgap-") as folder:
+        pool = ProcessPoolExecutor(
+            count,
+            initializer=_settle,
+            initargs=(os.getpid(), folder),
+            env={"OPENBLAS_NUM_THREADS": "1"},
+        )
+        try:
+            yield pool
+        except BrokenExecutor:
+            raise ChildProcessError(_DIED) from None
+        finally:
+            pool.shutdown(kill_workers=True)
+
+
+def _settle(parent: int, folder: str) -> None:
+    """Leave Ctrl-C and temporary files to the parent, and do not outlive it."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(1)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    tempfile.tempdir = folder
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def in_turns(real: Sequence[Cell], ran: Callable[[Cell, int], None]) -> list[bytes]:
+    """Give each real cell a warmed-up process, and let one of them run at a time."""
+    with ExitStack() as stack:
+        pools = [stack.enter_context(_processes(1)) for _ in real]
+        starts = [pool.submit(_Session.start, cell) for pool, cell in zip(pools, real, strict=True)]
+        for started in starts:
+            started.result()
+        load = machine.load() if any(cell.engine.slow for cell in real) else None
+        for number, runs in running.turns(real):
+            pools[number].submit(_Session.run, runs).result()
+            ran(real[number], len(runs))
+        return [pool.submit(_Session.pack, load).result() for pool in pools]
+
+
+class _Session:
+    """The one real cell of a worker process."""
+
+    result: ClassVar[Result]
+    runner: ClassVar[Any]
+
+    @classmethod
+    def start(cls, cell: Cell) -> None:
+        cls.result, cls.runner = Result(cell.engine, cell.dealer()), cell.engine.runner()
+        cls.runner.warm_up(cls.result.dealer)
+
+    @classmethod
+    def run(cls, runs: range) -> None:
+        for trace in cls.runner.traces(cls.result.dealer, runs):
+            cls.result.add(trace)
+
+    @classmethod
+    def pack(cls, load: dict[str, float] | None) -> bytes:
+        return cells.pack(cls.result, load=load)

@@ -1,0 +1,56 @@
+"""The arguments, options and output that several commands share."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+def count(help: str) -> Any:
+    return typer.Option(min=1, metavar="N", help=help)
+
+
+def engines(help: str) -> Any:
+    return typer.Option("--engine", "-e", metavar="NAME[:KEY=VALUE,...]", help=help)
+
+
+Scenario = Annotated[
+    str,
+    typer.Argument(
+        metavar="SCENARIO", help="A built-in name, a scenario, a Dify export or WfFormat."
+    ),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
+Seed = Annotated[int, typer.Option(metavar="S", help="Picks the random draws.")]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="A setting for every engine that has it."),
+]
+RealRuns = Annotated[int | None, count("Runs for each real engine. [default: about 15 s of them]")]
+Timings = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--timings",
+        metavar="FILE",
+        readable=False,
+        help="Measured times: a CSV, a Dify log or a Langfuse export.",
+    ),
+]
+Calibration = Annotated[
+    str | None,
+    typer.Option(
+        metavar="FILE",
+        help="The models' overheads, or built-in. [default: what calibrate saved]",
+    ),
+]
+
+
+def show(result: Any, as_json: bool = False) -> None:
+    """Print what a function of the API returned."""
+    from stepgap.reporting import terminal
+
+    if as_json:
+        print(json.dumps(result.to_dict(), indent=2), flush=True)
+    else:
+        result.show(terminal.console())

@@ -1,0 +1,85 @@
+"""The commands that work on one scenario."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import stepgap
+from stepgap.cli import options
+from stepgap.text import printable
+
+
+def compare(
+    scenario: options.Scenario,
+    engines: Annotated[
+        list[str] | None,
+        options.engines(
+            "An engine and its settings. Repeat it. [default: ready, pregel, langgraph]"
+        ),
+    ] = None,
+    runs: Annotated[
+        int | None, options.count("Runs for each engine. [default: 1, or up to 2,000 if random]")
+    ] = None,
+    real_runs: options.RealRuns = None,
+    seed: options.Seed = 0,
+    settings: options.Settings = None,
+    timings: options.Timings = None,
+    calibration: options.Calibration = None,
+    as_json: options.Json = False,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write the tables and the chart here.")
+    ] = None,
+) -> None:
+    """Run a scenario on several engines, on the same draws."""
+    from stepgap import folders
+    from stepgap.cli.progress import run_bars
+    from stepgap.configuring import split_pairs
+
+    shared = split_pairs(settings or [], "--set")
+    if out is not None:
+        folders.COMPARISON.check(out)  # before the runs, which may be long
+    with run_bars() as progress:
+        comparison = stepgap.compare(
+            scenario,
+            engines,
+            runs=runs,
+            real_runs=real_runs,
+            seed=seed,
+            settings=shared,
+            timings=timings or (),
+            calibration=calibration,
+            progress=progress,
+        )
+    options.show(comparison, as_json)
+    if out is not None:
+        comparison.save(out)
+        chart = printable(str(out / "timeline.png"))
+        print(f"\nWrote {chart}, with the SVG and the tables beside it.", file=sys.stderr)
+
+
+def import_(
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="A Dify export, WfFormat or a scenario.")
+    ],
+    timings: options.Timings = None,
+) -> None:
+    """Print a file as a scenario that you can edit."""
+    scenario = stepgap.load(file, timings or ())
+    sys.stdout.buffer.write(scenario.to_yaml().encode())  # UTF-8, whatever the terminal's encoding
+    for remark in scenario.remarks:
+        print(printable(remark), file=sys.stderr)
+
+
+def list_(as_json: options.Json = False) -> None:
+    """List the built-in scenarios and matrices, and the engines."""
+    from stepgap.api.listing import catalogue
+    from stepgap.reporting import terminal
+
+    if as_json:
+        print(json.dumps(catalogue(), indent=2))
+    else:
+        for rows in catalogue().values():
+            terminal.show_list(rows, terminal.console())

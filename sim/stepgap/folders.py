@@ -1,0 +1,146 @@
+"""The folders that `--out` names. Nothing that is already in one is ever lost."""
+
+import filecmp
+import json
+import logging
+import os
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from stepgap.errors import InputError
+from stepgap.text import printable, quote
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Folder = str | os.PathLike[str]
+
+STAGING = ".writing-"
+_log = logging.getLogger("stepgap")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The files of one kind of result. The first is JSON, and marks the rest as ours."""
+
+    files: tuple[str, ...]
+
+    def check(self, out: Path) -> list[Path]:
+        """Make sure that results can go in `out`. Returns the files of earlier results there."""
+        check_writable(out)
+        present = [out / name for name in self.files if os.path.lexists(out / name)]
+        if present and not self.holds(out):
+            cause = f"{quote(present[0])} is in the way, and is not part of a stepgap result"
+            raise InputError(cause, "move it, or give another folder")
+        for other in (COMPARISON, BENCHMARK):
+            if other != self and other.holds(out):
+                cause = f"{quote(out)} holds the results of another stepgap command"
+                raise InputError(cause, "give another folder")
+        return present
+
+    def holds(self, out: Path) -> bool:
+        try:
+            return "stepgap" in json.loads((out / self.files[0]).read_bytes())["versions"]
+        except (OSError, ValueError, LookupError, TypeError):
+            return False
+
+
+COMPARISON_FORMAT = 1
+COMPARISON = Layout(
+    (
+        *("summary.json", "scenario.json", "runs.csv", "attempts.csv", "gaps.csv"),
+        *("timeline.png", "timeline.svg"),
+    )
+)
+BENCHMARK = Layout(
+    ("manifest.json", "summary.csv", "summary.parquet", "differences.csv", "differences.parquet")
+)
+REPORT = ("report.html", "report.md", "charts")  # they go with the results that they describe
+
+
+def check_writable(out: Path) -> None:
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=out).close()
+    except OSError as error:
+        cause = "it is a file" if isinstance(error, FileExistsError) else error.strerror
+        raise InputError(
+            f"cannot write into {quote(out)}: {cause}", "give another folder"
+        ) from None
+
+
+@contextmanager
+def staging(out: Path) -> Iterator[Path]:
+    """A place to make files, from which they can be moved into `out` whole."""
+    with tempfile.TemporaryDirectory(prefix=STAGING, dir=out) as folder:
+        yield Path(folder)
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    with staging(path.parent) as aside:
+        (aside / path.name).write_bytes(content)
+        (aside / path.name).replace(path)
+
+
+def set_aside(
+    out: Path, files: Iterable[Path], first: Callable[[Path], None] | None = None
+) -> None:
+    """Move `files` to a new `previous/N`, once `first` has put anything else there."""
+    if not (files := [*files]):
+        return
+    names = (out / "previous" / str(number) for number in count(1))
+    previous = next(name for name in names if not os.path.lexists(name))
+    previous.mkdir(parents=True)
+    if first:
+        first(previous)
+    for file in reversed(files):  # the marker last
+        (kept := previous / file.relative_to(out)).parent.mkdir(exist_ok=True)
+        file.rename(kept)
+    _log.warning("Moved the earlier results to %s.", printable(str(previous)))
+
+
+def earlier_report(out: Path) -> list[Path]:
+    """A report of results that are being replaced would pass for one of the new."""
+    page = out / REPORT[0]
+    ours = page.is_file() and b'name="generator" content="stepgap' in page.read_bytes()[:1000]
+    return [out / name for name in REPORT if ours and os.path.lexists(out / name)]
+
+
+def publish(aside: Path, out: Path) -> None:
+    """Move every file in, keeping any that it would replace unless that is the same."""
+    names = sorted(file.relative_to(aside) for file in aside.rglob("*") if file.is_file())
+    present = [name for name in names if os.path.lexists(out / name)]
+    same = filecmp.cmpfiles(aside, out, [*map(str, present)], shallow=False)[0]
+    set_aside(out, [out / name for name in present if str(name) not in same])
+    for name in names:
+        (out / name).parent.mkdir(exist_ok=True)
+        (aside / name).replace(out / name)
+
+
+def as_json(data: object) -> bytes:
+    text = json.dumps(data, indent=1, ensure_ascii=False, default=str)
+    return f"{text}\n".encode(errors="backslashreplace")
+
+
+def write_csv(path: Path, pieces: Iterable["pd.DataFrame"], plain: bool) -> None:
+    """A piece at a time, so that memory stays flat. `plain` says that all text is ASCII."""
+    # Excel misreads Chinese without a byte-order mark, and some parsers trip on one.
+    with path.open("w", encoding="utf-8" if plain else "utf-8-sig", newline="") as file:
+        for number, piece in enumerate(pieces):
+            texts = [name for name, kind in piece.dtypes.items() if kind.kind == "O"]
+            safe = {n: piece[n].map({x: _inert(x) for x in piece[n].unique()}) for n in texts}
+            piece = piece.assign(**{str(name): column for name, column in safe.items()})
+            piece.to_csv(file, index=False, header=number == 0, lineterminator="\n")
+
+
+def _inert(text: object) -> object:
+    """A spreadsheet runs a cell that starts with one of these signs."""
+    if not isinstance(text, str):
+        return text
+    text = printable(text)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

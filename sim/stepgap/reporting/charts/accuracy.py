@@ -1,0 +1,46 @@
+"""The model against the real engine."""
+
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import PercentFormatter
+
+from stepgap.reporting import palette
+from stepgap.reporting.charts import canvas
+from stepgap.text import fit, plural
+
+BAND = 0.03
+_LONG = 0.05  # seconds; a shorter run is nearly all overhead
+
+
+def model_against_real(cases: pd.DataFrame, footer: str) -> Figure:
+    """`cases` has a row for each `engine`, `real` time and `error`."""
+    long = cases.error[cases.real >= _LONG].abs()
+    sizes, which = (
+        (long, " that take 50 ms or more")
+        if 0 < len(long) < len(cases)
+        else (cases.error.abs(), "")
+    )
+    title = (
+        f"The models' median error is {sizes.median():.1%}, and their worst {sizes.max():.1%}, "
+        f"over {plural(len(sizes), 'case')}{which}"
+    )
+    engines = list(cases.engine.unique())
+    with canvas.chart(title, footer, 4.6, engines) as figure:
+        axes = figure.subplots()
+        axes.axhspan(-BAND, BAND, color=canvas.GRID, zorder=0)
+        axes.axhline(0, color=canvas.MUTED, linewidth=1)
+        keys: list[Line2D | Patch] = []
+        for engine, style in zip(engines, palette.series(), strict=False):
+            own = cases[cases.engine == engine]
+            look = {"color": style["color"], "marker": style["marker"], "linestyle": ""}
+            keys += axes.plot(own.real, own.error, label=fit(engine, 40), alpha=0.75, **look)
+        reach = max(2 * BAND, 1.1 * cases.error.abs().max())
+        axes.set(xscale="log", ylim=(-reach, reach))
+        axes.set_xlim(cases.real.min() / 2, cases.real.max() * 2)
+        axes.set(xlabel="the real engine's latency", ylabel="model too fast   |   model too slow")
+        canvas.log_times(axes.xaxis)
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        canvas.legend_below(axes, [*keys, Patch(color=canvas.GRID, label=f"within {BAND:.0%}")], 3)
+    return figure

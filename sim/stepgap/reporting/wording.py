@@ -1,0 +1,73 @@
+"""A summary's figures as text, the same in the terminal and in reports."""
+
+from math import isnan
+from typing import Any
+
+from stepgap.statistics import FASTER, SLOWER, TOO_FEW, fewest_runs
+from stepgap.text import duration, plural
+
+Record = dict[str, Any]
+
+
+def seconds(value: float) -> str:
+    if isnan(value):
+        return "-"
+    return f"{value * 1000:.2f} ms" if 0 < abs(value) < 0.1 else f"{value:.3f} s"
+
+
+def percentile(row: Record, key: str, *, interval: bool = False) -> str:
+    """A figure is shown only once there are enough runs to bound it."""
+    if row["overloaded"]:
+        return "overloaded" if key == "p95" else "-"
+    low, high = row[f"{key}_low"], row[f"{key}_high"]
+    if isnan(low) and not isnan(row[key]):
+        # The median of a few runs is rough, but it is no wild guess as their P95 would be.
+        return seconds(row[key]) if key in ("p50", "mean") else "few"
+    if not interval or isnan(low) or seconds(low) == seconds(high):
+        return seconds(row[key])
+    return f"{seconds(row[key])} ({seconds(low).split()[0]} to {seconds(high)})"
+
+
+def change(ratio: float) -> str:
+    return f"{ratio - 1:+.1%}" if ratio < 2 else f"{ratio:.1f}x"
+
+
+def decisive(differences: list[Record], engine: str, baseline: str) -> Record | None:
+    """The pair's row for the P95, or that for the mean if only it has enough runs."""
+    own = {
+        row["statistic"]: row
+        for row in differences
+        if (row["engine"], row["baseline"]) == (engine, baseline)
+    }
+    if not own:
+        return None
+    return own["mean" if own["p95"]["verdict"] == TOO_FEW != own["mean"]["verdict"] else "p95"]
+
+
+def verdict(row: Record | None) -> str:
+    if row is None:
+        return "baseline"
+    text = str(row["verdict"])
+    if text in (FASTER, SLOWER):
+        text += (
+            f" {change(row['ratio'])}"
+            if not isnan(row["ratio"])
+            else f" by {duration(row['difference'])}"
+        )
+    return text + " (mean)" * bool(row["statistic"] == "mean") + " *" * bool(row["unfair"])
+
+
+LEGEND = (
+    "Intervals are 95%. Verdicts compare the P95 with the first engine's, on the runs they share. "
+    f"(mean): at the mean, as a P95 needs {fewest_runs('p95')} runs or more. "
+    "*: something differs besides the scheduler."
+)
+
+
+def versions(packages: dict[str, str]) -> str:
+    return ", ".join(f"{name} {number}" for name, number in packages.items())
+
+
+def machine(about: Record) -> str:
+    busy = f", {about['busy']:.0%} busy beforehand" if "busy" in about else ""
+    return f"{about['system']}, {about['processor']}, {plural(about['cores'], 'core')}{busy}"
