@@ -54,6 +54,7 @@ class Trace:
     first_output: Floats
     cpu: Floats
     memory: Floats  # bytes
+    build: Floats  # setting a real engine up, which is no part of the run
     # By cause. "write" is a write that holds up a whole run, and "slot" a resumed run's wait.
     spans: dict[str, list[Span]]
     restarts: list[Restart]
@@ -71,7 +72,7 @@ class Trace:
         own = self.draws.run == run
         row, attempts = np.cumsum(own) - 1, own[self.task]
         stamps = ("queued", "picked", "start", "finish", "handled", "step", "rest", "outcome")
-        per_run = ("first_output", "cpu", "memory")
+        per_run = ("first_output", "cpu", "memory", "build")
         return Trace(
             draws,
             row[self.task[attempts]],
@@ -95,7 +96,7 @@ class Log:
         self.queued, self.picked, self.start, self.finish = ([NAN] * size for _ in range(4))
         self.handled, self.step, self.rest = ([NAN] * size for _ in range(3))
         self.outcome: list[int] = [0] * size
-        self.first_output, self.cpu, self.memory = ([NAN] * runs for _ in range(3))
+        self.first_output, self.cpu, self.memory, self.build = ([NAN] * runs for _ in range(4))
         kinds = ("write", "persist", "delivery", "queue", "pause", "slot")
         self.spans: dict[str, list[Span]] = {kind: [] for kind in kinds}
         self.restarts: list[Restart] = []
@@ -192,14 +193,14 @@ class Log:
         while len(failing := failing[failing >= 0]):
             outcome[np.isin(task, failing) & (outcome == Outcome.CANCELLED)] = Outcome.FATAL
             failing = self.draws.parent[failing]
-        per_run = np.array([self.first_output, self.cpu, self.memory], dtype=float)
+        per_run = np.array([self.first_output, self.cpu, self.memory, self.build], dtype=float)
         spans = self.spans
         if self._crashes:
             spans = {key: [*self._lived(kind, spans[key])] for kind, key in enumerate(spans)}
         return Trace(
             self.draws,
             *(task, queued, picked, start, finish, handled, step, rest, outcome),
-            *(per_run[0], per_run[1], per_run[2]),
+            *(per_run[0], per_run[1], per_run[2], per_run[3]),
             spans,
             sorted(self.restarts),
             self.events or None,

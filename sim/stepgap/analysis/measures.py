@@ -41,6 +41,7 @@ def per_run(gaps: Gaps, workers: int | None) -> dict[str, Floats]:
         "persistence": _total(trace, writes) if writes else np.full(runs, np.nan),
         "person": _total(trace, trace.spans["pause"]),
         "cpu": trace.cpu,
+        "build": trace.build,
         "repeated_time": np.bincount(gaps.run, work * again, runs),
         "work": np.bincount(gaps.run, work * gaps.critical[: gaps.size], runs),
         **dict(zip(causes.CAUSES, causes.along_path(gaps).T, strict=True)),

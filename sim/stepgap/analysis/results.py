@@ -18,7 +18,7 @@ from stepgap.trace import Trace
 
 MEASURES = (
     *("latency", "admission_wait", "queue_wait", "dispatcher_lag", "idle_gap", "first_output"),
-    *("persistence", "event_buffer_peak", "worker_use", "cpu", "peak_memory"),
+    *("persistence", "event_buffer_peak", "worker_use", "cpu", "peak_memory", "build"),
 )
 _GROWING = ("latency", "admission_wait", "queue_wait", "idle_gap", "first_output")
 

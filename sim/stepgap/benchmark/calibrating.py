@@ -73,6 +73,9 @@ def timed(one: Variant, rounds: int) -> list[Case]:
         [_case(nodes, one) for nodes in shapes.values()]
         for shapes in (probes.instant(), probes.sleeping())
     )
+    sleeping.append(_case(probes.stream(12), one, delivery=probes.SLOW))
+    if one.engine == "graphon":
+        sleeping.append(_case(probes.chain(3, probes.SLEEP), one, dispatch=probes.SLOW))
     if "checkpoint" not in one.unused:  # waiting for writes, or making none, tells their cost apart
         for durability in ("sync", "exit"):
             shapes = (probes.chain(8, 0), probes.fan(8, 0), probes.groups(2, 1, probes.chain(1, 0)))

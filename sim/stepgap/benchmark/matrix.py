@@ -6,10 +6,11 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from itertools import product
 from math import prod
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, PlainValidator
 
@@ -25,6 +26,7 @@ from stepgap.scenario.validation import Strict
 from stepgap.text import printable, quote
 
 MAX_CELLS = 100_000
+AUTO = "auto"
 
 Source = Mapping[str, Any] | str | os.PathLike[str]
 Runs = Annotated[int | None, PlainValidator(lambda n: None if n is None else values.whole(n, 1))]
@@ -57,6 +59,7 @@ class _Shared(Strict):
     runs: Runs = None
     real_runs: Runs = None
     real_time: Seconds = 15.0
+    grouped: Any = None
 
 
 class _Entry(_Shared):
@@ -64,7 +67,6 @@ class _Entry(_Shared):
 
     scenario: Any
     name: Text = None
-    grouped: Any = None
     timings: Annotated[tuple[Name, ...], BeforeValidator(listed)] = ()
 
 
@@ -76,6 +78,7 @@ class _Matrix(_Shared):
     scenarios: Annotated[
         tuple[Annotated[_Entry, BeforeValidator(_entry)], ...], BeforeValidator(listed)
     ]
+    if_installed: Annotated[tuple[Literal["graphon"], ...], BeforeValidator(listed)] = ()
     seed: Annotated[int, PlainValidator(lambda seed: values.whole(seed, 0, 2**53))] = 0
 
 
@@ -85,7 +88,7 @@ class Workload:
 
     name: str
     scenario: Scenario
-    grouped: Scenario | None  # the same work, wrapped in subgraphs
+    grouped: Scenario | Literal["auto"] | None  # the same work, wrapped in subgraphs
     engines: tuple[str, ...]
     settings: dict[str, Any]
     vary: dict[str, list[Any]]  # as read
@@ -105,6 +108,7 @@ class Matrix:
     name: str
     seed: int
     workloads: list[Workload]
+    notes: list[str]
 
 
 @contextmanager
@@ -134,30 +138,48 @@ def _matrix(data: Any, name: str, path: Path, overrides: Mapping[str, int]) -> M
     spec = _Matrix.read(data)
     if not spec.scenarios:
         raise InputError("there is no scenario", "list one or more", at=("scenarios",))
+    if spec.grouped not in (None, AUTO):
+        fix = "write 'grouped: auto', or name the grouped file in that scenario's own entry"
+        raise InputError("one grouped scenario cannot fit them all", fix, at=("grouped",))
     workloads = []
     for place, entry in enumerate(spec.scenarios):
         at: Place = ("scenarios", place)
-        own = {key: getattr(spec, key) for key in _Shared.model_fields}
-        own |= {key: getattr(entry, key) for key in entry.model_fields_set & own.keys()}
-        own |= {key: value for key, value in overrides.items() if key in own}
-        own["settings"] = merge(spec.settings.given(), entry.settings.given())
-        # An entry's own setting stands in for the matrix's list of values.
-        vary = {k: v for k, v in _varied(spec, ()).items() if k not in entry.settings.given()}
-        own["vary"] = vary | _varied(entry, at)
-        if not own["engines"]:
-            raise InputError("'engines' is missing", "add 'engines: [ready, pregel]'")
-        _check_overridden(own["engines"], own["vary"])
+        own: dict[str, Any] = _resolved(spec, entry, at) | {
+            k: v for k, v in overrides.items() if k != "seed"
+        }
         logs = [path.parent / log for log in entry.timings]
-        grouped = entry.grouped and _load(_beside(entry.grouped, path), logs, at, path)
+        if own["grouped"] not in (None, AUTO):
+            own["grouped"] = _load(_matches(own["grouped"], path, at)[0], logs, at, path)
         for source in _matches(entry.scenario, path, at):
             scenario = _load(source, logs, at, path)
-            workloads.append(
-                (Workload(printable(entry.name or scenario.name), scenario, grouped, **own), source)
-            )
+            workload = Workload(printable(entry.name or scenario.name), scenario, **own)
+            workloads.append((workload, source))
     cells = sum(len(w.engines) * prod(map(len, w.vary.values())) for w, _ in workloads)
     if cells > MAX_CELLS:
         raise InputError(f"{cells:,} cells are over the limit of {MAX_CELLS:,}", "vary less")
-    return Matrix(printable(spec.name or name), overrides.get("seed", spec.seed), _named(workloads))
+    notes = [
+        f"Real {name} is not installed, so it is left out."
+        for name in spec.if_installed
+        if not find_spec(name)
+    ]
+    seed = overrides.get("seed", spec.seed)
+    return Matrix(printable(spec.name or name), seed, _named(workloads), notes)
+
+
+def _resolved(spec: _Matrix, entry: _Entry, at: Place) -> dict[str, Any]:
+    """What applies to an entry: its own values, and the matrix's for the rest."""
+    own = {key: getattr(spec, key) for key in _Shared.model_fields}
+    own |= {key: getattr(entry, key) for key in entry.model_fields_set & own.keys()}
+    own["settings"] = merge(spec.settings.given(), entry.settings.given())
+    # An entry's own setting stands in for the matrix's list of values.
+    vary = {k: v for k, v in _varied(spec, ()).items() if k not in entry.settings.given()}
+    own["vary"] = vary | _varied(entry, at)
+    absent = {name for name in spec.if_installed if not find_spec(name)}
+    own["engines"] = tuple(e for e in own["engines"] if configuring.parse(e)[0] not in absent)
+    if not own["engines"]:
+        raise InputError("'engines' is missing", "add 'engines: [ready, pregel]'")
+    _check_overridden(own["engines"], own["vary"])
+    return own
 
 
 def _varied(spec: _Shared, at: Place) -> dict[str, list[Any]]:

@@ -60,10 +60,9 @@ def plan(matrix: Matrix, overheads: Overheads) -> list[Group]:
 class _Planner:
     def __init__(self, workload: Workload, seed: int, overheads: Overheads):
         self.workload, self.seed, self.overheads = workload, seed, overheads
-        scenarios = filter(None, (workload.scenario, workload.grouped))
+        self.grouped = _grouped(workload, seed)
+        scenarios = filter(None, (workload.scenario, self.grouped))
         self.nodes = {one: json.dumps(one.data["nodes"], default=str) for one in scenarios}
-        if workload.grouped:
-            _check_same_work(workload.scenario, workload.grouped, seed)
 
     def group(self, varied: dict[str, Any], settings: dict[str, Any]) -> Group:
         workload, scenario = self.workload, self.workload.scenario
@@ -71,8 +70,8 @@ class _Planner:
         entries = []
         for engine in engines:
             entries.append((engine, scenario))
-            if workload.grouped and engine.stepped:
-                entries.append((replace(engine, label=engine.label + GROUPED), workload.grouped))
+            if self.grouped and engine.stepped:
+                entries.append((replace(engine, label=engine.label + GROUPED), self.grouped))
         runs = workload.runs or running.default_runs(scenario, engines)
         running.check_size(scenario, engines, max(runs, workload.real_runs or 0))
         jobs = self._real_jobs([entry for entry in entries if entry[0].real], runs)
@@ -118,16 +117,25 @@ class _Planner:
         return max(min(job.runs for job in fitting), min(most, fewest_runs("mean")))
 
 
-def _check_same_work(scenario: Scenario, grouped: Scenario, seed: int) -> None:
+def _grouped(workload: Workload, seed: int) -> Scenario | None:
+    scenario, given = workload.scenario, workload.grouped
+    if isinstance(given, str):
+        found = None
+        return found if found and _same_work(scenario, found, seed) else None
+    if given and not _same_work(scenario, given, seed):
+        cause = f"{given.name} does not do the same work as {scenario.name}"
+        raise InputError(cause, "give its nodes the same names and times; only wrap them in groups")
+    return given
+
+
+def _same_work(scenario: Scenario, grouped: Scenario, seed: int) -> bool:
     def work(one: Scenario) -> Any:
         draws = next(Dealer(one, seed).batches(20))
         return np.bincount(draws.run, draws.time * draws.live)
 
     plain, wrapped = work(scenario), work(grouped)
     shared = min(len(plain), len(wrapped))
-    if (plain[:shared] != wrapped[:shared]).any():
-        cause = f"{grouped.name} does not do the same work as {scenario.name}"
-        raise InputError(cause, "give its nodes the same names and times; only wrap them in groups")
+    return bool((plain[:shared] == wrapped[:shared]).all())
 
 
 def _check_settings(groups: list[Group]) -> None:

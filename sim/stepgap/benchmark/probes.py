@@ -5,6 +5,7 @@ from typing import Any
 Nodes = dict[str, Any]
 
 SLEEP = 0.025  # long enough for caches to go cold
+SLOW = 0.005  # a slow consumer or layer
 
 
 def chain(length: int, time: float) -> Nodes:
@@ -39,6 +40,10 @@ def repeated(how: str, count: int, inner: Nodes) -> Nodes:
     return {"all": {how: count, "nodes": inner}}
 
 
+def stream(chunks: int) -> Nodes:
+    return {"talk": {"stream": {"chunks": chunks}}}
+
+
 def instant() -> dict[str, Nodes]:
     return {
         "one node": chain(1, 0),
@@ -55,8 +60,8 @@ def instant() -> dict[str, Nodes]:
         "map of pairs": repeated("map", 4, chain(2, 0)),
         "loop": repeated("loop", 8, chain(1, 0)),
         "loop of fans": repeated("loop", 3, fan(2, 0)),
-        "short stream": {"talk": {"stream": {"chunks": 1}}},
-        "long stream": {"talk": {"stream": {"chunks": 200}}},
+        "short stream": stream(1),
+        "long stream": stream(200),
     }
 
 

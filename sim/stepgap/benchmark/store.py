@@ -31,12 +31,14 @@ def manifest(
     matrix: Matrix, groups: list[Group], overheads: Overheads, command: str
 ) -> dict[str, Any]:
     real = {row.cell.engine.name for group in groups for row in group.real}
+    grouped = {g.workload.name: row.scenario.data for g in groups for row in g.rows if row.grouped}
     return {
         "format": FORMAT,
         "name": matrix.name,
         "complete": False,
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
         "command": command,
+        "notes": matrix.notes,
         "seed": matrix.seed,
         "versions": machine.versions("numpy", "scipy", "simpy", *real),
         "machine": machine.describe(),
@@ -44,7 +46,7 @@ def manifest(
         "scenarios": {
             workload.name: {
                 "scenario": workload.scenario.data,
-                "grouped": workload.grouped and workload.grouped.data,
+                "grouped": grouped.get(workload.name),
                 "notes": evidence.about(workload.scenario),
             }
             for workload in matrix.workloads

@@ -186,7 +186,11 @@ def _comparison(folder: Path) -> Stored:
         for one, row, own in zip(measured, rows, runs, strict=True)
     ]
     about = {key: summary[key] for key in ("seed", "versions")}
-    about |= {"name": name, "command": _command(summary, [cell.engine for cell in stored])}
+    about |= {
+        "name": name,
+        "notes": [],
+        "command": _command(summary, [cell.engine for cell in stored]),
+    }
     return Stored(
         folder,
         about,
@@ -203,7 +207,7 @@ def _figures(entry: Record, latency: Any, sampling: Any) -> Record:
     figures |= {
         f"{measure}_{key}": (own or {}).get(key, np.nan)
         for measure in MEASURES[1:]
-        for own in [entry[measure]]
+        for own in [entry.get(measure)]
         for key in STATISTICS
     }
     figures |= {

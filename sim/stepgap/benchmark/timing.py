@@ -28,8 +28,8 @@ class Case:
         self._times: list[float] = []
 
     def run(self) -> float:
-        (trace,) = self._runner.traces(self.dealer, range(1))
-        self._times.append(float(trace.finish[0]) / SECOND)
+        (self.last,) = self._runner.traces(self.dealer, range(1))
+        self._times.append(float(self.last.finish[0]) / SECOND)
         return self._times[-1]
 
     @property

@@ -9,6 +9,7 @@ import tracemalloc
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from math import inf
 
 from stepgap.columns import SECOND, ticks
 from stepgap.legs import Legs
@@ -34,7 +35,7 @@ class Run(ABC):
         self.log.cpu[0] = 0.0
         self.clock = WallClock()
         self.shared, self.arrival = Shared(settings), None
-        self.abandoned = False
+        self.began, self.abandoned = inf, False
         self._slot = ExitStack()
 
     @abstractmethod
@@ -72,6 +73,7 @@ class Run(ABC):
             self.clock.sleep(self.legs.start - self.arrival.since())
             self.clock.sleep_until(self._slot.enter_context(self.shared.slots.ticket()))
             self.legs.admitted(max(self.arrival.since(), self.legs.start))
+        self.began = min(self.began, time.perf_counter())
         tracemalloc.reset_peak()
         self._heap, self._cpu = tracemalloc.get_traced_memory()[0], time.process_time()
         self.clock.begin(self.legs.start, self.legs.deadline)

@@ -54,7 +54,11 @@ class Runner(ABC):
 
     def _alone(self, draws: Draws, settings: Settings) -> Trace:
         with self._folder() as folder:
-            return self.build(draws, settings, folder).trace()
+            began = time.perf_counter()
+            run = self.build(draws, settings, folder)
+            trace = run.trace()
+        trace.build[0] = round((run.began - began) * SECOND)
+        return trace
 
     def _under_load(self, draws: list[Draws], arrivals: list[float]) -> list[Trace]:
         """Each run has a thread and an engine of its own, as a task of a worker queue would."""

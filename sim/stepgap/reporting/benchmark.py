@@ -34,7 +34,7 @@ class Benchmark:
         stored = self._stored
         notes = [(name, note) for name, own in stored.notes.items() for note in own]
         notes += [(group.scenario, note) for group in stored.groups for note in group.unfair]
-        return [f"{name}: {note}" for name, note in dict.fromkeys(notes)]
+        return [*stored.about["notes"], *(f"{name}: {note}" for name, note in dict.fromkeys(notes))]
 
     def runs(
         self, scenario: str | None = None, engine: str | None = None, **varied: Any

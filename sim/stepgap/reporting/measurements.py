@@ -22,6 +22,7 @@ _COSTS = {
     "frame": "each\nitem",
     "chunk": "each\nevent",
     "wake": "after a\nsleep",
+    "late": "each\nslow call",
     "checkpoint": "each\ncheckpoint",
     "task_write": "each task\nwrite",
 }

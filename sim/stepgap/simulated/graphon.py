@@ -43,6 +43,7 @@ class Graphon(Model):
         super().__init__(draws, setup)
         settings = setup.settings
         self.costs = setup.overheads.of_graphon(settings)
+        self.lengthen_settings(self.costs.late)
         self.layer_writes, self.logs_nodes = self.logs_nodes, False  # they are no snapshot
         self.streams = True
         # Whether an event can matter by itself: to a layer, or to a pool that resizes after each.

@@ -26,6 +26,7 @@ class LangGraph(Stepped):
         settings = setup.settings
         saver = settings.saver(draws.scenario.pauses)
         self.costs = setup.overheads.of_langgraph(settings, saver)
+        self.lengthen_settings(self.costs.late)
         self.threads = setup.overheads.threads
         self.streams = bool(self.delivery) or draws.scenario.visible
         self.log.picked = [NAN] * len(draws)

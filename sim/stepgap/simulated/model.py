@@ -61,6 +61,11 @@ class Model:
         )
         self.restarts = settings.crash is not None or draws.scenario.pauses
 
+    def lengthen_settings(self, late: float) -> None:
+        """On a real machine, the time of a write, a layer's call or a read runs a little over."""
+        times = (self.dispatch, self.persist, self.delivery)
+        self.dispatch, self.persist, self.delivery = (time and time + late for time in times)
+
     def simulate(self) -> Trace:
         """One run at a time. For runs that overlap, see traffic.py."""
         for run in range(len(self.draws.runs)):

@@ -16,6 +16,7 @@ class LangGraphCosts:
     task: float = 0  # in a step that has several
     chunk: float = 0
     wake: float = 0
+    late: float = 0  # added to each write, layer call or read that a setting makes slow
     checkpoint: float = 0
     task_write: float = 0
 
@@ -26,6 +27,7 @@ class GraphonCosts:
     task: float = 0  # on the dispatcher, for each completion
     chunk: float = 0
     wake: float = 0
+    late: float = 0  # added to each write, layer call or read that a setting makes slow
     frame: float = 0  # to build the graph of one item
     oversleep: float = 1  # a timed wait always ends a little late
     worker: float = 0  # how much later a worker polls for each task that it has run

@@ -1,0 +1,105 @@
+"""Measuring the real engines' overheads, and the models' use of them."""
+
+import json
+from dataclasses import asdict, replace
+
+import pytest
+
+import stepgap
+from helpers import entry, latency
+from stepgap.benchmark import calibrating, probes, timing, validating
+from stepgap.simulated.overheads import BUILT_IN
+
+CHAIN = probes.chain(10, 0)
+
+
+def saved(**costs):
+    own = {"measured": "2030-01-01 10:00", "version": "0.8.0", "python": "3.12.1"}
+    free = dict.fromkeys(asdict(BUILT_IN.costs["graphon"]["threads"]), 0)
+    return {"format": 1, "engines": {"graphon": own | {"costs": {"threads": free | costs}}}}
+
+
+def test_models_use_the_saved_calibration_and_name_it(no_calibration, cli):
+    before = entry(CHAIN, "graphon-sim")
+    no_calibration.parent.mkdir()
+    no_calibration.write_text(json.dumps(saved(run=5000, task=1000)))
+    found = entry(CHAIN, "graphon-sim")
+    assert found["latency"]["p50"] == 0.005 + 11 * 0.001  # the entry node is a task too
+    assert found["calibration"] == "2030-01-01 10:00 (graphon 0.8.0, Python 3.12.1)"
+    assert found["calibration"] in cli("compare", "3s-vs-4s", "-e", "graphon-sim")[1]
+    assert entry(CHAIN, "graphon-sim", calibration="built-in") == before
+    assert [entry(CHAIN, e)["calibration"] for e in ("langgraph-sim", "ready")] == [
+        "built-in",
+        None,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("{", "not valid JSON"),
+        (json.dumps(saved(task=-1)), "is negative"),
+        (json.dumps(saved(tsak=1)), "unknown cost 'tsak'"),
+        (json.dumps(saved() | {"format": 2}), "newer stepgap"),
+        (json.dumps({"nodes": {}}), "'format' is missing"),
+    ],
+)
+def test_a_bad_calibration_is_refused(write, content, message):
+    with pytest.raises(stepgap.InputError, match=message):
+        latency(CHAIN, "graphon-sim", calibration=write(content, "calibration.json"))
+
+
+def test_the_fit_finds_the_costs_that_made_the_times(monkeypatch):
+    variant = calibrating.variants("langgraph")[0]
+    true = {"graph": 900, "step": 70, "task": 400, "chunk": 30, "wake": 250, "late": 600}
+    costs = {variant.name: replace(BUILT_IN.costs["langgraph"][variant.name], **true)}
+    machine = replace(BUILT_IN, costs={"langgraph": costs})
+    pretend = property(lambda case: case.simulated(replace(case.engine.model(), overheads=machine)))
+    monkeypatch.setattr(timing.Case, "real", pretend)
+    found, error = calibrating.fit(variant, calibrating.timed(variant, rounds=0))
+    assert found == pytest.approx(true, rel=0.03)
+    assert error < 0.01
+
+
+@pytest.mark.parametrize("overhead", [0.0003, 0.001, 0.02])
+def test_half_efficiency_is_where_the_task_equals_the_overhead(overhead):
+    found = calibrating.half_efficient(lambda time: time / (time + overhead))
+    assert found == pytest.approx(overhead, rel=0.02)
+
+
+def test_calibrating_keeps_the_other_engine_and_the_earlier_file(cli, no_calibration, monkeypatch):
+    one = calibrating.variants("langgraph")[:1]
+    monkeypatch.setattr(calibrating, "variants", lambda _: one)
+    no_calibration.parent.mkdir()
+    no_calibration.write_text(earlier := json.dumps(saved(task=1000)))
+    summary = stepgap.calibrate(["langgraph"], rounds=1).summary
+    assert 0 < summary.step[0] < 0.05 and 0 < summary.half_efficient[0] < 0.2
+    assert (no_calibration.parent / "previous/1/calibration.json").read_text() == earlier
+    assert latency(CHAIN, "graphon-sim") == 0.011
+    assert "langgraph 1." in entry(CHAIN, "langgraph-sim")["calibration"]
+
+
+def test_calibrating_does_not_replace_another_file(cli, write):
+    code, _, errors = cli("calibrate", "--out", path := write("nodes: {}"))
+    assert (code, path.read_text()) == (2, "nodes: {}")
+    assert "is in the way" in errors
+
+
+def test_validation_gives_the_error_by_workload(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(validating, "LOAD_RUNS", 5)
+    monkeypatch.setattr(validating, "_MOST_REPEATS", 1)
+    kinds = [word for kind in ("random", "zero-time", "load") for word in ("--workload", kind)]
+    options = ["-e", "langgraph", "--graphs", 2, "--seed", 3, "--json", "--out", tmp_path]
+    found = json.loads(cli("validate", *kinds, *options)[1])
+    assert [row["cases"] for row in found["summary"]] == [2, 2, 1, 1]
+    errors = [abs(case["model"] / case["real"] - 1) for case in found["cases"][:2]]
+    assert found["summary"][0]["worst_error"] == max(errors) < 0.5
+    assert (found["seed"], found["calibration"]) == (3, {"langgraph": "built-in"})
+    assert (tmp_path / "model-against-real.png").stat().st_size
+
+
+@pytest.mark.parametrize("command", ["calibrate", "validate"])
+def test_only_real_engines_can_be_measured(cli, command):
+    code, _, errors = cli(command, "-e", "ready")
+    assert code == 2
+    assert "not a real engine" in errors
