@@ -1,0 +1,132 @@
+"""Changed copies of a scenario. They are made as data, so that each is also a scenario file."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any
+
+from stepgap.advice.shapes import Members
+from stepgap.scenario.graph import Node, Scenario
+
+Data = dict[str, Any]
+
+
+def with_keys(scenario: Scenario, node: Node, **keys: object) -> Scenario:
+    """With some keys of one node replaced."""
+
+    def edit(data: Data, at: Node, path: tuple[str, ...]) -> Data:
+        if not path:
+            return data | keys
+        inner = _inside(at, data)
+        edited = {
+            child.name: edit(own, child, path[1:]) if child.name == path[0] else own
+            for child, own in inner.items()
+        }
+        return data | {"nodes": edited}
+
+    return Scenario(edit(scenario.data, scenario.root, node.names), scenario.name)
+
+
+def data_of(scenario: Scenario, node: Node) -> Data:
+    """A node's keys, as they were written."""
+    at, data = scenario.root, scenario.data
+    for name in node.names:
+        at, data = next(pair for pair in _inside(at, data).items() if pair[0].name == name)
+    return data
+
+
+def _inside(node: Node, data: Data) -> dict[Node, Data]:
+    """Matched by position, because a key as typed may differ from the name that it was read as."""
+    graph = node.children[0] if node.spec.count else node
+    pairs = zip(graph.children, data["nodes"].values(), strict=True)
+    return {child: own or {} for child, own in pairs}
+
+
+def free_name(wanted: str, taken: set[str]) -> str:
+    """Takes `wanted`, or else the first of `wanted 2`, `wanted 3`... that is free."""
+    names = (wanted if number == 1 else f"{wanted} {number}" for number in count(1))
+    taken.add(name := next(name for name in names if name not in taken))
+    return name
+
+
+def group_names(scenario: Scenario, groups: Sequence[Members]) -> dict[Members, str]:
+    """From the first member's name, which keeps its turn where tasks start in name order."""
+    taken = {node.name for node in scenario.nodes}
+    return {
+        members: free_name(re.sub(r"[:|./]", "_", f"{members[0].name}+{members[-1].name}"), taken)
+        for members in groups
+    }
+
+
+def namesakes(scenario: Scenario) -> list[Node]:
+    """The nodes whose draws follow their path and not their name, so that a group changes them."""
+    drawn = [node for node in scenario.nodes if node.name and node.kind != "group"]
+    uses = Counter(node.name for node in drawn)
+    return [node for node in drawn if uses[node.name] > 1]
+
+
+def unique_names(scenario: Scenario) -> dict[Node, str]:
+    taken = {node.name for node in scenario.nodes}
+    return {node: free_name(node.name, taken) for node in namesakes(scenario)}
+
+
+def wrapped(
+    scenario: Scenario, groups: Sequence[Members], renamed: Mapping[Node, str] | None = None
+) -> Scenario:
+    """With some of `shapes.candidates` wrapped. They must be in the order that it gave."""
+    wrapper = _Wrapper(group_names(scenario, groups), renamed or {})
+    return Scenario(wrapper.rewrite(scenario.root, scenario.data), scenario.name)
+
+
+@dataclass
+class _Wrapper:
+    groups: dict[Members, str]
+    renamed: Mapping[Node, str]
+    around: dict[Node, list[str]] = field(default_factory=lambda: defaultdict(list))
+
+    def __post_init__(self) -> None:
+        for members, name in self.groups.items():
+            for node in members:
+                self.around[node].append(name)  # outermost first
+
+    def rewrite(self, node: Node, data: Data) -> Data:
+        if not node.children:
+            return data
+        top: Data = {"nodes": {}}
+        for child, own in _inside(node, data).items():
+            # The entries from the child's outermost new group down to the child itself.
+            entries = [top]
+            for name in self.around[child]:
+                entries.append(entries[-1]["nodes"].setdefault(name, {"nodes": {}}))
+            entries.append({k: v for k, v in self.rewrite(child, own).items() if k != "after"})
+            entries[-2]["nodes"][self._name(child)] = entries[-1]
+            for depth, text in self._edges(child):
+                if text not in (after := entries[depth + 1].setdefault("after", [])):
+                    after.append(text)
+        return data | top
+
+    def _name(self, node: Node) -> str:
+        return self.renamed.get(node, node.name)
+
+    def _edges(self, node: Node) -> Iterator[tuple[int, str]]:
+        """Each input's text, and the depth of new groups at which it now belongs."""
+        depths = {source: self._shared(source, node) for source in node.inputs}
+        # Only the innermost are needed: the nodes they come from wait for the rest already.
+        depth = max(depths.values(), default=0)
+        for source in (source for source in depths if depths[source] == depth):
+            if groups := self.around[source][depth:]:
+                yield depth, groups[0]
+            else:
+                yield from ((depth, text) for text in self._texts(source, node))
+
+    def _shared(self, one: Node, other: Node) -> int:
+        return len({*self.around[one]} & {*self.around[other]})
+
+    def _texts(self, source: Node, node: Node) -> list[str]:
+        name, handles = self._name(source), node.inputs[source] or {*source.spec.handles}
+        plain = {*(source.spec.choose or [""])}
+        if plain <= handles:
+            return [name, *(f"{name}.{handle}" for handle in handles - plain)]
+        return [f"{name}.{handle}" for handle in sorted(handles)]
