@@ -1,0 +1,96 @@
+"""What making one node faster would gain (after Coz; Curtsinger and Berger, 2015)."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from stepgap.advice import edits
+from stepgap.advice.trials import Change, Setup, Trials, slow_runs
+from stepgap.analysis.gaps import Gaps
+from stepgap.columns import SECOND, Bools, Floats
+from stepgap.scenario.distributions import Distribution
+from stepgap.scenario.graph import Node
+from stepgap.text import listed
+
+SPEEDUP = 0.2
+SCREEN_TASKS = 60_000
+FULL_TASKS = 250_000
+FEWEST_SCREENED, MOST_SCREENED = 6, 100
+FEWEST_LISTED, MOST_LISTED = 2, 20
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Each node's time, as a share of the slow runs' latency."""
+
+    holding: Floats  # while the run waited for it
+    working: Floats
+
+
+def profile(trials: Trials) -> Profile:
+    base, runs = trials.base, trials.screen_runs
+    slow = slow_runs(trials.latencies[:runs])
+    holding, working = np.zeros((2, len(base.scenario.nodes)))
+    for trace in base.engine.model().traces(base.dealer(trials.seed), runs):
+        gaps, node = Gaps(trace), trace.draws.node[trace.task]
+        counted = np.isin(gaps.run + trace.draws.runs.start, slow) & ~gaps.group
+        seconds = (trace.finish - trace.start) * counted / SECOND
+        holding += np.bincount(node, seconds * _waited_for(gaps), len(holding))
+        working += np.bincount(node, seconds, len(working))
+    total = trials.latencies[slow].sum() or 1.0
+    return Profile(holding / total, working / total)
+
+
+def _waited_for(gaps: Gaps) -> Bools:
+    """The critical path, but through each step's straggler, whose speed is what moves a barrier."""
+    back = gaps.back.copy()
+    held = np.flatnonzero((gaps.straggler >= 0) & ~gaps.again)
+    back[held] = gaps.size + gaps.straggler[held]
+    seen = np.zeros(len(back), dtype=bool)
+    moments = gaps.size + np.arange(len(gaps.trace.draws.runs))
+    while len(moments):
+        seen[moments] = True
+        moments = back[moments]
+        moments = moments[(moments >= 0) & ~seen[moments]]
+    return seen[: gaps.size]
+
+
+def changes(trials: Trials, shares: Profile) -> Iterator[Change]:
+    screened = np.clip(
+        trials.affordable(SCREEN_TASKS, trials.screen_runs), FEWEST_SCREENED, MOST_SCREENED
+    )
+    found = [_faster(trials.base, node) for node in _suspects(trials.base, shares)[:screened]]
+    room = np.clip(trials.affordable(FULL_TASKS, trials.runs), FEWEST_LISTED, MOST_LISTED)
+    if len(found) <= room:
+        return iter(found)
+    scored = sorted(((trials.score(c.setup), c) for c in found), key=lambda pair: pair[0])
+    return (change for score, change in scored[:room] if trials.promising(score))
+
+
+def _suspects(base: Setup, shares: Profile) -> list[Node]:
+    """Likeliest first. The time that the path spends on no node goes to those that hold workers."""
+    queueing = max(1 - shares.holding.sum(), 0.01) / (shares.working.sum() or 1)
+    blame = shares.holding + queueing * shares.working
+    timed = [node for node in base.scenario.nodes if node.spec.time.mean]
+    return sorted(timed, key=lambda node: -blame[node.index])
+
+
+def _faster(base: Setup, node: Node) -> Change:
+    scenario = edits.with_keys(base.scenario, node, time=_scaled(node.spec.time, 1 - SPEEDUP))
+    sentence = f"Make {listed([node.title])} {SPEEDUP:.0%} faster."
+    price = "Its time is assumed, so measure it first." * ("time" in node.spec.assumed)
+    return Change("node", sentence, base.on(scenario), price, {"node": node.path})
+
+
+def _scaled(time: Distribution, factor: float) -> object:
+    """As a scenario holds it. Every kind scales with its values, so each draw does too."""
+    values = [float(f"{value * factor:.12g}") for value in time.values]
+    match time.kind:
+        case "fixed":
+            return values[0]
+        case "lognormal":
+            return {"p50": values[0], "p95": values[1]}
+        case "exponential":
+            return {"exponential": values[0]}
+    return {time.kind: values}

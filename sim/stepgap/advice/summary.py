@@ -1,0 +1,95 @@
+"""The headline of some advice, and the notes that qualify it."""
+
+from collections.abc import Iterator
+from math import isnan
+
+from stepgap.advice import edits, shapes
+from stepgap.advice.entry import Entry
+from stepgap.advice.nodes import Profile
+from stepgap.advice.trials import Setup, Trials, p95
+from stepgap.analysis import evidence
+from stepgap.analysis.findings import Finder
+from stepgap.analysis.statistics import NEGLIGIBLE, fewest_runs
+from stepgap.text import duration, listed, plural
+
+
+def headline(
+    base: Setup, entries: list[Entry], before: float, perfect: float, shares: Profile
+) -> str:
+    cost, settings = before - perfect, base.engine.settings
+    if cost > NEGLIGIBLE * before:
+        causes = ["Scheduling", *["the consumer"] * bool(settings.delivery)]
+        causes += ["the crash"] * (settings.crash is not None)
+        text = (
+            f"{listed(causes)} cost{'' if causes[1:] else 's'} {duration(cost)} "
+            f"({cost / before:.0%}) of the P95 of {duration(before)}."
+        )
+    else:
+        text = (
+            "The scheduler is not the problem: a perfect one would save "
+            f"{duration(cost) if cost else 'nothing'} of the P95 of {duration(before)}."
+            f"{_culprit(base, entries, shares)}"
+        )
+    if not entries:
+        return f"{text} No change that was tried has a real gain."
+    best = entries[0]
+    return f"{text} {best.change.sentence} That takes the P95 to {duration(best.gain.after)}."
+
+
+def _culprit(base: Setup, entries: list[Entry], shares: Profile) -> str:
+    """The node that gained most by being faster, or else the one that runs waited for most."""
+    if not shares.holding.any():
+        return ""
+    tried = next((e.change.details["node"] for e in entries if e.change.kind == "node"), None)
+    tasks = (node for node in base.scenario.nodes if node.kind == "task")
+    node = max(tasks, key=lambda node: (node.path == tried, shares.holding[node.index]))
+    share, waits = shares.holding[node.index], 1 - shares.holding.sum()
+    text = f" The node that matters most is {listed([node.title])}, with {share:.0%} of a slow run"
+    if waits > share:
+        text += f"; {waits:.0%} is waiting for a map's slot, a retry or a person"
+    return f"{text}."
+
+
+def notes(trials: Trials, entries: list[Entry], cost: float) -> Iterator[str]:
+    """`cost` is what a perfect engine would save."""
+    scenario, join = trials.base.scenario, trials.base.engine.settings.join
+    if cost > NEGLIGIBLE * p95(trials.latencies):
+        yield from _barrier_left(trials, entries) or _unmended(trials, entries, cost)
+    if join != "resolved":
+        yield f"No group was tried: with join={join} it would change which nodes run."
+    if failed := sum(map(isnan, trials.latencies)):
+        yield f"{failed:,} of {plural(trials.runs, 'run')} failed, and are in no P95."
+    if not trials.exact and trials.runs - failed < (fewest := fewest_runs("p95")):
+        yield f"Under {fewest} runs give no interval, so a gain may be chance. Raise --runs."
+    if evidence.guesses(scenario):
+        yield "Some values are assumed, and this advice rests on them. Measure with --timings."
+    yield from (*scenario.notes, *scenario.remarks)
+
+
+def _barrier_left(trials: Trials, entries: list[Entry]) -> list[str]:
+    base = trials.base
+    if not base.engine.stepped:
+        return []
+    policy = "batch" if base.engine.name == "batch" else "pregel"
+    advised = next((e.change.setup for e in entries if e.change.kind == "group"), base)
+    every = base.on(edits.wrapped(base.scenario, shapes.candidates(base.scenario)))
+    # Writes and overheads come with steps, and a cap hides the barrier, so both sides go without.
+    left = min(
+        trials.score(setup.perfect(policy)) - trials.score(setup.perfect())
+        for setup in (advised, every)
+    )
+    if base.scenario.pauses or not left > NEGLIGIBLE * trials.base_score:
+        return []  # the two also differ in what a pause holds up
+    return [
+        f"The barrier costs slow runs about {duration(left)} that groups cannot remove, as edges "
+        "or branches cross between the chains. A dependency-ready engine has no barrier, nor has "
+        "LangGraph's functional API."
+    ]
+
+
+def _unmended(trials: Trials, entries: list[Entry], cost: float) -> list[str]:
+    """Where the cost lies, if no group or setting gets half of it back."""
+    if any(e.change.kind != "node" and e.gain.saved.value > cost / 2 for e in entries):
+        return []
+    (result,) = trials.results(trials.base)
+    return Finder().findings(result)

@@ -1,0 +1,149 @@
+"""Run changed workflows on the same draws: many roughly, to screen them, and a few in full."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from math import ceil, inf, isnan
+from typing import Any, Literal
+
+import numpy as np
+
+from stepgap import running
+from stepgap.analysis.results import Result
+from stepgap.analysis.statistics import Estimate, Sampling, paired, percentile
+from stepgap.columns import Floats
+from stepgap.engines import Engine
+from stepgap.scenario.dealer import Dealer
+from stepgap.scenario.graph import Scenario
+
+LEAST_GAIN = 0.005  # of the P95; less is not advice
+ENOUGH = 0.98  # of a gain: a smaller change that gets this much will do
+SCREEN_TASKS = 8_000  # in one screening trial
+FEWEST_SCREEN_RUNS = 16
+TAIL = 0.2  # the share of runs that count as slow
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A workflow on an engine. If that is real, its model is what gets simulated."""
+
+    scenario: Scenario
+    engine: Engine
+
+    def changed(self, **settings: object) -> "Setup":
+        return replace(self, engine=self.engine.changed(**settings))
+
+    def on(self, scenario: Scenario) -> "Setup":
+        return replace(self, scenario=scenario)
+
+    def perfect(self, policy: str = "ready") -> "Setup":
+        """On an ideal engine, with no cap, writes, overhead, consumer or crash."""
+        free = self.engine.model().changed(
+            workers=None, version="0.8", dispatch=0.0, persist=None, delivery=0.0, crash=None
+        )
+        return replace(self, engine=replace(free.changed(durability="async"), name=policy))
+
+    def dealer(self, seed: int) -> Dealer:
+        return Dealer(self.scenario, seed, self.engine.settings.scale)
+
+    def latencies(self, seed: int, runs: int) -> Floats:
+        return self.engine.model().latencies(self.dealer(seed), runs)
+
+    def as_file(self) -> dict[str, Any]:
+        """The scenario with the settings in force, so that the engine's bare name runs this."""
+        settings = self.scenario.settings.given() | self.engine.settings.given()
+        return self.scenario.data | {"name": self.scenario.name, "settings": settings}
+
+
+@dataclass(frozen=True)
+class Change:
+    kind: Literal["group", "setting", "node"]
+    sentence: str
+    setup: Setup
+    price: str = ""
+    details: dict[str, Any] = field(default_factory=dict)  # for the JSON
+
+
+@dataclass(frozen=True)
+class Gain:
+    """What a change does to the P95. Each P95 covers the runs that succeeded on its own side."""
+
+    seed: int
+    before: float
+    after: float
+    saved: Estimate
+    failed_before: int
+    failed_after: int
+
+    @property
+    def real(self) -> bool:
+        """Large enough to matter, and not shown to be chance."""
+        saved, low, _ = self.saved
+        return saved > LEAST_GAIN * self.before and (isnan(low) or low > 0)
+
+
+def sampling(setup: Setup) -> Sampling:
+    return Sampling.INDEPENDENT if setup.scenario.random else Sampling.EXACT
+
+
+def p95(latencies: Floats) -> float:
+    succeeded = latencies[np.isfinite(latencies)]
+    return round(percentile(succeeded, [95])[0], 12) if len(succeeded) else inf
+
+
+def slow_runs(latencies: Floats) -> np.ndarray:
+    succeeded = np.flatnonzero(np.isfinite(latencies))
+    return succeeded[np.argsort(-latencies[succeeded])[: ceil(TAIL * len(succeeded))]]
+
+
+class Trials:
+    """Tries changes to `base`."""
+
+    def __init__(self, base: Setup, seed: int, runs: int):
+        self.base, self.seed, self.runs = base, seed, runs
+        self.exact = sampling(base) is Sampling.EXACT
+        affordable = max(FEWEST_SCREEN_RUNS, SCREEN_TASKS // base.scenario.size)
+        self.screen_runs = 1 if self.exact else min(runs, affordable)
+
+    @cached_property
+    def latencies(self) -> Floats:
+        return self.base.latencies(self.seed, self.runs)
+
+    @cached_property
+    def base_score(self) -> float:
+        return self.score(self.base)
+
+    def score(self, setup: Setup) -> float:
+        """The mean of the slow runs, which is steadier than a P95 when runs are few."""
+        latencies = setup.latencies(self.seed, self.screen_runs)
+        slow = latencies[slow_runs(latencies)]
+        return float(slow.mean()) if len(slow) else inf
+
+    def results(self, *setups: Setup) -> list[Result]:
+        """Every measure, on the screening runs."""
+        jobs = [
+            running.Job(s.engine.model(), s.dealer(self.seed), self.screen_runs) for s in setups
+        ]
+        return running.run(jobs)
+
+    def promising(self, score: float, base: float | None = None) -> bool:
+        """Screening is rough, so half of the least gain passes."""
+        return score < (self.base_score if base is None else base) * (1 - LEAST_GAIN / 2)
+
+    def affordable(self, tasks: int, runs: int) -> int:
+        """How many trials of `runs` runs fit in `tasks`. Reading a scenario costs a few runs."""
+        return tasks // (self.base.scenario.size * runs + 5 * len(self.base.scenario.nodes))
+
+    def gain(self, setup: Setup) -> Gain:
+        own = setup.latencies(self.seed, self.runs)
+        before, after = p95(self.latencies), p95(own)
+        saved = round(before - after, 12)
+        _, low, high = paired(self.latencies, own, sampling(self.base))["p95"].difference
+        # The interval is of the runs that succeed both ways, and a change can mend a time-out.
+        estimate = Estimate(saved, min(low, saved), max(high, saved))
+        failed = (int(np.isnan(side).sum()) for side in (self.latencies, own))
+        return Gain(self.seed, before, after, estimate, *failed)
+
+
+def good_enough(base: float, best: float) -> float:
+    """The worst score that still has nearly all of the best one's gain."""
+    return best + (1 - ENOUGH) * max(base - best, 0)
