@@ -1,0 +1,196 @@
+"""What `advise` returns, as data, text and HTML."""
+
+import io
+from collections.abc import Iterator
+from dataclasses import asdict
+from functools import cached_property
+from html import escape
+from math import isnan
+from typing import TYPE_CHECKING, Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from stepgap.advice import Entry, Found
+from stepgap.advice.trials import Gain
+from stepgap.advice.verifying import Verified
+from stepgap.engines import Engine
+from stepgap.reporting import folder, terminal
+from stepgap.scenario.graph import Scenario
+from stepgap.text import duration, plural
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_ROWS = 8
+MAX_WIRING_LINES = 60
+
+_COLUMNS = ["kind", "change", "p95_before", "p95_after", "saved", "low", "high", "price"]
+
+
+class Advice:
+    """Changes to one scenario on one engine, best first. Every time is in seconds."""
+
+    def __init__(self, scenario: Scenario, engine: Engine, seed: int, found: Found):
+        self.scenario, self.engine, self.seed, self.found = scenario, engine, seed, found
+        self.headline, self.notes = found.headline, found.notes
+
+    @cached_property
+    def entries(self) -> list[dict[str, Any]]:
+        """One dict a change, as in the JSON."""
+        return [_entry(entry) for entry in self.found.entries]
+
+    @cached_property
+    def table(self) -> "pd.DataFrame":
+        """One row a change. `low` and `high` bound what it saves, at 95%."""
+        import pandas as pd
+
+        rows = [
+            data | {"low": entry.gain.saved.low, "high": entry.gain.saved.high}
+            for data, entry in zip(self.entries, self.found.entries, strict=True)
+        ]
+        return pd.DataFrame(rows, columns=_COLUMNS)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        return {
+            "format": folder.FORMAT,
+            "scenario": self.scenario.name,
+            "engine": self.engine.name,
+            "simulated_on": self.engine.model().name,
+            "seed": self.seed,
+            "runs": self.found.runs,
+            "headline": self.headline,
+            "p95": self.found.p95,
+            "perfect_p95": self.found.perfect_p95,
+            "notes": self.notes,
+            "advice": self.entries,
+        }
+
+    def show(self, out: Console) -> None:
+        out.print(f"{self._about()}\n", style="dim", soft_wrap=True)
+        out.print(f"{self.headline}\n", style="bold", soft_wrap=True)
+        if rows := self._rows():
+            table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+            for title in rows[0]:
+                if title == "change":
+                    table.add_column(title, overflow="fold")
+                else:
+                    table.add_column(title, justify="right", no_wrap=True)
+            for row in rows:
+                table.add_row(*row.values())
+            out.print(table, "")
+        for title, text in self._remarks():
+            out.print(Text.assemble((f"{title}: ", "bold"), text), soft_wrap=True)
+        if lines := self._wiring().splitlines():
+            out.print("\nThe groups in LangGraph:\n", style="bold")
+            if len(lines) > MAX_WIRING_LINES:
+                lines = [f"{len(lines):,} lines of code. --json has them, under 'wiring'."]
+            out.print("\n".join(lines), soft_wrap=True)
+
+    def __repr__(self) -> str:
+        self.show(terminal.console(file=(file := io.StringIO()), width=100, force_jupyter=False))
+        return file.getvalue()
+
+    def _repr_html_(self) -> str:
+        rows = self._rows()
+        lines = [_tag("th", *rows[0]), *(_tag("td", *row.values()) for row in rows)] if rows else []
+        parts = [
+            _tag("p", self._about()),
+            f"<p>{_tag('strong', self.headline)}</p>",
+            f"<table>{''.join(f'<tr>{line}</tr>' for line in lines)}</table>",
+            *(_tag("p", f"{title}: {text}") for title, text in self._remarks()),
+            _tag("pre", self._wiring()),
+        ]
+        # These classes keep a notebook from reading what lies between two $ as mathematics.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+    def _about(self) -> str:
+        model = f", simulated on {self.engine.model().name}" * self.engine.real
+        runs = plural(self.found.runs, "run")
+        return f"{self.scenario.name} on {self.engine.label} ({runs}, seed {self.seed}{model})"
+
+    def _rows(self) -> list[dict[str, str]]:
+        rows = []
+        for number, entry in enumerate(self.found.entries[:MAX_ROWS], 1):
+            gain = entry.gain
+            row = {"": str(number), "change": entry.change.sentence, "P95": duration(gain.after)}
+            row["saves"] = f"{duration(gain.saved.value)} ({gain.saved.value / gain.before:.0%})"
+            rows.append(row | ({"95% interval": _interval(gain)} if self.scenario.random else {}))
+        return rows
+
+    def _remarks(self) -> Iterator[tuple[str, str]]:
+        entries = self.found.entries
+        if entries and (fresh := entries[0].confirmed) and self.scenario.random:
+            saves = f"{duration(fresh.saved.value)} ({_interval(fresh)})"
+            yield "Confirmed", f"on fresh draws (seed {fresh.seed}), 1 saves {saves}."
+        if entries and (real := entries[0].verified):
+            yield _verdict(real)
+        prices: dict[str, list[str]] = {}
+        for number, entry in enumerate(entries[:MAX_ROWS], 1):
+            prices.setdefault(_price(entry), []).append(str(number))
+        for price, numbers in prices.items():
+            if price:
+                yield f"Price of {', '.join(numbers)}", price
+        if entries[1:]:
+            more = f" --json has {len(entries) - MAX_ROWS} more." * (len(entries) > MAX_ROWS)
+            yield "Note", f"Each change was tried alone, so gains do not add up.{more}"
+        yield from (("Note", note) for note in self.notes)
+
+    def _wiring(self) -> str:
+        return "".join(entry.change.details.get("wiring", "") for entry in self.found.entries)
+
+
+def _tag(name: str, *texts: str) -> str:
+    return "".join(f"<{name}>{escape(text)}</{name}>" for text in texts)
+
+
+def _interval(gain: Gain) -> str:
+    _, low, high = gain.saved
+    return "too few runs" if isnan(low) else f"{duration(low)} to {duration(high)}"
+
+
+def _price(entry: Entry) -> str:
+    before, after = entry.gain.failed_before, entry.gain.failed_after
+    failures = f" Failed runs go from {before:,} to {after:,}." * (before != after)
+    return f"{entry.change.price}{failures}".strip()
+
+
+def _verdict(real: Verified) -> tuple[str, str]:
+    what = "the P95" if real.statistic == "p95" else "the mean" if real.runs > 1 else "the run"
+    text = (
+        f"on real {real.engine} ({plural(real.runs, 'run')}), 1 takes {what} from "
+        f"{duration(real.before)} to {duration(real.after)}."
+    )
+    if real.holds is None:
+        return "Undecided", f"{text} The model expects no gain on these few draws."
+    text += f" The model said that it would save {duration(real.predicted)}."
+    return "Verified" if real.holds else "Not verified", text
+
+
+def _figures(gain: Gain) -> dict[str, Any]:
+    saved, low, high = gain.saved
+    return {
+        "p95_before": gain.before,
+        "p95_after": gain.after,
+        "saved": saved,
+        "interval": None if isnan(low) else [low, high],
+        "failed_before": gain.failed_before,
+        "failed_after": gain.failed_after,
+    }
+
+
+def _entry(entry: Entry) -> dict[str, Any]:
+    change, fresh = entry.change, entry.confirmed
+    return {
+        "kind": change.kind,
+        "change": change.sentence,
+        **_figures(entry.gain),
+        "price": change.price,
+        "confirmed": fresh and {"seed": fresh.seed, **_figures(fresh)},
+        "verified": entry.verified and asdict(entry.verified),
+        **change.details,
+        "scenario": change.setup.as_file(),
+    }
