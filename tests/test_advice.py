@@ -15,11 +15,10 @@ import stepgap
 from helpers import GRAPHON_SIM, LANGGRAPH_SIM, VIRTUAL, entry, needs_graphon
 from stepgap.advice import edits, ranking, shapes
 from stepgap.advice.trials import Change, Setup, Trials
-from stepgap.engines import configure
+from stepgap.configuring import configure
 from stepgap.scenario.dealer import Dealer
-from stepgap.scenario.settings import Settings
 
-(READY,) = configure(["ready"], Settings(), {})
+(READY,) = configure(["ready"], stepgap.load("3s-vs-4s"), {})
 
 # A (1 s) -> C (1 s), beside B (3 s)
 CLASSIC = {"A": {"time": 1}, "C": {"time": 1, "after": "A"}, "B": {"time": 3}}
@@ -326,3 +325,13 @@ def test_names_stay_text():
 def test_bad_input(cli, arguments, cause):
     code, out, err = cli("advise", "3s-vs-4s", *arguments)
     assert (code, out) == (2, "") and cause in err and "Fix:" in err
+
+
+def test_under_load_it_says_how_many_slots_and_ranks_nothing_until_the_queue_is_stable():
+    serve = {"nodes": {"serve": {"time": 1}}}
+    stuck = stepgap.advise(serve, "ready", settings={"rate": 7, "slots": 5}, runs=500)
+    assert "set slots=10 or lower the rate to 3.5" in stuck.headline
+    assert not stuck.entries
+    best = stepgap.advise(serve, "ready", settings={"rate": 4, "slots": 5}, runs=3000).entries[0]
+    assert best["settings"]["slots"] > 5
+    assert best["p95_after"] == entry(best["scenario"], "ready", runs=3000)["latency"]["p95"] < 1.1

@@ -16,6 +16,7 @@ import yaml
 import stepgap
 from helpers import VIRTUAL
 from stepgap.benchmark import cells, run
+from stepgap.benchmark import matrix as matrix_file
 
 MATRIX = {
     "scenarios": ["3s-vs-4s", "support-agent"],
@@ -268,3 +269,19 @@ def test_mistakes_are_refused_before_anything_is_written(cli, write, tmp_path, m
     assert code == 2
     assert message in errors
     assert not (tmp_path / "out").exists()
+
+
+def test_a_grouped_variant_is_added_only_where_grouping_helps(tmp_path):
+    matrix = {"scenarios": ["3s-vs-4s", "climate-report"], "engines": ["ready", "pregel"]}
+    summary = stepgap.bench(matrix | {"grouped": "auto"}, tmp_path).summary
+    assert list(zip(summary.engine, summary.p50, strict=True)) == [
+        *[("ready", 3), ("pregel", 4), ("pregel (grouped)", 3)],
+        *[("ready", 1.6), ("pregel", 1.6)],
+    ]
+
+
+@pytest.mark.parametrize("name", stepgap.list_matrices().matrix)
+def test_built_in_matrices_give_their_engines_one_cap(name):
+    with matrix_file.opened(name, {}) as read:
+        for workload in read.workloads:
+            assert all("workers" in settings for _, settings in workload.combinations())

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from stepgap.errors import InputError as InputError
 
 if TYPE_CHECKING:
+    from stepgap.api.advising import advise as advise
     from stepgap.api.benchmarking import bench as bench
     from stepgap.api.benchmarking import results as results
     from stepgap.api.comparing import compare as compare
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from stepgap.api.measuring import calibrate as calibrate
     from stepgap.api.measuring import validate as validate
     from stepgap.importers import load as load
+    from stepgap.reporting.advice import Advice as Advice
     from stepgap.reporting.benchmark import Benchmark as Benchmark
     from stepgap.reporting.comparison import Comparison as Comparison
 
@@ -27,7 +29,9 @@ _HOMES = {
     **dict.fromkeys(("bench", "results"), "api.benchmarking"),
     **dict.fromkeys(("list_engines", "list_matrices", "list_scenarios"), "api.listing"),
     **dict.fromkeys(("calibrate", "validate"), "api.measuring"),
+    "advise": "api.advising",
     "load": "importers",
+    "Advice": "reporting.advice",
     "Benchmark": "reporting.benchmark",
     "Comparison": "reporting.comparison",
     "InputError": "errors",

@@ -16,7 +16,7 @@ import graphs
 import stepgap
 from stepgap.advice import groups
 from stepgap.advice.trials import Setup, Trials, p95
-from stepgap.engines import configure
+from stepgap.configuring import configure
 
 
 def _time(rng, varied):
@@ -53,7 +53,7 @@ def general(seed, size=None, varied=False):
 def recovery(data, runs=1):
     """The barrier's cost at the P95, how much of it the advised groups save, and their number."""
     scenario = stepgap.load(data)
-    pregel, ready = configure(["pregel", "ready"], scenario.settings, {})
+    pregel, ready = configure(["pregel", "ready"], scenario, {})
     trials = Trials(Setup(scenario, pregel), 0, runs)
     cost = p95(trials.latencies) - p95(Setup(scenario, ready).latencies(0, runs))
     for change in groups.changes(trials):

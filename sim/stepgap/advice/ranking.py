@@ -9,6 +9,8 @@ from stepgap.advice.entry import Entry
 from stepgap.advice.trials import Setup, Trials, p95
 from stepgap.engines import Engine
 from stepgap.scenario.graph import Scenario
+from stepgap.scenario.settings import Settings
+from stepgap.statistics import NEGLIGIBLE
 
 
 @dataclass(frozen=True)
@@ -17,7 +19,7 @@ class Found:
     entries: list[Entry]  # best first
     notes: list[str]
     runs: int
-    p95: float | None  # None if every run failed
+    p95: float | None  # None if every run failed, or the queue only grows
     perfect_p95: float | None  # with no barrier, cap, writes or overhead
 
 
@@ -32,12 +34,17 @@ def search(
 ) -> Found:
     """A real engine is searched on its model. `progress` follows the real runs of `verify`."""
     if verify:
-        verifying.real_engine(engine)  # refuse before the search, which may be long
+        verifying.real_engine(
+            Setup(scenario, engine)
+        )  # refuse before the search, which may be long
     (job,) = running.plan(scenario, [engine.model()], seed, runs, None)
     trials = Trials(base := Setup(scenario, engine), seed, job.runs)
     if (before := p95(trials.latencies)) == inf:
         headline = "Every run failed, so there is no latency to improve. compare shows where."
         return Found(headline, [], [], job.runs, None, None)
+
+    if engine.settings.rate and (load := running.run([job])[0].load) and load.overloaded:
+        return Found(summary.overloaded(base, load), [], [], job.runs, None, None)
 
     shares = nodes.profile(trials)
     changes = [*groups.changes(trials), *settings.changes(trials), *nodes.changes(trials, shares)]
@@ -53,6 +60,16 @@ def search(
     headline = summary.headline(base, entries, before, perfect, shares)
     notes += summary.notes(trials, entries, before - perfect)
     return Found(headline, entries, notes, job.runs, before, perfect)
+
+
+def grouped(scenario: Scenario, seed: int) -> Scenario | None:
+    """With the groups that escape the barrier, if that costs anything worth the name."""
+    engine = Engine("pregel", "pregel", Settings())
+    trials = Trials(Setup(scenario, engine), seed, running.default_runs(scenario, [engine]))
+    for change in groups.changes(trials):
+        if trials.score(change.setup) < trials.base_score * (1 - NEGLIGIBLE):
+            return change.setup.scenario
+    return None
 
 
 def _confirm(trials: Trials, entries: list[Entry]) -> tuple[list[Entry], list[str]]:

@@ -1,11 +1,14 @@
 """Changes to how the engine is set up, each with what it gives up."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
 
 from stepgap.advice import edits
 from stepgap.advice.trials import Change, Setup, Trials, good_enough
 from stepgap.scenario.graph import Node
-from stepgap.text import listed
+from stepgap.scenario.settings import Settings, merge
+from stepgap.text import listed, printable
 
 MOST_AT_ONCE = 2000  # as many threads as a real engine is given
 MOST_MAPS = 5
@@ -18,7 +21,13 @@ _DURABILITY = {
 
 
 def changes(trials: Trials) -> Iterator[Change]:
-    found = [*_workers(trials), *_maps(trials), *_storage(trials.base), *_dispatcher(trials.base)]
+    found = [
+        *_workers(trials),
+        *_maps(trials),
+        *_limits(trials),
+        *_storage(trials.base),
+        *_dispatcher(trials.base),
+    ]
     return (change for change in found if trials.promising(trials.score(change.setup)))
 
 
@@ -93,6 +102,22 @@ def _parallel(trials: Trials, node: Node) -> Iterator[Change]:
     price = _MORE_AT_ONCE + " Items must no longer rely on running in order." * (now == 1)
     details = {"node": node.path, "parallel": count, "settings": settings}
     yield Change("setting", sentence, make(count).changed(**settings), price, details)
+
+
+def _limits(trials: Trials) -> Iterator[Change]:
+    """The slots and resources that runs share."""
+    base, settings = trials.base, trials.base.engine.settings
+    limits = {f"resources.{name}": limit for name, limit in settings.resources.items()}
+
+    def given(key: str, count: int) -> dict[str, Any]:
+        return merge({"resources": settings.resources}, Settings.read({key: count}).given())
+
+    for key, now in (limits | ({"slots": settings.slots} if settings.rate else {})).items():
+        make = partial(lambda key, count: base.changed(**given(key, count)), key)
+        if now and (count := _fewest(trials, make, now, MOST_AT_ONCE)) > now:
+            sentence = f"Raise {listed([printable(key)])} from {now:,} to {count:,}."
+            price = "More workflow workers to pay for." if key == "slots" else _MORE_AT_ONCE
+            yield Change("setting", sentence, make(count), price, {"settings": {key: count}})
 
 
 def _storage(base: Setup) -> Iterator[Change]:

@@ -1,7 +1,7 @@
 """The headline of some advice, and the notes that qualify it."""
 
 from collections.abc import Iterator
-from math import isnan
+from math import ceil, isnan
 
 from stepgap.advice import edits, shapes
 from stepgap.advice.entry import Entry
@@ -9,8 +9,11 @@ from stepgap.advice.nodes import Profile
 from stepgap.advice.trials import Setup, Trials, p95
 from stepgap.analysis import evidence
 from stepgap.analysis.findings import Finder
-from stepgap.analysis.statistics import NEGLIGIBLE, fewest_runs
-from stepgap.text import duration, listed, plural
+from stepgap.analysis.load import RESOURCE, SLOTS, Load, overload
+from stepgap.statistics import NEGLIGIBLE, fewest_runs
+from stepgap.text import duration, listed, plural, printable
+
+_ROOMY = 0.7
 
 
 def headline(
@@ -36,6 +39,18 @@ def headline(
     return f"{text} {best.change.sentence} That takes the P95 to {duration(best.gain.after)}."
 
 
+def overloaded(base: Setup, load: Load) -> str:
+    """There is no P95 to rank changes by until the queue is stable."""
+    assert load.bottleneck
+    settings, limit = base.engine.settings, load.bottleneck
+    size = settings.slots if limit == SLOTS else settings.resources[limit.removeprefix(RESOURCE)]
+    needed = ceil((size or 1) * load.use[limit] / _ROOMY)
+    return (
+        f"{overload(load)} For {_ROOMY:.0%} use, set {printable(limit)}={needed} "
+        f"or lower the rate to {load.rate * _ROOMY / load.use[limit]:.3g}; then ask again."
+    )
+
+
 def _culprit(base: Setup, entries: list[Entry], shares: Profile) -> str:
     """The node that gained most by being faster, or else the one that runs waited for most."""
     if not shares.holding.any():
@@ -46,7 +61,7 @@ def _culprit(base: Setup, entries: list[Entry], shares: Profile) -> str:
     share, waits = shares.holding[node.index], 1 - shares.holding.sum()
     text = f" The node that matters most is {listed([node.title])}, with {share:.0%} of a slow run"
     if waits > share:
-        text += f"; {waits:.0%} is waiting for a map's slot, a retry or a person"
+        text += f"; {waits:.0%} is waiting for a turn, a retry or a person"
     return f"{text}."
 
 

@@ -9,11 +9,12 @@ import numpy as np
 
 from stepgap import running
 from stepgap.analysis.results import Result
-from stepgap.analysis.statistics import Estimate, Sampling, paired, percentile
 from stepgap.columns import Floats
 from stepgap.engines import Engine
 from stepgap.scenario.dealer import Dealer
 from stepgap.scenario.graph import Scenario
+from stepgap.scenario.settings import merge
+from stepgap.statistics import Estimate, Sampling, paired, percentile
 
 LEAST_GAIN = 0.005  # of the P95; less is not advice
 ENOUGH = 0.98  # of a gain: a smaller change that gets this much will do
@@ -37,10 +38,11 @@ class Setup:
 
     def perfect(self, policy: str = "ready") -> "Setup":
         """On an ideal engine, with no cap, writes, overhead, consumer or crash."""
-        free = self.engine.model().changed(
-            workers=None, version="0.8", dispatch=0.0, persist=None, delivery=0.0, crash=None
-        )
-        return replace(self, engine=replace(free.changed(durability="async"), name=policy))
+        return replace(self, engine=replace(self.engine.perfect(), name=policy))
+
+    @property
+    def sampling(self) -> Sampling:
+        return self.engine.model().sampling(self.scenario)
 
     def dealer(self, seed: int) -> Dealer:
         return Dealer(self.scenario, seed, self.engine.settings.scale)
@@ -50,7 +52,7 @@ class Setup:
 
     def as_file(self) -> dict[str, Any]:
         """The scenario with the settings in force, so that the engine's bare name runs this."""
-        settings = self.scenario.settings.given() | self.engine.settings.given()
+        settings = merge(self.scenario.settings.given(), self.engine.settings.given())
         return self.scenario.data | {"name": self.scenario.name, "settings": settings}
 
 
@@ -81,10 +83,6 @@ class Gain:
         return saved > LEAST_GAIN * self.before and (isnan(low) or low > 0)
 
 
-def sampling(setup: Setup) -> Sampling:
-    return Sampling.INDEPENDENT if setup.scenario.random else Sampling.EXACT
-
-
 def p95(latencies: Floats) -> float:
     succeeded = latencies[np.isfinite(latencies)]
     return round(percentile(succeeded, [95])[0], 12) if len(succeeded) else inf
@@ -100,8 +98,9 @@ class Trials:
 
     def __init__(self, base: Setup, seed: int, runs: int):
         self.base, self.seed, self.runs = base, seed, runs
-        self.exact = sampling(base) is Sampling.EXACT
+        self.exact = base.sampling is Sampling.EXACT
         affordable = max(FEWEST_SCREEN_RUNS, SCREEN_TASKS // base.scenario.size)
+        affordable *= 5 if base.sampling is Sampling.QUEUED else 1  # a queue takes time to fill
         self.screen_runs = 1 if self.exact else min(runs, affordable)
 
     @cached_property
@@ -137,7 +136,7 @@ class Trials:
         own = setup.latencies(self.seed, self.runs)
         before, after = p95(self.latencies), p95(own)
         saved = round(before - after, 12)
-        _, low, high = paired(self.latencies, own, sampling(self.base))["p95"].difference
+        _, low, high = paired(self.latencies, own, self.base.sampling)["p95"].difference
         # The interval is of the runs that succeed both ways, and a change can mend a time-out.
         estimate = Estimate(saved, min(low, saved), max(high, saved))
         failed = (int(np.isnan(side).sum()) for side in (self.latencies, own))

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stepgap import running
-from stepgap.advice.trials import Setup, sampling
-from stepgap.analysis.statistics import NEGLIGIBLE, fewest_runs, paired
-from stepgap.engines import Engine, configure
+from stepgap.advice.trials import Setup
+from stepgap.configuring import engines_for
+from stepgap.engines import Engine
 from stepgap.errors import InputError
+from stepgap.statistics import NEGLIGIBLE, fewest_runs, paired
 
 _REAL = {"pregel": "langgraph", "langgraph": "langgraph", "graphon": "graphon"}
 _TOLERANCE = 0.25  # of the predicted gain
@@ -25,9 +26,9 @@ class Verified:
     holds: bool | None  # None if the model expects no gain on these few runs
 
 
-def real_engine(engine: Engine) -> Engine:
-    """The real engine that `engine` stands for, with the same settings."""
-    settings = engine.settings
+def real_engine(setup: Setup) -> Engine:
+    """The real engine that this one stands for, with the same settings."""
+    engine, settings = setup.engine, setup.engine.settings
     if engine.real:
         return engine
     if engine.family not in _REAL:
@@ -36,7 +37,9 @@ def real_engine(engine: Engine) -> Engine:
     if settings.version != "0.8":
         cause = f"only Graphon 0.8 can be run for real, not {settings.version}"
         raise InputError(cause, "leave out --verify, or the version")
-    (real,) = configure([_REAL[engine.family]], settings, {})
+    (real,) = engines_for(
+        [_REAL[engine.family]], setup.scenario, settings.given(), engine.overheads
+    )
     if settings.dispatch and "dispatch" not in real.keys:
         raise InputError("real LangGraph has no dispatcher", "leave out --verify, or dispatch")
     return real
@@ -52,8 +55,8 @@ def verify(
     if not (succeeded := int(np.isfinite(real[0] + real[1]).sum())):
         return None
     statistic = "p95" if succeeded >= fewest_runs("p95") else "mean"
-    seen = paired(real[0], real[1], sampling(before))[statistic]
-    model = paired(before.latencies(seed, count), after.latencies(seed, count), sampling(before))
+    seen = paired(real[0], real[1], before.sampling)[statistic]
+    model = paired(before.latencies(seed, count), after.latencies(seed, count), before.sampling)
     saved, predicted = seen.difference.value, model[statistic].difference.value
     margin = max(_TOLERANCE * predicted, NEGLIGIBLE * seen.value)
     holds = (saved > 0 and saved >= predicted - margin) if predicted > 0 else None
@@ -66,7 +69,7 @@ def _jobs(before: Setup, after: Setup, seed: int, runs: int) -> list[running.Job
     def plan(**settings: object) -> list[running.Job]:
         jobs = []
         for side, setup in (("before", before), ("after", after)):
-            engine = real_engine(setup.engine).changed(**settings)
+            engine = real_engine(setup).changed(**settings)
             engine = replace(engine, label=f"{engine.name} {side}")
             jobs += running.plan(setup.scenario, [engine], seed, runs, None)
         return jobs

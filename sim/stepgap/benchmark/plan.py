@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from stepgap import configuring, running
+from stepgap import advice, configuring, running
 from stepgap.analysis import fairness
 from stepgap.analysis.results import Result
 from stepgap.benchmark import machine
@@ -120,7 +120,7 @@ class _Planner:
 def _grouped(workload: Workload, seed: int) -> Scenario | None:
     scenario, given = workload.scenario, workload.grouped
     if isinstance(given, str):
-        found = None
+        found = advice.grouped(scenario, seed)
         return found if found and _same_work(scenario, found, seed) else None
     if given and not _same_work(scenario, given, seed):
         cause = f"{given.name} does not do the same work as {scenario.name}"

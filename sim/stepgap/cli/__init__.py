@@ -24,6 +24,7 @@ app = typer.Typer(
 )
 
 app.command()(scenarios.compare)
+app.command()(scenarios.advise)
 app.command()(benchmarks.bench)
 app.command()(benchmarks.calibrate)
 app.command()(benchmarks.validate)

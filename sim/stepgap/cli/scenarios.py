@@ -60,6 +60,47 @@ def compare(
         print(f"\nWrote {chart}, with the SVG and the tables beside it.", file=sys.stderr)
 
 
+def advise(
+    scenario: options.Scenario,
+    engines: Annotated[
+        list[str] | None,
+        options.engines(
+            "The engine that you run on. [default: langgraph-sim; for Dify, graphon-sim]"
+        ),
+    ] = None,
+    verify: Annotated[
+        bool, typer.Option("--verify", help="Also run the best change on the real engine.")
+    ] = False,
+    runs: Annotated[
+        int | None, options.count("Runs for each change. [default: 1, or up to 2,000 if random]")
+    ] = None,
+    seed: options.Seed = 0,
+    settings: options.Settings = None,
+    timings: options.Timings = None,
+    calibration: options.Calibration = None,
+    as_json: options.Json = False,
+) -> None:
+    """Rank groups, settings and faster nodes by the P95 that they save."""
+    from stepgap.cli.progress import run_bars
+    from stepgap.configuring import split_pairs
+
+    if engines and engines[1:]:  # or else all but the last would be ignored
+        raise stepgap.InputError("advice is for one engine", "give -e once")
+    with run_bars() as progress:
+        advice = stepgap.advise(
+            scenario,
+            engines[0] if engines else None,
+            runs=runs,
+            seed=seed,
+            settings=split_pairs(settings or [], "--set"),
+            timings=timings or (),
+            calibration=calibration,
+            verify=verify,
+            progress=progress,
+        )
+    options.show(advice, as_json)
+
+
 def import_(
     file: Annotated[
         str, typer.Argument(metavar="FILE", help="A Dify export, WfFormat or a scenario.")

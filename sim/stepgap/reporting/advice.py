@@ -1,6 +1,5 @@
 """What `advise` returns, as data, text and HTML."""
 
-import io
 from collections.abc import Iterator
 from dataclasses import asdict
 from functools import cached_property
@@ -13,12 +12,14 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from stepgap import calibration
 from stepgap.advice import Entry, Found
 from stepgap.advice.trials import Gain
 from stepgap.advice.verifying import Verified
 from stepgap.engines import Engine
-from stepgap.reporting import folder, terminal
+from stepgap.reporting import terminal
 from stepgap.scenario.graph import Scenario
+from stepgap.statistics import Sampling
 from stepgap.text import duration, plural
 
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ class Advice:
     def __init__(self, scenario: Scenario, engine: Engine, seed: int, found: Found):
         self.scenario, self.engine, self.seed, self.found = scenario, engine, seed, found
         self.headline, self.notes = found.headline, found.notes
+        self.random = engine.model().sampling(scenario) is not Sampling.EXACT
 
     @cached_property
     def entries(self) -> list[dict[str, Any]]:
@@ -56,10 +58,11 @@ class Advice:
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
         return {
-            "format": folder.FORMAT,
+            "format": 1,
             "scenario": self.scenario.name,
             "engine": self.engine.name,
             "simulated_on": self.engine.model().name,
+            "calibration": self.engine.model().calibration,
             "seed": self.seed,
             "runs": self.found.runs,
             "headline": self.headline,
@@ -91,8 +94,7 @@ class Advice:
             out.print("\n".join(lines), soft_wrap=True)
 
     def __repr__(self) -> str:
-        self.show(terminal.console(file=(file := io.StringIO()), width=100, force_jupyter=False))
-        return file.getvalue()
+        return terminal.as_text(self.show)
 
     def _repr_html_(self) -> str:
         rows = self._rows()
@@ -109,6 +111,7 @@ class Advice:
 
     def _about(self) -> str:
         model = f", simulated on {self.engine.model().name}" * self.engine.real
+        model += "".join(f"; {name}" for name in calibration.named([self.engine.model()]))
         runs = plural(self.found.runs, "run")
         return f"{self.scenario.name} on {self.engine.label} ({runs}, seed {self.seed}{model})"
 
@@ -118,12 +121,12 @@ class Advice:
             gain = entry.gain
             row = {"": str(number), "change": entry.change.sentence, "P95": duration(gain.after)}
             row["saves"] = f"{duration(gain.saved.value)} ({gain.saved.value / gain.before:.0%})"
-            rows.append(row | ({"95% interval": _interval(gain)} if self.scenario.random else {}))
+            rows.append(row | ({"95% interval": _interval(gain)} if self.random else {}))
         return rows
 
     def _remarks(self) -> Iterator[tuple[str, str]]:
         entries = self.found.entries
-        if entries and (fresh := entries[0].confirmed) and self.scenario.random:
+        if entries and (fresh := entries[0].confirmed) and self.random:
             saves = f"{duration(fresh.saved.value)} ({_interval(fresh)})"
             yield "Confirmed", f"on fresh draws (seed {fresh.seed}), 1 saves {saves}."
         if entries and (real := entries[0].verified):
