@@ -144,7 +144,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for 
         ("nodes:\n  检索: {}".encode("gbk"), 2, "not UTF-8", "save"),
         ("nodes: &a {A: {nodes: *a}}", 1, "unknown alias", "outside"),
         pytest.param("nodes: " + "[" * 50_000, 1, "nest", "flatten", id="deep"),
-        pytest.param(BOMB, 18, "aliases expand", "fewer", id="aliases"),
+        pytest.param(BOMB, 21, "with aliases", "fewer", id="aliases"),
     ],
 )
 def test_bad_input_names_file_line_cause_and_fix(cli, write, text, line, cause, fix):

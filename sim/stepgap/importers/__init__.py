@@ -1,14 +1,16 @@
 """Turn whatever the user points at into a scenario."""
 
+import gc
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from stepgap.errors import InputError, suggest
 from stepgap.importers import builtin, dify, wfformat
 from stepgap.importers.timings import measured
-from stepgap.scenario.document import document
+from stepgap.scenario.document import copy_of, document
 from stepgap.scenario.graph import Scenario
 from stepgap.text import quote
 
@@ -21,16 +23,17 @@ def load(source: Source, timings: Paths | str | os.PathLike[str] = ()) -> Scenar
 
     `timings` are logs whose measured values replace the scenario's.
     """
-    scenario = _load(source)
     logs = [timings] if isinstance(timings, str | os.PathLike) else timings
-    return measured(scenario, [Path(log) for log in logs]) if logs else scenario
+    with _collector_off():
+        scenario = _load(source)
+        return measured(scenario, [Path(log) for log in logs]) if logs else scenario
 
 
 def _load(source: Source) -> Scenario:
     if isinstance(source, Scenario):
         return source
     if isinstance(source, Mapping):
-        return _convert(_plain(source), "scenario")
+        return _convert(copy_of(source), "scenario")
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"{quote(source)} is not a scenario", "give a name, a path or a dict")
     path = _find(os.fspath(source))
@@ -38,16 +41,16 @@ def _load(source: Source) -> Scenario:
         return _convert(data, path.stem)
 
 
-def _plain(data: Any) -> Any:
-    """A copy that the caller's later edits cannot reach, with NumPy and pandas values unwrapped."""
-    if isinstance(data, Mapping):
-        return {
-            key.item() if hasattr(key, "item") else key: _plain(value)
-            for key, value in data.items()
-        }
-    if isinstance(data, list | tuple):
-        return [_plain(item) for item in data]
-    return data.tolist() if hasattr(data, "tolist") else data
+@contextmanager
+def _collector_off() -> Iterator[None]:
+    """Reading makes millions of objects and few cycles; searching them would double its time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _convert(data: Any, name: str) -> Scenario:

@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from stepgap.columns import SECOND, Floats, Keys, ticks
+from stepgap.errors import InputError
 from stepgap.scenario import dice
-from stepgap.scenario.distributions import Sampler
+from stepgap.scenario.distributions import Distribution, Sampler
 from stepgap.scenario.schema import NodeSpec
+from stepgap.scenario.values import MAX_SECONDS
 
 
 class Outcome(IntEnum):
@@ -29,6 +31,8 @@ class Attempt(NamedTuple):
 
 
 _TIME, _FAIL, _JITTER, _PAUSE = range(10, 14)  # salts
+# A person's wait has a long tail, so a year is too tight. Floats hold 285 years to the microsecond.
+_MAX_DRAWN = 100 * MAX_SECONDS
 
 
 def interval(spec: NodeSpec, retries: int, scale: float) -> float:
@@ -37,23 +41,40 @@ def interval(spec: NodeSpec, retries: int, scale: float) -> float:
     return float(round(ticks(retry.wait * scale) * retry.backoff**retries)) if retry else 0.0
 
 
+def expected(spec: NodeSpec) -> float:
+    """How many attempts the node makes, on average."""
+    if not spec.retry:
+        return 1
+    most = spec.retry.attempts
+    doomed, chance = (min(spec.fail.first, most), spec.fail.chance) if spec.fail else (0, 0.0)
+    late = spec.time.chance_above(spec.timeout) if spec.timeout else 0
+    fails = 1 - (1 - chance) * (1 - late)
+    return most if fails == 1 else doomed + (1 - fails ** (most - doomed)) / (1 - fails)
+
+
+def _sample(time: Distribution, keys: Keys, scale: float) -> Floats:
+    drawn = Sampler([time])(keys[:, None])[:, 0] * scale
+    if drawn.max(initial=0) > _MAX_DRAWN:
+        fix = "lower the p95 of its node, or 'scale'"
+        raise InputError("a drawn pause or retry is over 100 years", fix)
+    return np.rint(drawn * SECOND)
+
+
 def draw(spec: NodeSpec, keys: Keys, time: Floats, scale: float) -> dict[int, list[Attempt]]:
     """The attempts of each instance that does not simply succeed. `time` is the first attempt's."""
     limit = np.inf if spec.timeout is None else ticks(spec.timeout * scale)
     most = spec.retry.attempts if spec.retry else 1
     attempts: dict[int, list[Attempt]] = {}
     if spec.pause:
-        waits = Sampler([spec.pause])(dice.derive(keys, _PAUSE)[:, None])[:, 0] * scale * SECOND
-        pairs = zip(np.minimum(time, limit).tolist(), np.rint(waits).tolist(), strict=True)
+        waits = _sample(spec.pause, dice.derive(keys, _PAUSE), scale)
+        pairs = zip(np.minimum(time, limit).tolist(), waits.tolist(), strict=True)
         attempts = {i: [Attempt(t, Outcome.PAUSED, wait)] for i, (t, wait) in enumerate(pairs)}
 
     trying = np.arange(len(keys))
     for number in range(most):
         own = dice.derive(keys[trying], 100 + number)
         if number:
-            time = np.rint(
-                Sampler([spec.time])(dice.derive(own, _TIME)[:, None])[:, 0] * scale * SECOND
-            )
+            time = _sample(spec.time, dice.derive(own, _TIME), scale)
         timed_out = time > limit
         failed = timed_out.copy()
         if spec.fail:

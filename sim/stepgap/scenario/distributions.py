@@ -35,6 +35,18 @@ class Distribution:
             return p50 * math.exp(min(50, (math.log(p95 / p50) / _Z95) ** 2 / 2))
         return sum(self.values) / len(self.values)
 
+    def chance_above(self, limit: float) -> float:
+        """`limit` is above 0."""
+        a, b = self.values[0], self.values[-1]
+        match self.kind if self.random else "fixed":
+            case "lognormal":
+                return NormalDist().cdf(_Z95 * (math.log(a) - math.log(limit)) / math.log(b / a))
+            case "exponential":
+                return math.exp(-limit / a)
+            case "uniform":
+                return min(max((b - limit) / (b - a), 0), 1)
+        return sum(value > limit for value in self.values) / len(self.values)
+
 
 def fixed(value: float) -> Distribution:
     return Distribution("fixed", (value,))

@@ -6,7 +6,8 @@ Scalars stay as typed (YAML 1.2's failsafe schema). Only the schema knows that `
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -18,9 +19,10 @@ from stepgap.text import quote
 
 MAX_BYTES = 64 * 2**20
 MAX_DEPTH = 100
-MAX_ALIASED_VALUES = 1_000_000
+MAX_VALUES = 5_000_000  # with aliases expanded
 
 _NULLS = frozenset(("", "~", "null", "Null", "NULL"))
+_RENAME = "rename or remove one of them"
 _SYNTAX_FIXES = {
     "cannot start any token": "indent with spaces, not tabs; quote text that starts with a sign",
     "mapping values": "check the indentation, and quote text that holds ': '",
@@ -37,9 +39,8 @@ def document(path: Path, foreign: Callable[[Any], bool]) -> Iterator[Any]:
     A repeated key and the like are refused, unless `foreign` says that another tool wrote the
     file: that tool reads past them, and they may stand in text that we must not quote.
     """
-    raw = b""
+    raw = read(path, MAX_BYTES, "split the workflow")
     try:
-        raw = read(path)
         doubts: list[InputError] = []
         data = (_parse_json if path.suffix.lower() == ".json" else _parse_yaml)(raw, doubts)
         if doubts and not foreign(data):
@@ -47,29 +48,68 @@ def document(path: Path, foreign: Callable[[Any], bool]) -> Iterator[Any]:
         yield data
     except InputError as error:
         error.source = str(path)
-        error.line = error.line or (_line_of(raw, error.at) if path.exists() else None)
+        error.line = error.line or _line_of(raw, error.at)
         raise
 
 
-def read(path: Path) -> bytes:
+def read(path: Path, most: int, fix: str) -> bytes:
+    """`fix` is for a file of over `most` bytes."""
     try:
         with path.open("rb") as file:
-            raw = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"cannot be read: {error.strerror}", "give a readable file") from None
-    if len(raw) > MAX_BYTES:
-        raise InputError(f"the file is over {MAX_BYTES // 2**20} MiB", "split the workflow")
-    return raw
+            if len(raw := file.read(most + 1)) <= most:
+                return raw
+        error = InputError(f"the file is over {most // 2**20} MiB", fix)
+    except OSError as failure:
+        error = InputError(f"cannot be read: {failure.strerror}", "give a readable file")
+    error.source = str(path)
+    raise error
+
+
+def copy_of(data: Mapping[str, Any]) -> Any:
+    """A dict as a file would give it, out of reach of the caller's later edits."""
+    _count_values(data, {}, depth=0)
+    return _plain(data)
+
+
+def _count_values(data: Any, known: dict[int, tuple[Any, int]], depth: int) -> int:
+    """A shared part counts each time it is used, but is walked once."""
+    if isinstance(data, str | int | float):
+        return 1
+    if not isinstance(data, Mapping | list | tuple):
+        return int(getattr(data, "size", 1))  # of an array
+    if depth > MAX_DEPTH:
+        raise InputError(f"the dict holds itself, or nests over {MAX_DEPTH} deep", "flatten it")
+    if id(data) not in known:
+        inner = data.values() if isinstance(data, Mapping) else data
+        count = 1 + sum(_count_values(item, known, depth + 1) for item in inner)
+        if count > MAX_VALUES:
+            raise _too_many_values(None)
+        known[id(data)] = data, count  # held, so that nothing else gets its id
+    return known[id(data)][1]
+
+
+def _plain(data: Any) -> Any:
+    """A copy, with NumPy and pandas values unwrapped."""
+    if isinstance(data, Mapping):
+        return {
+            key.item() if hasattr(key, "item") else key: _plain(value)
+            for key, value in data.items()
+        }
+    if isinstance(data, list | tuple):
+        return [_plain(item) for item in data]
+    return data.tolist() if hasattr(data, "tolist") else data
 
 
 def _parse_json(raw: bytes, doubts: list[InputError]) -> Any:
+    repeated: list[str] = []
+
     def mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(data := dict(pairs)) < len(pairs) and not doubts:
-            _parse_yaml(_as_yaml(raw), doubts)  # finds the key's line, which json does not know
+        if len(data := dict(pairs)) < len(pairs):
+            repeated.append(Counter(key for key, _ in pairs).most_common(1)[0][0])
         return data
 
     try:
-        return json.loads(
+        data = json.loads(
             raw, object_pairs_hook=mapping, parse_int=str, parse_float=str, parse_constant=str
         )
     except json.JSONDecodeError as error:
@@ -77,18 +117,28 @@ def _parse_json(raw: bytes, doubts: list[InputError]) -> Any:
             return None
         fix = "JSON needs double quotes and allows no comment or trailing comma; YAML is laxer"
         raise InputError(
-            f"not valid JSON: {error.msg}", _pasted(raw) or fix, line=error.lineno
+            f"not valid JSON: {error.msg}", pasted(raw) or fix, line=error.lineno
         ) from None
     except UnicodeDecodeError as error:
         raise not_text(raw, error.start) from None
     except RecursionError:
         raise _too_deep(1) from None
+    if repeated:
+        found: list[InputError] = []
+        with suppress(InputError):
+            _parse_yaml(_as_yaml(raw), found)  # finds the key's line, which json does not know
+        doubts += [doubt for doubt in found if doubt.fix == _RENAME]
+        doubts.append(InputError(f"{quote(repeated[0])} is repeated", _RENAME))
+    return data
 
 
 def _parse_yaml(raw: bytes, doubts: list[InputError]) -> Any:
     try:
-        return _Builder(yaml.parse(raw, yaml.CBaseLoader), doubts).document()
+        return _Builder(_events(raw), doubts).document()
     except yaml.reader.ReaderError as error:
+        if "control" in error.reason and error.character:  # NULs mean another encoding
+            cause = f"there is a control character, U+{error.character:04X}"
+            raise InputError(cause, "remove it", line=_line_at(raw, error.position)) from None
         raise not_text(raw, error.position) from None
     except yaml.MarkedYAMLError as error:
         problem = error.problem or ""
@@ -98,7 +148,7 @@ def _parse_yaml(raw: bytes, doubts: list[InputError]) -> Any:
         mark = error.context_mark if unclosed else error.problem_mark
         raise InputError(
             f"not valid YAML: {problem}",
-            _pasted(raw) or next(fixes, "check the indentation and quotes here"),
+            pasted(raw) or next(fixes, "check the indentation and quotes here"),
             line=mark.line + 1 if mark else None,
         ) from None
 
@@ -110,7 +160,6 @@ class _Builder:
         self.events, self.doubts = events, doubts
         self.anchors: dict[str, tuple[Any, int]] = {}  # the value and its expanded size
         self.size = 0
-        self.aliased = 0
 
     def document(self) -> Any:
         data = None
@@ -126,34 +175,38 @@ class _Builder:
     def entry(self, event: Any, depth: int) -> Any:
         """A mapping's value, where a bare `null` means nothing."""
         value = self.value(event, depth)
-        bare = isinstance(event, yaml.ScalarEvent) and not event.style
+        bare = type(event) is yaml.ScalarEvent and not event.style
         return None if bare and value in _NULLS else value
 
     def value(self, event: Any, depth: int) -> Any:
-        if isinstance(event, yaml.AliasEvent):
-            return self.alias(event)
-        if depth > MAX_DEPTH:
-            raise _too_deep(_line(event))
-        before = self.size
-        self.size += 1
+        kind, before = type(event), self.size
         value: Any
-        if isinstance(event, yaml.ScalarEvent):
+        if kind is yaml.ScalarEvent:
             value = event.value
-        elif isinstance(event, yaml.SequenceStartEvent):
+        elif kind is yaml.AliasEvent:
+            return self.alias(event)
+        elif depth > MAX_DEPTH:
+            raise _too_deep(_line(event))
+        elif kind is yaml.SequenceStartEvent:
             value = self.sequence(depth + 1)
         else:
             value = self.mapping(depth + 1)
+        self.size += 1
+        if self.size > MAX_VALUES:
+            raise _too_many_values(_line(event))
         if event.anchor:
             self.anchors[event.anchor] = value, self.size - before
         return value
 
     def sequence(self, depth: int) -> list[Any]:
         items, spaced, tight, last = [], False, None, None
-        for event in _members(self.events):
+        for event in self.events:
+            if type(event) is yaml.SequenceEndEvent:
+                break
             items.append(self.value(event, depth))
             if last and event.start_mark.index - last.end_mark.index > 1:
                 spaced = True
-            elif all(isinstance(e, yaml.ScalarEvent) for e in (last, event)) and re.match(
+            elif type(last) is type(event) is yaml.ScalarEvent and re.match(
                 r"\d+,\d", ",".join(items[-2:])
             ):
                 tight = event
@@ -168,7 +221,9 @@ class _Builder:
     def mapping(self, depth: int) -> dict[str, Any]:
         data: dict[str, Any] = {}
         lines: dict[str, int] = {}
-        for event in _members(self.events):
+        for event in self.events:
+            if type(event) is yaml.MappingEndEvent:
+                break
             key, line = self.value(event, depth), _line(event)
             if not isinstance(key, str):
                 self.doubts.append(InputError("a key must be text", "put it in quotes", line=line))
@@ -180,11 +235,11 @@ class _Builder:
                 )
             if key in lines:
                 cause = f"{quote(key)} is repeated; it is also on line {lines[key]}"
-                self.doubts.append(InputError(cause, "rename or remove one of them", line=line))
+                self.doubts.append(InputError(cause, _RENAME, line=line))
             lines[key] = line
             value = self.entry(next(self.events), depth)
-            merged = value if isinstance(value, list) else [value]
-            if key == "<<" and all(isinstance(other, dict) for other in merged):
+            merged = key == "<<" and (value if isinstance(value, list) else [value])
+            if merged and all(isinstance(other, dict) for other in merged):
                 for other in merged:
                     data |= {name: item for name, item in other.items() if name not in data}
             else:
@@ -197,11 +252,13 @@ class _Builder:
             raise InputError("unknown alias", fix, line=_line(event))
         value, size = self.anchors[event.anchor]
         self.size += size
-        self.aliased += size
-        if self.aliased > MAX_ALIASED_VALUES:
-            cause = f"aliases expand to over {MAX_ALIASED_VALUES:,} values"
-            raise InputError(cause, "use fewer aliases inside aliases", line=_line(event))
+        if self.size > MAX_VALUES:
+            raise _too_many_values(_line(event))
         return value
+
+
+def _events(raw: bytes) -> Iterator[Any]:
+    return iter(yaml.CBaseLoader(raw).get_event, None)
 
 
 def _members(events: Iterator[Any]) -> Iterator[Any]:
@@ -217,7 +274,7 @@ def _line_of(raw: bytes, place: Place) -> int:
     """The line of the value at `place`, or of the nearest one around it."""
     line = 1
     with suppress(yaml.YAMLError, StopIteration):
-        events = yaml.parse(_as_yaml(raw), yaml.CBaseLoader)
+        events = _events(_as_yaml(raw))
         event: Any = next(e for e in events if isinstance(e, yaml.NodeEvent))
         for key in place:
             if not isinstance(event, yaml.CollectionStartEvent):
@@ -247,7 +304,7 @@ def _as_yaml(raw: bytes) -> bytes:
     return re.sub(rb"\\u(?=[dD][89a-fA-F])", b"u", raw)
 
 
-def _pasted(raw: bytes) -> str:
+def pasted(raw: bytes) -> str:
     """The fix for what copying from a web page or a chat leaves behind, if there is any."""
     if re.search(rb"^```", raw, re.MULTILINE):
         return "remove the ``` lines around it"
@@ -256,9 +313,18 @@ def _pasted(raw: bytes) -> str:
     return ""
 
 
+def _line_at(raw: bytes, position: int) -> int:
+    return raw.count(b"\n", 0, position) + 1
+
+
 def not_text(raw: bytes, position: int) -> InputError:
-    line = raw.count(b"\n", 0, position) + 1
-    return InputError("this is not UTF-8 text", "save the file as UTF-8", line=line)
+    fix = "save the file as UTF-8"
+    return InputError("this is not UTF-8 text", fix, line=_line_at(raw, position))
+
+
+def _too_many_values(line: int | None) -> InputError:
+    cause = f"there are over {MAX_VALUES:,} values, with aliases and shared parts expanded"
+    return InputError(cause, "use fewer samples or aliases, and a map for what repeats", line=line)
 
 
 def _too_deep(line: int) -> InputError:

@@ -10,12 +10,14 @@ from typing import Any, Literal
 import yaml
 
 from stepgap.errors import InputError, Place, suggest
+from stepgap.scenario import attempts
 from stepgap.scenario.schema import NodeSpec, ScenarioSpec
 from stepgap.text import printable, quote, shorten
 
 MAX_NODES = 250_000
 MAX_NESTING = 32
 MAX_RUN_TASKS = 5_000_000
+MAX_RUN_EDGES = 25_000_000
 
 
 _ASSUMED = (
@@ -40,6 +42,8 @@ class Node:
     index: int = 0  # in Scenario.nodes
     place: int = 0  # among its siblings, in file order
     level: int = 0  # the longest chain of inputs behind it
+    size: float = 1  # the tasks, retries and chunks that it expands to, on average
+    edges: float = 0  # and the edges
     children: list["Node"] = field(default_factory=list)
     # Each input, with the handles that take its edge; None where all do.
     inputs: dict["Node", set[str] | None] = field(default_factory=dict)
@@ -70,13 +74,6 @@ class Node:
         return self.kind != "item" or len(self.children) > 1
 
     @property
-    def size(self) -> float:
-        """About how many tasks and chunks it expands to."""
-        inner = sum(child.size for child in self.children)
-        repeats = self.spec.count.mean if self.spec.count else 1
-        return 1 + repeats * inner + (self.spec.stream.chunks if self.spec.stream else 0)
-
-    @property
     def at(self) -> Place:
         return tuple(key for name in self.names for key in ("nodes", name))
 
@@ -87,6 +84,9 @@ class Scenario:
     def __init__(self, data: Any, name: str = "scenario"):
         if data is None:
             raise InputError("the file is empty", f"write {ScenarioSpec.example}")
+        if not isinstance(data, dict):  # not quoted: it may be a prompt or a file of keys
+            raise InputError("this is not a scenario", f"write {ScenarioSpec.example}")
+        _check_extent(data)
         spec = ScenarioSpec.read(data)
         self.data: dict[str, Any] = data
         self.name = printable(spec.name or name)
@@ -96,11 +96,11 @@ class Scenario:
         self.logged: list[tuple[float, float]] = []  # whole runs in a log: seconds, and of no node
         self.root = Node("", NodeSpec.model_construct(nodes=spec.nodes))
         self.nodes = [self.root]
-        self._add_children(self.root, depth=0)
+        self._add_children(self.root)
         self._check_paths()
+        for node in reversed(self.nodes):
+            _set_size(node)
         self.size = round(self.root.size)
-        if self.size > MAX_RUN_TASKS:
-            raise too_large(max(self.root.children, key=lambda node: node.size))
 
     def __repr__(self) -> str:
         return f"<Scenario {self.name!r}>"
@@ -135,16 +135,12 @@ class Scenario:
         return any(node.spec.stream or node.spec.answer for node in self.nodes)
 
     def _add(self, node: Node, parent: Node) -> Node:
-        if len(self.nodes) > MAX_NODES:
-            raise InputError(f"there are over {MAX_NODES:,} nodes", "split the workflow")
         node.parent, node.index, node.place = parent, len(self.nodes), len(parent.children)
         self.nodes.append(node)
         parent.children.append(node)
         return node
 
-    def _add_children(self, group: Node, depth: int) -> None:
-        if depth > MAX_NESTING:
-            raise InputError(f"groups nest over {MAX_NESTING} deep", "flatten them", at=group.at)
+    def _add_children(self, group: Node) -> None:
         for name, spec in (group.spec.nodes or {}).items():
             node = self._add(Node(name, spec, kind="group" if spec.nodes else "task"), group)
             if spec.count:
@@ -153,11 +149,13 @@ class Scenario:
                     Node("", NodeSpec.model_construct(nodes=spec.nodes), kind="item"), node
                 )
             if spec.nodes:
-                self._add_children(node, depth + 1)
+                self._add_children(node)
         _link(group.children)
         _set_levels(group.children)
 
     def _check_paths(self) -> None:
+        if not any("/" in node.name for node in self.nodes):
+            return
         named = [node for node in self.nodes if node.name]
         uses = Counter(node.path for node in named)
         for node in named:
@@ -166,9 +164,48 @@ class Scenario:
                 raise InputError(cause, "rename the one with '/' in its name", at=node.at)
 
 
+def _check_extent(data: dict[str, Any]) -> None:
+    """Count the nodes before any is built."""
+    count = 0
+    groups: list[tuple[Any, int, Place]] = [(data.get("nodes"), 0, ())]
+    for nodes, depth, outermost in groups:
+        if not isinstance(nodes, dict):
+            continue
+        if depth > MAX_NESTING:
+            raise InputError(f"groups nest over {MAX_NESTING} deep", "flatten them", at=outermost)
+        if (count := count + len(nodes)) > MAX_NODES:
+            raise InputError(f"there are over {MAX_NODES:,} nodes", "use a map for what repeats")
+        groups += [
+            (spec["nodes"], depth + 1, outermost or ("nodes", name))
+            for name, spec in nodes.items()
+            if isinstance(spec, dict) and "nodes" in spec
+        ]
+
+
+def _set_size(node: Node) -> None:
+    """Its children's sizes must be set."""
+    spec, node.edges = node.spec, len(node.inputs)
+    if not node.children:
+        node.size = attempts.expected(spec) + (spec.stream.chunks if spec.stream else 0)
+        return
+    size = sum(child.size for child in node.children)
+    edges = sum(child.edges for child in node.children)
+    # A mean would hide one huge sample among many small ones.
+    mean, high = (
+        (spec.count.mean, max(spec.count.mean, *spec.count.values)) if spec.count else (1, 1)
+    )
+    if 1 + high * size > MAX_RUN_TASKS:
+        raise too_large(node if node.name else max(node.children, key=lambda child: child.size))
+    if high * edges > MAX_RUN_EDGES:
+        cause = f"one run would have over {MAX_RUN_EDGES:,} edges"
+        raise InputError(cause, "lower its count, or join many inputs in one node", at=node.at)
+    node.size = 1 + mean * size
+    node.edges += mean * edges
+
+
 def too_large(node: Node) -> InputError:
-    cause = f"one run would have over {MAX_RUN_TASKS:,} tasks and chunks"
-    return InputError(cause, "lower the counts of its maps, loops or streams", at=node.at)
+    cause = f"one run would have over {MAX_RUN_TASKS:,} tasks, retries and chunks"
+    return InputError(cause, "lower the counts of its maps, loops, retries or streams", at=node.at)
 
 
 def _link(nodes: list[Node]) -> None:
@@ -191,6 +228,8 @@ def _link(nodes: list[Node]) -> None:
 
 def _resolve(text: str, node: Node, siblings: dict[str, Node]) -> tuple[Node, str | None]:
     """Read `A` or `Q.option`. Names and options may hold dots, so try each dot."""
+    if text in siblings and "." not in text:
+        return siblings[text], None
     splits = [
         (siblings[text[:dot]], text[dot + 1 :])
         for dot, sign in enumerate(text)

@@ -1,5 +1,6 @@
 """Check data against a pydantic model, and word the first fault for a person."""
 
+from functools import cache, lru_cache
 from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
@@ -8,6 +9,8 @@ from stepgap.errors import InputError, suggest
 from stepgap.text import quote
 
 _EXPECTED = {"dict_type": "keys and values", "list_type": "a list", "string_type": "text"}
+# pydantic goes on past the first fault, and a generated file has the same one in every node.
+_suggest = lru_cache(suggest)
 
 
 class Model(BaseModel):
@@ -47,13 +50,18 @@ class Strict(Model):
                 f"expected keys and values, found {quote(data)}",
                 f"write {cls.example}, and check the indentation",
             )
-        known = cls.model_fields
+        known = _keys(cls)
         for key in data:
             if key not in known:
-                fix = suggest(cls.synonyms.get(key, str(key)), known)
+                fix = _suggest(cls.synonyms.get(key, str(key)), known)
                 if any(sign in str(key) for sign in ":：="):
                     fix = "put a plain colon and a space after each key"
                 elif data[key] is None and "did you mean" not in fix:  # as in {after: A, B}
                     fix = "a comma ends a value here: write a list as [A, B], and decimals as 1.5"
                 raise InputError(f"unknown key {quote(key)}", fix, at=(key,))
         return data
+
+
+@cache
+def _keys(model: type[BaseModel]) -> tuple[str, ...]:
+    return tuple(model.model_fields)

@@ -13,14 +13,16 @@ from stepgap.importers.timings.log import LoggedRun
 from stepgap.scenario import document
 from stepgap.scenario.graph import Scenario
 
+MAX_BYTES = 256 * 2**20  # logs carry every prompt and reply
+
 
 def measured(scenario: Scenario, paths: list[Path]) -> Scenario:
     return apply(scenario, {path: _read(path) for path in dict.fromkeys(paths)})
 
 
 def _read(path: Path) -> list[LoggedRun]:
+    raw = document.read(path, MAX_BYTES, "split it, and give --timings for each part")
     try:
-        raw = document.read(path)
         try:
             runs = _parse(io.TextIOWrapper(io.BytesIO(raw), "utf-8-sig").read())
         except UnicodeDecodeError as error:
