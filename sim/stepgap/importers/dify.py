@@ -12,6 +12,7 @@ from typing import Any
 
 from stepgap.errors import InputError, Place
 from stepgap.importers import assumptions, names
+from stepgap.importers.lenient import mapping, mappings, text
 from stepgap.scenario import values
 from stepgap.scenario.graph import MAX_NESTING, Scenario
 from stepgap.text import listed, plural
@@ -35,6 +36,7 @@ class _Node:
     name: str = ""
     edges: list[tuple[str, "_Node"]] = field(default_factory=list)  # handle, target
     inputs: list[tuple["_Node", str]] = field(default_factory=list)
+    options: dict[str, tuple[str, int]] = field(default_factory=dict)
 
 
 def matches(data: Any) -> bool:
@@ -44,13 +46,13 @@ def matches(data: Any) -> bool:
 
 
 def convert(data: dict[str, Any], name: str) -> Scenario:
-    graph = _mapping(_mapping(data.get("workflow")).get("graph"))
+    graph = mapping(mapping(data.get("workflow")).get("graph"))
     if not (nodes := _read_nodes(graph)):
         raise InputError(
             "this Dify app has no workflow graph: chat, agent and completion apps have none",
             "export a Workflow or a Chatflow app",
         )
-    remarks = _connect(nodes, _mappings(graph.get("edges")))
+    remarks = _connect(nodes, mappings(graph.get("edges")))
     members = defaultdict(list)
     for node in nodes.values():
         members[node.parent].append(node)
@@ -61,6 +63,7 @@ def convert(data: dict[str, Any], name: str) -> Scenario:
             0, f"Left out, because no edge from the start leads there: {listed(lost, 50)}."
         )
     for node in kept:
+        node.options = _options(node)
         for handle, target in node.edges:
             target.inputs.append((node, handle))
     # A container's start marker is its own entry, unless it is one input among several.
@@ -72,7 +75,7 @@ def convert(data: dict[str, Any], name: str) -> Scenario:
     filled = {node.parent for node in kept}
     for node in kept:
         spec = _container(node, members[node]) if node in filled else _task(node)
-        after = [text for source, handle in node.inputs if (text := _input(source, handle))]
+        after = [_input(source, handle) for source, handle in node.inputs if source.name]
         head = {"id": node.id} | ({"after": list(dict.fromkeys(after))} if after else {})
         specs[node.parent][node.name] = (
             head | spec | ({"nodes": specs[node]} if node in filled else {})
@@ -88,26 +91,12 @@ def convert(data: dict[str, Any], name: str) -> Scenario:
     return scenario
 
 
-def _mapping(value: Any) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
-
-
-def _mappings(value: Any) -> list[dict[str, Any]]:
-    return [_mapping(item) for item in value] if isinstance(value, list) else []
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, bool):
-        return str(value).lower()
-    return "" if value is None or isinstance(value, dict | list) else str(value).strip()
-
-
 def _true(value: Any) -> bool:
-    return _text(value).lower() in ("true", "yes", "on", "1")
+    return text(value).lower() in ("true", "yes", "on", "1")
 
 
 def _whole(node: _Node, holder: dict[str, Any], key: str, default: int) -> int:
-    if not _text(holder.get(key)):
+    if not text(holder.get(key)):
         return default
     with suppress(InputError):
         return round(values.number(holder[key]))
@@ -116,19 +105,19 @@ def _whole(node: _Node, holder: dict[str, Any], key: str, default: int) -> int:
 
 def _read_nodes(graph: dict[str, Any]) -> dict[str, _Node]:
     nodes: dict[str, _Node] = {}
-    for place, raw in enumerate(_mappings(graph.get("nodes"))):
-        data, shape, at = _mapping(raw.get("data")), _text(raw.get("type")), (*_NODES, place)
+    for place, raw in enumerate(mappings(graph.get("nodes"))):
+        data, shape, at = mapping(raw.get("data")), text(raw.get("type")), (*_NODES, place)
         if "custom-note" in (shape, data.get("type")):
             continue
-        kind = _text(data.get("type")) or shape.removeprefix("custom-")
+        kind = text(data.get("type")) or shape.removeprefix("custom-")
         known = kind in assumptions.TIMES or kind in assumptions.INSTANT
-        title = names.tidy(_text(data.get("title"))) or (kind if known else "node")
+        title = names.tidy(text(data.get("title"))) or (kind if known else "node")
         claims = [
             raw.get("parentId"),
             *(data.get(k) for k in ("container_id", "iteration_id", "loop_id")),
         ]
         node = _Node(
-            _text(raw.get("id")), kind, title, data, at, [*filter(None, map(_text, claims))]
+            text(raw.get("id")), kind, title, data, at, [*filter(None, map(text, claims))]
         )
         if not node.id or node.id in nodes:
             raise InputError("a node's id is missing or repeated", _AGAIN, at=at)
@@ -141,19 +130,17 @@ def _read_nodes(graph: dict[str, Any]) -> dict[str, _Node]:
         inner = (owner for owner in owners if not any(owner.id in other.owners for other in owners))
         node.parent = next(inner, None)
     for container in containers.values():
-        if start := nodes.get(_text(container.data.get("start_node_id"))):
+        if start := nodes.get(text(container.data.get("start_node_id"))):
             start.parent = start.parent or container
     return nodes
 
 
 def _connect(nodes: dict[str, _Node], edges: list[dict[str, Any]]) -> list[str]:
-    ends = [
-        (nodes.get(_text(e.get("source"))), nodes.get(_text(e.get("target"))), e) for e in edges
-    ]
+    ends = [(nodes.get(text(e.get("source"))), nodes.get(text(e.get("target"))), e) for e in edges]
     sound = 0
     for source, target, edge in ends:
         if source and target and source.parent is target.parent:
-            source.edges.append((_text(edge.get("sourceHandle")) or "source", target))
+            source.edges.append((text(edge.get("sourceHandle")) or "source", target))
             sound += 1
     if sound == len(edges):
         return []
@@ -169,7 +156,7 @@ def _is_marker(node: _Node) -> bool:
 def _roots(siblings: list[_Node], container: _Node | None) -> list[_Node]:
     """Dify runs one root. If none is declared, those with no input will do."""
     tests = (
-        lambda n: container and n.id == _text(container.data.get("start_node_id")),
+        lambda n: container and n.id == text(container.data.get("start_node_id")),
         lambda n: _is_marker(n) or (not container and n.type == "start"),
         lambda n: (
             _true(n.data.get("isIterationStart"))
@@ -217,8 +204,8 @@ def _options(node: _Node) -> dict[str, tuple[str, int]]:
     if node.type not in _CHOOSERS:
         return {}
     data, word = node.data, _CHOOSERS[node.type]
-    entries = _mappings(data.get("cases") or data.get("classes") or data.get("user_actions"))
-    handles = [_text(entry.get("case_id") or entry.get("id")) for entry in entries]
+    entries = mappings(data.get("cases") or data.get("classes") or data.get("user_actions"))
+    handles = [text(entry.get("case_id") or entry.get("id")) for entry in entries]
     if node.type == "if-else":
         handles = [*(handles or ["true"]), "false"]
     wired = [handle for handle, _ in node.edges if handle != "fail-branch" or not _branches(node)]
@@ -237,12 +224,9 @@ def _branches(node: _Node) -> bool:
 
 
 def _input(source: _Node, handle: str) -> str:
-    if not source.name:
-        return ""
     if handle == "fail-branch" and _branches(source):
         return f"{source.name}.failed"
-    options = _options(source)
-    return f"{source.name}.{options[handle][0]}" if options else source.name
+    return f"{source.name}.{source.options[handle][0]}" if source.options else source.name
 
 
 def _container(node: _Node, inside: list[_Node]) -> dict[str, Any]:
@@ -265,19 +249,19 @@ def _task(node: _Node) -> dict[str, Any]:
     facts: dict[str, Any] = {}
     if node.type not in assumptions.INSTANT:
         guesses["time"] = assumptions.TIMES.get(node.type, assumptions.UNKNOWN_TIME)
-    if options := _options(node):
+    if options := node.options:
         (guesses if len(options) > 1 else facts)["choose"] = dict(options.values())
     if node.type == "human-input":
         guesses["pause"] = assumptions.PERSON
 
-    retry = _mapping(node.data.get("retry_config"))
+    retry = mapping(node.data.get("retry_config"))
     if _true(retry.get("retry_enabled")) and (retries := _whole(node, retry, "max_retries", 0)):
         facts["retry"] = {
             "attempts": retries + 1,
             "wait": f"{_whole(node, retry, 'retry_interval', 0)}ms",
         }
     if strategy := node.type not in _CONTAINERS and _STRATEGIES.get(
-        _text(node.data.get("error_strategy"))
+        text(node.data.get("error_strategy"))
     ):
         facts["on_error"] = strategy
     elif "time" in guesses and node.parent and _tolerates_failures(node.parent):
@@ -293,11 +277,11 @@ def _task(node: _Node) -> dict[str, Any]:
 
 
 def _tolerates_failures(container: _Node) -> bool:
-    mode = _text(container.data.get("error_handle_mode"))
+    mode = text(container.data.get("error_handle_mode"))
     return container.type == "iteration" and mode not in ("", "terminated")
 
 
 def _shows(answer: _Node, llm: _Node) -> bool:
     """Whether `answer` opens with that model's text, which Dify then streams as it comes."""
-    first = re.search(r"\{\{#(.+?)#\}\}", _text(answer.data.get("answer")))
+    first = re.search(r"\{\{#(.+?)#\}\}", text(answer.data.get("answer")))
     return answer.type == "answer" and first is not None and first[1] == f"{llm.id}.text"

@@ -10,7 +10,8 @@ from contextlib import suppress
 from typing import Any
 
 from stepgap.errors import InputError
-from stepgap.importers.timings.log import Execution, LoggedRun, mapping, text
+from stepgap.importers.lenient import mapping, text
+from stepgap.importers.timings.log import Execution, LoggedRun
 from stepgap.scenario import values
 from stepgap.text import quote
 

@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from stepgap.errors import InputError
-from stepgap.importers.timings.log import Execution, LoggedRun, mapping, text
+from stepgap.importers.lenient import mapping, text
+from stepgap.importers.timings.log import Execution, LoggedRun
 from stepgap.text import quote
 
 

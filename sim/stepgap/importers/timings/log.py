@@ -1,9 +1,6 @@
 """What every kind of timing log is read into. It has no room for a prompt or an output."""
 
-import json
-from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
 
 
 @dataclass
@@ -31,16 +28,3 @@ class LoggedRun:
     complete: bool = False  # every node that ran is in it
     failed: bool = False  # or cut short, so it shows neither odds nor counts
     blank: list[str] = field(default_factory=list)  # the titles of rows with no time
-
-
-def mapping(value: Any) -> dict[str, Any]:
-    """Metadata comes as an object or as a JSON string."""
-    with suppress(ValueError, RecursionError):
-        value = json.loads(value) if isinstance(value, str) else value
-    return value if isinstance(value, dict) else {}
-
-
-def text(value: Any) -> str:
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)  # as a spreadsheet or pandas leaves an index
-    return str(value).strip() if isinstance(value, str | int) else ""

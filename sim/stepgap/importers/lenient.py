@@ -1,0 +1,25 @@
+"""Values from another tool's files. One of the wrong type counts as absent, and is never quoted."""
+
+import json
+from contextlib import suppress
+from typing import Any
+
+
+def mapping(value: Any) -> dict[str, Any]:
+    """Metadata comes as an object or as a JSON string."""
+    if isinstance(value, str):
+        with suppress(ValueError, RecursionError):
+            value = json.loads(value)
+    return value if isinstance(value, dict) else {}
+
+
+def mappings(value: Any) -> list[dict[str, Any]]:
+    return [mapping(item) for item in value] if isinstance(value, list) else []
+
+
+def text(value: Any) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)  # as a spreadsheet or pandas leaves an index
+    return "" if value is None or isinstance(value, dict | list) else str(value).strip()
