@@ -37,6 +37,14 @@ def measured(write):
         'name,time,elapsedMs\n检索,10:15:02,1500\n"Ask, twice",10:15:04,250\n',
         'node,duration,unit\n检索,1.5,s\n"Ask, twice",250,ms\n',
         "| node | time |\n|---|---|\n| 检索 | 1.5 s |\n| Ask, twice | 250ms |\n",
+        'node,duration\n,ms\n检索,1500\n"Ask, twice",250\n',
+        'node,ms\r检索,1500\r\ufeffnode,ms\r"Ask, twice",250',
+        "node;duration\n检索;0:00:01,500\nAsk, twice;0:00:00,250",
+        "node\tduration\n检索\t1.500\nAsk, twice\t0.250\n检索\tn/a",
+        pytest.param(
+            f'node,input,duration\n检索,"{"a long prompt " * 10_000}",1.5\n"Ask, twice",,0.25',
+            id="long cell",
+        ),
     ],
 )
 def test_tables_as_people_save_them(write, table):
@@ -62,6 +70,13 @@ def test_tables_as_people_save_them(write, table):
         ("node,duration\nother,1", None, "none of its nodes"),
         ('data: {"event": \ndata: {}\n', 1, "not valid JSON"),
         ('{"data": []}', None, "no node times"),
+        (f'node,duration,notes\n检索,1,"{SECRET}\n检索,2,\n', 2, "never closed"),
+        ("node,duration\n检索,1\n,2\n检索,3", 3, "no node"),
+        ("node,ms\n检索,1500\nnode,seconds\n检索,1.5", 3, "heading differs"),
+        ("node,ms\n检索,1500\nms,node\n1500,检索", 3, "heading differs"),
+        ('```json\n{"data": []}\n```', 1, "remove the ```"),
+        (json.dumps([execution("17", 1, SECRET)]), None, "status of '17'"),
+        pytest.param("[" * 1200 + "]" * 1200, None, "too deep", id="deep"),
     ],
 )
 def test_bad_logs(write, table, line, cause):
@@ -69,6 +84,19 @@ def test_bad_logs(write, table, line, cause):
         stepgap.load(TWO, write(table, "times.csv"))
     assert (caught.value.line, Path(caught.value.source).name) == (line, "times.csv")
     assert SECRET not in str(caught.value)
+
+
+def test_a_row_that_looks_like_a_heading_is_still_a_row(write):
+    table = write("node,duration,unit\ntask,250,ms\ntask,n/a,ms", "times.csv")
+    assert spans(stepgap.load({"nodes": {"task": {}}}, table), "ready") == {"task": (0, 0.25)}
+
+
+def test_events_saved_as_one_json_list(measured):
+    lines = sse([(long_run(2, 3), 6), (short_run(), 2)]).splitlines()
+    events = [json.loads(line[5:]) for line in lines if line.startswith("data:")]
+    scenario = measured(json.dumps([*events, {"event": "message_end"}]))
+    assert scenario.data["nodes"]["分类"]["choose"] == {"class1": 1, "class2": 1}
+    assert [seconds for seconds, _ in scenario.logged] == [6, 2]
 
 
 def test_several_runs_give_samples_odds_counts_and_failure_rates(measured):

@@ -26,7 +26,9 @@ def _read(path: Path) -> list[LoggedRun]:
         try:
             runs = _parse(io.TextIOWrapper(io.BytesIO(raw), "utf-8-sig").read())
         except UnicodeDecodeError as error:
-            raise document.not_text(raw, error.start) from None
+            raise document.not_text(error.object, error.start) from None
+        except RecursionError:
+            raise InputError("nested too deep", "give the export as it was written") from None
         if not any(run.executions for run in runs):
             raise InputError("there are no node times in it", "give a log of finished nodes")
     except InputError as error:
@@ -53,21 +55,19 @@ def _parse(content: str) -> list[LoggedRun]:
 
 def _documents(content: str) -> Iterator[Any]:
     """One JSON document, or several in a row as in JSON Lines."""
-    decoder, position = json.JSONDecoder(), 0
+    decoder, position = json.JSONDecoder(parse_int=str), 0
     try:
         while (position := json.decoder.WHITESPACE.match(content, position).end()) < len(content):  # type: ignore[attr-defined]
             one, position = decoder.raw_decode(content, position)
             # A list of responses or events is so many documents.
             several = isinstance(one, list) and all(
-                isinstance(x, dict) and "data" in x for x in one
+                isinstance(x, dict) and ("data" in x or "event" in x) for x in one
             )
             yield from one if several else [one]
     except json.JSONDecodeError as error:
         raise InputError(
             f"not valid JSON: {error.msg}", "give the whole export", line=error.lineno
         ) from None
-    except RecursionError:
-        raise InputError("nested too deep", "give the export as it was written") from None
 
 
 def _records(data: Any) -> Iterator[dict[str, Any]]:

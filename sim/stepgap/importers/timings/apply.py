@@ -33,13 +33,17 @@ def apply(scenario: Scenario, logs: dict[Path, list[LoggedRun]]) -> Scenario:
             raise error
     whole = [(run, ran) for run, ran in runs if run.one_run and not run.failed]
 
+    everything: Ran = defaultdict(list)
+    for _, ran in runs:
+        for node, executions in ran.items():
+            everything[node] += executions
+
     data, untimed = copy.deepcopy(scenario.data), []
     for node, spec in _specs(scenario.root, data):
-        executions = [execution for _, ran in runs for execution in ran.get(node, ())]
         if node.children:
             found = _count(node, whole)
         else:
-            found = _work(node, spec, executions) | _odds(node, whole)
+            found = _work(node, spec, everything.get(node, [])) | _odds(node, whole)
             if "time" not in found and "time" in node.spec.assumed:
                 untimed.append(node.title)
         spec.update(found)
@@ -48,16 +52,14 @@ def apply(scenario: Scenario, logs: dict[Path, list[LoggedRun]]) -> Scenario:
             spec["assumed"] = left
 
     result = Scenario(data, scenario.name)
-    counted = sum(len(executions) for _, ran in runs for executions in ran.values())
+    counted = sum(map(len, everything.values()))
     of_runs = f" of {plural(count, 'run')}" if (count := sum(r.one_run for r, _ in runs)) else ""
     result.remarks = [
         *scenario.remarks,
         f"Measured from {plural(counted, 'node execution')}{of_runs}.",
     ]
     blank = {title: None for run, _ in runs for title in run.blank}
-    blank |= {
-        n.title: None for _, ran in runs for n in ran if any(e.seconds is None for e in ran[n])
-    }
+    blank |= {n.title: None for n, own in everything.items() if any(e.seconds is None for e in own)}
     for what, titles in (
         ("In the timings, but matching no node", list(matcher.unknown)),
         ("Not used, because several nodes have the title; give their ids", list(matcher.ambiguous)),
@@ -84,10 +86,18 @@ class _Matcher:
             spellings = (node.path, node.name, node.label, names.title_of(node.name))
             for index, spelling in zip(self.by_name, spellings, strict=True):
                 index[_folded(spelling)].append(node)
+        self.settled: dict[tuple[str, str], list[Node]] = {}
         self.unknown: dict[str, None] = {}
         self.ambiguous: dict[str, None] = {}
 
     def _find(self, execution: Execution) -> list[Node]:
+        if execution.around:
+            return self._search(execution)
+        if (key := (execution.id, execution.title)) not in self.settled:
+            self.settled[key] = self._search(execution)
+        return self.settled[key]
+
+    def _search(self, execution: Execution) -> list[Node]:
         # A recording gives each pass of a cycle the same id, and all of them take its times.
         if nodes := self.by_id.get(execution.id or execution.title or "?"):
             return _by_surroundings(nodes, execution)
@@ -106,26 +116,29 @@ class _Matcher:
         return nodes if len(nodes) == 1 else []
 
     def match(self, run: LoggedRun) -> Ran:
-        found = {id(execution): self._find(execution) for execution in run.executions}
-        holders = {id(execution.around) for execution in run.executions}
+        found = {execution: self._find(execution) for execution in run.executions}
+        holders = {execution.around for execution in run.executions}
         ran: Ran = defaultdict(list)
         for execution in run.executions:
-            outer = (
-                span for span in _outer(execution) if any(not n.children for n in found[id(span)])
-            )
-            if task := next(outer, None):  # a model call or the like, inside a node
+            if task := execution.around and _task_around(execution, found):
                 if task.first_chunk is None and execution.first_chunk is not None:
                     task.first_chunk = (
                         execution.first_chunk + (execution.start or 0) - (task.start or 0)
                     )
                 continue
-            for node in found[id(execution)]:
+            for node in found[execution]:
                 ran[node].append(execution)
-            is_run = execution.around is None and id(execution) in holders
-            if not found[id(execution)] and not is_run and execution.title not in self.ambiguous:
+            is_run = execution.around is None and execution in holders
+            if not found[execution] and not is_run and execution.title not in self.ambiguous:
                 self.unknown[execution.title or execution.id] = None
         self.unknown.pop("", None)
         return ran
+
+
+def _task_around(execution: Execution, found: dict[Execution, list[Node]]) -> Execution | None:
+    """The node's span that this one is inside, as a model call is."""
+    tasks = (span for span in _outer(execution) if any(not node.children for node in found[span]))
+    return next(tasks, None)
 
 
 def _by_surroundings(nodes: list[Node], execution: Execution) -> list[Node]:
@@ -188,6 +201,7 @@ def _odds(node: Node, runs: list[tuple[LoggedRun, Ran]]) -> dict[str, Any]:
     }
     # In a log that may leave nodes out, a node that never shows is no evidence.
     all_shown = all(any(_executions(target, ran) for _, ran in runs) for target in routed)
+    leads = {o: {t for t, handles in routed.items() if o in handles} for o in options}
     counts = dict.fromkeys(options, 0.0)
     for run, ran in runs:
         own = [e for e in ran.get(node, ()) if not e.retried]
@@ -202,7 +216,6 @@ def _odds(node: Node, runs: list[tuple[LoggedRun, Ran]]) -> dict[str, Any]:
                 continue
             followed = {target for target in routed if execution.item in shown[target]}
             only_from_here = {target for target in followed if len(target.inputs) == 1}
-            leads = {o: {t for t, handles in routed.items() if o in handles} for o in options}
             fits = [o for o in options if only_from_here <= leads[o] <= followed]
             fits = [o for o in fits if options[o]] or fits
             for option in fits:

@@ -18,6 +18,7 @@ from stepgap.text import quote
 SSE_LINE = re.compile(r"^[ \t]*data:[ \t]*(\{.*)$", re.MULTILINE)
 _ENDS_A_NODE = ("node_finished", "node_retry", "iteration_completed", "loop_completed")
 _FAILED = {"succeeded": False, "failed": True, "exception": True, "retry": True}
+_UNFINISHED = ("pending", "running", "stopped", "paused")
 
 
 def executions(records: list[dict[str, Any]]) -> list[LoggedRun]:
@@ -72,8 +73,11 @@ def from_events(events: list[dict[str, Any]]) -> list[LoggedRun]:
             # Some releases report a container's end twice, and a replayed stream repeats events.
             mark = node, text(data.get("id")), status, text(data.get("retry_index")), _elapsed(data)
             running[key] -= kind == "node_finished"
-            runs[key].failed |= status not in _FAILED  # running, stopped or paused
-            if status not in _FAILED or (data.get("id") and mark in seen):
+            if status not in _FAILED and status not in _UNFINISHED:
+                cause = f"the status of {quote(text(data.get('title')))} is not one of Dify's"
+                raise InputError(cause, f"use one of: {', '.join([*_FAILED, *_UNFINISHED])}")
+            runs[key].failed |= status in _UNFINISHED
+            if status in _UNFINISHED or (data.get("id") and mark in seen):
                 continue
             seen.add(mark)
             title, retried = text(data.get("title")), status == "retry"
@@ -82,7 +86,7 @@ def from_events(events: list[dict[str, Any]]) -> list[LoggedRun]:
                     node[1], title, _elapsed(data), _FAILED[status], retried, node in retrying, item
                 )
             )
-            if kind != "node_finished" and text(data.get("steps")).isdigit():
+            if kind != "node_finished" and text(data.get("steps")).isdecimal():
                 runs[key].executions[-1].items = int(text(data["steps"]))
             (retrying.add if retried else retrying.discard)(node)
             runs[key].failed |= status == "failed" and not any(item)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 
-@dataclass
+@dataclass(eq=False, slots=True)
 class Execution:
     """One attempt of one node."""
 
