@@ -143,8 +143,10 @@ def test_awkward_titles_survive_the_round_trip(cli, write):
             "max_retries",
         ),
         (f"app:\n  description: '{SECRET}\nworkflow: {{}}", "not valid YAML"),
+        (f"app:\nworkflow:\nnodes:\n{SECRET}: 1\n{SECRET}: 2", "no workflow graph"),
+        (f"OPENAI_API_KEY={SECRET}", "not a scenario"),
     ],
-    ids=["chat", "cycle", "id", "number", "syntax"],
+    ids=["chat", "cycle", "id", "number", "syntax", "unindented", "another file"],
 )
 def test_bad_exports(cli, write, text, message):
     code, _, err = cli("import", write(text))

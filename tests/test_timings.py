@@ -37,6 +37,7 @@ def measured(write):
         'name,time,elapsedMs\n检索,10:15:02,1500\n"Ask, twice",10:15:04,250\n',
         'node,duration,unit\n检索,1.5,s\n"Ask, twice",250,ms\n',
         "| node | time |\n|---|---|\n| 检索 | 1.5 s |\n| Ask, twice | 250ms |\n",
+        'node,duration,output\n检索,1.5,"post({\n  data: {id: 1}\n})"\n"Ask, twice",0.25,',
         'node,duration\n,ms\n检索,1500\n"Ask, twice",250\n',
         'node,ms\r检索,1500\r\ufeffnode,ms\r"Ask, twice",250',
         "node;duration\n检索;0:00:01,500\nAsk, twice;0:00:00,250",
@@ -76,6 +77,11 @@ def test_tables_as_people_save_them(write, table):
         ("node,ms\n检索,1500\nms,node\n1500,检索", 3, "heading differs"),
         ('```json\n{"data": []}\n```', 1, "remove the ```"),
         (json.dumps([execution("17", 1, SECRET)]), None, "status of '17'"),
+        (
+            '[{"name": "17", "startTime": "1970-01-01", "endTime": "2025-01-01"}]',
+            None,
+            "over a year",
+        ),
         pytest.param("[" * 1200 + "]" * 1200, None, "too deep", id="deep"),
     ],
 )
@@ -89,6 +95,11 @@ def test_bad_logs(write, table, line, cause):
 def test_a_row_that_looks_like_a_heading_is_still_a_row(write):
     table = write("node,duration,unit\ntask,250,ms\ntask,n/a,ms", "times.csv")
     assert spans(stepgap.load({"nodes": {"task": {}}}, table), "ready") == {"task": (0, 0.25)}
+
+
+def test_a_prompt_that_broke_its_row_is_not_listed(write):
+    table = write(f"node,duration,input\n检索,1,first line\n{SECRET}\n17,,\n", "times.csv")
+    assert stepgap.load(TWO, table).remarks[1:] == ["Listed with no time, at least once: 17."]
 
 
 def test_events_saved_as_one_json_list(measured):

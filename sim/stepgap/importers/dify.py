@@ -40,9 +40,11 @@ class _Node:
 
 
 def matches(data: Any) -> bool:
-    if not isinstance(data, dict) or "nodes" in data or "schemaVersion" in data:
+    if not isinstance(data, dict) or "schemaVersion" in data:
         return False
-    return bool({"app", "workflow", "model_config", "rag_pipeline"} & data.keys())
+    signs = {"app", "workflow", "model_config", "rag_pipeline"} & data.keys()
+    # An export that lost its indentation has `nodes` at the top, and its prompts among the keys.
+    return len(signs) > 1 if "nodes" in data else bool(signs)
 
 
 def convert(data: dict[str, Any], name: str) -> Scenario:
@@ -116,9 +118,7 @@ def _read_nodes(graph: dict[str, Any]) -> dict[str, _Node]:
             raw.get("parentId"),
             *(data.get(k) for k in ("container_id", "iteration_id", "loop_id")),
         ]
-        node = _Node(
-            text(raw.get("id")), kind, title, data, at, [*filter(None, map(text, claims))]
-        )
+        node = _Node(text(raw.get("id")), kind, title, data, at, [*filter(None, map(text, claims))])
         if not node.id or node.id in nodes:
             raise InputError("a node's id is missing or repeated", _AGAIN, at=at)
         nodes[node.id] = node

@@ -39,7 +39,7 @@ def _read(path: Path) -> list[LoggedRun]:
 
 def _parse(content: str) -> list[LoggedRun]:
     if not content.lstrip().startswith(("{", "[")):
-        return dify.sse(content) if dify.SSE_LINE.search(content) else table.runs(content)
+        return dify.sse(content) if dify.SSE_EVENT.search(content) else table.runs(content)
     documents = list(_documents(content))
     if any(isinstance(one, dict) and "event" in one for one in documents):
         return dify.from_events([one for one in documents if isinstance(one, dict)])

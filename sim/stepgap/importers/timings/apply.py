@@ -51,14 +51,19 @@ def apply(scenario: Scenario, logs: dict[Path, list[LoggedRun]]) -> Scenario:
         if left := [key for key in node.spec.assumed if key not in found]:
             spec["assumed"] = left
 
-    result = Scenario(data, scenario.name)
+    try:
+        result = Scenario(data, scenario.name)
+    except InputError as error:
+        error.source = ", ".join(map(str, logs))
+        raise
     counted = sum(map(len, everything.values()))
     of_runs = f" of {plural(count, 'run')}" if (count := sum(r.one_run for r, _ in runs)) else ""
     result.remarks = [
         *scenario.remarks,
         f"Measured from {plural(counted, 'node execution')}{of_runs}.",
     ]
-    blank = {title: None for run, _ in runs for title in run.blank}
+    # Only names of ours: a row with no time may be the rest of a prompt that broke its line.
+    blank = dict.fromkeys(filter(matcher.knows, dict.fromkeys(t for r, _ in runs for t in r.blank)))
     blank |= {n.title: None for n, own in everything.items() if any(e.seconds is None for e in own)}
     for what, titles in (
         ("In the timings, but matching no node", list(matcher.unknown)),
@@ -89,6 +94,9 @@ class _Matcher:
         self.settled: dict[tuple[str, str], list[Node]] = {}
         self.unknown: dict[str, None] = {}
         self.ambiguous: dict[str, None] = {}
+
+    def knows(self, name: str) -> bool:
+        return name in self.by_id or any(_folded(name) in index for index in self.by_name)
 
     def _find(self, execution: Execution) -> list[Node]:
         if execution.around:

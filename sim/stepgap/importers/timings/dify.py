@@ -15,7 +15,9 @@ from stepgap.importers.timings.log import Execution, LoggedRun
 from stepgap.scenario import values
 from stepgap.text import quote
 
-SSE_LINE = re.compile(r"^[ \t]*data:[ \t]*(\{.*)$", re.MULTILINE)
+# Stricter than a line of the stream, which code in a table's cell can look like.
+SSE_EVENT = re.compile(r'^[ \t]*data:[ \t]*\{.*"event" *:', re.MULTILINE)
+_SSE_LINE = re.compile(r"^[ \t]*data:[ \t]*(\{.*)$", re.MULTILINE)
 _ENDS_A_NODE = ("node_finished", "node_retry", "iteration_completed", "loop_completed")
 _FAILED = {"succeeded": False, "failed": True, "exception": True, "retry": True}
 _UNFINISHED = ("pending", "running", "stopped", "paused")
@@ -31,7 +33,7 @@ def executions(records: list[dict[str, Any]]) -> list[LoggedRun]:
 
 def sse(content: str) -> list[LoggedRun]:
     events = []
-    for match in SSE_LINE.finditer(content):
+    for match in _SSE_LINE.finditer(content):
         try:
             events.append(json.loads(match[1]))
         except (ValueError, RecursionError):
