@@ -18,7 +18,7 @@ demo: $(VENV)/.test
 	$(BIN)/stepgap compare 3s-vs-4s --out out/demo
 
 test: $(VENV)/.test
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n auto --maxprocesses 4
 
 test-graphon:
 	@$(WITH_GRAPHON) .venv-graphon/.graphon test
@@ -32,7 +32,8 @@ lint:
 
 fidelity:
 	@$(WITH_GRAPHON) .venv-graphon/.graphon .venv-graphon/.test
-	.venv-graphon/bin/python tests/benchmarks/fidelity.py
+	.venv-graphon/bin/stepgap calibrate --out out/fidelity/calibration.json
+	.venv-graphon/bin/stepgap validate --calibration out/fidelity/calibration.json --graphs 60 --out out/fidelity
 	.venv-graphon/bin/python tests/benchmarks/recording.py
 
 bench: $(VENV)/.test

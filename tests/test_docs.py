@@ -22,7 +22,12 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 @pytest.mark.parametrize("text", [text for page in PAGES for text in blocks(page, "yaml")])
-def test_every_scenario_runs(write, text):
+def test_every_scenario_and_matrix_runs(write, text, tmp_path):
+    if "scenarios:" in text:
+        write("nodes: {A: {time: 1s}}", "flow.yaml")
+        simulated = text.replace("langgraph]", "langgraph-sim]")
+        assert stepgap.bench(write(simulated, "m.yaml"), tmp_path / "out", runs=5).summary.p50.all()
+        return
     assert stepgap.compare(write(text), ["ready"], runs=20).summary.p50[0] > 0
 
 

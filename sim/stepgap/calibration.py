@@ -88,4 +88,4 @@ def _costs(built_in: Costs, measured: dict[str, float]) -> Costs:
 def named(engines: Iterable[Engine]) -> list[str]:
     """What a footer says of the calibrations that these engines use."""
     names = dict.fromkeys(engine.calibration for engine in engines)
-    return [f"calibration {name}" for name in names if name]
+    return [f"calibration {', '.join(filter(None, names))}"] * any(names)

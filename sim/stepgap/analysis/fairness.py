@@ -46,11 +46,7 @@ def notes(scenario: Scenario, results: Sequence[Result]) -> list[str]:
 def differences(sides: Sequence[Side]) -> list[str]:
     engines, scenario = [side.engine for side in sides], sides[0].scenario
     nodes = scenario.nodes
-    nested = {
-        side.engine
-        for side in sides
-        if len(side.scenario.nodes) > len(side.scenario.root.children) + 1
-    }
+    nested = {s.engine for s in sides if any(node.children for node in s.scenario.root.children)}
     # A cap that no engine's runs go past is no difference.
     widest = max(side.conduct.widest for side in sides)
 

@@ -50,7 +50,10 @@ _version = cache(version)
 
 def load() -> dict[str, float]:
     """How busy the machine is while this process sleeps."""
-    busy = psutil.cpu_percent(interval=0.2) / 100
+    # A process that has just ended or started is no standing load, so look again.
+    for _ in range(4):
+        if (busy := psutil.cpu_percent(interval=0.2) / 100) <= BUSY:
+            break
     if busy > BUSY:
         _warn()
     return {"busy": round(busy, 3), "load_average": round(psutil.getloadavg()[0], 2)}

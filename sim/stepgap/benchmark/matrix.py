@@ -18,7 +18,7 @@ from stepgap import configuring
 from stepgap.errors import InputError, Place, suggest
 from stepgap.importers import builtin, load
 from stepgap.scenario import values
-from stepgap.scenario.document import document
+from stepgap.scenario.document import copy_of, document
 from stepgap.scenario.graph import Scenario
 from stepgap.scenario.schema import Name, Text, listed
 from stepgap.scenario.settings import Seconds, Settings, merge
@@ -115,7 +115,7 @@ class Matrix:
 def opened(source: Source, overrides: Mapping[str, int]) -> Iterator[Matrix]:
     """Give the matrix. An InputError raised in the block gains its file."""
     if isinstance(source, Mapping):
-        yield _matrix(dict(source), "matrix", Path(), overrides)
+        yield _matrix(copy_of(source), "matrix", Path(), overrides)
         return
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"{quote(source)} is not a matrix", "give a name, a path or a dict")

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from stepgap.errors import InputError, suggest
+from stepgap.errors import InputError
 from stepgap.importers import builtin, dify, wfformat
 from stepgap.importers.timings import measured
 from stepgap.scenario.document import copy_of, document
@@ -36,7 +36,7 @@ def _load(source: Source) -> Scenario:
         return _convert(copy_of(source), "scenario")
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"{quote(source)} is not a scenario", "give a name, a path or a dict")
-    path = _find(os.fspath(source))
+    path = builtin.find(os.fspath(source), builtin.files(), "scenario")
     with document(path, foreign=dify.matches) as data:
         return _convert(data, path.stem)
 
@@ -59,14 +59,3 @@ def _convert(data: Any, name: str) -> Scenario:
             scenario: Scenario = importer.convert(data, name)
             return scenario
     return Scenario(data, name)
-
-
-def _find(name: str) -> Path:
-    files = builtin.files()
-    # os.path's checks answer False, where Path's raise, for a name too long to be a file.
-    if name in files and not os.path.isfile(name):  # noqa: PTH113
-        return files[name]
-    if os.path.exists(name):  # noqa: PTH110
-        return Path(name)
-    fix = "check the path" if Path(name).suffix else suggest(name, files)
-    raise InputError(f"{quote(name)} is neither a file nor a built-in scenario", fix)

@@ -71,7 +71,10 @@ class Benchmark:
     def show(self, out: Console) -> None:
         stored = self._stored
         about = [f"seed {stored.about['seed']}", *calibration.named(c.engine for c in stored.cells)]
-        out.print(Text.assemble((stored.about["name"], "bold"), f" ({'; '.join(about)})\n"))
+        out.print(
+            Text.assemble((stored.about["name"], "bold"), f" ({'; '.join(about)})\n"),
+            soft_wrap=True,
+        )
         rows = [row for group in stored.groups for row in _rows(group)]
         titles = ["scenario / engine", "runs", "failed", "P50", "P95", "verdict"]
         terminal.show_table(titles, rows[:MAX_ROWS], out, left=(0, 4, 5))

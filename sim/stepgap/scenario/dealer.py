@@ -71,7 +71,13 @@ class Dealer:
 
         handle = layout.choose(own)
         for node in layout.troubled:
-            drawn = attempts.draw(node.spec, own[:, node.place], time[:, node.place], self.scale)
+            try:
+                drawn = attempts.draw(
+                    node.spec, own[:, node.place], time[:, node.place], self.scale
+                )
+            except InputError as error:
+                error.at = node.at
+                raise
             for instance, tried in drawn.items():
                 table.attempts[table.size + instance * own.shape[1] + node.place] = tried
                 if node.spec.on_error == "branch" and tried[-1].outcome != Outcome.OK:
@@ -102,14 +108,14 @@ class Dealer:
         """Unroll a map or a loop."""
         assert node.spec.count
         drawn = np.rint(Sampler([node.spec.count])(dice.derive(keys, _COUNT)[:, None])[:, 0])
-        if table.size + drawn.sum() > MAX_RUN_TASKS:
+        (item,) = node.children
+        if max(table.size + drawn.sum(), drawn.max(initial=0) * item.size) > MAX_RUN_TASKS:
             raise too_large(node)
         counts = drawn.astype(np.int64)
         offsets = np.cumsum(counts) - counts
         owner = np.repeat(np.arange(len(rows)), counts)
         number = np.arange(len(owner)) - offsets[owner]
         table.families.append((rows, table.size + offsets, counts))
-        (item,) = node.children
         items = table.add_tasks(owner.shape, run=run[owner], node=item.index, parent=rows[owner])
         if node.kind == "loop":
             table.add_edges(items[number > 0] - 1, items[number > 0], True)

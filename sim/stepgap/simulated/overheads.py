@@ -55,21 +55,20 @@ def variant(mode: str, saver: str | None) -> str:
     return f"{mode}, {saver or 'no checkpointer'}"
 
 
+# Those of one machine, for whoever has not calibrated. docs/method.md says which.
 _LANGGRAPH = {
-    None: LangGraphCosts(graph=240, step=170, task=100, chunk=5, wake=550),
-    "memory": LangGraphCosts(graph=480, step=220, task=110, chunk=5, wake=550),
-    "sqlite": LangGraphCosts(
-        graph=700, step=220, task=110, chunk=5, wake=550, checkpoint=600, task_write=550
-    ),
+    ("async", None): LangGraphCosts(350, 175, 125, 7, 650, 130),
+    ("async", "memory"): LangGraphCosts(490, 235, 145, 7, 750, 130),
+    ("async", "sqlite"): LangGraphCosts(1800, 105, 105, 16, 800, 160, 370, 635),
+    ("sync", None): LangGraphCosts(310, 150, 255, 5, 825, 140),
+    ("sync", "memory"): LangGraphCosts(1080, 325, 250, 4, 1030, 115),
+    ("sync", "sqlite"): LangGraphCosts(1635, 85, 200, 12, 1150, 70, 235, 510),
 }
+_GRAPHON = GraphonCosts(1350, 190, 28, 420, 125, frame=465, oversleep=150, worker=500)
 BUILT_IN = Overheads(
     {"langgraph": "built-in", "graphon": "built-in"},
     {
-        "langgraph": {variant(m, s): c for m in ("async", "sync") for s, c in _LANGGRAPH.items()},
-        "graphon": {
-            THREADED: GraphonCosts(
-                run=1000, task=200, chunk=25, wake=600, frame=200, oversleep=150, worker=500
-            )
-        },
+        "langgraph": {variant(*key): costs for key, costs in _LANGGRAPH.items()},
+        "graphon": {THREADED: _GRAPHON},
     },
 )
