@@ -61,7 +61,11 @@ def schedule(scenario, new=()):
     (trace,) = READY.traces(Dealer(scenario), 12)
     draws = trace.draws
     return sorted(
-        (draws.run[task], [part for part in draws.name(task).split("/") if part not in new], *times)
+        (
+            draws.run[task],
+            [part for part in draws.names([task])[0].split("/") if part not in new],
+            *times,
+        )
         for task, *times in zip(trace.task, trace.start, trace.finish, strict=True)
         if not draws.group[task]
     )

@@ -1,5 +1,6 @@
 """Matrices: what they measure, and what their folders keep."""
 
+import errno
 import json
 import os
 import signal
@@ -15,7 +16,7 @@ import yaml
 
 import stepgap
 from helpers import VIRTUAL
-from stepgap.benchmark import cells, run
+from stepgap.benchmark import cells, run, store
 from stepgap.benchmark import matrix as matrix_file
 
 MATRIX = {
@@ -255,6 +256,9 @@ def test_paths_count_from_the_matrix_and_names_stay_apart_and_text(write, tmp_pa
         ("scenarios: [3s-vs-4]", "did you mean '3s-vs-4s'"),
         ("scenarios: [flow.yaml]", "flow.yaml:1: nodes.A.time"),
         ("scenarios: [{scenario: 3s-vs-4s, grouped: streaming}]", "does not do the same work"),
+        ("scenarios: [~nobody/a.yaml]", "neither a file nor"),
+        ("scenarios:\n- 3s-vs-4s\n-", "m.yaml:4: scenarios: an entry is empty"),
+        ("vary:\n  workers: 2, 4", "write a list in brackets"),
         ("runs: 0", "not a whole number of 1 or more"),
         ("runs: 100000000", "would not fit in memory"),
         (f"vary: {{workers: {[*range(1, 400)]}, scale: {[*range(1, 400)]}}}", "over the limit"),
@@ -285,3 +289,29 @@ def test_built_in_matrices_give_their_engines_one_cap(name):
     with matrix_file.opened(name, {}) as read:
         for workload in read.workloads:
             assert all("workers" in settings for _, settings in workload.combinations())
+
+
+def test_real_cells_that_took_turns_are_redone_together_and_the_old_ones_kept(tmp_path):
+    matrix = {"scenarios": ["3s-vs-4s"], "engines": [VIRTUAL, VIRTUAL]}
+    stepgap.bench(matrix, tmp_path)
+    lost, kept = tmp_path.glob("cells/*.parquet")
+    lost.unlink()
+    earlier = kept.read_bytes()
+    assert ran(matrix, tmp_path) == 2
+    assert (tmp_path / "previous/1/cells" / kept.name).read_bytes() == earlier
+    assert (tmp_path / "previous/1/manifest.json").exists()
+
+
+def test_a_full_disk_is_named_and_keeps_the_finished_cells(cli, write, tmp_path, monkeypatch):
+    put, out = store.Store.put, tmp_path / "out"
+
+    def fill(self, cell, content):
+        if len([*out.glob("cells/*.parquet")]) == 3:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        put(self, cell, content)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(store.Store, "put", fill)
+        code, _, errors = cli("bench", matrix := write(yaml.dump(MATRIX), "m.yaml"), "--out", out)
+    assert (code, "make room on the disk" in errors) == (1, True)
+    assert ran(matrix, out) == 8 - 3

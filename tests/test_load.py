@@ -10,6 +10,7 @@ import pytest
 import graphs
 import stepgap
 from helpers import LANGGRAPH_SIM, VIRTUAL, attempts, entry, needs_graphon, spans, waits
+from stepgap.analysis import results
 from stepgap.analysis.causes import CAUSES
 from stepgap.scenario import dealer
 
@@ -75,11 +76,37 @@ def test_the_resource_is_blamed_and_not_the_slots_that_wait_for_it():
     assert found["load"]["use"]["resources.llm"] == 10 * 0.3 / 2
 
 
+@pytest.mark.parametrize(("rate", "overloaded"), [(0.8, False), (1.2, True)])
+def test_a_few_runs_do_not_decide_overload_by_their_luck(rate, overloaded):
+    serve, settings = {"A": {"time": {"exponential": 1}}}, {"rate": rate, "slots": 1}
+    for seed in range(8):
+        load = entry(serve, "ready", settings=settings, runs=8, seed=seed)["load"]
+        assert load["overloaded"] == overloaded
+        assert load["use"]["slots"] == pytest.approx(rate, rel=0.08)
+
+
+def test_a_busy_queue_gets_more_runs_and_says_when_it_has_too_few(cli):
+    serve = {"A": {"time": 1}}
+    found = entry(serve, "ready", settings={"rate": 0.85, "slots": 1})
+    assert found["runs"] >= found["load"]["runs_to_settle"] > 20_000
+    assert found["latency"]["mean"] == pytest.approx(1 + 0.85 / (2 * 0.15), rel=0.1)  # M/D/1
+    text = cli("compare", "3s-vs-4s", "-e", "ready", "--set", "rate=0.33,slots=1", "--runs", 500)[1]
+    assert "At 99% use the queue has not settled after 500 runs" in text
+
+
 def test_a_paused_run_gives_its_slot_back():
     nodes = {"ask": {"time": "100ms", "pause": "1h"}}
     found = entry(nodes, "ready", settings={"rate": 2, "slots": 1}, runs=500)
     assert found["load"]["use"] == {"slots": 2 * 0.2}  # the node runs twice
     assert found["latency"]["p99"] < 3605
+    assert found["load"]["throughput"] == pytest.approx(2, rel=0.15)
+    assert "has not settled" in found["findings"][0]  # every run arrived before the first resumed
+
+
+@pytest.fixture
+def own_use(monkeypatch):
+    """Judging overload by 2,000 more runs would take most of these tests' time."""
+    monkeypatch.setattr(results, "_USE_RUNS", 0)
 
 
 def with_resources(seed):
@@ -102,7 +129,7 @@ def settings_for(engine, seed):
 
 
 @pytest.mark.parametrize("engine", SIMULATED)
-def test_runs_that_never_meet_are_as_they_would_be_alone(engine):
+def test_runs_that_never_meet_are_as_they_would_be_alone(engine, own_use):
     for seed in range(25):
         scenario, settings = with_resources(seed), settings_for(engine, seed)
         alone, loaded = (
@@ -119,7 +146,7 @@ def most_at_once(start, finish):
 
 
 @pytest.mark.parametrize("engine", SIMULATED)
-def test_limits_hold_and_causes_add_up_under_load(engine):
+def test_limits_hold_and_causes_add_up_under_load(engine, own_use):
     for seed in range(25):
         scenario = with_resources(seed)
         settings = settings_for(engine, seed) | {"rate": 0.7, "slots": 3}

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from stepgap.statistics import Sampling, estimates, fewest_runs, paired
+from stepgap.analysis import load
+from stepgap.statistics import Sampling, estimates, fewest_runs, p95_saved, paired
 
 TRIALS = 1000
 SHAPES = {"lognormal": stats.lognorm(0.8), "exponential": stats.expon(), "flat": stats.uniform()}
@@ -67,7 +68,7 @@ def test_pairing_cancels_what_both_share():
     assert paired(base * 2, base, Sampling.INDEPENDENT)["p95"].ratio == (2, 2, 2)
 
 
-@pytest.mark.parametrize("runs", [8, 200])
+@pytest.mark.parametrize("runs", [20, 200])
 def test_an_engine_against_itself_is_called_different_no_more_than_chance_allows(runs):
     dice, trials = np.random.default_rng(5), 300
     called = {"mean": 0, "p95": 0}
@@ -99,3 +100,34 @@ def test_only_runs_that_succeeded_on_both_sides_are_paired():
     a, b = np.array([2, np.nan, 6, 100]), np.array([1, 50, 3, np.nan, 7])
     found = paired(a, b, Sampling.EXACT)["mean"]
     assert (found.runs, found.difference.value, found.ratio.value) == (2, 2, 2)
+
+
+def test_a_few_random_runs_cannot_show_that_nothing_differs():
+    """A slow branch taken one time in ten is often missing from them."""
+    base = np.random.default_rng(7).lognormal(size=30)
+    assert paired(base, base, Sampling.INDEPENDENT)["mean"].verdict == "too few runs"
+    assert paired(base[:5], base[:5], Sampling.NOISY)["mean"].verdict == "no practical difference"
+
+
+@pytest.mark.parametrize("use", [0.3, 0.7])
+def test_intervals_on_a_queue_that_has_just_settled_cover_its_true_values(use):
+    """In M/M/1 with unit service, latency is exponential with rate 1 - use."""
+    dice, trials = np.random.default_rng(8), 200
+    runs = load.measure(use, np.arange(2), np.ones(2), {"slots": np.ones(2)}).runs_to_settle
+    covered = {"mean": 0, "p95": 0}
+    for _ in range(trials):
+        service = dice.exponential(1, runs)
+        walk = np.cumsum([0, *(service[:-1] - dice.exponential(1 / use, runs - 1))])
+        latency = walk - np.minimum.accumulate(walk) + service
+        found = estimates(latency, Sampling.QUEUED, runs)
+        covered["mean"] += covers(found["mean"], 1 / (1 - use))
+        covered["p95"] += covers(found["p95"], math.log(20) / (1 - use))
+        assert math.isnan(estimates(latency[1:], Sampling.QUEUED, runs)["p95"].low)
+    assert min(covered.values()) >= 0.85 * trials
+
+
+def test_a_saving_is_bounded_on_each_sides_own_successes():
+    before = np.random.default_rng(9).uniform(0, 1, 4000)
+    after = np.where(before < 0.5, before, np.nan)  # a time-out fails the slow half
+    saved = p95_saved(before, after, Sampling.INDEPENDENT)
+    assert saved.low < 0.95 - 0.475 < saved.high < saved.low + 0.03

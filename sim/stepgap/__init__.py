@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from stepgap.errors import InputError as InputError
 
 if TYPE_CHECKING:
+    from stepgap import charts as charts
     from stepgap.api.advising import advise as advise
     from stepgap.api.benchmarking import bench as bench
     from stepgap.api.benchmarking import results as results
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     from stepgap.api.listing import list_scenarios as list_scenarios
     from stepgap.api.measuring import calibrate as calibrate
     from stepgap.api.measuring import validate as validate
+    from stepgap.api.presenting import export as export
+    from stepgap.api.presenting import report as report
     from stepgap.importers import load as load
     from stepgap.reporting.advice import Advice as Advice
     from stepgap.reporting.benchmark import Benchmark as Benchmark
@@ -29,6 +32,7 @@ _HOMES = {
     **dict.fromkeys(("bench", "results"), "api.benchmarking"),
     **dict.fromkeys(("list_engines", "list_matrices", "list_scenarios"), "api.listing"),
     **dict.fromkeys(("calibrate", "validate"), "api.measuring"),
+    **dict.fromkeys(("report", "export"), "api.presenting"),
     "advise": "api.advising",
     "load": "importers",
     "Advice": "reporting.advice",
@@ -40,10 +44,12 @@ __all__ = [*_HOMES]
 
 
 def __getattr__(name: str) -> Any:
+    if name == "charts":
+        return import_module("stepgap.charts")
     if name not in _HOMES:
         raise AttributeError(f"module 'stepgap' has no attribute {name!r}")
     return getattr(import_module(f"stepgap.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*__all__, "charts", "__version__"]

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import fields, replace
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -49,7 +49,7 @@ def load(choice: Choice = None) -> Overheads:
         return BUILT_IN
     try:
         with document(path, foreign=lambda _: False) as data:
-            return overheads(data)
+            return _overheads(data)
     except InputError as error:
         error.fix = error.fix if "newer" in error.cause else _FIX
         raise
@@ -58,13 +58,10 @@ def load(choice: Choice = None) -> Overheads:
 _FIX = "run `stepgap calibrate` again, or use --calibration built-in"
 
 
-def overheads(data: Any) -> Overheads:
-    """From a file's data, which results also carry. None stands for the built-in ones."""
-    if data is None:
-        return BUILT_IN
+def _overheads(data: Any) -> Overheads:
     if isinstance(data, dict) and values.whole(data.get("format", FORMAT)) > FORMAT:
         raise InputError("it was saved by a newer stepgap", "upgrade stepgap")
-    found = replace(BUILT_IN, data=data)
+    found = BUILT_IN
     for name, own in _File.read(data).engines.items():
         title = printable(f"{own.measured} ({name} {own.version}, Python {own.python})")
         costs = found.costs.get(name, {})
@@ -83,6 +80,22 @@ def _costs(built_in: Costs, measured: dict[str, float]) -> Costs:
     for key in measured.keys() - {*known}:
         raise InputError(f"unknown cost {quote(key)}", suggest(key, known))
     return replace(built_in, **{key: float(round(cost)) for key, cost in measured.items()})
+
+
+def kept(used: Overheads) -> dict[str, Any]:
+    """What a result holds of the overheads, so that its runs can be simulated again."""
+    costs = {name: {key: asdict(c) for key, c in own.items()} for name, own in used.costs.items()}
+    return {"names": used.names, "costs": costs, "threads": used.threads}
+
+
+def restored(data: dict[str, Any] | None) -> Overheads:
+    if data is None:
+        return BUILT_IN
+    costs = {
+        name: {key: _costs(BUILT_IN.costs[name][key], own[key]) for key in own}
+        for name, own in data["costs"].items()
+    }
+    return Overheads(data["names"], costs, data["threads"])
 
 
 def named(engines: Iterable[Engine]) -> list[str]:

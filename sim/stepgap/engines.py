@@ -130,7 +130,9 @@ class Engine:
     def sampling(self, scenario: Scenario) -> Sampling:
         if self.settings.rate:
             return Sampling.QUEUED
-        return Sampling.INDEPENDENT if scenario.random or self.slow else Sampling.EXACT
+        if scenario.random:
+            return Sampling.INDEPENDENT
+        return Sampling.NOISY if self.slow else Sampling.EXACT
 
     def own_settings(self) -> dict[str, object]:
         return {key: value for key, value in self.settings if key in self.keys}

@@ -54,7 +54,7 @@ COMPARISON_FORMAT = 1
 COMPARISON = Layout(
     (
         *("summary.json", "scenario.json", "runs.csv", "attempts.csv", "gaps.csv"),
-        *("timeline.png", "timeline.svg"),
+        *("timelines.json", "timeline.png", "timeline.svg"),
     )
 )
 BENCHMARK = Layout(
@@ -95,9 +95,12 @@ def set_aside(
         return
     names = (out / "previous" / str(number) for number in count(1))
     previous = next(name for name in names if not os.path.lexists(name))
-    previous.mkdir(parents=True)
-    if first:
-        first(previous)
+    previous.parent.mkdir(exist_ok=True)
+    with staging(out) as aside:  # so that a full disk leaves no half of a folder
+        (aside / "kept").mkdir()
+        if first:
+            first(aside / "kept")
+        (aside / "kept").rename(previous)
     for file in reversed(files):  # the marker last
         (kept := previous / file.relative_to(out)).parent.mkdir(exist_ok=True)
         file.rename(kept)
@@ -120,6 +123,19 @@ def publish(aside: Path, out: Path) -> None:
     for name in names:
         (out / name).parent.mkdir(exist_ok=True)
         (aside / name).replace(out / name)
+
+
+def write_file(path: Path, content: bytes) -> None:
+    check_file(path)
+    with staging(path.parent) as aside:
+        (aside / path.name).write_bytes(content)
+        publish(aside, path.parent)
+
+
+def check_file(path: Path) -> None:
+    check_writable(path.parent)
+    if path.exists() and not path.is_file():
+        raise InputError(f"{quote(path)} is not a file", "give a file's name")
 
 
 def as_json(data: object) -> bytes:

@@ -21,6 +21,7 @@ from stepgap.text import duration, plural
 STEADY_RUNS = 2000  # puts 100 runs beyond the P95
 FEWEST_RUNS = 100
 DEFAULT_TASKS = 500_000  # a large graph gets fewer runs
+SETTLING_TASKS = 1_500_000
 MAX_TASKS = 100_000_000
 MAX_RUNS = 10_000_000
 REAL_SECONDS = 15.0  # what a real engine gets when nobody chose its run count
@@ -51,7 +52,7 @@ def plan(
 ) -> list[Job]:
     """Without `real_runs`, a real engine does as many of `runs` as fit in REAL_SECONDS."""
     if runs is None:
-        runs = default_runs(scenario, engines)
+        runs = default_runs(scenario, engines, seed)
     check_size(scenario, engines, max(runs, real_runs or 0))
     dealer = cache(lambda scale: Dealer(scenario, seed, scale))
     jobs = [Job(engine, dealer(engine.settings.scale), runs) for engine in engines]
@@ -67,11 +68,22 @@ def check_size(scenario: Scenario, engines: Sequence[Engine], runs: int) -> None
         raise InputError(cause, "raise the rate, which is in runs a second")
 
 
-def default_runs(scenario: Scenario, engines: Sequence[Engine]) -> int:
-    loaded = any(engine.settings.rate for engine in engines)
-    steady = STEADY_RUNS * (10 if loaded else 1)  # a queue's waits settle slowly
+def usual_runs(scenario: Scenario, loaded: bool) -> int:
+    steady = STEADY_RUNS * (10 if loaded else 1)
     enough = max(FEWEST_RUNS, min(steady, DEFAULT_TASKS // scenario.size))
     return enough if scenario.random or loaded else 1
+
+
+def default_runs(scenario: Scenario, engines: Sequence[Engine], seed: int) -> int:
+    """Under load, enough for the busiest stable queue to settle, as far as that is affordable."""
+    loaded = [engine.model().changed(overhead=False) for engine in engines if engine.settings.rate]
+    runs = usual_runs(scenario, bool(loaded))
+    check_size(scenario, engines, runs)
+    pilot = max(1, min(STEADY_RUNS, runs // 10))
+    jobs = [Job(engine, Dealer(scenario, seed, engine.settings.scale), pilot) for engine in loaded]
+    needed = max((result.load.runs_to_settle for result in run(jobs) if result.load), default=0)
+    # Twice, since the pilot's use is rough and a little more of it needs many more runs.
+    return max(runs, min(int(float(f"{2 * needed:.1g}")), SETTLING_TASKS // scenario.size))
 
 
 def real_job(job: Job, real_runs: int | None, budget: float = REAL_SECONDS) -> Job:

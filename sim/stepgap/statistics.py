@@ -17,17 +17,22 @@ NEGLIGIBLE = 0.02  # of the latency
 FASTER, SLOWER, SAME, TOO_FEW = "faster", "slower", "no practical difference", "too few runs"
 
 _TAIL = 0.025  # what an interval may miss on each side
-_FEWEST_FOR_MEAN = 5
 _RESAMPLES = 2000
 _DIGITS = 12  # drops the float noise of a mean, so that 0.3 prints as 0.3
 
 
 class Sampling(Enum):
-    """How runs vary. The value is how many blocks of consecutive runs are resampled."""
+    """What makes one run differ from another, from least to most."""
 
-    EXACT = 0  # nothing is random
-    INDEPENDENT = 200
-    QUEUED = 10  # under load one slow run delays the next, so only long blocks are independent
+    EXACT = "nothing"
+    NOISY = "only the machine"
+    INDEPENDENT = "its draws"
+    QUEUED = "the runs around it too"
+
+    @property
+    def blocks(self) -> int:
+        """Of consecutive runs. Under load, only long ones are independent of each other."""
+        return 10 if self is Sampling.QUEUED else 200
 
     @staticmethod
     def least_sure(kinds: Iterable["Sampling"]) -> "Sampling":
@@ -51,6 +56,7 @@ class Difference:
     baseline: float
     difference: Estimate
     ratio: Estimate
+    thorough: bool = True  # whether there were enough runs to meet a rare branch
 
     @property
     def verdict(self) -> str:
@@ -60,7 +66,7 @@ class Difference:
         if not self.baseline:
             return SLOWER if self.difference.low > 0 else SAME
         if low >= 1 - NEGLIGIBLE and high <= 1 + NEGLIGIBLE:
-            return SAME
+            return SAME if self.thorough else TOO_FEW
         if abs(ratio - 1) > NEGLIGIBLE and (self.difference.low > 0 or self.difference.high < 0):
             return SLOWER if ratio > 1 else FASTER
         return TOO_FEW
@@ -77,14 +83,19 @@ def describe(values: Floats, digits: int = _DIGITS) -> dict[str, float]:
     return {key: round(float(x), digits) for key, x in zip(STATISTICS, figures, strict=True)}
 
 
-def fewest_runs(statistic: str) -> int:
-    """With fewer, even the slowest run is too likely to lie below the true percentile."""
+def fewest_runs(statistic: str, sampling: Sampling = Sampling.INDEPENDENT, settle: int = 0) -> int:
+    """For an interval. A queue takes `settle` runs to settle, and its far tail takes more."""
+    return max(_fewest(statistic, sampling), settle * (5 if statistic == "p99" else 1))
+
+
+def _fewest(statistic: str, sampling: Sampling) -> int:
     if statistic == "mean":
-        return _FEWEST_FOR_MEAN
+        return 5 if sampling is Sampling.NOISY else 20
+    # With fewer, even the slowest run is too likely to lie below the true percentile.
     return ceil(log(_TAIL) / log(PERCENTILES[statistic] / 100))
 
 
-def estimates(values: Floats, sampling: Sampling) -> dict[str, Estimate]:
+def estimates(values: Floats, sampling: Sampling, settle: int = 0) -> dict[str, Estimate]:
     """Each of STATISTICS. `values` are in the order of their runs, with NaN for a failed one."""
     if not len(values := values[np.isfinite(values)]):
         return dict.fromkeys(STATISTICS, Estimate(nan))
@@ -92,7 +103,7 @@ def estimates(values: Floats, sampling: Sampling) -> dict[str, Estimate]:
     for key, value in describe(values).items():
         if sampling is Sampling.EXACT:
             bounds = (value, value)
-        elif len(values) < fewest_runs(key):
+        elif len(values) < fewest_runs(key, sampling, settle):
             bounds = (nan, nan)
         elif key == "mean":
             margin = _margin(values, sampling)
@@ -105,7 +116,9 @@ def estimates(values: Floats, sampling: Sampling) -> dict[str, Estimate]:
     return found
 
 
-def paired(values: Floats, baseline: Floats, sampling: Sampling) -> dict[str, Difference]:
+def paired(
+    values: Floats, baseline: Floats, sampling: Sampling, settle: int = 0
+) -> dict[str, Difference]:
     """Each of STATISTICS, on the runs that both have and that succeeded in both."""
     shared = min(len(values), len(baseline))
     both = np.isfinite(values[:shared] + baseline[:shared])
@@ -113,11 +126,12 @@ def paired(values: Floats, baseline: Floats, sampling: Sampling) -> dict[str, Di
     if not len(a):
         return dict.fromkeys(STATISTICS, Difference(0, nan, nan, Estimate(nan), Estimate(nan)))
     found = {}
+    thorough = sampling in (Sampling.EXACT, Sampling.NOISY) or len(a) >= fewest_runs("p95")
     for (key, x), y in zip(describe(a).items(), describe(b).values(), strict=True):
         ratio = x / y if y else nan
         if sampling is Sampling.EXACT:
             gaps, ratios = (x - y, x - y), (ratio, ratio)
-        elif len(a) < fewest_runs(key):
+        elif len(a) < fewest_runs(key, sampling, settle):
             gaps = ratios = (nan, nan)
         elif key == "mean":
             margin = _margin(a - b, sampling)
@@ -127,8 +141,23 @@ def paired(values: Floats, baseline: Floats, sampling: Sampling) -> dict[str, Di
             own, other = _resampled(a, key, sampling), _resampled(b, key, sampling)
             gaps = _spread(own - other, len(a), sampling)
             ratios = _spread(own / other, len(a), sampling) if other.all() else (nan, nan)
-        found[key] = Difference(len(a), x, y, _estimate(x - y, *gaps), _estimate(ratio, *ratios))
+        both_ways = _estimate(x - y, *gaps), _estimate(ratio, *ratios)
+        found[key] = Difference(len(a), x, y, *both_ways, thorough)
     return found
+
+
+def p95_saved(before: Floats, after: Floats, sampling: Sampling, settle: int = 0) -> Estimate:
+    """Paired too, but each P95 covers the runs that succeeded on its own side."""
+    sides = [side[np.isfinite(side)] for side in (before, after)]
+    if not (runs := min(map(len, sides))):
+        return Estimate(nan)
+    saved = percentile(sides[0], [95])[0] - percentile(sides[1], [95])[0]
+    if sampling is Sampling.EXACT:
+        return _estimate(saved, saved, saved)
+    if runs < fewest_runs("p95", sampling, settle):
+        return _estimate(saved, nan, nan)
+    resampled = _resampled(before, "p95", sampling) - _resampled(after, "p95", sampling)
+    return _estimate(saved, *_spread(resampled, len(before), sampling))
 
 
 def _estimate(value: float, low: float, high: float) -> Estimate:
@@ -144,7 +173,7 @@ def _student(blocks: int) -> float:
 
 def _blocks(count: int, sampling: Sampling) -> tuple[np.ndarray, int]:
     """The block of each run, and how many blocks there are."""
-    blocks = min(count, sampling.value)
+    blocks = min(count, sampling.blocks)
     return np.arange(count) * blocks // count, blocks
 
 
@@ -186,8 +215,9 @@ def _resampled(values: Floats, statistic: str, sampling: Sampling) -> Floats:
     counted once against a ladder of ranks that is dense near the percentile, and a resample's
     counts are a sum of those.
     """
+    block, blocks = _blocks(len(values), sampling)
+    block, values = block[succeeded := np.isfinite(values)], values[succeeded]
     count, share = len(values), PERCENTILES[statistic] / 100
-    block, blocks = _blocks(count, sampling)
     reach = np.arcsinh(count / 8)
     offsets = np.rint(8 * np.sinh(np.linspace(-reach, reach, 161))).astype(int)
     ladder = np.sort(values)[np.unique(np.clip(ceil(share * count) - 1 + offsets, 0, count - 1))]
@@ -204,7 +234,7 @@ def _spread(resampled: Floats, count: int, sampling: Sampling) -> tuple[float, f
     """The percentile interval, widened where blocks are few (Hesterberg, 2015)."""
     from scipy.special import ndtr
 
-    blocks = min(count, sampling.value)
+    blocks = min(count, sampling.blocks)
     tail = ndtr(-sqrt(blocks / (blocks - 1)) * _student(blocks))
     low, high = np.quantile(resampled, [tail, 1 - tail], method="inverted_cdf")
     return float(low), float(high)

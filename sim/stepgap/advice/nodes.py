@@ -8,7 +8,7 @@ import numpy as np
 from stepgap.advice import edits
 from stepgap.advice.trials import Change, Setup, Trials, slow_runs
 from stepgap.analysis.gaps import Gaps
-from stepgap.columns import SECOND, Bools, Floats
+from stepgap.columns import SECOND, Floats
 from stepgap.scenario.distributions import Distribution
 from stepgap.scenario.graph import Node
 from stepgap.text import listed
@@ -36,24 +36,10 @@ def profile(trials: Trials) -> Profile:
         gaps, node = Gaps(trace), trace.draws.node[trace.task]
         counted = np.isin(gaps.run + trace.draws.runs.start, slow) & ~gaps.group
         seconds = (trace.finish - trace.start) * counted / SECOND
-        holding += np.bincount(node, seconds * _waited_for(gaps), len(holding))
+        holding += np.bincount(node, seconds * gaps.waited_for, len(holding))
         working += np.bincount(node, seconds, len(working))
     total = trials.latencies[slow].sum() or 1.0
     return Profile(holding / total, working / total)
-
-
-def _waited_for(gaps: Gaps) -> Bools:
-    """The critical path, but through each step's straggler, whose speed is what moves a barrier."""
-    back = gaps.back.copy()
-    held = np.flatnonzero((gaps.straggler >= 0) & ~gaps.again)
-    back[held] = gaps.size + gaps.straggler[held]
-    seen = np.zeros(len(back), dtype=bool)
-    moments = gaps.size + np.arange(len(gaps.trace.draws.runs))
-    while len(moments):
-        seen[moments] = True
-        moments = back[moments]
-        moments = moments[(moments >= 0) & ~seen[moments]]
-    return seen[: gaps.size]
 
 
 def changes(trials: Trials, shares: Profile) -> Iterator[Change]:

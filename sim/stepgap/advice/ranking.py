@@ -7,6 +7,7 @@ from stepgap import running
 from stepgap.advice import groups, nodes, settings, summary, verifying
 from stepgap.advice.entry import Entry
 from stepgap.advice.trials import Setup, Trials, p95
+from stepgap.analysis.load import unsettled
 from stepgap.engines import Engine
 from stepgap.scenario.graph import Scenario
 from stepgap.scenario.settings import Settings
@@ -37,14 +38,16 @@ def search(
         verifying.real_engine(
             Setup(scenario, engine)
         )  # refuse before the search, which may be long
+    runs = runs or running.usual_runs(scenario, bool(engine.settings.rate))
     (job,) = running.plan(scenario, [engine.model()], seed, runs, None)
-    trials = Trials(base := Setup(scenario, engine), seed, job.runs)
+    load = running.run([job])[0].load if engine.settings.rate else None
+    trials = Trials(base := Setup(scenario, engine), seed, runs, load.runs_to_settle if load else 0)
     if (before := p95(trials.latencies)) == inf:
         headline = "Every run failed, so there is no latency to improve. compare shows where."
         return Found(headline, [], [], job.runs, None, None)
 
-    if engine.settings.rate and (load := running.run([job])[0].load) and load.overloaded:
-        return Found(summary.overloaded(base, load), [], [], job.runs, None, None)
+    if load and load.overloaded:
+        return Found(summary.overloaded(base, load, seed), [], [], job.runs, None, None)
 
     shares = nodes.profile(trials)
     changes = [*groups.changes(trials), *settings.changes(trials), *nodes.changes(trials, shares)]
@@ -59,13 +62,14 @@ def search(
     perfect = min(before, p95(base.perfect().latencies(seed, job.runs)))
     headline = summary.headline(base, entries, before, perfect, shares)
     notes += summary.notes(trials, entries, before - perfect)
+    notes += unsettled(load, runs) if load else []
     return Found(headline, entries, notes, job.runs, before, perfect)
 
 
 def grouped(scenario: Scenario, seed: int) -> Scenario | None:
     """With the groups that escape the barrier, if that costs anything worth the name."""
     engine = Engine("pregel", "pregel", Settings())
-    trials = Trials(Setup(scenario, engine), seed, running.default_runs(scenario, [engine]))
+    trials = Trials(Setup(scenario, engine), seed, running.usual_runs(scenario, False))
     for change in groups.changes(trials):
         if trials.score(change.setup) < trials.base_score * (1 - NEGLIGIBLE):
             return change.setup.scenario
@@ -74,7 +78,7 @@ def grouped(scenario: Scenario, seed: int) -> Scenario | None:
 
 def _confirm(trials: Trials, entries: list[Entry]) -> tuple[list[Entry], list[str]]:
     """The best of many tries is partly luck, so it must gain again on draws that it never saw."""
-    fresh = Trials(trials.base, trials.seed + 1, trials.runs)
+    fresh = Trials(trials.base, trials.seed + 1, trials.runs, trials.settle)
     notes: list[str] = []
     for place, entry in enumerate(entries):
         if (gain := fresh.gain(entry.change.setup)).real:

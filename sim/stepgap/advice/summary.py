@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from math import ceil, isnan
 
+from stepgap import running
 from stepgap.advice import edits, shapes
 from stepgap.advice.entry import Entry
 from stepgap.advice.nodes import Profile
@@ -10,6 +11,7 @@ from stepgap.advice.trials import Setup, Trials, p95
 from stepgap.analysis import evidence
 from stepgap.analysis.findings import Finder
 from stepgap.analysis.load import RESOURCE, SLOTS, Load, overload
+from stepgap.scenario.settings import Resources
 from stepgap.statistics import NEGLIGIBLE, fewest_runs
 from stepgap.text import duration, listed, plural, printable
 
@@ -39,15 +41,25 @@ def headline(
     return f"{text} {best.change.sentence} That takes the P95 to {duration(best.gain.after)}."
 
 
-def overloaded(base: Setup, load: Load) -> str:
+def overloaded(base: Setup, load: Load, seed: int) -> str:
     """There is no P95 to rank changes by until the queue is stable."""
-    assert load.bottleneck
-    settings, limit = base.engine.settings, load.bottleneck
-    size = settings.slots if limit == SLOTS else settings.resources[limit.removeprefix(RESOURCE)]
-    needed = ceil((size or 1) * load.use[limit] / _ROOMY)
+    limit, settings = load.bottleneck or SLOTS, base.engine.settings
+    # Runs hold their slots while they wait for a resource, so size the slots without that wait.
+    free = base.changed(resources=Resources(dict.fromkeys(settings.resources)))
+    (unhindered,) = Trials(free, seed, running.STEADY_RUNS).results(free)
+    use = load.use | (
+        {SLOTS: unhindered.load.use[SLOTS]} if settings.slots and unhindered.load else {}
+    )
+    use[limit] = load.use[limit]
+    sizes = {RESOURCE + name: size for name, size in settings.resources.items()} | {
+        SLOTS: settings.slots
+    }
+    needs = [
+        printable(f"{k}={ceil((sizes[k] or 1) * use[k] / _ROOMY)}") for k in use if use[k] > _ROOMY
+    ]
     return (
-        f"{overload(load)} For {_ROOMY:.0%} use, set {printable(limit)}={needed} "
-        f"or lower the rate to {load.rate * _ROOMY / load.use[limit]:.3g}; then ask again."
+        f"{overload(load)} For {_ROOMY:.0%} use, set {listed(needs)} or lower the rate to "
+        f"{load.rate * _ROOMY / max(use.values()):.3g}; then ask again."
     )
 
 

@@ -14,7 +14,7 @@ from stepgap.engines import Engine
 from stepgap.scenario.dealer import Dealer
 from stepgap.scenario.graph import Scenario
 from stepgap.scenario.settings import merge
-from stepgap.statistics import Estimate, Sampling, paired, percentile
+from stepgap.statistics import Estimate, Sampling, p95_saved, percentile
 
 LEAST_GAIN = 0.005  # of the P95; less is not advice
 ENOUGH = 0.98  # of a gain: a smaller change that gets this much will do
@@ -96,8 +96,9 @@ def slow_runs(latencies: Floats) -> np.ndarray:
 class Trials:
     """Tries changes to `base`."""
 
-    def __init__(self, base: Setup, seed: int, runs: int):
-        self.base, self.seed, self.runs = base, seed, runs
+    def __init__(self, base: Setup, seed: int, runs: int, settle: int = 0):
+        """`settle` is how many runs its queue takes to settle."""
+        self.base, self.seed, self.runs, self.settle = base, seed, runs, settle
         self.exact = base.sampling is Sampling.EXACT
         affordable = max(FEWEST_SCREEN_RUNS, SCREEN_TASKS // base.scenario.size)
         affordable *= 5 if base.sampling is Sampling.QUEUED else 1  # a queue takes time to fill
@@ -135,10 +136,7 @@ class Trials:
     def gain(self, setup: Setup) -> Gain:
         own = setup.latencies(self.seed, self.runs)
         before, after = p95(self.latencies), p95(own)
-        saved = round(before - after, 12)
-        _, low, high = paired(self.latencies, own, self.base.sampling)["p95"].difference
-        # The interval is of the runs that succeed both ways, and a change can mend a time-out.
-        estimate = Estimate(saved, min(low, saved), max(high, saved))
+        estimate = p95_saved(self.latencies, own, self.base.sampling, self.settle)
         failed = (int(np.isnan(side).sum()) for side in (self.latencies, own))
         return Gain(self.seed, before, after, estimate, *failed)
 

@@ -131,7 +131,8 @@ class Finder:
             )
         elif not sentences and max(mean, tail) > 0:
             sentences.append(f"A run takes {duration(mean)} more than it would with no waits.")
-        return _failures(result) + sentences
+        unsettled = load.unsettled(result.load, result.runs) if result.load else []
+        return unsettled + _failures(result) + sentences
 
 
 def _cost(before: Floats, after: Floats) -> tuple[float, float]:
@@ -164,7 +165,7 @@ def _overhead(result: Result) -> float:
 
 
 def _name(gaps: Gaps, attempt: int) -> str:
-    return shorten(gaps.name(attempt, label=True), 48)
+    return shorten(gaps.names([attempt], label=True)[0], 48)
 
 
 def _longest_wait(gaps: Gaps, trial: _Trial) -> str:
@@ -250,7 +251,7 @@ def _failures(result: Result) -> list[str]:
 def repeated_nodes(gaps: Gaps, *, label: bool = False) -> list[str]:
     again = np.flatnonzero(measures.repeated(gaps))
     again = again[np.argsort(gaps.trace.start[again], kind="stable")]
-    return list(dict.fromkeys(gaps.name(attempt, label=label) for attempt in again.tolist()))
+    return list(dict.fromkeys(gaps.names(again, label=label)))
 
 
 def _repeats(result: Result) -> list[str]:

@@ -154,13 +154,25 @@ class Gaps:
     @cached_property
     def critical(self) -> Bools:
         """Which moments lie on their run's critical path."""
-        critical = np.zeros(2 * self.size, dtype=bool)
-        moments = self.size + np.arange(len(self.trace.draws.runs))
-        while len(moments):
-            critical[moments] = True
-            moments = self.back[moments]
-            moments = moments[moments >= 0]
-        return critical
+        return self._path(self.back)
 
-    def name(self, attempt: int, *, label: bool = False) -> str:
-        return self.trace.draws.name(self.trace.task[attempt], label=label)
+    @cached_property
+    def waited_for(self) -> Bools:
+        """The attempts on that path if it goes through each step's straggler, as a barrier does."""
+        back = self.back.copy()
+        held = np.flatnonzero((self.straggler >= 0) & ~self.again)
+        back[held] = self.size + self.straggler[held]
+        return self._path(back)[: self.size]
+
+    def _path(self, back: Ints) -> Bools:
+        """Back from the end of each run. Each round doubles the stride, so a long path is quick."""
+        on = np.zeros(2 * self.size + 1, dtype=bool)  # -1 indexes the spare one at the end
+        found, leap = self.size + np.arange(len(self.trace.draws.runs)), np.append(back, -1)
+        on[found] = on[-1] = True
+        while len(new := (ahead := leap[found])[~on[ahead]]):
+            on[new] = True
+            found, leap = np.concatenate([found, new]), leap[leap]
+        return on[:-1]
+
+    def names(self, attempts: Ints | list[int], *, label: bool = False) -> list[str]:
+        return self.trace.draws.names(self.trace.task[attempts].tolist(), label=label)

@@ -1,7 +1,7 @@
-"""Whether runs that arrive at some rate can be served at all."""
+"""Whether runs that arrive at some rate can be served at all, and how many it takes to tell."""
 
 from dataclasses import dataclass
-from math import sqrt
+from math import ceil, sqrt
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from stepgap.text import plural, quote
 SLOTS, CPU = "slots", "cpu"
 RESOURCE = "resources."  # and its name
 _MOST_DOUBT = 0.05
+# With these, intervals on M/M/1 queues hold the true mean and P95 nine times in ten.
+_SETTLING, _LATENCIES = 600, 20
 
 
 @dataclass(frozen=True)
@@ -19,30 +21,37 @@ class Load:
     throughput: float  # and that succeed
     use: dict[str, float]  # of each limit: the work that arrives, over what it can serve
     bottleneck: str | None  # the limit that cannot keep up
+    runs_to_settle: int  # with fewer, waits read low
 
     @property
     def overloaded(self) -> bool:
         return self.bottleneck is not None
 
 
-def measure(
-    rate: float, ends: Floats, succeeded: int, limits: dict[str, tuple[int, Floats]]
-) -> Load:
-    """`limits` holds each limit's size, and the seconds for which each run held one of it.
+def measure(rate: float, ends: Floats, latency: Floats, demand: dict[str, Floats]) -> Load:
+    """`demand` holds the seconds for which runs held each limit, over that limit's size.
 
     A queue is stable if and only if its use is under 1 (Loynes, 1962). Use comes from the rate
-    as set, so a burst of arrivals in a short sample cannot pass for overload.
+    as set, so a burst of arrivals cannot pass for overload.
     """
     use, full = {}, []
-    for name, (size, held) in limits.items():
-        shares = rate * held / size
-        use[name] = round(float(shares.mean()), 6)
+    for name, held in demand.items():
+        use[name] = round(rate * float(held.mean()), 6)
         # At exactly 1, half of all samples would come out just under it.
-        if use[name] + min(2 * float(shares.std()) / sqrt(len(held)), _MOST_DOUBT) >= 1:
+        if use[name] + min(2 * rate * float(held.std()) / sqrt(len(held)), _MOST_DOUBT) >= 1:
             full.append(name)
     # A run keeps its slot while it waits for anything else, so slots fill up as a symptom too.
     bottleneck = max(full, key=lambda name: (name != SLOTS, use[name]), default=None)
-    return Load(rate, round(succeeded / float(np.max(ends) or np.inf), 6), use, bottleneck)
+    succeeded = latency[np.isfinite(latency)]
+    span = float(np.ptp(ends)) or np.inf
+    throughput = round(len(succeeded) / len(ends) * (len(ends) - 1) / span, 6)
+    settle = 0
+    if not full and (busiest := max(use.values(), default=0)):
+        # A queue forgets its past in about 1 / (1 - use)**2 arrivals (Whitt, 1989). And arrivals
+        # must go on for far longer than a run takes, or early and late nodes never meet.
+        overlap = _LATENCIES * rate * float(succeeded.mean()) if len(succeeded) else 0
+        settle = ceil(max(_SETTLING * busiest / (1 - busiest) ** 2, overlap))
+    return Load(rate, throughput, use, bottleneck, settle)
 
 
 def limit_name(limit: str) -> str:
@@ -57,3 +66,11 @@ def overload(load: Load) -> str:
         f"Overloaded: at {arriving} a second, the work is {load.use[load.bottleneck]:.0%} of what "
         f"{limit_name(load.bottleneck)} can serve. The queue only grows, so there is no percentile."
     )
+
+
+def unsettled(load: Load, runs: int) -> list[str]:
+    needed = float(f"{load.runs_to_settle:.2g}")
+    return [
+        f"At {max(load.use.values(), default=0):.0%} use the queue has not settled after "
+        f"{plural(runs, 'run')}, so its waits may read far too low. That takes about {needed:,.0f}."
+    ] * (runs < load.runs_to_settle)

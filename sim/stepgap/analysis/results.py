@@ -2,13 +2,16 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import asdict
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from stepgap.analysis import load, measures
 from stepgap.analysis.causes import CAUSES
 from stepgap.analysis.gaps import Gaps
+from stepgap.analysis.timeline import timeline
 from stepgap.columns import SECOND, Bools, Floats
 from stepgap.engines import Engine
 from stepgap.scenario.attempts import Outcome
@@ -20,6 +23,7 @@ MEASURES = (
     *("latency", "admission_wait", "queue_wait", "dispatcher_lag", "idle_gap", "first_output"),
     *("persistence", "event_buffer_peak", "worker_use", "cpu", "peak_memory", "build"),
 )
+_USE_RUNS, _USE_TASKS = 2000, 50_000
 _GROWING = ("latency", "admission_wait", "queue_wait", "idle_gap", "first_output")
 
 
@@ -83,14 +87,31 @@ class Result:
 
     @cached_property
     def load(self) -> load.Load | None:
-        settings = self.engine.settings
-        if not settings.rate:
+        if not (rate := self.engine.settings.rate):
             return None
-        sizes = {load.RESOURCE + name: size for name, size in settings.resources.items()}
-        sizes |= {load.SLOTS: settings.slots, load.CPU: int(self.engine.real)}
-        limits = {name: (size, self.values(name)) for name, size in sizes.items() if size}
         ends = self.arrivals + self.values("ended")
-        return load.measure(settings.rate, ends, self.runs - self.failed, limits)
+        return load.measure(rate, ends, self.values("latency"), self._demand())
+
+    def _demand(self) -> dict[str, Floats]:
+        """A few runs cannot tell overload from bad luck, so many on the model stand in for them."""
+        settings = self.engine.settings
+        sizes = {load.RESOURCE + name: size for name, size in settings.resources.items()}
+        sizes |= {load.SLOTS: settings.slots}
+        demand = {name: self.values(name) / size for name, size in sizes.items() if size}
+        many = min(_USE_RUNS, _USE_TASKS // self.dealer.scenario.size)
+        if demand and self.runs < many:
+            model = Result(self.engine.model().changed(overhead=False), self.dealer)
+            for trace in model.engine.traces(self.dealer, many):
+                model.add(trace)
+            for name, own in demand.items():
+                held = model.values(name) / (sizes[name] or 1)
+                # Scaled by how these runs compare with the model's on the same draws.
+                demand[name] = held * (own.sum() / same if (same := held[: self.runs].sum()) else 1)
+        return demand | ({load.CPU: self.values("cpu")} if self.engine.real else {})
+
+    @property
+    def settled(self) -> bool:
+        return not self.load or self.runs >= self.load.runs_to_settle
 
     @property
     def overloaded(self) -> bool:
@@ -131,6 +152,10 @@ class Result:
         if self.engine.real:
             return self._traces[run]
         return self.engine.trace(self.dealer, self.runs, run)
+
+    def timelines(self) -> list[dict[str, Any]]:
+        """Every real run, as data to store."""
+        return [asdict(timeline(Gaps(trace), whole=True)) for trace in self._traces]
 
     @cached_property
     def first(self) -> Gaps:

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from stepgap.analysis import figures
 from stepgap.analysis.causes import CAUSES, along_edges, since_work
 from stepgap.analysis.evidence import assumed_share
 from stepgap.analysis.gaps import Gaps
 from stepgap.analysis.measures import WAITS, repeated
 from stepgap.analysis.results import MEASURES, Result
 from stepgap.analysis.timeline import STATUS
-from stepgap.columns import SECOND, Floats, Ints
-from stepgap.statistics import STATISTICS
+from stepgap.columns import SECOND, Floats
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,20 +23,9 @@ Columns = dict[str, Any]
 def summary(results: Sequence[Result]) -> "pd.DataFrame":
     import pandas as pd
 
-    return pd.DataFrame(map(summary_row, results))
-
-
-def summary_row(result: Result) -> Columns:
-    row: Columns = {"engine": result.engine.label, "runs": result.runs, "failed": result.failed}
-    row["assumed_share"] = assumed_share(result)
-    for measure in MEASURES:
-        figures = result.statistics(measure) or {}
-        prefix = "" if measure == "latency" else f"{measure}_"
-        row |= {prefix + key: figures.get(key, np.nan) for key in STATISTICS}
-    path = result.critical_path
-    row |= {part: path.get(part, 0.0 if path else np.nan) for part in ("work", *CAUSES[1:])}
-    throughput = result.load.throughput if result.load else np.nan
-    return row | {"throughput": throughput, "overloaded": result.overloaded}
+    return pd.DataFrame(
+        {"engine": r.engine.label} | figures.flat(figures.entry(r)) for r in results
+    )
 
 
 def _runs(result: Result) -> Iterator[Columns]:
@@ -62,7 +51,7 @@ def _attempts(result: Result) -> Iterator[Columns]:
         )
         yield {
             "run": gaps.run[rows] + trace.draws.runs.start,
-            "node": _names(gaps, rows),
+            "node": gaps.names(rows),
             "attempt": gaps.number[rows] + 1,
             "status": statuses[trace.outcome[rows]],
             "step": trace.step[rows],
@@ -88,19 +77,12 @@ def _gaps(result: Result) -> Iterator[Columns]:
         source, target = source[order], target[order]
         yield {
             "run": gaps.run[target] + trace.draws.runs.start,
-            "predecessor": _names(gaps, source),
-            "successor": _names(gaps, target),
+            "predecessor": gaps.names(source),
+            "successor": gaps.names(target),
             "finish": trace.finish[source] / SECOND,
             "start": trace.start[target] / SECOND,
             **_split(along_edges(gaps, source, target), CAUSES),
         }
-
-
-def _names(gaps: Gaps, attempts: Ints) -> np.ndarray:
-    draws = gaps.trace.draws
-    if any(node.kind == "item" for node in draws.scenario.nodes):
-        return np.array([gaps.name(attempt) for attempt in attempts.tolist()], dtype=object)
-    return draws.lookup([node.path for node in draws.scenario.nodes])[gaps.trace.task[attempts]]
 
 
 def _split(parts: Floats, causes: Sequence[str]) -> Columns:

@@ -1,6 +1,10 @@
-"""One run as a list of bars, for text, JSON and charts."""
+"""One run as a list of bars, for text, JSON, charts and traces. It stands without its draws."""
 
-from dataclasses import dataclass
+import heapq
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +21,8 @@ STATUS = {
     Outcome.LOST: "lost",
 }
 
+Steps = list[tuple[float, int]]  # each time that a count changes, with the new count
+
 
 @dataclass(frozen=True, slots=True)
 class Bar:
@@ -28,6 +34,10 @@ class Bar:
     finish: float
     gap: dict[str, float]  # the wait since its last-decided input, by cause
     critical: bool
+    family: str  # its label without item numbers, which the items of a map or a loop share
+
+    def waits(self) -> Iterable[tuple[str, float, float]]:
+        return waits_until(self.start, self.gap)
 
 
 @dataclass(frozen=True)
@@ -37,6 +47,13 @@ class Timeline:
     failed: bool
     tail: dict[str, float]  # from the last finish to the end of the run
     crash: float | None
+    edges: list[tuple[int, int]] = field(default_factory=list)  # between bars
+    buffer: Steps | None = None  # events made and not yet taken; None if nobody reads them
+
+    @staticmethod
+    def read(data: dict[str, Any]) -> "Timeline":
+        """From `dataclasses.asdict`, by way of JSON."""
+        return replace(Timeline(**data), bars=[Bar(**bar) for bar in data["bars"]])
 
     @property
     def end(self) -> float:
@@ -47,31 +64,107 @@ class Timeline:
     def result(self) -> str:
         return f"{'failed at ' if self.failed else ''}{self.latency:.3f} s"
 
+    def queue(self) -> Steps:
+        """How many attempts wait for a worker, a turn or a resource."""
+        waits = [wait for bar in self.bars for wait in bar.waits() if wait[0] == "queue"]
+        return steps([since for _, since, _ in waits], [until for _, _, until in waits])
 
-def timeline(gaps: Gaps) -> Timeline:
-    """`gaps` holds one run."""
+    def lanes(self, least: float = 0) -> list[int]:
+        """The worker of each bar: the lowest that is free. A bar holds one for at least `least`."""
+        busy: list[tuple[float, int]] = []
+        free: list[int] = []
+        lanes = []
+        for bar in self.bars:
+            while busy and busy[0][0] <= bar.start:
+                heapq.heappush(free, heapq.heappop(busy)[1])
+            lanes.append(heapq.heappop(free) if free else len(busy))
+            heapq.heappush(busy, (max(bar.finish, bar.start + least), lanes[-1]))
+        return lanes
+
+
+def waits_until(end: float, gap: dict[str, float]) -> Iterable[tuple[str, float, float]]:
+    """Each cause of a gap that ends at `end`, with when it began and ended."""
+    since = end - sum(gap.values())
+    for cause, seconds in gap.items():
+        yield cause, since, (since := since + seconds)
+
+
+def steps(ups: Iterable[float], downs: Iterable[float]) -> Steps:
+    changes: dict[float, int] = defaultdict(int)
+    for times, change in ((ups, 1), (downs, -1)):
+        for time in times:
+            changes[round(time, 6)] += change
+    count = 0
+    return [(time, count := count + change) for time, change in sorted(changes.items()) if change]
+
+
+def timeline(gaps: Gaps, *, whole: bool = False) -> Timeline:
+    """`gaps` holds one run. The `whole` timeline has its edges and its event buffer too."""
     trace = gaps.trace
     attempts = np.flatnonzero(~gaps.group)
     attempts = attempts[np.lexsort((gaps.level[attempts], trace.start[attempts]))]
+    tasks = trace.task[attempts].tolist()
+    titles = [node.title for node in trace.draws.scenario.nodes]
     bars = [
-        Bar(
-            gaps.name(attempt),
-            gaps.name(attempt, label=True),
-            int(gaps.number[attempt]) + 1,
-            STATUS[trace.outcome[attempt]],
-            float(trace.start[attempt]) / SECOND,
-            float(trace.finish[attempt]) / SECOND,
-            _by_cause(parts),
-            bool(gaps.critical[attempt]),
+        Bar(*fields)
+        for fields in zip(
+            trace.draws.names(tasks),
+            trace.draws.names(tasks, label=True),
+            (gaps.number[attempts] + 1).tolist(),
+            map(STATUS.__getitem__, trace.outcome[attempts].tolist()),
+            (trace.start[attempts] / SECOND).tolist(),
+            (trace.finish[attempts] / SECOND).tolist(),
+            _by_cause(since_work(gaps, attempts)),
+            gaps.critical[attempts].tolist(),
+            map(titles.__getitem__, trace.draws.node[tasks].tolist()),
+            strict=True,
         )
-        for attempt, parts in zip(attempts.tolist(), since_work(gaps, attempts), strict=True)
     ]
-    tail = _by_cause(since_work(gaps, np.array([gaps.size]))[0])
+    (tail,) = _by_cause(since_work(gaps, np.array([gaps.size])))
     crash = float(gaps.crash[0]) / SECOND if np.isfinite(gaps.crash[0]) else None
-    return Timeline(bars, float(trace.finish[0]) / SECOND, bool(trace.outcome[0]), tail, crash)
+    more = (_edges(gaps, attempts.tolist()), _buffer(gaps)) if whole else ([], None)
+    return Timeline(
+        bars, float(trace.finish[0]) / SECOND, bool(trace.outcome[0]), tail, crash, *more
+    )
 
 
-def _by_cause(parts: Floats) -> dict[str, float]:
-    return {
-        cause: part / SECOND for cause, part in zip(CAUSES, parts.tolist(), strict=True) if part
-    }
+def _by_cause(parts: Floats) -> list[dict[str, float]]:
+    gaps: list[dict[str, float]] = [{} for _ in parts]
+    rows, columns = np.nonzero(parts)
+    seconds = (parts[rows, columns] / SECOND).tolist()
+    for row, column, own in zip(rows.tolist(), columns.tolist(), seconds, strict=True):
+        gaps[row][CAUSES[column]] = own
+    return gaps
+
+
+def _edges(gaps: Gaps, attempts: list[int]) -> list[tuple[int, int]]:
+    """An edge leaves a group from its last work, and enters one at each node with no input."""
+    bar = {attempt: place for place, attempt in enumerate(attempts)}
+    back, inside = gaps.back.tolist(), gaps.inside.tolist()
+    sources: dict[int, list[int]] = defaultdict(list)
+    for source, target in zip(*(ends.tolist() for ends in gaps.edges()), strict=True):
+        moment = gaps.size + source
+        while moment >= 0 and moment - gaps.size not in bar:
+            moment = back[moment]
+        sources[target] += [bar[moment - gaps.size]] if moment >= 0 else []
+    edges = []
+    for attempt, place in bar.items():
+        if gaps.again[attempt]:
+            edges.append((bar[attempt - 1], place))
+            continue
+        while attempt >= 0 and attempt not in sources:
+            attempt = inside[attempt]
+        edges += [(source, place) for source in dict.fromkeys(sources.get(attempt, ()))]
+    return edges
+
+
+def _buffer(gaps: Gaps) -> Steps | None:
+    if (legs := gaps.trace.events) is None:
+        return None
+    made, taken = [], []
+    for leg in legs:
+        made += leg.made
+        # What a crash or a failure leaves unread is gone with its process.
+        end = min(gaps.trace.finish[0], gaps.crash[0] if leg is not legs[-1] else np.inf)
+        taken += [min(time, end) for time in leg.taken] + [end] * (len(leg.made) - len(leg.taken))
+    return steps((float(time) / SECOND for time in made), (float(time) / SECOND for time in taken))

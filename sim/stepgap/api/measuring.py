@@ -43,16 +43,12 @@ def calibrate(
         cause = f"{quote(name)}: an engine is calibrated in all its modes at once"
         raise InputError(cause, "give its name alone")
     path = calibrations.default_path() if out is None else Path(out)
-    folders.check_writable(path.parent)
-    if path.is_dir():
-        raise InputError(f"{quote(path)} is a folder", "give a file, such as calibration.json")
+    folders.check_file(path)
     earlier = _earlier(path, chosen=out is not None)
     tick = _ticker(sum(len(calibrating.variants(name)) for name in names), progress)
     measured = {name: calibrating.measure(name, rounds, tick) for name in names}
     data = {"format": calibrations.FORMAT, "engines": earlier | measured}
-    with folders.staging(path.parent) as aside:
-        (aside / path.name).write_bytes(folders.as_json(data))
-        folders.publish(aside, path.parent)
+    folders.write_file(path, folders.as_json(data))
     return Calibration(measured, path)
 
 

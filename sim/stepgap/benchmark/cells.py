@@ -12,8 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from stepgap import statistics
-from stepgap.analysis import fairness, tables
-from stepgap.analysis.causes import CAUSES
+from stepgap.analysis import fairness, figures, tables
 from stepgap.analysis.results import Result
 from stepgap.benchmark import machine
 from stepgap.columns import Bools
@@ -23,6 +22,7 @@ from stepgap.scenario.dealer import Dealer
 from stepgap.scenario.graph import Scenario
 
 FORMAT = 1
+TIMELINE = "timeline"  # a real run cannot be made again, so its row holds this too, as JSON
 _OUTLIER = 10  # robust standard deviations
 
 
@@ -70,14 +70,14 @@ def pack(result: Result, **more: object) -> bytes:
     """Parquet: a row a run, with the cell's figures in its metadata."""
     columns = next(tables.TABLES["runs"](result))
     del columns["assumed_share"]
-    figures = _figures(result)
+    row = figures.of(result)
     if result.engine.real:
         columns["outlier"] = _outliers(result)
-        figures["outliers"] = int(columns["outlier"].sum())
-        columns["attempts"] = _attempts(result)
+        row["outliers"] = int(columns["outlier"].sum())
+        columns[TIMELINE] = [json.dumps(run) for run in result.timelines()]
     about = {
         "format": FORMAT,
-        "figures": figures,
+        "figures": row,
         "conduct": asdict(fairness.conduct(result)),
         **more,
     }
@@ -85,24 +85,6 @@ def pack(result: Result, **more: object) -> bytes:
     sink = pa.BufferOutputStream()
     pq.write_table(table, sink, compression="zstd", use_dictionary=False, write_page_checksum=True)
     return bytes(sink.getvalue())
-
-
-def _figures(result: Result) -> dict[str, Any]:
-    row = tables.summary_row(result)
-    del row["engine"]
-    path = {f"path_{part}": row.pop(part) for part in ("work", *CAUSES[1:])}
-    load = result.load
-    use = max(load.use.values(), default=np.nan) if load else np.nan
-    latency = result.values("latency")[: 0 if result.overloaded else None]
-    return row | intervals(latency, result.sampling) | path | {"use": use, "outliers": 0}
-
-
-def intervals(latency: Any, sampling: statistics.Sampling) -> dict[str, float]:
-    return {
-        name: figure
-        for key, estimate in statistics.estimates(latency, sampling).items()
-        for name, figure in zip((key, f"{key}_low", f"{key}_high"), estimate, strict=True)
-    }
 
 
 def _outliers(result: Result) -> Bools:
@@ -115,12 +97,6 @@ def _outliers(result: Result) -> Bools:
         _OUTLIER * spread, statistics.NEGLIGIBLE * result.values("ended")
     )
     return late
-
-
-def _attempts(result: Result) -> pa.Array:
-    """A real run cannot be made again, so each row holds its attempts too."""
-    runs = [pa.table(columns).drop_columns("run") for columns in tables.TABLES["attempts"](result)]
-    return pa.array([run.to_pylist() for run in runs])
 
 
 def read(path: Path, columns: list[str] | None = None) -> tuple[pa.Table, dict[str, Any]]:

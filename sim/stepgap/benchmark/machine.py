@@ -71,6 +71,8 @@ def code() -> str:
     """A hash of the source that results depend on, since a version can stand for many edits."""
     digest = blake2b(digest_size=8)
     for path in sorted(_PACKAGE.rglob("*.py"), key=os.fspath):
-        if not {"reporting", "cli", "advice"} & {*path.relative_to(_PACKAGE).parts}:
+        if not {"reporting", "cli", "advice", "api", "charts.py"} & {
+            *path.relative_to(_PACKAGE).parts
+        }:
             digest.update(path.read_bytes().replace(b"\r\n", b"\n"))
     return digest.hexdigest()

@@ -4,7 +4,7 @@ import glob
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from itertools import product
@@ -44,7 +44,15 @@ def _engine(spec: object) -> str:
     return text
 
 
+def _grouped(data: Any) -> Any:
+    with suppress(InputError):
+        return AUTO if values.switch(data) else None
+    return None if data == "none" else data
+
+
 def _entry(data: Any) -> Any:
+    if data in (None, ""):
+        raise InputError("an entry is empty", "name a scenario, or remove the line")
     return data if isinstance(data, dict) and "nodes" not in data else {"scenario": data}
 
 
@@ -59,7 +67,7 @@ class _Shared(Strict):
     runs: Runs = None
     real_runs: Runs = None
     real_time: Seconds = 15.0
-    grouped: Any = None
+    grouped: Annotated[Any, BeforeValidator(_grouped)] = None
 
 
 class _Entry(_Shared):
@@ -189,12 +197,12 @@ def _varied(spec: _Shared, at: Place) -> dict[str, list[Any]]:
         if key in spec.settings.given() and key != "resources":
             raise InputError("it is in 'settings' too", "remove it from one", at=here)
         try:
-            read = [Settings.read({key: value}).given() for value in typed]
+            varied[key] = read = [Settings.one(key, value) for value in typed]
         except InputError as error:
             error.at = here
+            if any(", " in str(value) for value in typed):
+                error.fix = "write a list in brackets, as in [2, 4, 8]"
             raise
-        name, _, resource = key.partition(".")
-        varied[key] = [own[name][resource] if resource else own[name] for own in read]  # type: ignore[index]
         if not read or len(set(varied[key])) < len(read):
             cause = "a value is repeated" if read else "there is no value"
             raise InputError(cause, "list each value once, as in [2, 4, 8]", at=here)
@@ -215,7 +223,7 @@ def _beside(source: Any, matrix: Path) -> Any:
     """A path counts from the matrix's folder, so that the matrix runs from anywhere."""
     if not isinstance(source, str | os.PathLike):
         return source
-    path = matrix.parent / Path(source).expanduser()
+    path = matrix.parent / os.path.expanduser(source)  # noqa: PTH111
     if os.path.isfile(path):  # noqa: PTH113
         return path
     return builtin.files().get(os.fspath(source), path)

@@ -13,6 +13,7 @@ from stepgap.columns import Floats
 from stepgap.statistics import STATISTICS, Sampling
 
 UNEQUAL, OVERLOADED, BASELINE_OVERLOADED = "unequal work", "overloaded", "baseline overloaded"
+FAILED = "every run failed"
 _FIRST = (
     "runs",
     "failed",
@@ -72,6 +73,7 @@ def rows(
 def _differences(cell: Measured, baseline: Measured, unfair: list[str]) -> Iterator[Record]:
     refusals = {
         UNEQUAL: any(note.startswith(fairness.WORK_DIFFERS) for note in unfair),
+        FAILED: any(one.figures["failed"] == one.figures["runs"] for one in (cell, baseline)),
         OVERLOADED: cell.figures["overloaded"],
         BASELINE_OVERLOADED: baseline.figures["overloaded"],
     }
@@ -83,8 +85,9 @@ def _differences(cell: Measured, baseline: Measured, unfair: list[str]) -> Itera
         np.resize(c.latency, runs) if c.sampling is Sampling.EXACT else c.latency for c in pair
     ]
     sampling = Sampling.least_sure(one.sampling for one in pair)
+    settle = max(one.figures["runs_to_settle"] for one in pair)
     growing = refusals[OVERLOADED] or refusals[BASELINE_OVERLOADED]
-    found = statistics.paired(series[0][: 0 if growing else None], series[1], sampling)
+    found = statistics.paired(series[0][: 0 if growing else None], series[1], sampling, settle)
     for key, one in found.items():
         yield {
             "statistic": key,

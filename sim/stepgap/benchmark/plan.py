@@ -17,7 +17,7 @@ from stepgap.errors import InputError
 from stepgap.scenario.dealer import Dealer
 from stepgap.scenario.graph import Scenario
 from stepgap.simulated.overheads import Overheads
-from stepgap.statistics import fewest_runs
+from stepgap.statistics import Sampling, fewest_runs
 
 GROUPED = " (grouped)"
 REPEATS = 200  # of a real engine, where nothing is random but the machine
@@ -72,7 +72,7 @@ class _Planner:
             entries.append((engine, scenario))
             if self.grouped and engine.stepped:
                 entries.append((replace(engine, label=engine.label + GROUPED), self.grouped))
-        runs = workload.runs or running.default_runs(scenario, engines)
+        runs = workload.runs or running.default_runs(scenario, engines, self.seed)
         running.check_size(scenario, engines, max(runs, workload.real_runs or 0))
         jobs = self._real_jobs([entry for entry in entries if entry[0].real], runs)
         # A real time holds for one machine, and for the cells that it took turns with.
@@ -80,6 +80,7 @@ class _Planner:
             machine.describe(),
             machine.versions(*{job.engine.name for job in jobs.values()}),
             [(job.engine.name, job.engine.own_settings(), job.runs) for job in jobs.values()],
+            [self.nodes[job.dealer.scenario] for job in jobs.values()],
         )
         group = Group(workload, varied)
         for engine, own in entries:
@@ -114,7 +115,7 @@ class _Planner:
         fitting = (
             running.real_job(replace(job, runs=most), None, workload.real_time) for job in jobs
         )
-        return max(min(job.runs for job in fitting), min(most, fewest_runs("mean")))
+        return max(min(job.runs for job in fitting), min(most, fewest_runs("mean", Sampling.NOISY)))
 
 
 def _grouped(workload: Workload, seed: int) -> Scenario | None:

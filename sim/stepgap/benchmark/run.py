@@ -72,6 +72,7 @@ def run(
         # Real cells that took turns are redone together, so that they take turns again.
         turns = {g.real[0].cell.key: g for g in groups if any(r.cell.key in todo for r in g.real)}
         todo |= {row.cell.key: row for group in turns.values() for row in group.real}
+        store.redo(row.cell for row in todo.values())
         _warn_of_unfairness(turns.values())
 
         simulated = [row for row in todo.values() if not row.cell.engine.real]

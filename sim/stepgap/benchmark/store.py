@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
 
-from stepgap import folders
+from stepgap import calibration, folders
 from stepgap.analysis import evidence, fairness
 from stepgap.benchmark import cells, machine, pairs
 from stepgap.benchmark.cells import FORMAT, Cell
@@ -42,7 +42,7 @@ def manifest(
         "seed": matrix.seed,
         "versions": machine.versions("numpy", "scipy", "simpy", *real),
         "machine": machine.describe(),
-        "calibration": overheads.data,
+        "overheads": calibration.kept(overheads),
         "scenarios": {
             workload.name: {
                 "scenario": workload.scenario.data,
@@ -119,6 +119,15 @@ class Store:
         for name in theirs - _files(self.manifest):
             (self.out / name).unlink()
 
+    def redo(self, redone: Iterable[Cell]) -> None:
+        """Real times cannot be had again, so the results are set aside before any is replaced."""
+        if kept := [self.path(cell) for cell in redone if self.has(cell)]:
+            files = [*folders.BENCHMARK.check(self.out), *folders.earlier_report(self.out)]
+            self._set_aside(read_manifest(self.out), files)
+            self._write_manifest()
+            for path in kept:
+                path.unlink()
+
     def _write_manifest(self) -> None:
         folders.write_whole(self.out / MANIFEST, folders.as_json(self.manifest))
 
@@ -181,5 +190,5 @@ def _write_table(rows: list[pairs.Record], varied: list[str], stem: Path) -> Non
 def read_manifest(out: Path) -> dict[str, Any]:
     manifest: dict[str, Any] = json.loads((out / MANIFEST).read_bytes())
     if manifest.get("format") != FORMAT:
-        raise InputError(f"{quote(out)} was written by a newer stepgap", "upgrade stepgap")
+        raise InputError("the results were written by a newer stepgap", "upgrade stepgap")
     return manifest

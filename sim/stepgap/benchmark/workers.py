@@ -1,12 +1,20 @@
 """Where cells run. Workers return a cell's bytes, so they need no access to the result folder."""
 
+import asyncio
 import os
 import signal
 import tempfile
 import threading
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+from concurrent.futures import (
+    FIRST_COMPLETED,
+    BrokenExecutor,
+    CancelledError,
+    Executor,
+    Future,
+    wait,
+)
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from itertools import islice
@@ -19,10 +27,12 @@ from stepgap.analysis.results import Result
 from stepgap.benchmark import cells, machine
 from stepgap.benchmark.cells import Cell
 from stepgap.errors import InputError
+from stepgap.quiet import silenced
 from stepgap.text import printable, quote
 
 Done = Generator[tuple[Cell, bytes], None, None]
 _DIED = "a worker process died, perhaps for lack of memory"
+_GONE = "the cluster went away, or has no worker left"
 _CONNECT_SECONDS = 10
 
 
@@ -32,30 +42,37 @@ def here(todo: Iterable[Cell]) -> Done:
 
 def in_processes(todo: Iterable[Cell], jobs: int) -> Done:
     with _processes(jobs) as pool:
-        yield from _spread(todo, pool, jobs)
+        yield from _spread(todo, pool, lambda: jobs)
 
 
 def on_cluster(todo: Iterable[Cell], client: Any) -> Done:
     from distributed import KilledWorker
 
+    def width() -> int:
+        if not (threads := client.status == "running" and sum(client.nthreads().values())):
+            raise ConnectionError(_GONE)
+        return int(threads)
+
     try:
-        yield from _spread(todo, client.get_executor(pure=False), sum(client.nthreads().values()))
+        yield from _spread(todo, client.get_executor(pure=False), width)
     except KilledWorker:
         raise ChildProcessError(_DIED) from None
+    except (CancelledError, asyncio.CancelledError):
+        raise ConnectionError(_GONE) from None
 
 
-def _spread(todo: Iterable[Cell], pool: Executor, width: int) -> Done:
-    """Only a few cells are out at a time, so memory stays flat."""
-    todo, out = iter(todo), dict[Future[bytes], Cell]()
+def _spread(todo: Iterable[Cell], pool: Executor, width: Callable[[], int]) -> Done:
+    """Only a few cells are out at a time, so memory stays flat. `width` counts the workers."""
+    todo, out, most = iter(todo), dict[Future[bytes], Cell](), 3 * width()
     while True:
-        for cell in islice(todo, 3 * width - len(out)):
+        for cell in islice(todo, max(most - len(out), 0)):
             out[pool.submit(cells.simulate, cell)] = cell
         if not out:
             return
+        if not (done := wait(out, _CONNECT_SECONDS, FIRST_COMPLETED).done):
+            most = 3 * width()
         # Those that succeeded come first, so that a failure beside them loses none.
-        for future in sorted(
-            wait(out, None, FIRST_COMPLETED).done, key=lambda f: bool(f.exception())
-        ):
+        for future in sorted(done, key=lambda one: bool(one.exception())):
             yield out.pop(future), future.result()
 
 
@@ -71,7 +88,8 @@ def connect(address: str) -> Iterator[Any]:
     except (OSError, ValueError):
         fix = "give the scheduler's address, such as tcp://127.0.0.1:8786"
         raise InputError(f"no Dask scheduler answers at {quote(address)}", fix) from None
-    with client:
+    # When its scheduler goes away, a client logs tracebacks; one sentence says more.
+    with silenced("distributed.client"), silenced("distributed.utils"), client:
         try:
             client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
             client.run(machine.code)

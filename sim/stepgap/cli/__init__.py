@@ -3,6 +3,7 @@
 Heavy imports stand inside the commands, so that `--help` answers at once.
 """
 
+import errno
 import io
 import signal
 import sys
@@ -11,7 +12,7 @@ from typing import Annotated
 import typer
 
 from stepgap import __version__
-from stepgap.cli import benchmarks, scenarios
+from stepgap.cli import benchmarks, presenting, scenarios
 from stepgap.errors import InputError
 from stepgap.text import printable
 
@@ -26,6 +27,8 @@ app = typer.Typer(
 app.command()(scenarios.compare)
 app.command()(scenarios.advise)
 app.command()(benchmarks.bench)
+app.command()(presenting.report)
+app.command()(presenting.export)
 app.command()(benchmarks.calibrate)
 app.command()(benchmarks.validate)
 app.command("import")(scenarios.import_)
@@ -63,5 +66,8 @@ def main() -> None:
         print(f"stepgap: {error}", file=sys.stderr)
         sys.exit(2)
     except OSError as error:
-        print(f"stepgap: {printable(str(error))}", file=sys.stderr)
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        fix = "\n  Fix: make room on the disk, and run it again. What was finished is kept." * full
+        cause = f"cannot write: {error.strerror}" if full else printable(str(error))
+        print(f"stepgap: {cause}{fix}", file=sys.stderr)
         sys.exit(1)

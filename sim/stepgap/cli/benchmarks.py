@@ -97,7 +97,7 @@ def validate(
     """Run each model beside its real engine, and print the error by workload."""
     from stepgap.cli.progress import step_bar
 
-    with step_bar("Timing {} cases, for some minutes") as progress:
+    with step_bar("Timing the real engines, for a few seconds a case ({} in all)") as progress:
         validation = stepgap.validate(
             engines,
             workloads=workloads,

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import asdict
 from functools import cached_property
-from html import escape
 from math import isnan
 from typing import TYPE_CHECKING, Any
 
@@ -17,13 +16,14 @@ from stepgap.advice import Entry, Found
 from stepgap.advice.trials import Gain
 from stepgap.advice.verifying import Verified
 from stepgap.engines import Engine
-from stepgap.reporting import terminal
+from stepgap.reporting import blocks, terminal
 from stepgap.scenario.graph import Scenario
 from stepgap.statistics import Sampling
 from stepgap.text import duration, plural
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
 
 MAX_ROWS = 8
 MAX_WIRING_LINES = 60
@@ -54,6 +54,12 @@ class Advice:
             for data, entry in zip(self.entries, self.found.entries, strict=True)
         ]
         return pd.DataFrame(rows, columns=_COLUMNS)
+
+    def chart(self) -> "Figure":
+        """What each change saves, with its interval."""
+        from stepgap.reporting.charts.gains import gains
+
+        return gains(self.headline, self.found.entries[:MAX_ROWS], f"{self._about()}.")
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -97,17 +103,15 @@ class Advice:
         return terminal.as_text(self.show)
 
     def _repr_html_(self) -> str:
-        rows = self._rows()
-        lines = [_tag("th", *rows[0]), *(_tag("td", *row.values()) for row in rows)] if rows else []
-        parts = [
-            _tag("p", self._about()),
-            f"<p>{_tag('strong', self.headline)}</p>",
-            f"<table>{''.join(f'<tr>{line}</tr>' for line in lines)}</table>",
-            *(_tag("p", f"{title}: {text}") for title, text in self._remarks()),
-            _tag("pre", self._wiring()),
-        ]
-        # These classes keep a notebook from reading what lies between two $ as mathematics.
-        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+        return blocks.for_notebook([blocks.Paragraph(self._about()), *self.parts()])
+
+    def parts(self, most: int = MAX_ROWS) -> Iterator[blocks.Block]:
+        yield blocks.Paragraph(self.headline, strong=True)
+        if rows := self._rows()[:most]:
+            yield blocks.Table([*rows[0]], [[*row.values()] for row in rows], left=(1,))
+        yield blocks.Bullets([f"{title}: {text}" for title, text in self._remarks(most)])
+        if 0 < (wiring := self._wiring()).count("\n") <= MAX_WIRING_LINES:
+            yield blocks.Code(wiring, "python")
 
     def _about(self) -> str:
         model = f", simulated on {self.engine.model().name}" * self.engine.real
@@ -124,7 +128,7 @@ class Advice:
             rows.append(row | ({"95% interval": _interval(gain)} if self.random else {}))
         return rows
 
-    def _remarks(self) -> Iterator[tuple[str, str]]:
+    def _remarks(self, most: int = MAX_ROWS) -> Iterator[tuple[str, str]]:
         entries = self.found.entries
         if entries and (fresh := entries[0].confirmed) and self.random:
             saves = f"{duration(fresh.saved.value)} ({_interval(fresh)})"
@@ -132,22 +136,18 @@ class Advice:
         if entries and (real := entries[0].verified):
             yield _verdict(real)
         prices: dict[str, list[str]] = {}
-        for number, entry in enumerate(entries[:MAX_ROWS], 1):
+        for number, entry in enumerate(entries[:most], 1):
             prices.setdefault(_price(entry), []).append(str(number))
         for price, numbers in prices.items():
             if price:
                 yield f"Price of {', '.join(numbers)}", price
         if entries[1:]:
-            more = f" --json has {len(entries) - MAX_ROWS} more." * (len(entries) > MAX_ROWS)
+            more = f" {len(entries) - most} smaller ones are left out." * (len(entries) > most)
             yield "Note", f"Each change was tried alone, so gains do not add up.{more}"
         yield from (("Note", note) for note in self.notes)
 
     def _wiring(self) -> str:
         return "".join(entry.change.details.get("wiring", "") for entry in self.found.entries)
-
-
-def _tag(name: str, *texts: str) -> str:
-    return "".join(f"<{name}>{escape(text)}</{name}>" for text in texts)
 
 
 def _interval(gain: Gain) -> str:

@@ -1,19 +1,18 @@
 """What `compare` returns. pandas and matplotlib load only when a table or chart is asked for."""
 
+import json
 import logging
 import os
-from dataclasses import asdict
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from stepgap import __version__, calibration, folders
-from stepgap.analysis import evidence, tables
-from stepgap.analysis.fairness import WORK_DIFFERS
+from stepgap.analysis import evidence, figures, tables
 from stepgap.analysis.findings import Finder, repeated_nodes
 from stepgap.analysis.gaps import Gaps
-from stepgap.analysis.results import MEASURES, Result
+from stepgap.analysis.results import Result
 from stepgap.analysis.timeline import Timeline, timeline
 from stepgap.errors import InputError
 from stepgap.reporting import wording
@@ -25,6 +24,8 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
     from rich.console import Console
+
+    from stepgap.benchmark.study import Study
 
 
 _MANY_ROWS = 300_000
@@ -74,17 +75,24 @@ class Comparison:
     def _table(self, name: str) -> "pd.DataFrame":
         return tables.whole(name, self.results)
 
+    @cached_property
+    def differences(self) -> "pd.DataFrame":
+        """One row for each pair of engines and each statistic, with intervals and a verdict."""
+        return self.study.differences
+
+    @cached_property
+    def study(self) -> "Study":
+        from stepgap.benchmark import study
+
+        about = {"name": self.scenario.name, "seed": self.seed, "versions": self.versions()}
+        return study.of_results(about, self.results, self.notes)
+
     def timeline(self, run: int = 0) -> "Figure":
         """A chart of one run, on every engine that ran it."""
         from stepgap.reporting.charts import timeline as charts
 
-        caveats = [
-            ", on assumed values" * bool(evidence.guesses(self.scenario)),
-            ", but the work differs" * any(note.startswith(WORK_DIFFERS) for note in self.notes),
-        ]
-        return charts.timeline(
-            self.scenario.name, self.timelines(run), self.footer(run), "".join(caveats)
-        )
+        caveat = wording.caveat(bool(evidence.guesses(self.scenario)), self.notes)
+        return charts.timeline(self.scenario.name, self.timelines(run), self.footer(run), caveat)
 
     def timelines(self, run: int = 0) -> dict[str, Timeline]:
         return self._timelines(run) if run else self._first_timelines
@@ -143,7 +151,6 @@ class Comparison:
             "versions": self.versions(),
             "notes": self.notes,
             "assumed": dict(evidence.guesses(self.scenario)),
-            "calibration": self.results[0].engine.overheads.data,
             "logged": evidence.logged(self.scenario),
             "engines": [self._entry(r, timelines[r.engine.label]) for r in self.results],
         }
@@ -155,12 +162,7 @@ class Comparison:
             "label": result.engine.label,
             "settings": result.engine.own_settings(),
             "calibration": result.engine.calibration,
-            "load": result.load and asdict(result.load) | {"overloaded": result.overloaded},
-            "runs": result.runs,
-            "failed": result.failed,
-            "assumed_share": evidence.assumed_share(result),
-            **{measure: result.statistics(measure) for measure in MEASURES},
-            "critical_path": result.critical_path,
+            **figures.entry(result),
             "repeated": _repeated(result),
             "findings": self.findings[result.engine.label],
             "timeline": [{key: getattr(bar, key) for key in keys} for bar in first.bars],
@@ -186,9 +188,12 @@ class Comparison:
             )
 
         plain = all(node.name.isascii() for node in self.scenario.nodes)
+        overheads = {"overheads": calibration.kept(self.results[0].engine.overheads)}
         earlier = folders.COMPARISON.check(out := Path(out))
         with folders.staging(out) as aside:
-            (aside / "summary.json").write_bytes(folders.as_json(self.to_dict()))
+            (aside / "summary.json").write_bytes(folders.as_json(self.to_dict() | overheads))
+            real = {r.engine.label: r.timelines() for r in self.results if r.engine.real}
+            (aside / "timelines.json").write_text(json.dumps(real))
             (aside / "scenario.json").write_bytes(folders.as_json(self.as_run()))
             for name in tables.TABLES:
                 folders.write_csv(aside / f"{name}.csv", tables.pieces(name, self.results), plain)
@@ -206,6 +211,16 @@ class Comparison:
         from stepgap.reporting import terminal
 
         return terminal.as_text(self.show)
+
+    def _repr_html_(self) -> str:
+        from stepgap.reporting import blocks, sections
+
+        findings = [f"{label}: {text}" for label, own in self.findings.items() for text in own]
+        parts: list[blocks.Block] = [
+            sections.results_table(self.study.groups),
+            blocks.Bullets([*findings, *self.notes]),
+        ]
+        return blocks.for_notebook(parts)
 
 
 def _repeated(result: Result) -> dict[str, Any] | None:

@@ -21,11 +21,16 @@ CAUSES = {
     "queue": "#0072B2",
     "overhead": "#CC79A7",
 }
-LIGHT = {"join", "pause", "delivery", "persist", "retry", "overhead"}  # these take dark text
+_LIGHT = {"join", "pause", "delivery", "persist", "retry", "overhead"}
+FASTER, SLOWER = "#5B4FB0", "#B8495C"
 
 # Engines are told apart by shape as well, in inks that no cause has (Tol's muted set and greys).
 _INKS = ("#2B3440", "#CC6677", "#44AA99", "#332288", "#117733", "#AA4499", "#8C96A3", "#7A4A1E")
 _DASHES = ("-", "--", "-.", ":", (0, (5, 1)))
+
+
+def ink_on(cause: str) -> str:
+    return "black" if cause in _LIGHT else "white"
 
 
 def series() -> Iterator[dict[str, Any]]:

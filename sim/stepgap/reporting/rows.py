@@ -1,24 +1,72 @@
-"""Which nodes a timeline has room for. The text and the chart share this choice."""
+"""The rows of a timeline. The text and the chart share them, and so does every engine."""
 
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from stepgap.analysis.timeline import Bar, Timeline
+from stepgap.text import fit, plural
 
 
-def choose(timelines: Iterable[Timeline], room: int) -> tuple[list[Bar], int]:
-    """One bar for each node to show, in order of starting, and how many nodes are left out.
+@dataclass(frozen=True)
+class Row:
+    label: str
+    nodes: list[str]
+    suffix: str = ""  # how many it folds
 
-    Every engine shows the same nodes in the same rows: those with the most time on a critical
-    path, then those that waited longest.
+    @property
+    def folded(self) -> bool:
+        return len(self.nodes) > 1
+
+    def name(self, width: int) -> str:
+        return fit(self.label, width - len(self.suffix)) + self.suffix
+
+
+def choose(timelines: Iterable[Timeline], room: int) -> list[Row]:
+    """A row a node, in order of starting, folded until they fit.
+
+    First the items of each map or loop share a row. Then so do the quiet nodes: all but those with
+    the most time on a critical path, and after them those that waited longest.
     """
+    bars = [bar for timeline in timelines for bar in timeline.bars]
     first: dict[str, Bar] = {}
-    weights: dict[str, list[float]] = defaultdict(lambda: [0.0, 0.0, 0.0])
-    for timeline in timelines:
-        for bar in timeline.bars:
-            first.setdefault(bar.node, bar)
-            wait, work = sum(bar.gap.values()), bar.finish - bar.start
-            for rank, weight in enumerate((bar.critical * (wait + work), wait, work)):
-                weights[bar.node][rank] += round(weight, 3)
-    shown = set(sorted(first, key=weights.__getitem__, reverse=True)[:room])
-    return [bar for node, bar in first.items() if node in shown], len(first) - len(shown)
+    for bar in bars:
+        first.setdefault(bar.node, bar)
+    if len(first) <= room:
+        return [Row(bar.label, [node]) for node, bar in first.items()]
+
+    # Two nodes can have one label, and only items have a label that is not their family's.
+    keys = {
+        n: ("", bar.family) if bar.label != bar.family else (n, bar.label)
+        for n, bar in first.items()
+    }
+    members = defaultdict(list)
+    for node, key in keys.items():
+        members[key].append(node)
+    weights: dict[tuple[str, str], list[float]] = defaultdict(lambda: [0.0, 0.0, 0.0])
+    for bar in bars:
+        wait, work, own = sum(bar.gap.values()), bar.finish - bar.start, weights[keys[bar.node]]
+        for rank, weight in enumerate((bar.critical * (wait + work), wait, work)):
+            own[rank] += round(weight, 3)
+    ranked = sorted(members, key=weights.__getitem__, reverse=True)
+    shown = set(ranked if len(ranked) <= room else ranked[: room - 1])
+    rows = [
+        Row(key[1], nodes, f" x {len(nodes):,}") if nodes[1:] else Row(first[nodes[0]].label, nodes)
+        for key, nodes in members.items()
+        if key in shown
+    ]
+    quiet = [node for node, key in keys.items() if key not in shown]
+    return [*rows, Row(plural(len(quiet), "other node"), quiet)] if quiet else rows
+
+
+def bars_in(rows: list[Row], timeline: Timeline) -> list[list[Bar]]:
+    place = {node: number for number, row in enumerate(rows) for node in row.nodes}
+    found: list[list[Bar]] = [[] for _ in rows]
+    for bar in timeline.bars:
+        found[place[bar.node]].append(bar)
+    return found
+
+
+def waiting(row: Row, bars: list[Bar]) -> list[Bar]:
+    """The bars whose waits a row shows. In a folded one they would overlap, but for the path's."""
+    return [bar for bar in bars if bar.critical] if row.folded else bars

@@ -15,7 +15,7 @@ from stepgap.analysis import evidence
 from stepgap.analysis.results import Result
 from stepgap.analysis.timeline import Bar, Timeline
 from stepgap.reporting import palette, rows, wording
-from stepgap.text import duration, fit, plural, printable
+from stepgap.text import duration, fit, printable
 
 if TYPE_CHECKING:
     from stepgap.reporting.comparison import Comparison
@@ -95,6 +95,7 @@ def _show_tables(comparison: "Comparison", out: Console) -> None:
     legend += " few: too few runs to tell." * ("few" in cells) + " -: not measured." * (
         "-" in cells
     )
+    legend += " ~: the queue has not settled." * any(cell[0] == "~" for cell in cells)
     out.print(f"{legend}\n", style="dim", soft_wrap=True)
     if any(result.load for result in results):
         _show_load(results, out)
@@ -147,13 +148,14 @@ def _figure(result: Result, measure: str, key: str, results: list[Result]) -> st
         return "few"
     if measure == "worker_use":
         return f"{figures[key]:.0%} of {(result.statistics('pool') or figures)[key]:,.0f}"
-    return _UNITS.get(measure, wording.seconds)(figures[key])
+    rough = "~" * (not result.settled and measure in ("latency", "admission_wait"))
+    return rough + _UNITS.get(measure, wording.seconds)(figures[key])
 
 
 def _show_timelines(timelines: dict[str, Timeline], out: Console) -> None:
-    shown, hidden = rows.choose(timelines.values(), MAX_ROWS)
-    labels = {bar.node: fit(bar.label, 24) for bar in shown}
-    margin = max(map(cell_len, labels.values()), default=0)
+    shown = rows.choose(timelines.values(), MAX_ROWS)
+    labels = [row.name(24) for row in shown]
+    margin = max(map(cell_len, labels), default=0)
     width = max(16, min(48, out.width - margin - 28))
     end = max(timeline.end for timeline in timelines.values())
     signs = "#=.x" if out.options.ascii_only else "█▒·×"
@@ -163,22 +165,18 @@ def _show_timelines(timelines: dict[str, Timeline], out: Console) -> None:
     out.print(f"First run: {key}", soft_wrap=True)
     for engine, timeline in timelines.items():
         out.print(Text.assemble((engine, "bold"), f"  {timeline.result}"))
-        bars = defaultdict(list)
-        for bar in timeline.bars:
-            bars[bar.node].append(bar)
-        for node, label in labels.items():
-            lane = _lane(bars[node], width, end or 1, signs)
+        for row, label, bars in zip(shown, labels, rows.bars_in(shown, timeline), strict=True):
+            waiting = rows.waiting(row, bars)
+            lane = _lane(bars, waiting, width, end or 1, signs)
             pad = " " * (margin - cell_len(label))
-            waits = _waits([bar.gap for bar in bars[node]], end)
+            waits = _waits([bar.gap for bar in waiting], end)
             out.print(Text.assemble(f"  {label}{pad} |", lane, "|", waits), soft_wrap=True)
         if tail := _waits([timeline.tail], end):
             out.print(Text.assemble("  after the last node:", tail), soft_wrap=True)
-    if hidden:
-        out.print(f"  ({plural(hidden, 'node')} with less effect not shown)", style="dim")
     out.print()
 
 
-def _lane(bars: list[Bar], width: int, end: float, signs: str) -> Text:
+def _lane(bars: list[Bar], waiting: list[Bar], width: int, end: float, signs: str) -> Text:
     cells = [(" ", "")] * width
 
     def paint(start: float, finish: float, sign: str, style: str, least: int = 0) -> None:
@@ -186,10 +184,10 @@ def _lane(bars: list[Bar], width: int, end: float, signs: str) -> Text:
         right = max(round(finish / end * width), left + least)
         cells[left:right] = [(sign, style)] * (right - left)
 
-    for bar in bars:
-        since = bar.start - sum(bar.gap.values())
-        for cause, seconds in bar.gap.items():
-            paint(since, since := since + seconds, signs[2], f"bold {palette.CAUSES[cause]}")
+    # In a folded row, what the run waited for goes on top.
+    for bar in sorted(bars, key=lambda bar: bar.critical and len(waiting) < len(bars)):
+        for cause, since, until in bar.waits() if bar.critical or waiting is bars else ():
+            paint(since, until, signs[2], f"bold {palette.CAUSES[cause]}")
         sign = signs[3] if bar.status != "ok" else signs[0] if bar.critical else signs[1]
         paint(bar.start, bar.finish, sign, "", least=1)
     return Text.assemble(*cells)

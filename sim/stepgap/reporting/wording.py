@@ -1,8 +1,10 @@
 """A summary's figures as text, the same in the terminal and in reports."""
 
+import re
 from math import isnan
 from typing import Any
 
+from stepgap.analysis.fairness import WORK_DIFFERS
 from stepgap.statistics import FASTER, SLOWER, TOO_FEW, fewest_runs
 from stepgap.text import duration, plural
 
@@ -21,6 +23,8 @@ def percentile(row: Record, key: str, *, interval: bool = False) -> str:
         return "overloaded" if key == "p95" else "-"
     low, high = row[f"{key}_low"], row[f"{key}_high"]
     if isnan(low) and not isnan(row[key]):
+        if fewest_runs(key) <= row["runs"] - row["failed"] < row["runs_to_settle"]:
+            return f"~{seconds(row[key])}"
         # The median of a few runs is rough, but it is no wild guess as their P95 would be.
         return seconds(row[key]) if key in ("p50", "mean") else "few"
     if not interval or isnan(low) or seconds(low) == seconds(high):
@@ -28,8 +32,10 @@ def percentile(row: Record, key: str, *, interval: bool = False) -> str:
     return f"{seconds(row[key])} ({seconds(low).split()[0]} to {seconds(high)})"
 
 
-def change(ratio: float) -> str:
-    return f"{ratio - 1:+.1%}" if ratio < 2 else f"{ratio:.1f}x"
+def change(ratio: float, digits: int = 1) -> str:
+    if ratio > 1.9999:
+        return f"{ratio:,.{1 if ratio < 10 else 0}f}x"
+    return re.sub(r"^.(0\.?0*%)", r"\1", f"{ratio - 1:+.{digits}%}")
 
 
 def decisive(differences: list[Record], engine: str, baseline: str) -> Record | None:
@@ -60,6 +66,7 @@ def verdict(row: Record | None) -> str:
 LEGEND = (
     "Intervals are 95%. Verdicts compare the P95 with the first engine's, on the runs they share. "
     f"(mean): at the mean, as a P95 needs {fewest_runs('p95')} runs or more. "
+    "~: the queue has not settled, so this may read far too low. "
     "*: something differs besides the scheduler."
 )
 
@@ -71,3 +78,9 @@ def versions(packages: dict[str, str]) -> str:
 def machine(about: Record) -> str:
     busy = f", {about['busy']:.0%} busy beforehand" if "busy" in about else ""
     return f"{about['system']}, {about['processor']}, {plural(about['cores'], 'core')}{busy}"
+
+
+def caveat(assumed: bool, notes: list[str]) -> str:
+    """What a chart's title must not leave out."""
+    differs = any(note.startswith(WORK_DIFFERS) for note in notes)
+    return ", on assumed values" * assumed + ", but the work differs" * differs

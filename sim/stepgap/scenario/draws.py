@@ -7,7 +7,7 @@ items, and a loop's items are chained by edges.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -72,13 +72,19 @@ class Draws:
         offsets: list[float] = np.rint(np.linspace(min(first, time), time, stream.chunks)).tolist()
         return offsets
 
-    def name(self, row: int, *, label: bool = False) -> str:
+    def names(self, rows: list[int], *, label: bool = False) -> list[str]:
         """`group/node` or `map[3]/node`, from names or from display labels."""
-        node, parent = self.nodes[row], self.parent[row]
-        if node.kind == "item":
-            return f"{self.name(parent, label=label)}[{row - self.first[parent]}]"
-        own = node.label if label else node.name
-        return f"{self.name(parent, label=label)}/{own}" if parent >= len(self.runs) else own
+        own = [node.label if label else node.name for node in self.scenario.nodes]
+        runs, nodes, parents = len(self.runs), self.nodes, self.parent.tolist()
+
+        def name(row: int) -> str:
+            node, parent = nodes[row], parents[row]
+            if node.kind == "item":
+                return f"{group(parent)}[{row - self.first[parent]}]"
+            return f"{group(parent)}/{own[node.index]}" if parent >= runs else own[node.index]
+
+        group = cache(name)
+        return [*map(name, rows)]
 
     def instant(self) -> "Draws":
         """The same work in no time, to warm an engine up."""

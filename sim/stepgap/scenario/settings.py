@@ -99,6 +99,13 @@ class Settings(Strict):
         limits |= {key.partition(".")[2]: data[key] for key in dotted}
         return {key: data[key] for key in data if key not in dotted} | {"resources": limits}
 
+    @classmethod
+    def one(cls, key: str, value: object) -> Any:
+        """One setting's value as read. The key may be `resources.NAME`."""
+        name, _, resource = key.partition(".")
+        read: Any = cls.read({key: value}).given()[name]
+        return next(iter(read.values())) if resource else read
+
     def given(self) -> dict[str, object]:
         """The settings that were written down, without the defaults."""
         return {key: value for key, value in self if key in self.model_fields_set}

@@ -39,7 +39,6 @@ class Overheads:
 
     names: dict[str, str]  # when and on what they were measured
     costs: dict[str, dict[str, Any]]  # for each variant of the engine
-    data: Any = None  # the calibration that they came from
     threads: int = THREADS  # in Python's default pool
 
     def of_langgraph(self, settings: Settings, saver: str | None) -> LangGraphCosts:

@@ -1,11 +1,10 @@
 """Real Graphon 0.8, on sleeping nodes, stamped through its public hooks."""
 
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from functools import lru_cache
 from pathlib import Path
 
+from stepgap.quiet import silenced
 from stepgap.real.graphon import config
 from stepgap.real.graphon.run import GraphonRun
 from stepgap.real.run import Run
@@ -22,13 +21,5 @@ class GraphonRunner(Runner):
     def build(self, draws: Draws, settings: Settings, folder: Path) -> Run:
         return GraphonRun(draws, settings, self._config(draws.scenario, draws.scale))
 
-    @contextmanager
-    def quiet(self) -> Iterator[None]:
-        # Graphon logs every failure, and ours are on purpose.
-        logger = logging.getLogger("graphon")
-        level = logger.level
-        logger.setLevel(logging.CRITICAL)
-        try:
-            yield
-        finally:
-            logger.setLevel(level)
+    def quiet(self) -> AbstractContextManager[None]:
+        return silenced("graphon")  # it logs every failure, and ours are on purpose

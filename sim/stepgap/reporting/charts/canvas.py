@@ -1,6 +1,7 @@
 """What every chart has: a title that states the finding, a footer, and users' text kept as text."""
 
 import io
+import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,14 +14,21 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from stepgap.reporting.charts import fonts
 from stepgap.text import wrap
 
 WIDTH = 11.0  # inches, which fills a slide
 MUTED, GRID = "#5A6472", "#E6E9ED"
+_UNITS = (
+    (18000, 3600, "hours"),
+    (600, 60, "minutes"),
+    (0.2, 1, "seconds"),
+    (0, 0.001, "milliseconds"),
+)
 _MOST_FOOTER_LINES = 6
+_NO_METADATA = dict.fromkeys(("Date", "Creator", "Format", "Type"))
 
 
 class Chart(Figure):
@@ -33,7 +41,8 @@ class Chart(Figure):
 @contextmanager
 def chart(title: str, footer: str, height: float, names: Iterable[str] = ()) -> Iterator[Figure]:
     """`height` is that of the plots, in inches. `names` are all other text from the user."""
-    titles, footers = wrap(title, 88), wrap(footer, 170)
+    tied = re.sub(r"(?<=\d) (?=m?s\b)", "\ue000", title)  # a time keeps its unit on its line
+    titles, footers = [line.replace("\ue000", " ") for line in wrap(tied, 88)], wrap(footer, 170)
     if len(footers) > _MOST_FOOTER_LINES:
         footers[_MOST_FOOTER_LINES - 1 :] = [f"{footers[_MOST_FOOTER_LINES - 1]} ..."]
     style = {
@@ -69,6 +78,15 @@ def legend_below(axes: Axes, handles: Sequence[Artist], columns: int = 4, gap: f
     )
 
 
+def time_axis(axes: Axes, start: float, end: float, of: str = "") -> None:
+    """In the unit that suits its length."""
+    unit, name = next((unit, name) for least, unit, name in _UNITS if end >= least)
+    ticks = MaxNLocator(9, steps=[1, 2, 5, 10]).tick_values(start / unit, end / unit)
+    shown = [tick for tick in ticks if start <= tick * unit <= end]
+    axes.set_xticks([tick * unit for tick in shown], [f"{tick:,g}" for tick in shown])
+    axes.set(xlim=(start, end), xlabel=name + of)
+
+
 def log_times(axis: Axis) -> None:
     """Plain times on a log axis, whose own labels need mathtext."""
     low, high = sorted(axis.get_view_interval())
@@ -81,7 +99,7 @@ def log_times(axis: Axis) -> None:
 
 def render(figure: Figure, kind: str, dpi: int = 150) -> bytes:
     """An SVG keeps text as text, for the viewer's fonts to draw."""
-    options: dict[str, Any] = {"metadata": {"Date": None}} if kind == "svg" else {"dpi": dpi}
+    options: dict[str, Any] = {"metadata": _NO_METADATA} if kind == "svg" else {"dpi": dpi}
     with (
         warnings.catch_warnings(),
         mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": "stepgap"}),
@@ -94,3 +112,4 @@ def render(figure: Figure, kind: str, dpi: int = 150) -> bytes:
 def save(figure: Figure, stem: Path) -> None:
     for kind in ("png", "svg"):
         stem.with_name(f"{stem.name}.{kind}").write_bytes(render(figure, kind))
+        figure.set_layout_engine("none")  # it is laid out now, which takes half of the time

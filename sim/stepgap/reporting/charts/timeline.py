@@ -1,5 +1,6 @@
 """The timeline chart: engines stacked on one time axis, each wait in front of its bar."""
 
+from collections import defaultdict
 from typing import Any
 
 from matplotlib.artist import Artist
@@ -8,24 +9,25 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from stepgap.analysis.timeline import Bar, Timeline
+from stepgap.analysis.timeline import Bar, Timeline, waits_until
 from stepgap.reporting import palette, rows
-from stepgap.reporting.charts import canvas
-from stepgap.text import duration, fit, listed, plural
+from stepgap.reporting.charts import bars, canvas
+from stepgap.statistics import NEGLIGIBLE
+from stepgap.text import duration, fit, listed
 
-MAX_ROWS = 20
+MAX_ROWS, FEWEST_ROWS, ALL_ROWS = 20, 12, 40
 _ROW = 0.27  # inches
 _HATCHES = {"failed": "xx", "paused": "||", "cancelled": "//", "lost": "\\\\"}
-_HATCHED: dict[str, Any] = {"edgecolor": "white", "linewidth": 0.5}
 
 
 def timeline(
     name: str, timelines: dict[str, Timeline], footer: str, caveat: str, which: str = "this run"
 ) -> Figure:
-    shown, hidden = rows.choose(timelines.values(), MAX_ROWS)
-    labels = [fit(bar.label, 34) for bar in shown]
-    if hidden:
-        footer = f"{plural(hidden, 'node')} with less effect not shown. {footer}"
+    room = max(FEWEST_ROWS, min(MAX_ROWS, ALL_ROWS // len(timelines)))
+    shown = rows.choose(timelines.values(), room)
+    labels = [row.name(34) for row in shown]
+    if any(row.folded for row in shown):
+        footer = f"A row of several nodes shows only the critical path's waits. {footer}"
     title = f"{fit(name, 40)}: {_finding(timelines, which)}{caveat}"
     height = len(timelines) * (_ROW * max(len(shown), 2) + 0.58) + 1.15
     with canvas.chart(title, footer, height, [*labels, *timelines]) as figure:
@@ -37,23 +39,21 @@ def timeline(
             axes.set_yticks(range(len(shown)), labels)
             heading = f"{fit(engine, 60)}: {one.result}"
             axes.set_title(heading, loc="left", fontsize=12, fontweight="bold")
-        panels[-1].set_xlim(-end * 0.012, end * 1.02)
-        panels[-1].set_xlabel("seconds")
-        keys = [handle for name, handle in _keys().items() if name in drawn]
-        canvas.legend_below(panels[-1], keys)
+        canvas.time_axis(panels[-1], -end * 0.012, end * 1.02)
+        canvas.legend_below(panels[-1], keys(drawn))
     return figure
 
 
-def _keys() -> dict[str, Artist]:
+def keys(drawn: set[str]) -> list[Artist]:
     def line(label: str, **style: Any) -> Line2D:
         return Line2D([], [], label=label, **style)
 
-    return {
+    every = {
         "critical": Patch(color=palette.CRITICAL, label="work on the critical path"),
         "work": Patch(color=palette.WORK, label="other work"),
         **{
             status: Patch(
-                facecolor=palette.WORK, label=f"{status} attempt", hatch=hatch, **_HATCHED
+                facecolor=palette.WORK, edgecolor="white", label=f"{status} attempt", hatch=hatch
             )
             for status, hatch in _HATCHES.items()
         },
@@ -64,6 +64,7 @@ def _keys() -> dict[str, Artist]:
         "crashed": line("the process dies", color=palette.CAUSES["crash"], linewidth=2),
         "end": line("end of the run", color=canvas.MUTED, linestyle="--", linewidth=1),
     }
+    return [handle for name, handle in every.items() if name in drawn]
 
 
 def _finding(timelines: dict[str, Timeline], which: str) -> str:
@@ -72,7 +73,7 @@ def _finding(timelines: dict[str, Timeline], which: str) -> str:
         return f"{which} fails"
     tiers: dict[float, list[str]] = {}
     for engine, one in sorted(timelines.items(), key=lambda item: item[1].latency):
-        tier = next((t for t in tiers if one.latency <= t * 1.02), one.latency)
+        tier = next((t for t in tiers if one.latency <= t * (1 + NEGLIGIBLE)), one.latency)
         tiers.setdefault(tier, []).append(engine)
     if len(timelines) == 1:
         return f"{which} takes {duration(min(tiers))}"
@@ -82,53 +83,67 @@ def _finding(timelines: dict[str, Timeline], which: str) -> str:
     return f"{which} takes " + ", ".join(parts if len(parts) < 4 else [parts[0], parts[-1]])
 
 
-def _panel(axes: Axes, timeline: Timeline, shown: list[Bar], end: float) -> set[str]:
+def _panel(axes: Axes, timeline: Timeline, shown: list[rows.Row], end: float) -> set[str]:
     """Draw one engine. Returns the keys that the legend needs."""
-    row_of = {bar.node: row for row, bar in enumerate(shown)}
-    drawn, waits = {"end"}, []
-    for bar in timeline.bars:
-        if (row := row_of.get(bar.node)) is not None:
-            drawn |= _work(axes, row, bar, end)
-            waits.append((row, bar.start, bar.gap))
-    # What follows the last node goes behind it, if that node is shown.
-    if (path := [bar for bar in timeline.bars if bar.critical]) and path[-1].node in row_of:
-        waits.append((row_of[path[-1].node], timeline.latency, timeline.tail))
-    for row, until, gap in waits:
-        since = until - sum(gap.values())
-        for cause, seconds in gap.items():
-            if seconds > end / 500:
-                drawn.add(cause)
-                _wait(axes, row, since, seconds, cause, end)
-            since += seconds
-
-    if timeline.crash is not None:
-        drawn.add("crashed")
-        axes.axvline(timeline.crash, color=palette.CAUSES["crash"], linewidth=2, zorder=5)
-    axes.axvline(timeline.latency, color=canvas.MUTED, linestyle="--", linewidth=1)
+    placed = rows.bars_in(shown, timeline)
+    drawn = work(axes, [(row, bar) for row, own in enumerate(placed) for bar in own], end)
+    waits = [
+        (row, *wait)
+        for row, own in enumerate(placed)
+        for bar in rows.waiting(shown[row], own)
+        for wait in bar.waits()
+    ]
+    # What follows the last node goes behind it.
+    if path := [(bar.finish, row) for row, own in enumerate(placed) for bar in own if bar.critical]:
+        waits += [(max(path)[1], *wait) for wait in waits_until(timeline.latency, timeline.tail)]
+    by_cause = defaultdict(list)
+    for row, cause, since, until in waits:
+        if until - since > end / 500:
+            by_cause[cause, shown[row].folded].append((row, since, until))
+            if not shown[row].folded:
+                _name_wait(axes, row, since, until, cause, end)
+    for (cause, folded), spans in by_cause.items():
+        height = 0.3 if folded else 0.7  # or it would hide the other nodes' work
+        bars.draw(axes, spans, end, height, facecolor=palette.CAUSES[cause], linewidth=0, zorder=3)
     axes.set_ylim(max(len(shown), 1) - 0.4, -0.6)
     axes.grid(axis="x")
     axes.tick_params(axis="y", length=0)
-    axes.spines[["top", "right", "left"]].set_visible(False)
-    return drawn
+    axes.spines["left"].set_visible(False)
+    return drawn | {cause for cause, _ in by_cause} | marks(axes, timeline)
 
 
-def _work(axes: Axes, row: int, bar: Bar, end: float) -> set[str]:
-    colour, key = (palette.CRITICAL, "critical") if bar.critical else (palette.WORK, "work")
-    if bar.finish - bar.start <= end / 300:
-        axes.plot(bar.start, row, "D", color=colour, markersize=6, zorder=4)
-        return {"instant", key}
-    hatch = _HATCHES.get(bar.status)
-    axes.barh(
-        row, bar.finish - bar.start, 0.7, bar.start, color=colour, zorder=3, hatch=hatch, **_HATCHED
-    )
-    return {key, bar.status}
-
-
-def _wait(axes: Axes, row: int, since: float, seconds: float, cause: str, end: float) -> None:
-    axes.barh(row, seconds, 0.7, since, color=palette.CAUSES[cause], zorder=2)
-    # Name the cause on the bar where it fits, so that colour is not the only cue.
-    if seconds / end > 0.0135 * len(text := f"{cause} {duration(seconds)}"):
-        ink = "black" if cause in palette.LIGHT else "white"
-        axes.text(
-            since + seconds / 2, row, text, ha="center", va="center_baseline", color=ink, size=10
+def work(axes: Axes, placed: list[tuple[int, Bar]], end: float) -> set[str]:
+    """Draw each bar in its row. Returns the keys that the legend needs."""
+    spans, instants, drawn = defaultdict(list), defaultdict(set), set()
+    crowded = len(placed) > 100  # then the short ones together make up bars
+    for row, bar in placed:
+        drawn.add("critical" if bar.critical else "work")
+        if bar.finish - bar.start > (0 if crowded else end / 300):
+            spans[bar.critical, bar.status].append((row, bar.start, bar.finish))
+        else:
+            instants[bar.critical].add((round(bar.start / end, 3) * end, row))
+    inks = {True: palette.CRITICAL, False: palette.WORK}
+    for (critical, status), own in spans.items():
+        look: dict[str, Any] = {"facecolor": inks[critical], "hatch": _HATCHES.get(status)}
+        bars.draw(
+            axes, own, end, zorder=2 + 2 * critical, linewidth=0.3 if crowded else 0.5, **look
         )
+    for critical, points in instants.items():
+        times, places = zip(*sorted(points), strict=True)
+        axes.plot(times, places, "D", color=inks[critical], markersize=6, zorder=5 + critical)
+    return drawn | {status for _, status in spans} | ({"instant"} if instants else set())
+
+
+def marks(axes: Axes, timeline: Timeline) -> set[str]:
+    axes.axvline(timeline.latency, color=canvas.MUTED, linestyle="--", linewidth=1)
+    if timeline.crash is None:
+        return {"end"}
+    axes.axvline(timeline.crash, color=palette.CAUSES["crash"], linewidth=2, zorder=7)
+    return {"end", "crashed"}
+
+
+def _name_wait(axes: Axes, row: int, since: float, until: float, cause: str, end: float) -> None:
+    """On the bar, where it fits, so that colour is not the only cue."""
+    if (until - since) / end > 0.0135 * len(text := f"{cause} {duration(until - since)}"):
+        where = {"ha": "center", "va": "center_baseline", "size": 10, "zorder": 6}
+        axes.text((since + until) / 2, row, text, color=palette.ink_on(cause), **where)  # type: ignore[arg-type]

@@ -1,0 +1,58 @@
+"""A cell's row of a matrix's summary."""
+
+from typing import Any
+
+import numpy as np
+
+from stepgap import statistics
+from stepgap.analysis.causes import CAUSES
+from stepgap.analysis.evidence import assumed_share
+from stepgap.analysis.results import MEASURES, Result
+from stepgap.columns import Floats
+
+Record = dict[str, Any]
+
+
+def entry(result: Result) -> Record:
+    """A result's figures, as the JSON has them."""
+    load = result.load
+    return {
+        "runs": result.runs,
+        "failed": result.failed,
+        "assumed_share": assumed_share(result),
+        **{measure: result.statistics(measure) for measure in MEASURES},
+        "critical_path": result.critical_path,
+        "load": load and vars(load) | {"overloaded": load.overloaded},
+    }
+
+
+def flat(entry: Record, path_prefix: str = "") -> Record:
+    """The same as one row of a table."""
+    row = {key: entry[key] for key in ("runs", "failed", "assumed_share")}
+    for measure in MEASURES:
+        own, prefix = entry.get(measure) or {}, "" if measure == "latency" else f"{measure}_"
+        row |= {prefix + key: own.get(key, np.nan) for key in statistics.STATISTICS}
+    path, load = entry["critical_path"], entry.get("load") or {}
+    for part in ("work", *CAUSES[1:]):
+        row[path_prefix + part] = path.get(part, 0.0 if path else np.nan)
+    return row | {
+        "throughput": load.get("throughput", np.nan),
+        "use": max(load.get("use", {}).values(), default=np.nan),
+        "runs_to_settle": load.get("runs_to_settle", 0),
+        "overloaded": load.get("overloaded", False),
+    }
+
+
+def with_intervals(entry: Record, latency: Floats, sampling: statistics.Sampling) -> Record:
+    """Causes get a prefix, since a varied setting can have the same name."""
+    row = flat(entry, "path_") | {"outliers": 0}
+    found = statistics.estimates(
+        latency[: 0 if row["overloaded"] else None], sampling, row["runs_to_settle"]
+    )
+    for key, estimate in found.items():
+        row |= dict(zip((key, f"{key}_low", f"{key}_high"), estimate, strict=True))
+    return row
+
+
+def of(result: Result) -> Record:
+    return with_intervals(entry(result), result.values("latency"), result.sampling)

@@ -1,0 +1,93 @@
+"""Results for other eyes: a report, and a trace for Perfetto."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from stepgap import folders
+from stepgap.api import arguments
+from stepgap.benchmark import stored
+from stepgap.benchmark.study import Run
+from stepgap.errors import InputError
+from stepgap.folders import Folder
+from stepgap.reporting import chrome
+from stepgap.reporting.benchmark import Benchmark
+from stepgap.reporting.comparison import Comparison
+from stepgap.text import listed, quote
+
+
+@dataclass(frozen=True)
+class Report:
+    html: Path
+    markdown: Path
+    findings: list[str]  # the first is the headline
+
+    def _repr_html_(self) -> str:
+        from stepgap.reporting import blocks
+
+        headline, *rest = self.findings
+        return blocks.for_notebook([blocks.Paragraph(headline, strong=True), blocks.Bullets(rest)])
+
+
+def report(folder: Folder, *, out: Folder | None = None) -> Report:
+    """Write `report.html`, and `report.md` with its `charts`, for the results in a folder.
+
+    Args:
+        folder: What `bench`, or `compare` with `out`, wrote.
+        out: Where to write. The default is the same folder. A file that would be replaced by a
+            different one moves to `previous/N`.
+    """
+    from stepgap.reporting.page import Page
+
+    if not isinstance(folder, str | Path):
+        raise InputError(
+            "a report is made from a folder", "save the results with `out`, and give that"
+        )
+    study, into = stored.read(Path(folder)), Path(folder if out is None else out)
+    folders.check_writable(into)
+    html, markdown, _ = folders.REPORT
+    with folders.staging(into) as aside:
+        page = Page(study, aside)
+        (aside / html).write_text(page.html(), "utf-8")
+        (aside / markdown).write_text(page.markdown(), "utf-8")
+        folders.publish(aside, into)
+    return Report(into / html, into / markdown, [page.headline, *page.findings])
+
+
+def export(
+    results: Comparison | Benchmark | Folder,
+    scenario: str | None = None,
+    *,
+    run: Run = 0,
+    engines: Sequence[str] | None = None,
+    varied: Mapping[str, Any] | None = None,
+    out: Folder | None = None,
+) -> dict[str, Any]:
+    """One run as Chrome trace JSON, for Perfetto: a slice an attempt, and a flow an edge.
+
+    Args:
+        results: What `compare`, `bench` or `record` returned, or a result folder.
+        scenario, varied: For a matrix, the group of cells.
+        run: A number, "median" or "p95".
+        engines: Their labels. The default is every engine that made this run.
+        out: A file to write it to. One that it would replace moves to `previous/N`.
+    """
+    arguments.check(settings=varied)
+    study = (
+        results.study if isinstance(results, Comparison | Benchmark) else stored.read(Path(results))
+    )
+    group = study.one(scenario, varied or {})
+    number, cells = group.run(run), group.pick(arguments.engine_specs(engines, ()))
+    found = {cell.label: one for cell in cells if (one := cell.timeline(number))}
+    if missing := [
+        cell.label for cell in cells if cell.label not in found and (engines or not found)
+    ]:
+        cause = f"run {number} was not kept on {listed([*map(quote, missing)])}"
+        raise InputError(cause, "pick an earlier run, or run them again")
+    about = {"scenario": group.title, "run": number, "seed": study.about["seed"]}
+    trace = chrome.trace(found, about | study.about["versions"])
+    if out is not None:
+        folders.write_file(Path(out), json.dumps(trace).encode())
+    return trace

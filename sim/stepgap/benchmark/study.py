@@ -1,0 +1,192 @@
+"""Results as charts and reports see them, whether they came from `bench` or from `compare`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stepgap.analysis import fairness, figures, tables
+from stepgap.analysis.gaps import Gaps
+from stepgap.analysis.results import Result
+from stepgap.analysis.timeline import Timeline, timeline
+from stepgap.benchmark import pairs
+from stepgap.columns import Floats
+from stepgap.engines import Engine
+from stepgap.errors import InputError, suggest
+from stepgap.scenario.dealer import Dealer
+from stepgap.scenario.graph import Scenario
+from stepgap.scenario.settings import Settings, typed
+from stepgap.statistics import percentile
+from stepgap.text import printable, quote
+
+Record = dict[str, Any]
+Run = int | str  # a number, "median" or "p95"
+RANKS = {"median": 50, "p95": 95}
+
+
+@dataclass(frozen=True, eq=False)
+class StudyCell:
+    engine: Engine
+    scenario: Callable[[], Scenario]
+    seed: int
+    figures: Record  # its row of the summary
+    runs: Callable[[], pd.DataFrame]
+    column: Callable[[str], Floats]  # of its runs
+    recorded: Callable[[int], Timeline | None]  # a real run
+    grouped: bool = False
+
+    @property
+    def label(self) -> str:
+        return self.engine.label
+
+    def dealer(self) -> Dealer:
+        return Dealer(self.scenario(), self.seed, self.engine.settings.scale)
+
+    def timeline(self, run: int) -> Timeline | None:
+        """A simulated run is made again. None if it was not run, or now comes out otherwise."""
+        if run >= self.figures["runs"]:
+            return None
+        if self.engine.real:
+            return self.recorded(run)
+        trace = self.engine.trace(self.dealer(), self.figures["runs"], run)
+        again = timeline(Gaps(trace), whole=True)
+        return again if abs(again.latency - self.column("ended")[run]) < 1e-7 else None
+
+
+@dataclass(frozen=True, eq=False)
+class StudyGroup:
+    """Cells that ran the same draws with the same varied settings."""
+
+    scenario: str
+    varied: dict[str, str]
+    cells: list[StudyCell]
+    differences: list[Record]
+    unfair: list[str]
+    load: dict[str, float] | None = None  # on the machine, before its real cells ran
+    findings: dict[str, list[str]] = field(default_factory=dict)  # where they were kept
+
+    @property
+    def setting(self) -> str:
+        return printable(", ".join(f"{key}={value}" for key, value in self.varied.items()))
+
+    @property
+    def title(self) -> str:
+        return f"{self.scenario} ({self.setting})" if self.varied else self.scenario
+
+    @cached_property
+    def random(self) -> bool:
+        return self.cells[0].scenario().random or any(c.engine.settings.rate for c in self.cells)
+
+    def pick(self, engines: Sequence[str] | None) -> list[StudyCell]:
+        labels = {cell.label: cell for cell in self.cells}
+        for label in (label for label in engines or () if label not in labels):
+            raise InputError(f"no cell ran on {quote(label)}", suggest(str(label), labels))
+        return [labels[label] for label in engines or labels]
+
+    def slowest(self) -> StudyCell:
+        """At the P95, among those with the most runs."""
+        return max(self.cells, key=lambda c: (c.figures["runs"], np.nan_to_num(c.figures["p95"])))
+
+    def run(self, which: Run) -> int:
+        """The median or the P95 run is that of the slowest engine."""
+        cell = self.slowest()
+        if which in RANKS:
+            latency = cell.column("latency")
+            if not len(succeeded := latency[np.isfinite(latency)]):
+                return 0
+            return int(np.argmax(latency == percentile(succeeded, [RANKS[str(which)]])[0]))
+        if not str(which).isdecimal() or int(which) >= cell.figures["runs"]:
+            fix = f"give median, p95, or a run from 0 to {cell.figures['runs'] - 1}"
+            raise InputError(f"there is no run {quote(which)}", fix)
+        return int(which)
+
+
+@dataclass(frozen=True)
+class Study:
+    about: Record  # name, command, seed, versions, notes; for a matrix, the machine too
+    notes: dict[str, list[str]]  # for each scenario
+    groups: list[StudyGroup]
+    summary: pd.DataFrame
+    differences: pd.DataFrame
+
+    @cached_property
+    def cells(self) -> list[StudyCell]:
+        return [cell for group in self.groups for cell in group.cells]
+
+    def select(self, scenario: str | None, varied: Mapping[str, Any]) -> list[StudyGroup]:
+        groups = [group for group in self.groups if scenario in (None, group.scenario)]
+        if not groups:
+            fix = suggest(str(scenario), self.notes)
+            raise InputError(f"there is no scenario {quote(scenario)} in these results", fix)
+        for key, value in varied.items():
+            wanted = typed(Settings.one(key, value))
+            known = [group.varied[key] for group in groups if key in group.varied]
+            if wanted not in known:
+                fix = f"use one of: {', '.join(dict.fromkeys(known))}"
+                raise InputError(
+                    f"no cell has {key}={wanted}", fix if known else "it was not varied"
+                )
+            groups = [group for group in groups if group.varied.get(key) == wanted]
+        return groups
+
+    def one(self, scenario: str | None, varied: Mapping[str, Any]) -> StudyGroup:
+        first, *others = self.select(scenario, varied)
+        if others:
+            cause = f"{len(others) + 1:,} groups of cells match"
+            raise InputError(
+                cause, f"name the scenario and each varied setting, as in {first.title}"
+            )
+        return first
+
+
+def of_one_group(
+    about: Record,
+    measured: Sequence[pairs.Measured],
+    cell: Callable[[int, Record], StudyCell],
+    notes: list[str],
+    findings: dict[str, list[str]],
+) -> Study:
+    """A comparison is a matrix with one group. `cell` makes each from its number and its row."""
+    name, unfair = about["name"], [note for note in notes if fairness.is_difference(note)]
+    titles = {note.partition(":")[0] for note in unfair}
+
+    def between(sides: Sequence[fairness.Side]) -> list[str]:
+        """A folder keeps the notes, and not the traces that they were drawn from."""
+        return [note for note in fairness.differences(sides) if note.partition(":")[0] in titles]
+
+    rows, differences = pairs.rows(name, {}, measured, between)
+    cells = [cell(number, row) for number, row in enumerate(rows)]
+    return Study(
+        about | {"notes": []},
+        {name: [note for note in notes if note not in unfair]},
+        [StudyGroup(name, {}, cells, differences, unfair, findings=findings)],
+        pd.DataFrame(rows),
+        pd.DataFrame(differences, columns=None if differences else pairs.NO_DIFFERENCES),
+    )
+
+
+def of_results(about: Record, results: Sequence[Result], notes: list[str]) -> Study:
+    def cell(number: int, row: Record) -> StudyCell:
+        result = results[number]
+        return StudyCell(
+            result.engine,
+            lambda: result.dealer.scenario,
+            about["seed"],
+            row,
+            partial(tables.whole, "runs", [result]),
+            result.values,
+            lambda run: timeline(Gaps(result.trace(run)), whole=True),
+        )
+
+    measured = [
+        pairs.Measured(
+            fairness.Side(result.engine, result.dealer.scenario, fairness.conduct(result)),
+            figures.of(result),
+            result.values("latency"),
+        )
+        for result in results
+    ]
+    return of_one_group(about, measured, cell, notes, {})

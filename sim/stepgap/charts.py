@@ -1,0 +1,124 @@
+"""Charts of what `compare`, `bench` or `results` returned. Each function gives a matplotlib figure.
+
+For a matrix, pick one group of cells with its `scenario` and varied settings: `workers=4`.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from stepgap.benchmark.study import Run, Study
+from stepgap.errors import InputError
+from stepgap.folders import Folder
+from stepgap.reporting import figures
+from stepgap.reporting.benchmark import Benchmark
+from stepgap.reporting.charts import canvas
+from stepgap.reporting.comparison import Comparison
+
+__all__ = [
+    *("causes", "differences", "ecdf", "graph", "lanes", "load", "model_against_real"),
+    *("save", "timeline", "winners"),
+]
+
+Results = Comparison | Benchmark
+Engines = Sequence[str] | None
+
+
+def _study(results: Results) -> Study:
+    if not isinstance(results, Comparison | Benchmark):
+        fix = "give what stepgap.compare(), stepgap.bench() or stepgap.results() returned"
+        raise InputError(f"a chart cannot be made from a {type(results).__name__}", fix)
+    return results.study
+
+
+def timeline(
+    results: Results,
+    scenario: str | None = None,
+    *,
+    run: Run = "median",
+    engines: Engines = None,
+    **varied: Any,
+) -> Figure:
+    """One run on each engine, with every wait by cause. `run` is a number, "median" or "p95"."""
+    return figures.timelines(study := _study(results), study.one(scenario, varied), run, engines)
+
+
+def lanes(
+    results: Results,
+    scenario: str | None = None,
+    *,
+    run: Run = "median",
+    engine: str | None = None,
+    **varied: Any,
+) -> Figure:
+    """A row a worker, above the queue and the event buffer, on the engine that queues most."""
+    return figures.workers(study := _study(results), study.one(scenario, varied), run, engine)
+
+
+def causes(
+    results: Results, scenario: str | None = None, *, engines: Engines = None, **varied: Any
+) -> Figure:
+    """Where the time goes: the mean critical path, by cause."""
+    return figures.causes(study := _study(results), study.one(scenario, varied), engines)
+
+
+def ecdf(
+    results: Results, scenario: str | None = None, *, engines: Engines = None, **varied: Any
+) -> Figure:
+    """The share of runs that are done by each time, with the P50 and the P95 marked."""
+    return figures.ecdf(study := _study(results), study.one(scenario, varied), engines)
+
+
+def graph(
+    results: Results, scenario: str | None = None, *, engine: str | None = None, **varied: Any
+) -> Figure:
+    """The workflow, shaded by each node's share of the work that a run waits for."""
+    return figures.workflow(study := _study(results), study.select(scenario, varied)[0], engine)
+
+
+def differences(
+    results: Results,
+    scenario: str | None = None,
+    *,
+    engine: str | None = None,
+    baseline: str | None = None,
+    **varied: Any,
+) -> Figure:
+    """Paired changes in the P95, with their intervals, for every group that matches."""
+    return figures.paired(
+        study := _study(results), study.select(scenario, varied), engine, baseline
+    )
+
+
+def winners(
+    results: Results,
+    scenario: str | None = None,
+    *,
+    engine: str | None = None,
+    baseline: str | None = None,
+    **varied: Any,
+) -> Figure:
+    """A heat map of where each engine wins. For one pair, the last varied setting runs across."""
+    return figures.winners(
+        study := _study(results), study.select(scenario, varied), engine, baseline
+    )
+
+
+def load(
+    results: Results, scenario: str | None = None, *, engines: Engines = None, **varied: Any
+) -> Figure:
+    """P95, admission wait and throughput against the arrival rate."""
+    return figures.against_load(study := _study(results), study.select(scenario, varied), engines)
+
+
+def model_against_real(results: Results, scenario: str | None = None, **varied: Any) -> Figure:
+    """The error of each model that ran beside its real engine."""
+    return figures.model_against_real(study := _study(results), study.select(scenario, varied))
+
+
+def save(figure: Figure, path: Folder) -> None:
+    """Write `path`.svg and `path`.png. The SVG keeps text as text, so that any font can show it."""
+    stem = Path(path)
+    canvas.save(figure, stem.with_suffix("") if stem.suffix.lower() in (".svg", ".png") else stem)

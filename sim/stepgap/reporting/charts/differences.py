@@ -1,0 +1,188 @@
+"""Paired differences: with their intervals, and as a map of where each engine wins."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import isnan, log
+from typing import Any
+
+import numpy as np
+from matplotlib.colors import LinearSegmentedColormap, Normalize
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch, Rectangle
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from stepgap.reporting import palette, wording
+from stepgap.reporting.charts import canvas
+from stepgap.statistics import FASTER, NEGLIGIBLE, SAME, SLOWER, TOO_FEW
+from stepgap.text import fit, listed, plural, wrap
+
+Record = dict[str, Any]
+MAX_ROWS, MAX_COLUMNS = 24, 12
+_LOOKS = {
+    FASTER: (palette.FASTER, "<"),
+    SLOWER: (palette.SLOWER, ">"),
+    SAME: (canvas.MUTED, "o"),
+    TOO_FEW: (palette.WORK, "s"),
+}
+_SIGNS = "(mean): too few runs for a P95. *: something differs besides the scheduler."
+
+
+def tally(rows: Sequence[Record]) -> str:
+    counts = Counter(row["verdict"] for row in rows)
+    parts = [f"{verdict} in {counts[verdict]:,}" for verdict in (FASTER, SLOWER) if counts[verdict]]
+    parts += [f"no different in {counts[SAME]:,}"] * bool(counts[SAME])
+    other = len(rows) - sum(counts[verdict] for verdict in (FASTER, SLOWER, SAME))
+    return (
+        f"{listed([*parts, *[f'undecided in {other:,}'] * bool(other)])} "
+        f"of {plural(len(rows), 'case')}"
+    )
+
+
+def _title(rows: Sequence[Record]) -> str:
+    pairs = {(row["engine"], row["baseline"]) for row in rows}
+    if len(pairs) > 1:
+        return f"Against its baseline, an engine is {tally(rows)}"
+    return f"Against {fit(rows[0]['baseline'], 40)}, {fit(rows[0]['engine'], 40)} is {tally(rows)}"
+
+
+def _spaced(items: Sequence[Any], most: int) -> list[Any]:
+    """Evenly through the order, so that ties and losses keep their share."""
+    places = np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)
+    return [items[place] for place in places]
+
+
+def _mark(row: Record) -> str:
+    return " (mean)" * bool(row["statistic"] == "mean") + " *" * bool(row["unfair"])
+
+
+def intervals(cases: Sequence[tuple[str, Record]], footer: str) -> Figure:
+    """`cases` are labelled rows of the differences, each with a ratio."""
+    ordered = sorted(cases, key=lambda case: case[1]["ratio"], reverse=True)
+    shown = _spaced(ordered, MAX_ROWS)
+    some = f"{len(shown)} of {len(cases):,} are shown, evenly from first to last. " * (
+        len(shown) < len(cases)
+    )
+    footer = f"{some}Paired on the same draws, with 95% intervals. {_SIGNS} {footer}"
+    labels = [fit(label, 52) for label, _ in shown]
+    title = _title([row for _, row in cases])
+    with canvas.chart(title, footer, 0.27 * max(len(shown), 4) + 1.4, labels) as figure:
+        axes = figure.subplots()
+        axes.axvspan(log(1 - NEGLIGIBLE), log(1 + NEGLIGIBLE), color=canvas.GRID, zorder=0)
+        axes.axvline(0, color=canvas.MUTED, linewidth=1)
+        for place, (_, row) in enumerate(shown):
+            colour, marker = _LOOKS[row["verdict"]]
+            low, ratio, high = np.log(
+                np.maximum([row[f"ratio{end}"] for end in ("_low", "", "_high")], 0.01)
+            )
+            axes.plot([low, high], [place, place], color=colour, linewidth=2)
+            axes.plot(ratio, place, marker, color=colour, markersize=8)
+        axes.set_yticks(range(len(shown)), labels)
+        axes.set(ylim=(len(shown) - 0.4, -0.6), xlabel="change in the P95, against the baseline")
+        left, right = axes.get_xlim()
+        axes.set_xlim(min(left, -0.05), max(right, 0.05))
+        axes.set_xticks(_ratio_ticks(*axes.get_xlim()))
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: wording.change(np.exp(x), 0)))
+        figures = axes.secondary_yaxis("right")
+        figures.set_yticks(
+            range(len(shown)), [wording.change(row["ratio"]) + _mark(row) for _, row in shown]
+        )
+        for side in (axes, figures):
+            side.tick_params(axis="y", length=0)
+            side.spines[["left", "right"]].set_visible(False)
+        seen = {row["verdict"] for _, row in shown}
+        keys = [
+            Line2D([], [], color=c, marker=m, label=v) for v, (c, m) in _LOOKS.items() if v in seen
+        ]
+        canvas.legend_below(axes, [*keys, Patch(color=canvas.GRID, label="within 2%")], 5)
+    return figure
+
+
+def _ratio_ticks(left: float, right: float) -> list[float]:
+    """Round ratios, on an axis of their logarithms."""
+    ratios: Any = MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(np.exp(left), np.exp(right))
+    if right - left > log(3):
+        ratios = [2.0**power for power in range(-6, 20, 1 + int((right - left) / log(128)))]
+    return [log(ratio) for ratio in ratios if ratio > 0 and left <= log(ratio) <= right]
+
+
+@dataclass(frozen=True)
+class Grid:
+    cells: dict[tuple[str, str], Record]  # rows of the differences, by the map's row and column
+    across: str  # what the columns are
+
+
+def winners(grid: Grid, footer: str) -> Figure:
+    every = [list(dict.fromkeys(key[axis] for key in grid.cells)) for axis in (0, 1)]
+    rows, columns = _spaced(every[0], MAX_ROWS + 8), _spaced(every[1], MAX_COLUMNS)
+    if [rows, columns] != every:
+        footer = (
+            f"{len(rows)} of {len(every[0]):,} rows and {len(columns)} of {len(every[1]):,} "
+            f"columns are shown. {footer}"
+        )
+    wide = len(columns) <= 6
+    labels = [fit(row, 44 if wide else 28) for row in rows]
+    headings = [
+        "\n".join(wrap(fit(column, 64), max(7, 76 // len(columns) - 1))) for column in columns
+    ]
+    lines = 1 + max(heading.count("\n") for heading in headings)
+    footer = (
+        "The change in the P95. ?: too few runs. m: at the mean, as runs are too few for a P95. "
+        f"*: something differs besides the scheduler. {footer}"
+    )
+    height = max(0.3 * len(rows), 1) + 0.2 * lines + 0.9
+    colours = LinearSegmentedColormap.from_list("", [palette.FASTER, "white", palette.SLOWER])
+    with canvas.chart(
+        _title([*grid.cells.values()]), footer, height, [*labels, *headings]
+    ) as figure:
+        axes = figure.subplots()
+        for (row, column), record in grid.cells.items():
+            if row in rows and column in columns:
+                x, y, shade = columns.index(column), rows.index(row), _shade(record)
+                fill = colours(Normalize(-1, 1)(shade)) if shade else "#F3F4F6"
+                axes.add_patch(
+                    Rectangle(
+                        (x - 0.5, y - 0.5), 1, 1, facecolor=fill, edgecolor="white", linewidth=2
+                    )
+                )
+                ink = "white" if shade < -0.6 or shade > 0.75 else "black"
+                axes.text(
+                    x,
+                    y,
+                    _entry(record, wide),
+                    ha="center",
+                    va="center_baseline",
+                    color=ink,
+                    size=10 if wide else 8.5,
+                )
+        axes.set_xticks(range(len(columns)), headings, size=10)
+        axes.set_yticks(range(len(rows)), labels)
+        axes.set(xlim=(-0.5, len(columns) - 0.5), ylim=(len(rows) - 0.5, -0.5), xlabel=grid.across)
+        axes.xaxis.set_label_position("top")
+        axes.tick_params(length=0, labeltop=True, labelbottom=False)
+        axes.spines[:].set_visible(False)
+        keys = [
+            Patch(color=palette.FASTER, label=FASTER),
+            Patch(color=palette.SLOWER, label=SLOWER),
+        ]
+        canvas.legend_below(axes, [*keys, Patch(color="#F3F4F6", label="neither")], gap=0.6)
+    return figure
+
+
+def _shade(row: Record) -> float:
+    """From -1 for twice as fast to 1 for twice as slow. The smallest verdict still shows."""
+    if row["verdict"] not in (FASTER, SLOWER):
+        return 0
+    size = abs(np.log2(row["ratio"])) if row["ratio"] > 0 else 1
+    return float((0.2 + 0.8 * min(size, 1)) * (1 if row["verdict"] == SLOWER else -1))
+
+
+def _entry(row: Record, wide: bool) -> str:
+    verdict = row["verdict"]
+    if verdict not in (FASTER, SLOWER, SAME, TOO_FEW):
+        return str(verdict.replace("baseline overloaded", "keeps up")) if wide else "n/a"
+    text = {SAME: "same", TOO_FEW: "?"}.get(verdict) or (
+        verdict if isnan(row["ratio"]) else wording.change(row["ratio"], 0)
+    )
+    return text + " m" * bool(row["statistic"] == "mean") + "*" * bool(row["unfair"])

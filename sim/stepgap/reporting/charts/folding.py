@@ -1,0 +1,108 @@
+"""A workflow as few enough boxes to draw: groups, then quiet levels and quiet nodes, are folded."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from graphlib import TopologicalSorter
+
+from stepgap.columns import Floats
+from stepgap.scenario.graph import Node, Scenario
+from stepgap.text import duration, plural
+
+MAX_LEVELS, MAX_WIDTH, MAX_OPENED = 17, 6, 30
+
+
+@dataclass(eq=False)
+class Box:
+    label: str
+    detail: str
+    share: float  # of the work that a run waits for
+    nodes: int = 1
+    folds: int = 1  # how many boxes it stands for
+    level: int = 0
+    inputs: dict["Box", bool] = field(default_factory=dict)  # whether each edge is always taken
+
+
+def boxes(scenario: Scenario, shares: Floats, scale: float) -> list[Box]:
+    """`shares` has one entry a node."""
+    opened = sum(node.kind == "task" for node in scenario.nodes) <= MAX_OPENED
+    tops = (
+        [node for node in scenario.nodes if node.kind == "task"]
+        if opened
+        else scenario.root.children
+    )
+    made = {node: _box(node, shares, scale) for node in tops}
+    for node in scenario.nodes if opened else tops:
+        for source, handles in node.inputs.items():
+            for target in _ends(node, made, first=True):
+                target.inputs |= dict.fromkeys(_ends(source, made, first=False), handles is None)
+    found = list(made.values())
+    for box in TopologicalSorter({box: box.inputs for box in found}).static_order():
+        box.level = max((source.level + 1 for source in box.inputs), default=0)
+    return _folded(found)
+
+
+def _box(node: Node, shares: Floats, scale: float) -> Box:
+    inside = [node]
+    for one in inside:
+        inside += one.children
+    tasks, times, outer = [one for one in inside if one.kind == "task"], 1.0, node
+    while outer.parent:
+        times, outer = times * (outer.spec.count.mean if outer.spec.count else 1), outer.parent
+    if node.children:
+        detail = plural(len(tasks), "node")
+    else:
+        detail = duration(node.spec.time.mean * scale) if node.spec.time.mean else ""
+    repeats = f"x {times:,.0f}" * (round(times) != 1)
+    share = float(sum(shares[one.index] for one in tasks))
+    return Box(node.title, f"{detail} {repeats}".strip(), share, len(tasks))
+
+
+def _ends(node: Node, made: dict[Node, Box], *, first: bool) -> Iterator[Box]:
+    """The boxes at which an edge enters `node`, or leaves it."""
+    if node in made:
+        yield made[node]
+        return
+    for child in node.children:
+        if not (child.inputs if first else child.successors):
+            yield from _ends(child, made, first=first)
+
+
+def _folded(found: list[Box]) -> list[Box]:
+    levels: dict[int, list[Box]] = defaultdict(list)
+    for box in sorted(found, key=lambda box: box.level):
+        levels[box.level].append(box)
+    heaviest = sorted(levels, key=lambda level: -max(box.share for box in levels[level]))
+    kept = set(heaviest if len(levels) <= MAX_LEVELS else heaviest[: MAX_LEVELS // 2])
+    bands: list[list[int]] = []
+    for level in levels:
+        if level in kept or level - 1 in kept or not bands:
+            bands.append([])
+        bands[-1].append(level)
+
+    into: dict[Box, Box] = {}
+    for number, band in enumerate(bands):
+        own = [box for level in band for box in levels[level]]
+        room = 0 if band[1:] else len(own) if len(own) <= MAX_WIDTH else MAX_WIDTH - 1
+        loud = set(sorted(own, key=lambda box: -box.share)[:room])
+        rest = _rest([box for box in own if box not in loud], len(band), bool(loud))
+        for box in own:
+            into[box] = Box(box.label, box.detail, box.share, box.nodes) if box in loud else rest
+            into[box].level = number
+    for box, new in into.items():
+        for source, always in box.inputs.items():
+            if into[source] is not new:
+                new.inputs[into[source]] = always or new.inputs.get(into[source], False)
+    return list(dict.fromkeys(into.values()))
+
+
+def _rest(quiet: Sequence[Box], levels: int, beside: bool) -> Box:
+    count = sum(box.nodes for box in quiet)
+    label = plural(count, "other node" if beside else "node")
+    return Box(
+        label,
+        f"{levels:,} levels" * (levels > 1),
+        sum(box.share for box in quiet),
+        count,
+        len(quiet),
+    )

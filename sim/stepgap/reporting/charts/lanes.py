@@ -1,0 +1,80 @@
+"""One run, a row a worker, above the depth of its queue and of its event buffer."""
+
+from math import ceil
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from rich.cells import cell_len
+
+from stepgap.analysis.timeline import Steps, Timeline
+from stepgap.reporting import palette
+from stepgap.reporting.charts import canvas
+from stepgap.reporting.charts import timeline as shared
+from stepgap.text import fit, plural
+
+_NAMED_LANES = 16  # with more, rows are too thin for names
+_MOST_STEPS = 2000
+
+
+def lanes(name: str, engine: str, run: Timeline, footer: str) -> Figure:
+    placed = [*zip(run.lanes(), run.bars, strict=True)]
+    count, end = max((lane for lane, _ in placed), default=0) + 1, run.end or 1.0
+    queue, labels = run.queue(), {bar.label for bar in run.bars} if count <= _NAMED_LANES else set()
+    title = f"{fit(name, 40)} on {fit(engine, 40)}: {_finding(run, count, queue)}"
+    footer = f"Each attempt is drawn on the lowest worker that is free. White is idle. {footer}"
+    tall = 0.3 * min(max(count, 3), _NAMED_LANES)
+    with canvas.chart(title, footer, tall + 3.3, labels) as figure:
+        top, middle, bottom = figure.subplots(3, sharex=True, height_ratios=[tall, 0.8, 0.8])
+        drawn = shared.work(top, placed, end) | shared.marks(top, run)
+        for lane, bar in placed if labels else ():
+            room = int((bar.finish - bar.start) / end * 105) - 1
+            if room >= min(cell_len(bar.label), 8) and bar.status == "ok":
+                top.text(
+                    (bar.start + bar.finish) / 2,
+                    lane,
+                    fit(bar.label, max(room, 8)),
+                    color="white" if bar.critical else "black",
+                    ha="center",
+                    va="center_baseline",
+                    size=9,
+                    zorder=6,
+                )
+        ticks = range(0, count, ceil(count / _NAMED_LANES))
+        top.set_yticks(ticks, [f"{lane + 1:,}" for lane in ticks])
+        top.set(ylim=(count - 0.4, -0.6), ylabel="worker")
+        _depth(middle, queue, end, "queued", palette.CAUSES["queue"])
+        _depth(bottom, run.buffer, end, "events\nunread", palette.CAUSES["delivery"])
+        canvas.time_axis(bottom, -end * 0.012, end * 1.02)
+        canvas.legend_below(bottom, shared.keys(drawn))
+        figure.align_ylabels()
+    return figure
+
+
+def _finding(run: Timeline, count: int, queue: Steps) -> str:
+    busy = sum(bar.finish - bar.start for bar in run.bars) / (count * run.end or 1)
+    deepest = max((depth for _, depth in queue), default=0)
+    waits = f"up to {plural(deepest, 'task')} in the queue" if deepest else "no queue"
+    unread = max((depth for _, depth in run.buffer or ()), default=0)
+    more = f" and {unread:,} events unread" * (unread > 2)
+    return f"{plural(count, 'worker')} {busy:.0%} busy, with {waits}{more}"
+
+
+def _depth(axes: Axes, steps: Steps | None, end: float, label: str, colour: str) -> None:
+    axes.set_ylabel(label)
+    if steps is None:
+        axes.text(
+            0.5, 0.5, "not measured", transform=axes.transAxes, ha="center", color=canvas.MUTED
+        )
+        axes.set_yticks([])
+        return
+    # Keep the deepest of each stretch, so that thinning hides no peak.
+    stride = ceil(len(steps) / _MOST_STEPS) or 1
+    thinned = [
+        max(steps[i : i + stride], key=lambda step: step[1]) for i in range(0, len(steps), stride)
+    ]
+    times, depths = zip(*[(0.0, 0), *thinned, *steps[-1:], (end, 0)], strict=True)
+    axes.fill_between(times, depths, step="post", color=colour, linewidth=0.8)
+    axes.set_ylim(0, max(*depths, 1) * 1.1)
+    axes.yaxis.set_major_locator(MaxNLocator(2, integer=True))
+    axes.grid(axis="y")

@@ -1,0 +1,89 @@
+"""P95, admission wait and throughput against the arrival rate."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from stepgap.reporting import palette
+from stepgap.reporting.charts import canvas
+from stepgap.text import fit, listed
+
+Record = dict[str, Any]
+Series = dict[str, dict[float, Record]]  # each engine's rows of the summary, by rate
+
+
+def limits(series: Series) -> str:
+    """The rate at which each engine is first overloaded."""
+    firsts: dict[float, list[str]] = {}
+    for label, rows in series.items():
+        first = min((rate for rate, row in rows.items() if row["overloaded"]), default=np.inf)
+        firsts.setdefault(first, []).append(label)
+    most = max(rate for rows in series.values() for rate in rows)
+
+    def said(rate: float, labels: list[str]) -> str:
+        who, several = (
+            ("every engine", False)
+            if len(labels) == len(series) > 1
+            else (listed(labels, 3), len(labels) > 1)
+        )
+        if rate == np.inf:
+            return f"{who} keep{'' if several else 's'} up at {most:g} runs a second"
+        return f"{who} {'are' if several else 'is'} overloaded at {rate:g} runs a second"
+
+    return "; ".join(said(rate, labels) for rate, labels in sorted(firsts.items())[:3])
+
+
+def against_rate(name: str, series: Series, footer: str) -> Figure:
+    footer = (
+        "Latency counts from arrival. Bars are 95% intervals. An overloaded queue has no P95. "
+        "A hollow mark has too few runs for its queue to settle, "
+        f"and may read far too low. {footer}"
+    )
+    height = 4.4 + 0.25 * (len(series) // 2)
+    with canvas.chart(f"{fit(name, 40)}: {limits(series)}", footer, height, series) as figure:
+        latency, wait, throughput = panels = figure.subplots(
+            1, 3, sharex=True, width_ratios=[1.5, 1, 1]
+        )
+        keys = []
+        looks = palette.series()
+        for place, (label, rows) in enumerate(series.items()):
+            table, look = pd.DataFrame(rows.values(), index=[*rows]).sort_index(), next(looks)
+            sure, rough = table[table.p95_low.notna()], table[table.p95_low.isna()]
+            hollow: dict[str, Any] = look | {"linestyle": "", "markerfacecolor": "none"}
+            for axes, key in ((latency, "p95"), (wait, "admission_wait_p95")):
+                axes.plot(sure.index, sure[key], **look)
+                axes.plot(rough.index, rough[key], **hollow)
+            latency.vlines(sure.index, sure.p95_low, sure.p95_high, look["color"], alpha=0.4)
+            throughput.plot(table.index, table.throughput, **look)
+            _overloaded(latency, [*table.index[table.overloaded]], place, look)
+            runs = max(row["runs"] for row in rows.values())
+            keys.append(Line2D([], [], label=f"{fit(label, 36)} ({runs:,} runs)", **look))
+        if any(row["overloaded"] for rows in series.values() for row in rows.values()):
+            keys.append(
+                Line2D([], [], color=canvas.MUTED, marker="x", linestyle="", label="overloaded")
+            )
+            latency.margins(y=0.06 * len(series) + 0.05)
+        titles = (
+            "P95 latency, seconds",
+            "P95 wait for a slot, seconds",
+            "throughput, runs a second",
+        )
+        for axes, title in zip(panels, titles, strict=True):
+            axes.set_title(title, loc="left", fontsize=11)
+            axes.set_xlabel("arrivals a second")
+            axes.set_ylim(0, max(axes.get_ylim()[1], 1e-3))
+            axes.grid()
+        latency.set_xlim(left=0)
+        canvas.legend_below(wait, keys, 2)
+    return figure
+
+
+def _overloaded(axes: Axes, rates: list[float], place: int, look: dict[str, Any]) -> None:
+    """Along the top, each engine on a line of its own."""
+    heights = [0.97 - 0.045 * place] * len(rates)
+    style = {"color": look["color"], "markeredgewidth": 2}
+    axes.plot(rates, heights, "x", transform=axes.get_xaxis_transform(), **style)

@@ -1,0 +1,57 @@
+"""A run as Chrome trace JSON, for Perfetto. Each engine is a process, and each worker a thread."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from stepgap.analysis.timeline import Timeline, waits_until
+from stepgap.columns import SECOND, ticks
+
+Event = dict[str, Any]
+
+
+def trace(timelines: dict[str, Timeline], about: dict[str, Any]) -> dict[str, Any]:
+    events = [
+        event | {"pid": process}
+        for process, (label, run) in enumerate(timelines.items(), 1)
+        for event in _events(label, run, process)
+    ]
+    return {"traceEvents": events, "displayTimeUnit": "ms", "otherData": about}
+
+
+def _events(label: str, run: Timeline, process: int) -> Iterator[Event]:
+    # A viewer cannot bind a flow to a slice of no length, so each lasts a microsecond at least.
+    lanes = [lane + 1 for lane in run.lanes(least=1 / SECOND)]
+    yield _named("process", 0, f"{label}: {run.result}")
+    yield from (_named("thread", lane, f"worker {lane}") for lane in sorted({*lanes}))
+    for lane, bar in zip(lanes, run.bars, strict=True):
+        about = {"node": bar.node, "attempt": bar.attempt, "status": bar.status}
+        yield {
+            "ph": "X",
+            "cat": "critical path" if bar.critical else "work",
+            "name": bar.label,
+            "tid": lane,
+            "ts": _at(bar.start),
+            "dur": max(_at(bar.finish) - _at(bar.start), 1),
+            "args": about | {f"waited: {cause} (s)": own for cause, own in bar.gap.items()},
+        }
+    for number, (source, target) in enumerate(run.edges):
+        flow = {"cat": "edge", "name": "edge", "id": f"{process:x}{number:08x}"}
+        yield flow | {"ph": "s", "tid": lanes[source], "ts": _at(run.bars[source].start)}
+        yield flow | {"ph": "f", "bp": "e", "tid": lanes[target], "ts": _at(run.bars[target].start)}
+    waits = [(bar.label, *wait) for bar in run.bars for wait in bar.waits()]
+    waits += [("the end of the run", *wait) for wait in waits_until(run.latency, run.tail)]
+    for number, (node, cause, since, until) in enumerate(waits):
+        wait = {"cat": "wait", "name": f"wait: {cause}", "tid": 0, "id2": {"local": hex(number)}}
+        yield wait | {"ph": "b", "ts": _at(since), "args": {"before": node}}
+        yield wait | {"ph": "e", "ts": _at(until)}
+    for name, steps in (("queued", run.queue()), ("events unread", run.buffer or [])):
+        for time, count in steps:
+            yield {"ph": "C", "name": name, "tid": 0, "ts": _at(time), "args": {"count": count}}
+
+
+def _named(what: str, thread: int, name: str) -> Event:
+    return {"ph": "M", "name": f"{what}_name", "tid": thread, "args": {"name": name}}
+
+
+def _at(seconds: float) -> int:
+    return int(ticks(seconds))

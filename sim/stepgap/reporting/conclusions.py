@@ -1,0 +1,111 @@
+"""The findings of a report, in sentences computed from its data."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from statistics import median
+
+from stepgap.benchmark.study import Study, StudyGroup
+from stepgap.reporting import reading, wording
+from stepgap.reporting.charts import differences, load
+from stepgap.reporting.reading import Loss, Pairing
+from stepgap.statistics import FASTER, SAME, SLOWER, TOO_FEW
+from stepgap.text import duration, listed, plural
+
+MAX_PAIRS = 8
+
+
+def headline(study: Study, losses: list[Loss]) -> str:
+    if not losses:
+        return "No cell has a latency to show: each was overloaded, or every run failed."
+    worst, scenarios = losses[0], {loss.group.scenario for loss in losses}
+    where = f"{worst.group.title} on {worst.cell.label}"
+    if not worst.matters:
+        saving = f"at most {duration(worst.seconds)} ({worst.share:.1%}, for {where})"
+        stable = " where the queue is stable" * any(
+            cell.figures["overloaded"] for cell in study.cells
+        )
+        return (
+            f"The scheduler is not the problem{stable}: a perfect one would save "
+            f"{saving if worst.seconds else 'nothing'}."
+        )
+    lost = (
+        f"{duration(worst.seconds)} ({worst.share:.0%}) of its {_statistic(worst.statistic)} of "
+        f"{duration(worst.latency)}"
+    )
+    if len(scenarios) == 1:
+        return f"A perfect scheduler would save {where} {lost}."
+    count = len({loss.group.scenario for loss in losses if loss.matters})
+    return (
+        f"A perfect scheduler would save over 2% in {count:,} of "
+        f"{plural(len(scenarios), 'workflow')}, "
+        f"on at least one engine. {where} would gain most: {lost}."
+    )
+
+
+def findings(study: Study) -> Iterator[str]:
+    cases = defaultdict(list)
+    for case in (case for group in study.groups for case in reading.pairings(group)):
+        cases[case.pair].append(case)
+    for own in sorted(cases.values(), key=lambda own: -len(own))[:MAX_PAIRS]:
+        yield _one(own[0]) if len(own) == 1 else _many(own)
+    for name, groups in loaded(study).items():
+        yield f"For {name}, {load.limits(reading.by_rate(groups))}."
+    if errors := [abs(case["error"]) for g in study.groups for case in reading.model_errors(g)]:
+        yield (
+            f"The models' mean latency is a median of {median(errors):.1%} from the real engines', "
+            f"and at worst {max(errors):.1%}, over {plural(len(errors), 'cell')}."
+        )
+    if failing := [(g, c) for g in study.groups for c in g.cells if c.figures["failed"]]:
+        share = max(cell.figures["failed"] / cell.figures["runs"] for _, cell in failing)
+        names = listed(list(dict.fromkeys(group.scenario for group, _ in failing)), 4)
+        yield f"Up to {share:.1%} of the runs of {names} failed, and are in no percentile."
+    if guessed := {g.scenario: None for g in study.groups if g.cells[0].figures["assumed_share"]}:
+        yield f"The figures for {listed([*guessed], 4)} rest on assumed times, not measured ones."
+
+
+def loaded(study: Study) -> dict[str, list[StudyGroup]]:
+    groups = defaultdict(list)
+    for group in study.groups:
+        if any(cell.engine.settings.rate for cell in group.cells):
+            groups[group.scenario].append(group)
+    return groups
+
+
+def _statistic(name: str) -> str:
+    return "P95" if name == "p95" else "mean"
+
+
+def _one(case: Pairing) -> str:
+    row, (engine, baseline) = case.row, (cell.label for cell in case.cells)
+    verdict, at = row["verdict"], f"at the {_statistic(row['statistic'])}"
+    caveat = " More differs than the scheduler: see Fairness." * bool(row["unfair"])
+    lead = f"On {case.group.title},"
+    if verdict == SAME:
+        return f"{lead} {engine} and {baseline} make no practical difference {at}.{caveat}"
+    if verdict == TOO_FEW:
+        return f"{lead} {plural(row['runs'], 'shared run')} cannot tell {engine} from {baseline}."
+    if verdict not in (FASTER, SLOWER):
+        return f"{lead} {engine} is not compared with {baseline}: {verdict}."
+    low, high = (
+        duration(x) for x in sorted(abs(row[f"difference_{end}"]) for end in ("low", "high"))
+    )
+    interval = f"; 95% interval {low} to {high}" * (low != high)
+    size = wording.change(row["ratio"]) if row["baseline_value"] else "from nothing"
+    return (
+        f"{lead} {engine} is {duration(abs(row['difference']))} {verdict} than {baseline} {at} "
+        f"({size}{interval}).{caveat}"
+    )
+
+
+def _many(cases: list[Pairing]) -> str:
+    engine, baseline = (cell.label for cell in cases[0].cells)
+    text = f"Against {baseline}, {engine} is {differences.tally([case.row for case in cases])}."
+    for verdict, pick, word in ((FASTER, min, "best"), (SLOWER, max, "worst")):
+        if own := [c for c in cases if c.row["verdict"] == verdict and c.row["ratio"] > 0]:
+            case = pick(own, key=lambda case: case.row["ratio"])
+            unfair = ", where more differs than the scheduler" * bool(case.row["unfair"])
+            text += (
+                f" At {word} it is {wording.change(case.row['ratio'])}, "
+                f"on {case.group.title}{unfair}."
+            )
+    return text

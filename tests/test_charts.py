@@ -1,0 +1,165 @@
+"""Every chart, small and large: what it says, and that its text neither overlaps nor is cut off."""
+
+import itertools
+
+import pytest
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.text import Text
+
+import graphs
+import stepgap
+from stepgap import charts
+
+pytestmark = pytest.mark.filterwarnings("ignore:Glyph")
+
+HOSTILE = [
+    "<script>alert(1)</script>",
+    "$a^$",
+    "a|b",
+    "[red]x",
+    "=1+1",
+    "_检索一下知识库里的全部文档" * 3,
+]
+SCENARIOS = {
+    "small": "3s-vs-4s",
+    "deep": graphs.layered(1, 40, 5),
+    "wide": graphs.layered(2, 4, 50),
+    "map": {
+        "nodes": {
+            "pages": {
+                "map": {"items": 200, "parallel": 20},
+                "nodes": {
+                    "fetch": {"time": {"exponential": 1}},
+                    "read": {"time": 1, "after": "fetch"},
+                },
+            },
+            "answer": {"time": 2, "after": "pages", "stream": {"chunks": 300}},
+        },
+        "settings": {"delivery": "10ms"},
+    },
+    "names": {
+        "name": " ".join(HOSTILE),
+        "nodes": {
+            name: {"time": {"exponential": 1}, "after": HOSTILE[: number // 2]}
+            for number, name in enumerate(HOSTILE)
+        },
+    },
+}
+OF_ONE_GROUP = [charts.timeline, charts.lanes, charts.causes, charts.ecdf, charts.graph]
+
+
+def texts(figure):
+    """Those that are drawn, with their boxes."""
+    drawn, draw = [], Text.draw
+
+    def spy(text, renderer):
+        draw(text, renderer)
+        if text.get_visible() and text.get_text().strip():
+            drawn.append((text.get_text(), text.get_window_extent(renderer).padded(-1)))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Text, "draw", spy)
+        FigureCanvasAgg(figure).draw()
+    return drawn
+
+
+def assert_tidy(figure):
+    drawn = texts(figure)
+    for text, box in drawn:
+        assert figure.bbox.contains(*box.min) and figure.bbox.contains(*box.max), text
+    for (one, box), (other, other_box) in itertools.combinations(drawn, 2):
+        assert not box.overlaps(other_box), (one, other)
+    return [text for text, _ in drawn]
+
+
+def title(figure):
+    return " ".join(figure.get_suptitle().split())
+
+
+def compared(name):
+    engines = ["ready", "pregel", "graphon-sim:workers=4"]
+    return stepgap.compare(SCENARIOS[name], engines, runs=1 if name == "small" else 80)
+
+
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_no_text_overlaps_or_is_cut_off(name):
+    result = compared(name)
+    for chart in [*OF_ONE_GROUP, charts.differences]:
+        figure = chart(result)
+        drawn = assert_tidy(figure)
+        assert figure.get_figheight() < 15
+        if name == "names" and chart in (charts.timeline, charts.graph):
+            assert all(any(name in text for text in drawn) for name in HOSTILE[1:5])
+
+
+def test_titles_state_the_finding():
+    result = stepgap.compare("3s-vs-4s", ["ready", "pregel", "pregel:workers=1"])
+    two = {"engines": ["ready", "pregel"]}
+    assert "3.0 s on ready, 4.0 s on pregel" in title(charts.timeline(result, **two))
+    assert "barrier, at 50% of a run on pregel" in title(charts.causes(result, **two))
+    assert "3.0 s on ready, and 5.0 s on pregel:workers=1" in title(charts.ecdf(result))
+    assert "B is 100% of the work" in title(charts.graph(result))
+    assert "B is 75% of the work" in title(charts.graph(result, engine="pregel"))
+    assert "1 worker 100% busy, with up to 1 task in the queue" in title(charts.lanes(result))
+    assert "slower in 2 of 2 cases" in title(charts.differences(result))
+    assert_tidy(advice := stepgap.advise("3s-vs-4s", "pregel").chart())
+    assert "Group A and C" in title(advice)
+
+
+@pytest.mark.parametrize(("run", "statistic"), [("median", "p50"), ("p95", "p95")])
+def test_the_median_and_the_p95_run_are_those_of_the_slowest_engine(run, statistic):
+    result = stepgap.compare("support-agent", ["ready", "pregel"], runs=200)
+    headings = [axes.get_title("left") for axes in charts.timeline(result, run=run).axes]
+    assert headings[1] == f"pregel: {result.summary[statistic][1]:.3f} s"
+
+
+def test_maps_and_quiet_nodes_are_folded():
+    labels = {
+        name: [
+            tick.get_text() for tick in charts.timeline(compared(name)).axes[0].get_yticklabels()
+        ]
+        for name in ("map", "wide")
+    }
+    assert labels["map"] == ["pages/fetch x 200", "pages/read x 200", "answer"]
+    assert labels["wide"][12:] == [f"{200 - 12} other nodes"]
+
+
+def test_a_heat_map_of_a_sweep(tmp_path):
+    vary = {"dispatch": [0, "300ms"], "workers": [1, 2, 4]}
+    matrix = {
+        "scenarios": ["3s-vs-4s", "climate-report"],
+        "engines": ["ready", "pregel"],
+        "vary": vary,
+    }
+    results = stepgap.bench(matrix, tmp_path)
+    assert_tidy(charts.differences(results))
+    assert_tidy(charts.winners(results))
+    axes = charts.winners(results, dispatch=0).axes[0]
+    assert [text.get_text() for text in axes.texts] == ["same", "+33%", "+33%", *["same"] * 3]
+    with pytest.raises(stepgap.InputError, match="6 groups of cells match"):
+        charts.timeline(results, "3s-vs-4s")
+    assert "5.0 s" in title(charts.timeline(results, "3s-vs-4s", workers=1, dispatch="0ms"))
+
+
+def test_p95_against_load_shows_where_each_engine_gives_out(tmp_path):
+    load = {"settings": {"slots": 2}, "vary": {"rate": [0.2, 0.4, 0.6, 0.8]}, "runs": 300}
+    results = stepgap.bench(
+        {"scenarios": "3s-vs-4s", "engines": ["ready", "pregel"]} | load, tmp_path
+    )
+    assert_tidy(figure := charts.load(results))
+    assert "pregel is overloaded at 0.6 runs a second; ready is overloaded at 0.8" in title(figure)
+
+
+def test_model_against_real(tmp_path):
+    engines = ["langgraph-sim:overhead=off", "langgraph:clock=virtual"]
+    figure = charts.model_against_real(stepgap.compare("3s-vs-4s", engines))
+    assert "median error is 0.0%" in title(figure)
+    assert_tidy(figure)
+    charts.save(figure, tmp_path / "v1.2")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["v1.2.png", "v1.2.svg"]
+
+
+@pytest.mark.parametrize("chart", [charts.load, charts.model_against_real, charts.winners])
+def test_a_chart_with_nothing_to_show_says_so(chart):
+    with pytest.raises(stepgap.InputError, match="Fix"):
+        chart(stepgap.compare("3s-vs-4s", ["ready"]))
