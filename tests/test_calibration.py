@@ -51,7 +51,15 @@ def test_a_bad_calibration_is_refused(write, content, message):
 
 def test_the_fit_finds_the_costs_that_made_the_times(monkeypatch):
     variant = calibrating.variants("langgraph")[0]
-    true = {"graph": 900, "step": 70, "task": 400, "chunk": 30, "wake": 250, "late": 600}
+    true = {
+        "graph": 900,
+        "step": 70,
+        "task": 400,
+        "chunk": 30,
+        "nap": 300,
+        "wake": 250,
+        "late": 600,
+    }
     costs = {variant.name: replace(BUILT_IN.costs["langgraph"][variant.name], **true)}
     machine = replace(BUILT_IN, costs={"langgraph": costs})
     pretend = property(lambda case: case.simulated(replace(case.engine.model(), overheads=machine)))

@@ -5,6 +5,7 @@ from typing import Any
 Nodes = dict[str, Any]
 
 SLEEP = 0.025  # long enough for caches to go cold
+NAP = 0.0002
 SLOW = 0.005  # a slow consumer or layer
 
 
@@ -60,6 +61,7 @@ def instant() -> dict[str, Nodes]:
         "map of pairs": repeated("map", 4, chain(2, 0)),
         "loop": repeated("loop", 8, chain(1, 0)),
         "loop of fans": repeated("loop", 3, fan(2, 0)),
+        "napping chain": chain(12, NAP),
         "short stream": stream(1),
         "long stream": stream(200),
     }

@@ -103,9 +103,10 @@ class Advice:
         return terminal.as_text(self.show)
 
     def _repr_html_(self) -> str:
-        return blocks.for_notebook([blocks.Paragraph(self._about()), *self.parts()])
+        return blocks.for_notebook(self.parts())
 
     def parts(self, most: int = MAX_ROWS) -> Iterator[blocks.Block]:
+        yield blocks.Paragraph(self._about(), small=True)
         yield blocks.Paragraph(self.headline, strong=True)
         if rows := self._rows()[:most]:
             yield blocks.Table([*rows[0]], [[*row.values()] for row in rows], left=(1,))

@@ -16,7 +16,7 @@ MAX_PAIRS = 8
 
 def headline(study: Study, losses: list[Loss]) -> str:
     if not losses:
-        return "No cell has a latency to show: each was overloaded, or every run failed."
+        return "No cell has a latency to judge: each was overloaded, failed or ran the wrong nodes."
     worst, scenarios = losses[0], {loss.group.scenario for loss in losses}
     where = f"{worst.group.title} on {worst.cell.label}"
     if not worst.matters:
@@ -50,10 +50,15 @@ def findings(study: Study) -> Iterator[str]:
         yield _one(own[0]) if len(own) == 1 else _many(own)
     for name, groups in loaded(study).items():
         yield f"For {name}, {load.limits(reading.by_rate(groups))}."
-    if errors := [abs(case["error"]) for g in study.groups for case in reading.model_errors(g)]:
+    if checks := [case for group in study.groups for case in reading.model_errors(group)]:
+        errors, worst = (
+            [abs(c["error"]) for c in checks],
+            max(checks, key=lambda c: abs(c["error"])),
+        )
         yield (
-            f"The models' mean latency is a median of {median(errors):.1%} from the real engines', "
-            f"and at worst {max(errors):.1%}, over {plural(len(errors), 'cell')}."
+            f"Over {plural(len(errors), 'real cell')}, the models' "
+            f"median error is {median(errors):.1%}. "
+            f"The worst is {max(errors):.1%}, for {worst['engine']} on {worst['group']}."
         )
     if failing := [(g, c) for g in study.groups for c in g.cells if c.figures["failed"]]:
         share = max(cell.figures["failed"] / cell.figures["runs"] for _, cell in failing)
@@ -103,9 +108,14 @@ def _many(cases: list[Pairing]) -> str:
     for verdict, pick, word in ((FASTER, min, "best"), (SLOWER, max, "worst")):
         if own := [c for c in cases if c.row["verdict"] == verdict and c.row["ratio"] > 0]:
             case = pick(own, key=lambda case: case.row["ratio"])
-            unfair = ", where more differs than the scheduler" * bool(case.row["unfair"])
+            unfair = " (not on equal terms)" * bool(case.row["unfair"])
             text += (
-                f" At {word} it is {wording.change(case.row['ratio'])}, "
-                f"on {case.group.title}{unfair}."
+                f" At {word} it takes {_than(case.row['ratio'])}, on {case.group.title}{unfair}."
             )
     return text
+
+
+def _than(ratio: float) -> str:
+    if ratio >= 2:
+        return f"{ratio:,.1f} times as long"
+    return f"{abs(ratio - 1):.0%} {'longer' if ratio > 1 else 'less time'}"

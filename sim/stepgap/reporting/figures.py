@@ -1,12 +1,16 @@
 """From results to each chart: which cells it shows, and what its footer says."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
 
 from stepgap import calibration
+from stepgap.analysis.timeline import Timeline
 from stepgap.benchmark.study import RANKS, Run, Study, StudyCell, StudyGroup
 from stepgap.errors import InputError
 from stepgap.reporting import reading, wording
@@ -57,12 +61,26 @@ def _run(group: StudyGroup, which: Run) -> tuple[int, str, str]:
 def timelines(study: Study, group: StudyGroup, which: Run, engines: Engines = None) -> Figure:
     run, name, note = _run(group, which)
     cells = group.pick(engines) if engines else reading.distinct(group, run)[:MAX_PANELS]
-    found = {cell.label: one for cell in cells if (one := cell.timeline(run))}
+    found = {c.label: _ungrouped(one, c, group) for c in cells if (one := c.timeline(run))}
     if not found:
         raise Nothing(f"run {run} was not kept on these engines", "run them again")
     about = _about(study, group, [cell for cell in cells if cell.label in found])
     caveat = wording.caveat(reading.assumed(group), group.unfair)
     return timeline.timeline(group.title, found, note + about, caveat, name)
+
+
+def _ungrouped(run: Timeline, cell: StudyCell, group: StudyGroup) -> Timeline:
+    """A grouped variant's nodes go by their plain names, so that they share the others' rows."""
+    plain = {node.name for node in group.cells[0].scenario().nodes}
+    added = [node for node in cell.scenario().nodes if node.name not in plain]
+    if not added:
+        return run
+    names = "|".join(re.escape(text) for node in added for text in (node.name, node.label))
+    drop = partial(re.compile(f"(?<![^/])(?:{names})/").sub, "")
+    bars = [
+        replace(b, node=drop(b.node), label=drop(b.label), family=drop(b.family)) for b in run.bars
+    ]
+    return replace(run, bars=bars)
 
 
 def workers(study: Study, group: StudyGroup, which: Run, engine: str | None = None) -> Figure:

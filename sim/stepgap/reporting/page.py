@@ -8,7 +8,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from stepgap import __version__, advice, calibration
+from stepgap import __version__, advice, calibration, running
 from stepgap.analysis.findings import Finder
 from stepgap.benchmark import machine
 from stepgap.benchmark.study import Study, StudyCell, StudyGroup
@@ -29,7 +29,7 @@ from stepgap.reporting.reading import Loss
 from stepgap.text import duration, listed, plural
 
 MAX_DETAILED, MAX_ROWS, MAX_NOTES, MAX_MAPS = 4, 600, 40, 3
-MAX_ADVISED_TASKS = 150  # in a run; advice on more would take longer than the rest of the report
+MAX_ADVISED_NODES, MAX_ADVISED_TASKS = 200, 250_000
 
 _METHOD = [
     "Nodes sleep for times that are drawn before any engine starts, and every engine runs the same "
@@ -231,10 +231,11 @@ def _explained(group: StudyGroup) -> Iterator[str]:
 
 
 def _advised(cell: StudyCell) -> Iterator[Block]:
-    scenario = cell.scenario()
-    if scenario.size > MAX_ADVISED_TASKS:
-        yield Paragraph("This workflow is too large to search here. Run stepgap advise on it.")
+    scenario, engine = cell.scenario(), cell.engine
+    runs = running.usual_runs(scenario, bool(engine.settings.rate))
+    runs = runs if engine.real else min(runs, cell.figures["runs"])
+    if len(scenario.nodes) > MAX_ADVISED_NODES or runs * scenario.size > MAX_ADVISED_TASKS:
+        yield Paragraph("A search would take longer than this whole report. Run stepgap advise.")
         return
-    runs = None if cell.engine.real else min(cell.figures["runs"], 2000)
-    found = advice.search(scenario, cell.engine, cell.seed, runs)
-    yield from Advice(scenario, cell.engine, cell.seed, found).parts(most=4)
+    found = Advice(scenario, engine, cell.seed, advice.search(scenario, engine, cell.seed, runs))
+    yield from found.parts(most=4)

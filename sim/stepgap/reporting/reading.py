@@ -8,6 +8,7 @@ import numpy as np
 
 from stepgap import running
 from stepgap.analysis.causes import CAUSES
+from stepgap.analysis.fairness import WORK_DIFFERS
 from stepgap.analysis.gaps import Gaps
 from stepgap.analysis.results import Result
 from stepgap.benchmark.study import Record, StudyCell, StudyGroup
@@ -137,7 +138,12 @@ def model_errors(group: StudyGroup) -> Iterator[Record]:
         one, other = cells[row["engine"]], cells[row["baseline"]]
         if row["statistic"] == "mean" and same_rules(one, other) and row["ratio"] > 0:
             real, model = (row["value"], row["baseline_value"])[:: 1 if one.engine.real else -1]
-            yield {"engine": one.engine.family, "real": real, "error": model / real - 1}
+            yield {
+                "engine": one.engine.family,
+                "group": group.title,
+                "real": real,
+                "error": model / real - 1,
+            }
 
 
 def by_rate(
@@ -170,10 +176,9 @@ class Loss:
     def matters(self) -> bool:
         return self.share > NEGLIGIBLE
 
-    @property
-    def rough(self) -> bool:
-        """Whether it rests on a few random runs."""
-        return self.statistic == "mean" and self.group.random
+    def rank(self) -> tuple[bool, bool, float]:
+        """By the time lost, but after those that matter and those that rest on enough runs."""
+        return not self.matters, self.statistic == "mean" and self.group.random, -self.seconds
 
     @property
     def longest_wait(self) -> str:
@@ -186,7 +191,8 @@ def losses(groups: Sequence[StudyGroup]) -> list[Loss]:
     perfect: dict[object, Floats] = {}
     for group in groups:
         for cell in distinct(group):
-            if cell.grouped or isnan(cell.figures["mean"]):
+            miscounted = any(n.startswith(f"{WORK_DIFFERS} on {cell.label}:") for n in group.unfair)
+            if cell.grouped or miscounted or isnan(cell.figures["mean"]):
                 continue
             ideal, scenario = cell.engine.perfect(), cell.scenario()
             exact = ideal.sampling(scenario) is Sampling.EXACT
@@ -203,6 +209,6 @@ def losses(groups: Sequence[StudyGroup]) -> list[Loss]:
             one = found[statistic := "p95" if enough else "mean"]
             loss = Loss(group, cell, statistic, one.value, max(one.difference.value, 0))
             name = (group.scenario, cell.label)
-            if one.runs and (name not in worst or loss.share > worst[name].share):
-                worst[name] = loss
-    return sorted(worst.values(), key=lambda loss: (not loss.matters, loss.rough, -loss.share))
+            if one.runs:
+                worst[name] = min(loss, worst.get(name, loss), key=Loss.rank)
+    return sorted(worst.values(), key=Loss.rank)

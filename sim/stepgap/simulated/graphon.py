@@ -145,8 +145,8 @@ class Graphon(Model):
 
     def handling(self, task: int) -> Job:
         outcome = self.log.outcome[task]
-        cold = self.clock.now - self.active > overheads.COLD
-        yield self.costs.task + self.costs.wake * cold
+        costs, cold = self.costs, self.clock.now - self.active > overheads.COLD
+        yield costs.task + costs.nap * (self.time[task] > 0) + costs.wake * cold
         self.active = self.clock.now
         if outcome <= Outcome.TOLERATED:
             self.legs.retried.pop(task, None)

@@ -52,7 +52,8 @@ class LangGraph(Stepped):
     def spend(self, cost: float, action: Callable[[Any], None], on: Any) -> None:
         """The engine's own code runs on one interpreter, a piece at a time."""
         if cost:
-            cost += self.costs.wake * (self.clock.now - self.interpreter_free > overheads.COLD)
+            if (idle := self.clock.now - self.interpreter_free) > 0:
+                cost += self.costs.nap + self.costs.wake * (idle > overheads.COLD)
             self.interpreter_free = max(self.interpreter_free, self.clock.now) + cost
             self.clock.after(self.interpreter_free - self.clock.now, action, on)
         else:

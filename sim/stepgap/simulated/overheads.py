@@ -5,7 +5,7 @@ from typing import Any
 
 from stepgap.scenario.settings import THREADS, Settings
 
-COLD = 1000.0  # after this long asleep, code runs from cold caches and pays `wake`
+COLD = 2000.0  # after this long asleep, code runs from cold caches and pays `wake` too
 THREADED = "threads"  # the one variant of Graphon
 
 
@@ -15,6 +15,7 @@ class LangGraphCosts:
     step: float = 0
     task: float = 0  # in a step that has several
     chunk: float = 0
+    nap: float = 0  # after a node that slept at all
     wake: float = 0
     late: float = 0  # added to each write, layer call or read that a setting makes slow
     checkpoint: float = 0
@@ -26,6 +27,7 @@ class GraphonCosts:
     run: float = 0
     task: float = 0  # on the dispatcher, for each completion
     chunk: float = 0
+    nap: float = 0  # after a node that slept at all
     wake: float = 0
     late: float = 0  # added to each write, layer call or read that a setting makes slow
     frame: float = 0  # to build the graph of one item
@@ -56,14 +58,14 @@ def variant(mode: str, saver: str | None) -> str:
 
 # Those of one machine, for whoever has not calibrated. docs/method.md says which.
 _LANGGRAPH = {
-    ("async", None): LangGraphCosts(350, 175, 125, 7, 650, 130),
-    ("async", "memory"): LangGraphCosts(490, 235, 145, 7, 750, 130),
-    ("async", "sqlite"): LangGraphCosts(1800, 105, 105, 16, 800, 160, 370, 635),
-    ("sync", None): LangGraphCosts(310, 150, 255, 5, 825, 140),
-    ("sync", "memory"): LangGraphCosts(1080, 325, 250, 4, 1030, 115),
-    ("sync", "sqlite"): LangGraphCosts(1635, 85, 200, 12, 1150, 70, 235, 510),
+    ("async", None): LangGraphCosts(350, 175, 125, 7, 120, 530, 130),
+    ("async", "memory"): LangGraphCosts(490, 235, 145, 7, 120, 630, 130),
+    ("async", "sqlite"): LangGraphCosts(1800, 105, 105, 16, 120, 680, 160, 370, 635),
+    ("sync", None): LangGraphCosts(310, 150, 255, 5, 70, 755, 140),
+    ("sync", "memory"): LangGraphCosts(1080, 325, 250, 4, 70, 960, 115),
+    ("sync", "sqlite"): LangGraphCosts(1635, 85, 200, 12, 70, 1080, 70, 235, 510),
 }
-_GRAPHON = GraphonCosts(1350, 190, 28, 420, 125, frame=465, oversleep=150, worker=500)
+_GRAPHON = GraphonCosts(1350, 190, 28, 60, 360, 125, frame=465, oversleep=150, worker=500)
 BUILT_IN = Overheads(
     {"langgraph": "built-in", "graphon": "built-in"},
     {

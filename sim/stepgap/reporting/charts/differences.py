@@ -123,9 +123,8 @@ def winners(grid: Grid, footer: str) -> Figure:
         )
     wide = len(columns) <= 6
     labels = [fit(row, 44 if wide else 28) for row in rows]
-    headings = [
-        "\n".join(wrap(fit(column, 64), max(7, 76 // len(columns) - 1))) for column in columns
-    ]
+    room = max(7, 84 // len(columns))
+    headings = ["\n".join(wrap(fit(column.replace(":", ": "), 64), room)) for column in columns]
     lines = 1 + max(heading.count("\n") for heading in headings)
     footer = (
         "The change in the P95. ?: too few runs. m: at the mean, as runs are too few for a P95. "
@@ -156,7 +155,7 @@ def winners(grid: Grid, footer: str) -> Figure:
                     color=ink,
                     size=10 if wide else 8.5,
                 )
-        axes.set_xticks(range(len(columns)), headings, size=10)
+        axes.set_xticks(range(len(columns)), headings, size=9)
         axes.set_yticks(range(len(rows)), labels)
         axes.set(xlim=(-0.5, len(columns) - 0.5), ylim=(len(rows) - 0.5, -0.5), xlabel=grid.across)
         axes.xaxis.set_label_position("top")

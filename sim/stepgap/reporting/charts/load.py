@@ -13,6 +13,7 @@ from stepgap.reporting.charts import canvas
 from stepgap.text import fit, listed
 
 Record = dict[str, Any]
+_STEADY_RUNS = 500
 Series = dict[str, dict[float, Record]]  # each engine's rows of the summary, by rate
 
 
@@ -45,9 +46,12 @@ def against_rate(name: str, series: Series, footer: str) -> Figure:
     )
     height = 4.4 + 0.25 * (len(series) // 2)
     with canvas.chart(f"{fit(name, 40)}: {limits(series)}", footer, height, series) as figure:
-        latency, wait, throughput = panels = figure.subplots(
-            1, 3, sharex=True, width_ratios=[1.5, 1, 1]
-        )
+        grid = figure.add_gridspec(2, 3, width_ratios=[1.4, 1, 1], height_ratios=[1, 0.001])
+        latency = figure.add_subplot(grid[0, 0])
+        wait, throughput = (figure.add_subplot(grid[0, n], sharex=latency) for n in (1, 2))
+        (
+            below := figure.add_subplot(grid[1, :])
+        ).set_axis_off()  # for a legend as wide as all three
         keys = []
         looks = palette.series()
         for place, (label, rows) in enumerate(series.items()):
@@ -58,10 +62,11 @@ def against_rate(name: str, series: Series, footer: str) -> Figure:
                 axes.plot(sure.index, sure[key], **look)
                 axes.plot(rough.index, rough[key], **hollow)
             latency.vlines(sure.index, sure.p95_low, sure.p95_high, look["color"], alpha=0.4)
-            throughput.plot(table.index, table.throughput, **look)
+            steady = table.p95_low.notna() | table.overloaded & (table.runs >= _STEADY_RUNS)
+            throughput.plot(table.index[steady], table.throughput[steady], **look)
+            throughput.plot(table.index[~steady], table.throughput[~steady], **hollow)
             _overloaded(latency, [*table.index[table.overloaded]], place, look)
-            runs = max(row["runs"] for row in rows.values())
-            keys.append(Line2D([], [], label=f"{fit(label, 36)} ({runs:,} runs)", **look))
+            keys.append(Line2D([], [], label=fit(label, 44), **look))
         if any(row["overloaded"] for rows in series.values() for row in rows.values()):
             keys.append(
                 Line2D([], [], color=canvas.MUTED, marker="x", linestyle="", label="overloaded")
@@ -70,15 +75,15 @@ def against_rate(name: str, series: Series, footer: str) -> Figure:
         titles = (
             "P95 latency, seconds",
             "P95 wait for a slot, seconds",
-            "throughput, runs a second",
+            "runs done a second",
         )
-        for axes, title in zip(panels, titles, strict=True):
+        for axes, title in zip((latency, wait, throughput), titles, strict=True):
             axes.set_title(title, loc="left", fontsize=11)
             axes.set_xlabel("arrivals a second")
             axes.set_ylim(0, max(axes.get_ylim()[1], 1e-3))
             axes.grid()
         latency.set_xlim(left=0)
-        canvas.legend_below(wait, keys, 2)
+        canvas.legend_below(below, keys, 2 if max(map(len, series)) > 24 else 4, gap=0)
     return figure
 
 
