@@ -209,12 +209,18 @@ def _picks(blocks: int) -> np.ndarray:
 
 
 def _resampled(values: Floats, statistic: str, sampling: Sampling) -> Floats:
-    """A percentile in each bootstrap resample.
+    """A percentile in each bootstrap resample. A series is compared with several others in turn."""
+    resample = _remembered if len(values) <= 50_000 else _resample
+    return resample(np.asarray(values, float).tobytes(), statistic, sampling)
 
-    Sorting 2,000 resamples would take longer than simulating the runs. So each block's runs are
-    counted once against a ladder of ranks that is dense near the percentile, and a resample's
-    counts are a sum of those.
+
+def _resample(series: bytes, statistic: str, sampling: Sampling) -> Floats:
+    """Sorting 2,000 resamples would take longer than simulating the runs.
+
+    So each block's runs are counted once against a ladder of ranks that is dense near the
+    percentile, and a resample's counts are a sum of those.
     """
+    values = np.frombuffer(series)
     block, blocks = _blocks(len(values), sampling)
     block, values = block[succeeded := np.isfinite(values)], values[succeeded]
     count, share = len(values), PERCENTILES[statistic] / 100
@@ -228,6 +234,9 @@ def _resampled(values: Floats, statistic: str, sampling: Sampling) -> Floats:
     rank = -(-PERCENTILES[statistic] * below[:, -1:].astype(np.int64) // 100)
     found: Floats = ladder[(below >= rank.astype(below.dtype)).argmax(axis=1)]
     return found
+
+
+_remembered = lru_cache(maxsize=48)(_resample)
 
 
 def _spread(resampled: Floats, count: int, sampling: Sampling) -> tuple[float, float]:

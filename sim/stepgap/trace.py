@@ -134,8 +134,9 @@ class Log:
 
     def read(self, run: int, task: int, time: float) -> None:
         """The consumer has read an event of `task`. A failed answer shows the user nothing."""
-        shows = self.draws.nodes[task].spec.answer and self.outcome[task] != Outcome.TOLERATED
-        if shows and self.first_output[run] is NAN:
+        if self.first_output[run] is not NAN:
+            return
+        if self.draws.nodes[task].spec.answer and self.outcome[task] != Outcome.TOLERATED:
             self.first_output[run] = time
 
     def cut(self, group: int, time: float, outcome: Outcome) -> None:

@@ -112,8 +112,10 @@ class Finder:
 
         costs = []
         for trial in _trials(result):
-            before, after = latency(trial.before), latency(trial.after)
             wait = _longest_wait(result.first, trial)
+            if trial.cause == "barrier" and not (wait or _held_at_barriers(result)):
+                continue
+            before, after = latency(trial.before), latency(trial.after)
             mean, tail = _cost(before, after)
             if wait or max(abs(mean), abs(tail)) > np.nanmean(observed) / 200:
                 costs.append((mean, _sentence(trial, wait, before, after, result)))
@@ -133,6 +135,11 @@ class Finder:
             sentences.append(f"A run takes {duration(mean)} more than it would with no waits.")
         unsettled = load.unsettled(result.load, result.runs) if result.load else []
         return unsettled + _failures(result) + sentences
+
+
+def _held_at_barriers(result: Result) -> bool:
+    """If no critical path was, a rerun without them would find nothing."""
+    return bool(result.values("barrier").any()) or result.dealer.scenario.pauses
 
 
 def _cost(before: Floats, after: Floats) -> tuple[float, float]:

@@ -63,6 +63,8 @@ class Result:
             twice, never = measures.miscounted(gaps)
             self.nodes["twice"].update(draws.node[twice].tolist())
             self.nodes["never"].update(draws.node[never].tolist())
+        if not self.runs:
+            self._opening = gaps
         self.attempts += int(work.sum())
         self.runs += len(succeeded)
         self.failed += int((~succeeded).sum())
@@ -159,4 +161,8 @@ class Result:
 
     @cached_property
     def first(self) -> Gaps:
-        return Gaps(self.trace(0))
+        """The first run alone. Its batch is kept, since every comparison shows this run."""
+        trace = self._opening.trace
+        return (
+            Gaps(trace.only(self.dealer.deal(range(1)))) if trace.draws.runs[1:] else self._opening
+        )

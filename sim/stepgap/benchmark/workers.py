@@ -27,7 +27,7 @@ from stepgap.analysis.results import Result
 from stepgap.benchmark import cells, machine
 from stepgap.benchmark.cells import Cell
 from stepgap.errors import InputError
-from stepgap.quiet import silenced
+from stepgap.runtime import silenced
 from stepgap.text import printable, quote
 
 Done = Generator[tuple[Cell, bytes], None, None]

@@ -1,15 +1,14 @@
 """Turn whatever the user points at into a scenario."""
 
-import gc
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from stepgap.errors import InputError
 from stepgap.importers import builtin, dify, wfformat
 from stepgap.importers.timings import measured
+from stepgap.runtime import collector_off
 from stepgap.scenario.document import copy_of, document
 from stepgap.scenario.graph import Scenario
 from stepgap.text import quote
@@ -24,7 +23,7 @@ def load(source: Source, timings: Paths | str | os.PathLike[str] = ()) -> Scenar
     `timings` are logs whose measured values replace the scenario's.
     """
     logs = [timings] if isinstance(timings, str | os.PathLike) else timings
-    with _collector_off():
+    with collector_off():
         scenario = _load(source)
         return measured(scenario, [Path(log) for log in logs]) if logs else scenario
 
@@ -39,18 +38,6 @@ def _load(source: Source) -> Scenario:
     path = builtin.find(os.fspath(source), builtin.files(), "scenario")
     with document(path, foreign=dify.matches) as data:
         return _convert(data, path.stem)
-
-
-@contextmanager
-def _collector_off() -> Iterator[None]:
-    """Reading makes millions of objects and few cycles; searching them would double its time."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 def _convert(data: Any, name: str) -> Scenario:

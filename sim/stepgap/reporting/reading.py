@@ -19,7 +19,7 @@ from stepgap.scenario.settings import Settings, typed
 from stepgap.statistics import NEGLIGIBLE, Sampling, fewest_runs, paired
 from stepgap.text import printable
 
-MAX_TASKS = 30_000  # to simulate again for one figure
+MAX_TASKS = 12_000  # to simulate again for one figure
 
 
 def same_rules(one: StudyCell, other: StudyCell) -> bool:

@@ -23,6 +23,9 @@ class Outcome(IntEnum):
     LOST = 6  # cut short by a crash
 
 
+COMPLETES = int(Outcome.TOLERATED)  # the worst that does, as a plain number for hot loops
+
+
 class Attempt(NamedTuple):
     time: float
     outcome: Outcome = Outcome.OK

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from math import inf
 
 from stepgap import wiring
-from stepgap.scenario.attempts import Outcome
+from stepgap.scenario.attempts import COMPLETES, Outcome
 from stepgap.scenario.draws import Draws
 from stepgap.simulated import overheads
 from stepgap.simulated.model import Model, Setup
@@ -45,13 +45,13 @@ class Graphon(Model):
         self.costs = setup.overheads.of_graphon(settings)
         self.lengthen_settings(self.costs.late)
         self.layer_writes, self.logs_nodes = self.logs_nodes, False  # they are no snapshot
-        self.streams = True
+        self.streams = self.chunks_count = True
         # Whether an event can matter by itself: to a layer, or to a pool that resizes after each.
         self.layered = bool(self.dispatch) or self.layer_writes or settings.version != "0.8"
         self.restoring: list[int] | None = None
         self.deferred: dict[int, int] = {}  # each task's place in the last snapshot's queue
         self.log.picked = [NAN] * len(draws)
-        self.edges = [len(wiring.out_edges(node)) for node in draws.scenario.nodes]
+        self.edges = [len(wiring.out_edges(n)) for n in draws.scenario.nodes if self.dispatch]
 
     def prepare(self, now: float) -> None:
         super().prepare(now)
@@ -84,10 +84,6 @@ class Graphon(Model):
         yield events * self.dispatch
         if write and self.layer_writes:
             yield from self.write()
-
-    def deliver(self, site: Site, task: int) -> None:
-        """The consumer gets an event before the layers do."""
-        self.show(task)
 
     def chore(
         self, site: Site, owner: int, job: Job, first: Callable[[], None] | None = None
@@ -133,26 +129,27 @@ class Graphon(Model):
 
     def pass_on(self, task: int) -> Job:
         yield self.costs.chunk
-        self.deliver(site := self.site(task), task)
-        yield from self.emit(site, 1)
+        self.show(task)  # the consumer gets an event before the layers do
+        if self.layered:
+            yield from self.emit(self.site(task), 1)
 
     def finished(self, task: int) -> None:
         site = self.site(task)
-        if self.log.outcome[task] <= Outcome.TOLERATED:
+        if self.log.outcome[task] <= COMPLETES:
             self.consumer.made.append(self.clock.now)
-        site.dispatcher.post(self.handling(task))
+        site.dispatcher.post(self.handle_on(site, task))
         site.pool.release(task)
 
-    def handling(self, task: int) -> Job:
+    def handle_on(self, site: Site, task: int) -> Job:
         outcome = self.log.outcome[task]
         costs, cold = self.costs, self.clock.now - self.active > overheads.COLD
         yield costs.task + costs.nap * (self.time[task] > 0) + costs.wake * cold
         self.active = self.clock.now
-        if outcome <= Outcome.TOLERATED:
-            self.legs.retried.pop(task, None)
-            yield from self.settle(task)
+        if outcome <= COMPLETES:
+            if self.legs.retried:
+                self.legs.retried.pop(task, None)
+            yield from self.settle(site, task)
             return
-        site = self.site(task)
         if outcome == Outcome.RETRY:
             self.log.rest[task] = wait = 1000.0 * wiring.retry_milliseconds(
                 self.nodes[task], self.draws.scale
@@ -169,8 +166,8 @@ class Graphon(Model):
             if outcome == Outcome.FATAL:
                 self.handle(task)
 
-    def settle(self, task: int) -> Job:
-        site, group, log = self.site(task), self.parent[task], self.log
+    def settle(self, site: Site, task: int) -> Job:
+        group, log = self.parent[task], self.log
         decided = self.inputs.decide(task)
         log.handled[task] = self.clock.now + (self.dispatch if site is self.top else 0)
         if self.dispatch:
@@ -179,10 +176,11 @@ class Graphon(Model):
             yield from self.emit(site, edges + sum(map(wiring.inner_edges, settled[1:])))
         if self.restarts:
             self.remember(task)
-        self.busy[group] -= 1
-        self.proceed(group, decided)
+        self.busy[group] = busy = self.busy[group] - 1
+        if decided or not busy:
+            self.proceed(group, decided)
         if self.first[task] < 0:
-            self.deliver(site, task)
+            self.show(task)
         if self.layered:
             yield from self.emit(site, 1, write=True)
 
@@ -218,11 +216,14 @@ class Graphon(Model):
     def entry(self, group: int) -> Job:
         site, node = self.inner_site(group), self.nodes[group]
         seen = node.kind != "item"  # an item's start node emits nothing of its own
-        yield from self.emit(site, seen, write=seen)
+        if self.layered:
+            yield from self.emit(site, seen, write=seen)
         yield self.costs.task
-        yield from self.emit(site, len(wiring.entry_edges(node)))
+        if self.layered:
+            yield from self.emit(site, len(wiring.entry_edges(node)))
         self.unfold(group)
-        yield from self.emit(site, seen, write=seen)
+        if self.layered:
+            yield from self.emit(site, seen, write=seen)
 
     def unroll(self, group: int) -> Job:
         site = self.site(group)
@@ -292,7 +293,7 @@ class Graphon(Model):
             self.log.outcome[group] = Outcome.FATAL
             self.fail(group)
         else:
-            yield from self.settle(group)
+            yield from self.settle(site, group)
 
     def close(self, group: int) -> None:
         kind = self.nodes[group].kind

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from math import inf
 from typing import Any
 
-from stepgap.scenario.attempts import Outcome
+from stepgap.scenario.attempts import COMPLETES, Outcome
 from stepgap.scenario.draws import Draws
 from stepgap.simulated import overheads
 from stepgap.simulated.inputs import Triggers
@@ -29,6 +29,10 @@ class LangGraph(Stepped):
         self.lengthen_settings(self.costs.late)
         self.threads = setup.overheads.threads
         self.streams = bool(self.delivery) or draws.scenario.visible
+        self.chunks_count = bool(self.delivery or self.costs.chunk)
+        by_name = sorted(draws.scenario.nodes, key=lambda node: node.name)
+        ranks = {node.name: rank for rank, node in enumerate(by_name)}
+        self.name_order = draws.lookup([ranks[node.name] for node in draws.scenario.nodes]).tolist()
         self.log.picked = [NAN] * len(draws)
         if settings.join != "resolved":
             self.inputs = Triggers(draws, lists=settings.join == "list")
@@ -52,10 +56,12 @@ class LangGraph(Stepped):
     def spend(self, cost: float, action: Callable[[Any], None], on: Any) -> None:
         """The engine's own code runs on one interpreter, a piece at a time."""
         if cost:
-            if (idle := self.clock.now - self.interpreter_free) > 0:
+            if (idle := (now := self.clock.now) - self.interpreter_free) > 0:
                 cost += self.costs.nap + self.costs.wake * (idle > overheads.COLD)
-            self.interpreter_free = max(self.interpreter_free, self.clock.now) + cost
-            self.clock.after(self.interpreter_free - self.clock.now, action, on)
+            else:
+                cost -= idle
+            self.interpreter_free = now + cost
+            self.clock.after(cost, action, on)
         else:
             action(on)
 
@@ -82,7 +88,7 @@ class LangGraph(Stepped):
         if self.nodes[group].has_steps:
             self.log.opened(group, self.clock.now)
             slots = self.settings.cap(self.parallel(group), self.threads)
-            self.spend(self.costs.graph, self.enter, Frame(group, Pool(slots or inf)))
+            self.spend(self.costs.graph, self.enter, Frame(group, Pool(slots or inf), slots))
         else:
             super().open(group)
 
@@ -91,10 +97,10 @@ class LangGraph(Stepped):
         watching = self.streams and group == self.row
         if len(tasks) == 1 and not watching and self.policy.step:
             self.inline.add(tasks[0])
-        tasks = sorted(tasks, key=lambda task: self.nodes[task].name)
+        tasks = sorted(tasks, key=self.name_order.__getitem__)
         # The first few can be kept from their slots only by writes, which is then the cause.
-        if cap := self.settings.cap(self.parallel(group), self.threads):
-            self.past_cap.update(tasks[cap:])
+        if (frame := self.frames.get(group)) and frame.cap:
+            self.past_cap.update(tasks[frame.cap :])
         super().launch(group, tasks)
 
     def request(self, task: int) -> None:
@@ -109,9 +115,10 @@ class LangGraph(Stepped):
         pool = self.frames[self.parent[task]].pool
         assert pool
         self.holding[task] = pool
-        if task in self.past_cap and self.log.start[task] is NAN:
-            self.log.picked[task] = self.clock.now
-        self.past_cap.discard(task)
+        if task in self.past_cap:
+            self.past_cap.remove(task)
+            if self.log.start[task] is NAN:
+                self.log.picked[task] = self.clock.now
         self.spend(self.costs.task, self.run_task, task)
 
     def run_task(self, task: int) -> None:
@@ -135,7 +142,7 @@ class LangGraph(Stepped):
             self.log.outcome[task] == Outcome.CANCELLED or self.log.start[task] is NAN
         ):
             return
-        if self.streams and self.log.outcome[task] <= Outcome.TOLERATED:
+        if self.streams and self.log.outcome[task] <= COMPLETES:
             self.consumer.made.append(self.clock.now)
         self.handle(task)
 
@@ -157,7 +164,7 @@ class LangGraph(Stepped):
         self.vacate(task)
         if self.saves_steps and self.parent[task] in self.frames:
             self.use_database(self.costs.task_write)
-        super().complete(task)
+        Stepped.complete(self, task)
 
     def remember(self, task: int) -> None:
         """A task's result is saved by a write of its own, which queues for a slot too."""
@@ -181,10 +188,10 @@ class LangGraph(Stepped):
     def proceed(self, group: int, tasks: Sequence[int]) -> None:
         if group in self.stopping:
             self.stop_when_idle(group)
-        elif self.busy[group] or group not in self.frames:
-            super().proceed(group, tasks)
+        elif self.streams and not self.busy[group] and group in self.frames:
+            self.when_read(group, lambda _: Stepped.proceed(self, group, tasks))
         else:
-            self.when_read(group, lambda _: super(LangGraph, self).proceed(group, tasks))
+            Stepped.proceed(self, group, tasks)
 
     def when_read(self, group: int, then: Callable[[None], None]) -> None:
         """The outermost graph is the caller's generator: it stands still while the caller reads."""
@@ -198,13 +205,13 @@ class LangGraph(Stepped):
             then(None)
 
     def next_step(self, frame: Frame, tasks: Sequence[int]) -> None:
-        def go(_: None) -> None:
-            if frame.group in self.stopping:
-                self.stop_when_idle(frame.group)
-            else:
-                super(LangGraph, self).next_step(frame, tasks)
+        self.spend(self.costs.step // (1 if tasks else 2), self.take_step, (frame, tasks))
 
-        self.spend(self.costs.step // (1 if tasks else 2), go, None)
+    def take_step(self, step: tuple[Frame, Sequence[int]]) -> None:
+        if (group := step[0].group) in self.stopping:
+            self.stop_when_idle(group)
+        else:
+            Stepped.next_step(self, *step)
 
     # Pauses and failures.
 

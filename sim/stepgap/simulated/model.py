@@ -19,7 +19,8 @@ from math import inf
 
 from stepgap.columns import ticks
 from stepgap.legs import Legs
-from stepgap.scenario.attempts import Outcome
+from stepgap.runtime import collector_off
+from stepgap.scenario.attempts import COMPLETES, Outcome
 from stepgap.scenario.draws import Draws
 from stepgap.scenario.settings import Settings
 from stepgap.simulated.inputs import Inputs
@@ -59,6 +60,8 @@ class Model:
         self.streams = (
             bool(self.dispatch or self.persist or self.delivery) or draws.scenario.visible
         )
+        # A chunk that nothing spends time on is gone at once, so only the first tells anything.
+        self.chunks_count = bool(self.dispatch or self.persist or self.delivery)
         self.restarts = settings.crash is not None or draws.scenario.pauses
 
     def lengthen_settings(self, late: float) -> None:
@@ -68,11 +71,12 @@ class Model:
 
     def simulate(self) -> Trace:
         """One run at a time. For runs that overlap, see traffic.py."""
-        for run in range(len(self.draws.runs)):
-            self.admit(run)
-            while self.log.finish[run] is NAN:
-                self.start_leg()
-                self.end_leg(self.clock.run(self.legs.deadline))
+        with collector_off():
+            for run in range(len(self.draws.runs)):
+                self.admit(run)
+                while self.log.finish[run] is NAN:
+                    self.start_leg()
+                    self.end_leg(self.clock.run(self.legs.deadline))
         return self.trace()
 
     def trace(self) -> Trace:
@@ -167,7 +171,7 @@ class Model:
         log.start[task] = now = self.clock.now
         log.finish[task] = now + time
         if self.streams and self.nodes[task].spec.stream and not log.outcome[task]:
-            for offset in self.draws.chunks(task, time):
+            for offset in self.draws.chunks(task, time)[: None if self.chunks_count else 1]:
                 self.clock.after(offset, self.chunk, task)
         if claims and task in claims.held:
             self.clock.after(time, claims.release, task)
@@ -183,7 +187,10 @@ class Model:
 
     def chunk(self, task: int) -> None:
         self.consumer.made.append(self.clock.now)
-        self.dispatcher.post(self.pass_on(task))
+        if self.dispatches:
+            self.dispatcher.post(self.pass_on(task))
+        else:
+            self.show(task)
 
     def pass_on(self, task: int) -> Job:
         yield self.dispatch
@@ -191,11 +198,12 @@ class Model:
 
     def show(self, task: int) -> None:
         read = self.consumer.send(self.clock.now)
-        self.log.read(self.row, task, read)
+        if self.nodes[task].spec.answer:
+            self.log.read(self.row, task, read)
 
     def finished(self, task: int) -> None:
         self.pool.release()
-        if self.streams and self.log.outcome[task] <= Outcome.TOLERATED:
+        if self.streams and self.log.outcome[task] <= COMPLETES:
             self.consumer.made.append(self.clock.now)
         if self.dispatches:
             self.dispatcher.post(self.handling(task))
@@ -204,7 +212,7 @@ class Model:
 
     def handling(self, task: int) -> Job:
         yield self.dispatch
-        completes = self.log.outcome[task] <= Outcome.TOLERATED
+        completes = self.log.outcome[task] <= COMPLETES
         self.handle(task)
         if self.logs_nodes:
             yield from self.write()

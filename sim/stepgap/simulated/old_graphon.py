@@ -35,7 +35,8 @@ class _ElasticPool(Pool):
         self.lag = model.costs.worker
         self.most = model.settings.workers or 10**9
         self.least = min(model.settings.min_workers, self.most, len(model.draws))
-        self.workers: list[_Worker] = []
+        self.workers: dict[_Worker, None] = {}  # in the order that they were added
+        self.earliest_pickup = self.clock.now  # no worker's last one was before this
         self.idle: deque[_Worker] = deque()
         self.held: dict[Any, _Worker] = {}
         self.halted = False
@@ -43,7 +44,7 @@ class _ElasticPool(Pool):
             self._add()
 
     def _add(self) -> None:
-        self.workers.append(worker := _Worker(self.clock.now, self.clock.now))
+        self.workers[worker := _Worker(self.clock.now, self.clock.now)] = None
         self.look(worker)
 
     def request(self, action: Callable[[Any], None], on: Any) -> None:
@@ -86,14 +87,19 @@ class _ElasticPool(Pool):
         if not self.unsettled():
             return 0
         now, count, depth = self.clock.now, len(self.workers), len(self.queue)
-        resting = [w for w in self.workers if self.looks_idle(w) and now - w.picked > _IDLE]
+        grows = self.waiting() > self.backlog and count < self.most
+        # Looking at every worker on every turn would be quadratic in a large pool.
+        resting = []
+        if now - self.earliest_pickup >= _RETIRE:
+            self.earliest_pickup = min(worker.picked for worker in self.workers)
+            resting = [w for w in self.workers if self.looks_idle(w) and now - w.picked > _IDLE]
         active = len(self.held) if self.backlog == 0 else count - len(resting)
-        if self.waiting() > self.backlog and count < self.most:
+        if grows:
             self._add()
         if count > max(self.least, depth // 2, 1) and (depth <= active or len(resting) > active):
             for worker in resting:
                 if now - worker.picked >= _RETIRE:
-                    self.workers.remove(worker)
+                    del self.workers[worker]
                     if worker in self.idle:
                         self.idle.remove(worker)
                     return self.join(worker)
@@ -150,7 +156,8 @@ class _TurningDispatcher(Dispatcher):
         self.turned = False
         self.spell = 0  # counts idle spells, so that a timer from an earlier one does nothing
 
-    def wake(self) -> None:
+    def wake(self, job: Job) -> None:
+        self.jobs.append(job)
         self.spell += 1
         phase = (self.clock.now - self.since) % self.cycle
         napping = self.naps and phase > self.pool.poll and not self.pool.halted
@@ -238,13 +245,13 @@ class OldestGraphon(OldGraphon):
         elif events:
             self.pass_up(site, job)
 
-    def deliver(self, site: Site, task: int) -> None:
+    def show(self, task: int) -> None:
         def job() -> Job:
-            super(OldestGraphon, self).deliver(site, task)
+            OldGraphon.show(self, task)
             yield 0
 
-        if site is self.top:
-            super().deliver(site, task)
+        if (site := self.site(task)) is self.top:
+            super().show(task)
         else:
             self.pass_up(site, job())
 

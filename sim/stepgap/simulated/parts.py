@@ -16,11 +16,13 @@ Job = Iterator[float]  # yields each stretch of time that it keeps the dispatche
 class Timer(Event):
     """A SimPy timeout with a callback, without the parts that a process would need."""
 
+    __slots__ = ("action", "callbacks", "on", "time")
+    __init__ = object.__init__
     _ok = True
-    call: tuple[float, Callable[[Any], None], Any]
 
-    def __init__(self) -> None:
-        pass
+    time: float
+    action: Callable[[Any], None]
+    on: Any
 
 
 class Clock:
@@ -44,7 +46,8 @@ class Clock:
 
     def after(self, delay: float, action: Callable[[Any], None], on: Any) -> None:
         timer = Timer()
-        timer.callbacks, timer.call = self._callbacks, (self.now + delay, action, on)
+        timer.callbacks = self._callbacks
+        timer.time, timer.action, timer.on = self.now + delay, action, on
         self._schedule(timer, NORMAL, delay)
 
     def hold(self, count: int) -> None:
@@ -59,8 +62,8 @@ class Clock:
         action(None)
 
     def _ring(self, timer: Timer) -> None:
-        self.now, action, on = timer.call
-        action(on)
+        self.now, action = timer.time, timer.action
+        action(timer.on)
 
     def run(self, deadline: float) -> bool:
         """Run until stopped or until nothing is left. True if the deadline came first."""
@@ -83,6 +86,8 @@ class Clock:
 
 class Pool:
     """So many workers or slots, handed out first come, first served."""
+
+    __slots__ = ("free", "queue")
 
     def __init__(self, size: float):
         self.free = size
@@ -117,13 +122,16 @@ class Dispatcher:
 
     def post(self, job: Job, next: bool = False) -> None:
         """`next` is for a job that is really the rest of the current one."""
-        self.jobs.insert(0 if next else len(self.jobs), job)
         if not self.busy:
             self.busy = True
-            self.wake()
+            self.wake(job)
+        elif next:
+            self.jobs.appendleft(job)
+        else:
+            self.jobs.append(job)
 
-    def wake(self) -> None:
-        self.work(self.next_job())
+    def wake(self, job: Job) -> None:
+        self.work(job)
 
     def work(self, job: Job | None) -> None:
         while job is not None:
@@ -134,8 +142,10 @@ class Dispatcher:
             job = self.next_job()
 
     def next_job(self) -> Job | None:
-        self.busy = bool(self.jobs)
-        return self.jobs.popleft() if self.jobs else None
+        if self.jobs:
+            return self.jobs.popleft()
+        self.busy = False
+        return None
 
 
 class Consumer:
@@ -151,6 +161,6 @@ class Consumer:
 
     def send(self, now: float) -> float:
         """Returns when it will have read this one."""
-        self.taken.append(start := max(now, self.free))
+        self.taken.append(start := self.free if self.free > now else now)
         self.free = start + self.cost
         return self.free

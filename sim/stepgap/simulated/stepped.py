@@ -20,6 +20,7 @@ class Frame:
 
     group: int
     pool: Pool | None = None  # the slots that its writes take, if they take any
+    cap: int | None = None  # how many that is
     changed: bool = False  # since it was last saved
     unwritten: int = 0
     free: float = 0.0  # when the writes that hold a slot will be done

@@ -7,13 +7,14 @@ workers, dispatcher and clock. All the clocks schedule into one Environment.
 from collections import deque
 from collections.abc import Callable, Iterator
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import inf
 from typing import Any
 
 from simpy import Environment
 from simpy.events import NORMAL, EventPriority
 
+from stepgap.runtime import collector_off
 from stepgap.scenario.dealer import Dealer
 from stepgap.scenario.draws import Draws
 from stepgap.scenario.settings import Settings
@@ -29,6 +30,7 @@ _LAST = EventPriority(NORMAL + 1)  # what is due at the instant of a crash still
 class _Batch:
     model: Model
     unfinished: int
+    spare: list[Model] = field(default_factory=list)  # copies whose runs have ended
 
 
 @dataclass(slots=True)
@@ -55,8 +57,9 @@ class Traffic:
         self.at(self.arrivals[0], self.arrive, 0)
         left, batches, step = len(self.arrivals), self.batches, self.env.step
         while left:
-            while not batches or batches[0].unfinished:
-                step()
+            with collector_off():
+                while not batches or batches[0].unfinished:
+                    step()
             model = batches.popleft().model
             left -= len(model.draws.runs)
             yield model.trace()
@@ -65,12 +68,11 @@ class Traffic:
         self, time: float, action: Callable[[Any], None], on: Any, priority: EventPriority = NORMAL
     ) -> None:
         timer = Timer()
-        timer.callbacks, timer.call = self._callbacks, (time, action, on)
+        timer.callbacks, timer.action, timer.on = self._callbacks, action, on
         self.env.schedule(timer, priority, time - self.env.now)
 
     def _ring(self, timer: Timer) -> None:
-        _, action, on = timer.call
-        action(on)
+        timer.action(timer.on)
 
     def arrive(self, number: int) -> None:
         if number + 1 < len(self.arrivals):
@@ -84,7 +86,7 @@ class Traffic:
             model.resources = self.resources
             self.batches.append(_Batch(model, len(draws.runs)))
         batch = self.batches[-1]
-        model = copy(batch.model)
+        model = batch.spare.pop() if batch.spare else copy(batch.model)
         model.admit(number - model.draws.runs.start)
         self.go_on(_Run(model, batch, self.arrivals[number]))
 
@@ -95,7 +97,7 @@ class Traffic:
     def start_leg(self, run: _Run) -> None:
         model = run.model
         model.clock = clock = _LegClock(self, run)
-        clock.after(0, lambda _: model.start_leg(), None)
+        clock.after(0, Model.start_leg, model)
         if (deadline := model.legs.deadline) < inf:
             self.at(run.submitted + deadline, clock.close, True, _LAST)
 
@@ -104,6 +106,7 @@ class Traffic:
         stopped = run.submitted + model.end_leg(busy)
         if model.log.finish[model.row] is not NAN:
             run.batch.unfinished -= 1
+            run.batch.spare.append(model)
             self.slots.release()
         elif model.log.restarts[-1].cause == "crash":
             self.at(stopped, self.start_leg, run)
@@ -131,7 +134,7 @@ class _LegClock(Clock):
 
     def after(self, delay: float, action: Callable[[Any], None], on: Any) -> None:
         self._pending += 1
-        super().after(delay, action, on)
+        Clock.after(self, delay, action, on)
 
     def hold(self, count: int) -> None:
         self._pending += count
@@ -150,12 +153,13 @@ class _LegClock(Clock):
     def _ring(self, timer: Timer) -> None:
         if not self._closed:
             self._pending -= 1
-            self.now, action, on = timer.call
-            action(on)
+            self.now = timer.time
+            timer.action(timer.on)
             if self._stopped or not self._pending:
                 self.close(False)
 
     def close(self, busy: bool) -> None:
         if not self._closed:
             self._closed = True
+            self._callbacks = []  # which breaks the cycle that would keep this alive
             self._traffic.end_leg(self._run, busy)

@@ -4,11 +4,11 @@ from contextlib import AbstractContextManager
 from functools import lru_cache
 from pathlib import Path
 
-from stepgap.quiet import silenced
 from stepgap.real.graphon import config
 from stepgap.real.graphon.run import GraphonRun
 from stepgap.real.run import Run
 from stepgap.real.runner import Runner
+from stepgap.runtime import silenced
 from stepgap.scenario.draws import Draws
 from stepgap.scenario.settings import Settings
 
