@@ -12,7 +12,7 @@ GRAPHON_PYTHON ?= $(shell for python in $(PYTHON) python3.13 python3.12 \
 WITH_GRAPHON = $(MAKE) --no-print-directory VENV=.venv-graphon \
 	PYTHON=$(or $(GRAPHON_PYTHON),$(error No Python 3.12 or 3.13 found. Set GRAPHON_PYTHON))
 
-.PHONY: demo test test-graphon lint fidelity bench clean
+.PHONY: demo test test-graphon lint fidelity bench speed report notebooks clean
 
 demo: $(VENV)/.test
 	$(BIN)/stepgap compare 3s-vs-4s --out out/demo
@@ -29,6 +29,7 @@ lint:
 	.venv-graphon/bin/ruff check .
 	.venv-graphon/bin/ruff format --check .
 	.venv-graphon/bin/mypy
+	.venv-graphon/bin/lint-imports --no-cache
 
 fidelity:
 	@$(WITH_GRAPHON) .venv-graphon/.graphon .venv-graphon/.test
@@ -38,6 +39,22 @@ fidelity:
 
 bench: $(VENV)/.test
 	$(BIN)/python -m pytest tests/benchmarks --benchmark-enable --benchmark-columns=min,median,rounds
+
+speed: $(VENV)/.test
+	$(BIN)/python tests/benchmarks/peers.py
+	$(BIN)/python tests/benchmarks/sizes.py
+
+report:
+	@$(WITH_GRAPHON) .venv-graphon/.graphon
+	.venv-graphon/bin/stepgap bench standard --out out/standard --calibration built-in
+	.venv-graphon/bin/stepgap report out/standard
+	rm -rf reports/standard
+	mkdir -p reports/standard/charts
+	cp out/standard/report.md reports/standard/README.md
+	cp out/standard/charts/*.png reports/standard/charts
+
+notebooks: $(VENV)/.test
+	$(BIN)/python tests/notebooks.py
 
 clean:
 	rm -rf $(VENV) .venv-graphon

@@ -1,13 +1,14 @@
 """The examples in the manual work."""
 
-import json
 import re
 import textwrap
 from pathlib import Path
 
+import nbformat
 import pytest
 
 import dify_files
+import notebooks
 import stepgap
 import user_graphs
 
@@ -38,13 +39,38 @@ def test_the_readme_example(write, tmp_path, monkeypatch, capsys):
     assert "the barrier costs the mean run" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
-def test_notebook_code_runs(path):
-    cells = [c for c in json.loads(path.read_bytes())["cells"] if c["cell_type"] == "code"]
-    lines = [line.rstrip() for cell in cells for line in cell["source"] if not line.startswith("%")]
-    names = {}
-    exec("\n".join(lines), names)
-    assert isinstance(names["result"], stepgap.Comparison)
+def pictures(notebook):
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    return sum("image/png" in output.get("data", {}) for output in outputs)
+
+
+@pytest.mark.parametrize("path", notebooks.NOTEBOOKS, ids=lambda path: path.stem)
+def test_notebooks_run_and_are_kept_with_their_charts(path):
+    kept = nbformat.read(path, as_version=4)
+    assert pictures(notebooks.executed(path)) == pictures(kept) >= 3
+    assert not re.search(r"from stepgap\.|stepgap\._", "".join(cell.source for cell in kept.cells))
+
+
+@pytest.mark.parametrize("page", ["advice", "benchmarks", "reports"])
+def test_python_examples_run(page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for block in blocks(ROOT / f"docs/{page}.md", "python"):
+        exec(block, {})
+    assert capsys.readouterr().out or [*tmp_path.iterdir()]
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for target in re.findall(r"\]\((?!http)(.*?)\)", page.read_text("utf-8")):
+            name, _, anchor = target.partition("#")
+            linked = page.parent / name if name else page
+            assert linked.exists(), (page.name, target)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", linked.read_text("utf-8"), re.MULTILINE)
+                assert anchor in [h.lower().replace(" ", "-") for h in headings], (
+                    page.name,
+                    target,
+                )
 
 
 def test_the_langgraph_guide(tmp_path, monkeypatch, capsys):
