@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import pandas as pd
@@ -133,27 +134,27 @@ def paired(
     baseline: str | None = None,
 ) -> Figure:
     cases = _cases(groups, engine, baseline)
-    pairs = {case.pair for case in cases}
-    rows = [
-        (
-            ": ".join(
-                [
-                    *[case.group.title] * (len(groups) > 1),
-                    *[case.pair] * (len(pairs) > 1 or len(groups) == 1),
-                ]
-            ),
-            case.row,
-        )
+    judged = [
+        case
         for case in cases
         if case.row["verdict"] in (FASTER, SLOWER, SAME, TOO_FEW) and case.row["ratio"] > 0
+    ]
+    # A label holds only what tells its case from the others.
+    parts = [
+        (c.group.scenario, c.group.setting, c.row["engine"], f"vs {c.row['baseline']}")
+        for c in judged
+    ]
+    differs = [len({*column}) > 1 for column in zip(*parts, strict=True)]
+    rows = [
+        (", ".join(filter(None, compress(own, differs))) or own[2], case.row)
+        for own, case in zip(parts, judged, strict=True)
     ]
     if not rows:
         raise Nothing(
             "no pair can be compared fairly", "see `unfair` and `verdict` in the differences"
         )
-    return differences.intervals(
-        rows, footer(study, [cell for case in cases for cell in case.cells])
-    )
+    about = footer(study, [cell for case in cases for cell in case.cells])
+    return differences.intervals("" if differs[0] else parts[0][0], rows, about)
 
 
 def winners(

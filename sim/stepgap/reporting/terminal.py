@@ -51,7 +51,7 @@ def console(**options: object) -> Console:
 
 
 def as_text(show: Callable[[Console], None]) -> str:
-    show(console(file=(file := io.StringIO()), width=100, force_jupyter=False))
+    show(console(file=(file := io.StringIO()), width=100, force_jupyter=False, color_system=None))
     return file.getvalue()
 
 

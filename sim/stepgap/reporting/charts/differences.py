@@ -41,10 +41,11 @@ def tally(rows: Sequence[Record]) -> str:
 
 
 def _title(rows: Sequence[Record]) -> str:
-    pairs = {(row["engine"], row["baseline"]) for row in rows}
-    if len(pairs) > 1:
-        return f"Against its baseline, an engine is {tally(rows)}"
-    return f"Against {fit(rows[0]['baseline'], 40)}, {fit(rows[0]['engine'], 40)} is {tally(rows)}"
+    engines, baselines = ({fit(row[key], 40) for row in rows} for key in ("engine", "baseline"))
+    baseline = "its baseline" if len(baselines) > 1 else baselines.pop()
+    return (
+        f"Against {baseline}, {'an engine' if len(engines) > 1 else engines.pop()} is {tally(rows)}"
+    )
 
 
 def _spaced(items: Sequence[Any], most: int) -> list[Any]:
@@ -57,7 +58,7 @@ def _mark(row: Record) -> str:
     return " (mean)" * bool(row["statistic"] == "mean") + " *" * bool(row["unfair"])
 
 
-def intervals(cases: Sequence[tuple[str, Record]], footer: str) -> Figure:
+def intervals(name: str, cases: Sequence[tuple[str, Record]], footer: str) -> Figure:
     """`cases` are labelled rows of the differences, each with a ratio."""
     ordered = sorted(cases, key=lambda case: case[1]["ratio"], reverse=True)
     shown = _spaced(ordered, MAX_ROWS)
@@ -66,7 +67,7 @@ def intervals(cases: Sequence[tuple[str, Record]], footer: str) -> Figure:
     )
     footer = f"{some}Paired on the same draws, with 95% intervals. {_SIGNS} {footer}"
     labels = [fit(label, 52) for label, _ in shown]
-    title = _title([row for _, row in cases])
+    title = f"{fit(name, 40)}: " * bool(name) + _title([row for _, row in cases])
     with canvas.chart(title, footer, 0.27 * max(len(shown), 4) + 1.4, labels) as figure:
         axes = figure.subplots()
         axes.axvspan(log(1 - NEGLIGIBLE), log(1 + NEGLIGIBLE), color=canvas.GRID, zorder=0)
