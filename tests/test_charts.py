@@ -8,6 +8,7 @@ from matplotlib.text import Text
 
 import graphs
 import stepgap
+from helpers import VIRTUAL
 from stepgap import charts
 
 pytestmark = pytest.mark.filterwarnings("ignore:Glyph")
@@ -95,7 +96,9 @@ def test_no_text_overlaps_or_is_cut_off(name):
 def test_titles_state_the_finding():
     result = stepgap.compare("3s-vs-4s", ["ready", "pregel", "pregel:workers=1"])
     two = {"engines": ["ready", "pregel"]}
-    assert "3.0 s on ready, 4.0 s on pregel" in title(charts.timeline(result, **two))
+    assert "3.0 s on ready, 4.0 s on pregel, not on equal terms" in title(
+        charts.timeline(result, **two)
+    )
     assert "barrier, at 50% of a run on pregel" in title(charts.causes(result, **two))
     assert "3.0 s on ready, and 5.0 s on pregel:workers=1" in title(charts.ecdf(result))
     assert "B is 100% of the work" in title(charts.graph(result))
@@ -122,6 +125,19 @@ def test_maps_and_quiet_nodes_are_folded():
     }
     assert labels["map"] == ["pages/fetch x 200", "pages/read x 200", "answer"]
     assert labels["wide"][12:] == [f"{200 - 12} other nodes"]
+
+
+def test_the_nodes_that_hold_a_maps_turns_get_the_blame_for_its_queue():
+    items = {"map": {"items": 98, "parallel": 1}, "nodes": {"item": {"time": 1}}, "after": "first"}
+    result = stepgap.compare({"nodes": {"first": {"time": 2}, "all": items}}, ["ready"])
+    assert "all/item is 96% of the work" in title(charts.graph(result))  # 1 + 97 * 98 / 100
+
+
+def test_an_engine_with_few_runs_is_shown_on_the_runs_that_all_made():
+    result = stepgap.compare("support-agent", ["pregel", VIRTUAL], runs=200, real_runs=5)
+    assert "on every engine" in title(charts.timeline(result))
+    totals = [text.get_text() for text in charts.causes(result).axes[0].texts]
+    assert totals[: len(totals) // 2] == totals[len(totals) // 2 :]
 
 
 def test_a_heat_map_of_a_sweep(tmp_path):

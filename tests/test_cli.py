@@ -128,7 +128,7 @@ def test_names_stay_text(cli, write, tmp_path):
 def test_a_large_graph_is_folded():
     comparison = stepgap.compare(graphs.layered(0, 10, 20), ["ready", "pregel"], runs=1)
     assert [len(axes.get_yticks()) for axes in comparison.timeline().axes] == [20, 20]
-    assert "186 nodes with less effect not shown" in repr(comparison)
+    assert "187 other nodes" in repr(comparison)
 
 
 def test_sigterm_leaves_no_temporary_file(write, tmp_path_factory):

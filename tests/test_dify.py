@@ -193,7 +193,7 @@ def test_a_planted_secret_reaches_no_output(cli, write, tmp_path):
     ]
     assert [code for code, _, _ in runs] == [0, 0]
     outputs = [repr(runs).encode(), *(file.read_bytes() for file in (tmp_path / "out").iterdir())]
-    assert len(outputs) == 8
+    assert len(outputs) == 9
     assert not any(b"PLANTED" in output for output in outputs)
 
 

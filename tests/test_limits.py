@@ -3,6 +3,7 @@
 import gc
 import json
 import math
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
@@ -155,6 +156,14 @@ SHAPES = {
     "groups": (nested(32, {})["nodes"], 1),
     "maps": (nested(32, {"map": 1})["nodes"], 1),
     "loops": (nested(32, {"loop": 1})["nodes"], 1),
+    "maps of subgraphs": (
+        reduce(
+            lambda inner, _: {"M": {"map": 1, "nodes": inner | {"B": {}}}},
+            range(32),
+            {"A": {"time": 1}},
+        ),
+        33,
+    ),
 }
 
 

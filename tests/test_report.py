@@ -14,7 +14,7 @@ from markdown_it import MarkdownIt
 import graphs
 import stepgap
 from helpers import VIRTUAL
-from stepgap.reporting import blocks
+from stepgap.reporting import blocks, conclusions, losses
 from test_charts import HOSTILE, SCENARIOS
 
 pytestmark = pytest.mark.filterwarnings("ignore:Glyph")
@@ -47,11 +47,11 @@ def matrix_report(tmp_path_factory):
 
 def test_findings_come_first_and_workflows_are_ranked(matrix_report):
     headline, tally = matrix_report.findings
-    assert "over 2% in 1 of 3 workflows" in headline
-    assert "3s-vs-4s on pregel would gain most: 1.0 s (25%) of its P95 of 4.0 s" in headline
+    assert headline.startswith("In 1 of 3 workflows")
+    assert "Scheduling costs 3s-vs-4s on pregel 1.0 s (25%) of its P95 of 4.0 s" in headline
     assert "pregel is slower in 1 and no different in 2 of 3 cases" in tally
     text = matrix_report.markdown.read_text("utf-8")
-    assert "| 3s-vs-4s | pregel | 4.0 s | 1.0 s (25%) | barrier | yes |" in text
+    assert "| 3s-vs-4s | pregel | 4.0 s | 1.0 s (25%) | \\- | barrier | yes |" in text
     order = ["Findings", "Which are", "Group A and C", "Fairness", "Assumptions", "stepgap.bench("]
     assert sorted(order, key=text.index) == order
 
@@ -112,7 +112,7 @@ def test_a_comparison_with_a_real_engine_is_reported_and_can_be_run_again(
     assert (tmp_path / "previous/1/report.md").read_text() == "mine"
     assert f"{VIRTUAL}: 1.600 s" in (tmp_path / "report.html").read_text("utf-8")
     monkeypatch.chdir(tmp_path)
-    command = re.search(r"```sh\nstepgap (.*)", (tmp_path / "report.md").read_text("utf-8"))[1]
+    command = re.search(r"\nstepgap (.*)", (tmp_path / "report.md").read_text("utf-8"))[1]
     again = json.loads(cli(*command.split(), "--json")[1])
     assert (again["seed"], [e["latency"]["p50"] for e in again["engines"]]) == (5, [1.6, 1.6])
     stepgap.compare("3s-vs-4s", ["ready"], out=tmp_path)
@@ -130,6 +130,26 @@ def test_a_comparison_with_a_real_engine_is_reported_and_can_be_run_again(
 def test_results_with_no_latency_still_make_a_report(tmp_path, scenario, settings):
     stepgap.compare(scenario, ["ready", "pregel"], runs=30, settings=settings, out=tmp_path)
     assert "nan" not in Page(stepgap.report(tmp_path).html.read_text("utf-8")).text.split()
+
+
+SERIAL_MAP = {"nodes": {"M": {"map": {"items": 4, "parallel": 1}, "nodes": {"A": {"time": 1}}}}}
+
+
+@pytest.mark.parametrize(
+    ("scenario", "settings", "finding"),
+    [
+        ("3s-vs-4s", {"rate": 0.27, "slots": 1}, "3s-vs-4s on pregel is overloaded, where"),
+        ("crash-recovery", {}, "Scheduling and the crash cost crash-recovery on ready 1.3 s"),
+        (SERIAL_MAP, {}, "They cost it 3.0 s (75%) of its P95 of 4.0 s"),
+    ],
+)
+def test_findings_blame_the_right_thing(tmp_path, scenario, settings, finding):
+    stepgap.compare(scenario, ["ready", "pregel"], runs=100, settings=settings, out=tmp_path)
+    study = stepgap.results(tmp_path).study
+    ranked = losses.ranked(study.groups)
+    assert finding in " ".join(
+        [conclusions.headline(study, ranked), *conclusions.findings(study, ranked)]
+    )
 
 
 def test_a_folder_in_the_first_format_opens_whole(tmp_path):

@@ -102,3 +102,10 @@ def named(engines: Iterable[Engine]) -> list[str]:
     """What a footer says of the calibrations that these engines use."""
     names = dict.fromkeys(engine.calibration for engine in engines)
     return [f"calibration {', '.join(filter(None, names))}"] * any(names)
+
+
+def option(engines: Iterable[Engine]) -> str:
+    """What a command needs to get the built-in overheads again, if these engines have them."""
+    return " --calibration built-in" * (
+        {engine.calibration for engine in engines} - {None} == {"built-in"}
+    )

@@ -9,6 +9,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from stepgap import folders
 from stepgap.benchmark.study import Run, Study
 from stepgap.errors import InputError
 from stepgap.folders import Folder
@@ -119,6 +120,10 @@ def model_against_real(results: Results, scenario: str | None = None, **varied: 
 
 
 def save(figure: Figure, path: Folder) -> None:
-    """Write `path`.svg and `path`.png. The SVG keeps text as text, so that any font can show it."""
+    """Write `path`.svg and `path`.png. A different file of either name moves to `previous/N`."""
     stem = Path(path)
-    canvas.save(figure, stem.with_suffix("") if stem.suffix.lower() in (".svg", ".png") else stem)
+    name = stem.stem if stem.suffix.lower() in (".svg", ".png") else stem.name
+    folders.check_writable(stem.parent)
+    with folders.staging(stem.parent) as aside:
+        canvas.save(figure, aside / name)
+        folders.publish(aside, stem.parent)

@@ -86,6 +86,7 @@ KINDS = {
 }
 _OLD_GRAPHON: dict[str, type[Model]] = {"0.6": OldestGraphon, "0.7": OldGraphon}
 GRAPHON_WORKERS = 10
+RECORDED = "recorded"  # the label of a user's own run
 
 
 @dataclass(frozen=True)

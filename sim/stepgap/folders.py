@@ -136,6 +136,8 @@ def check_file(path: Path) -> None:
     check_writable(path.parent)
     if path.exists() and not path.is_file():
         raise InputError(f"{quote(path)} is not a file", "give a file's name")
+    if any(path.name in own.files and own.holds(path.parent) for own in (COMPARISON, BENCHMARK)):
+        raise InputError(f"{quote(path)} is part of the results there", "give another name")
 
 
 def as_json(data: object) -> bytes:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from stepgap.analysis.results import Result
-from stepgap.engines import Engine
+from stepgap.engines import RECORDED, Engine
 from stepgap.errors import InputError
 from stepgap.importers import recorded
 from stepgap.real.observer import WATCHING, Observer
@@ -50,7 +50,7 @@ class Recording(Comparison):
             fix = "run the graph inside the `with` block, on the same thread; read results after it"
             raise InputError("no LangGraph node has been recorded", fix)
         dealer, trace = recorded.convert(calls, self._name)
-        result = Result(Engine("langgraph", "recorded", dealer.scenario.settings), dealer)
+        result = Result(Engine("langgraph", RECORDED, dealer.scenario.settings), dealer)
         result.add(trace)
         notes = list(dealer.scenario.notes)
         unowned = result.critical_path.get("overhead", 0)

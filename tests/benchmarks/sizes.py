@@ -2,7 +2,8 @@
 
     python tests/benchmarks/sizes.py [TIMES AS LARGE] [WORD IN A CASE'S NAME]
 
-Each is timed once, in a new process, with its imports. This is a measurement and not a test.
+Each is timed once, in a new process, with its imports. Larger sizes are timed through the command
+line only. This is a measurement and not a test.
 """
 
 import json
@@ -45,6 +46,13 @@ def cases(times):
         for engines in (IDEAL, MODELS):
             options = {"engines": engines, "runs": runs, "settings": settings}
             yield f"{name}, {' and '.join(engines)}", scenario, "compare", options
+    if times > 1:
+        yield (
+            "10 million tasks",
+            small,
+            "compare",
+            {"engines": ["ready"], "runs": 834_000, "settings": eight},
+        )
     yield "3s-vs-4s, simulated", "3s-vs-4s", "compare", {"engines": IDEAL}
     yield "advice on 60 nodes", graphs.layered(SEED, 12, 5), "advise", {}
     yield "import of 20,000 nodes", graphs.layered(SEED, 100 * times, 200), "import", {}
@@ -92,7 +100,7 @@ def main(times=1, word=""):
             if word not in name:
                 continue
             found = []
-            for way in (command_line, program):
+            for way in (command_line, program)[: 2 if int(times) == 1 else 1]:
                 target = content
                 if command == "report":
                     target = f"{folder}/{number - 1}-{way.__name__}"

@@ -9,7 +9,7 @@ from stepgap.advice.entry import Entry
 from stepgap.advice.nodes import Profile
 from stepgap.advice.trials import Setup, Trials, p95
 from stepgap.analysis import evidence
-from stepgap.analysis.findings import Finder
+from stepgap.analysis.findings import Finder, blamed
 from stepgap.analysis.load import RESOURCE, SLOTS, Load, overload
 from stepgap.scenario.settings import Resources
 from stepgap.statistics import NEGLIGIBLE, fewest_runs
@@ -23,11 +23,9 @@ def headline(
 ) -> str:
     cost, settings = before - perfect, base.engine.settings
     if cost > NEGLIGIBLE * before:
-        causes = ["Scheduling", *["the consumer"] * bool(settings.delivery)]
-        causes += ["the crash"] * (settings.crash is not None)
         text = (
-            f"{listed(causes)} cost{'' if causes[1:] else 's'} {duration(cost)} "
-            f"({cost / before:.0%}) of the P95 of {duration(before)}."
+            f"{blamed(settings)} {duration(cost)} ({cost / before:.0%}) "
+            f"of the P95 of {duration(before)}."
         )
     else:
         text = (

@@ -15,6 +15,7 @@ from stepgap.statistics import percentile
 from stepgap.text import duration, listed, plural, printable
 
 WORK_DIFFERS = "The work differs"
+ORDER_DIFFERS = "Waiting tasks start in different orders"
 
 
 @dataclass(frozen=True)
@@ -101,9 +102,8 @@ def differences(sides: Sequence[Side]) -> list[str]:
     if any(own != sorted(own) for own in names):
         queueing = [side.engine for side in sides if reached(side.engine) and side.conduct.queued]
         order = {True: "name order", False: "file order"}
-        title = "Waiting tasks start in different orders"
         found.append(
-            _difference(title, queueing, lambda engine: order[engine.family == "langgraph"])
+            _difference(ORDER_DIFFERS, queueing, lambda engine: order[engine.family == "langgraph"])
         )
     for side in sides:
         found += [f"{WORK_DIFFERS} on {side.engine.label}: {n}" for n in side.conduct.miscounts]

@@ -14,7 +14,7 @@ from stepgap.analysis.gaps import Gaps
 from stepgap.analysis.results import Result
 from stepgap.columns import SECOND, Floats
 from stepgap.engines import Engine
-from stepgap.scenario.settings import Resources
+from stepgap.scenario.settings import Resources, Settings
 from stepgap.statistics import NEGLIGIBLE, percentile
 from stepgap.text import duration, listed, plural, quote, shorten
 
@@ -51,10 +51,12 @@ def _trials(result: Result) -> Iterator[_Trial]:
         )
         yield _Trial("the barrier", "barrier", "at the barrier", plain, free)
     if settings.cap() and np.nansum(result.values("queue")):
-        free = model.changed(workers=10**9 if settings.mode == "sync" else None)
+        # An old Graphon's pool has a trial of its own, and is slow to simulate with no cap.
+        capped = model.changed(version="0.8")
+        free = capped.changed(workers=10**9 if settings.mode == "sync" else None)
         # A trace does not tell a wait for a worker from one for a resource.
         cause = "" if settings.resources else "queue"
-        yield _Trial("the worker limit", cause, "for a worker", model, free)
+        yield _Trial("the worker limit", cause, "for a worker", capped, free)
     if any(spec.parallel for spec in specs):
         yield _Trial(
             "the limit on parallel items", "queue", "for its turn", model, model.changed("parallel")
@@ -245,6 +247,18 @@ def _not_the_scheduler(result: Result, lost: float) -> str:
     if seconds and (share := seconds / sum(path.values())) >= 0.05:
         text += f" The most time goes to {what} ({share:.0%})."
     return text
+
+
+def blamed(settings: Settings) -> str:
+    """All that a perfect engine goes without, and the verb to go with it."""
+    parts = [
+        "Scheduling",
+        *["writes"] * bool(settings.persist or settings.checkpointer == "sqlite"),
+    ]
+    parts += ["the consumer"] * bool(settings.delivery) + ["the crash"] * (
+        settings.crash is not None
+    )
+    return f"{listed(parts)} cost{'' if parts[1:] else 's'}"
 
 
 def _failures(result: Result) -> list[str]:

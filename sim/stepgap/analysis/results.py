@@ -52,7 +52,7 @@ class Result:
         if self.engine.settings.rate:
             samples |= measures.held(gaps, self.engine.settings.resources)
         for name, values in samples.items():
-            self._samples[name].append(values)
+            self._samples[name].append(_compact(values))
 
         node, work = draws.node[trace.task], ~gaps.group
         on_path = np.flatnonzero(gaps.critical[: gaps.size] & work & succeeded[gaps.run])
@@ -166,3 +166,10 @@ class Result:
         return (
             Gaps(trace.only(self.dealer.deal(range(1)))) if trace.draws.runs[1:] else self._opening
         )
+
+
+def _compact(values: Floats) -> Floats:
+    """Most causes are 0 in every run, and many measures missing. Such a column takes no memory."""
+    bits = values.view(np.int64)
+    same = len(values) > 100 and (bits == bits[0]).all()
+    return np.broadcast_to(values[0], len(values)) if same else values

@@ -1,6 +1,7 @@
 """The summary, run, attempt and gap tables."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,9 +14,12 @@ from stepgap.analysis.measures import WAITS, repeated
 from stepgap.analysis.results import MEASURES, Result
 from stepgap.analysis.timeline import STATUS
 from stepgap.columns import SECOND, Floats
+from stepgap.trace import Trace
 
 if TYPE_CHECKING:
     import pandas as pd
+
+MOST_LOADED_RUNS = 2000
 
 Columns = dict[str, Any]
 
@@ -39,10 +43,17 @@ def _runs(result: Result) -> Iterator[Columns]:
     yield columns | {name: result.values(name) for name in names} | {"arrival": result.arrivals}
 
 
+def _traces(result: Result) -> Iterator[Trace]:
+    """A queue takes so many runs to settle that all their attempts would fill a disk."""
+    if result.engine.settings.rate:
+        return takewhile(lambda trace: trace.draws.runs.start < MOST_LOADED_RUNS, result.traces())
+    return result.traces()
+
+
 def _attempts(result: Result) -> Iterator[Columns]:
     statuses = np.array([STATUS[outcome] for outcome in sorted(STATUS)], dtype=object)
     guessed = np.array(["time" in node.spec.assumed for node in result.dealer.scenario.nodes])
-    for trace in result.traces():
+    for trace in _traces(result):
         gaps = Gaps(trace)
         rows = np.flatnonzero(~gaps.group)
         rows = rows[np.lexsort((trace.start[rows], gaps.run[rows]))]
@@ -70,7 +81,7 @@ def _attempts(result: Result) -> Iterator[Columns]:
 
 
 def _gaps(result: Result) -> Iterator[Columns]:
-    for trace in result.traces():
+    for trace in _traces(result):
         gaps = Gaps(trace)
         source, target = gaps.edges()
         order = np.lexsort((trace.start[target], gaps.run[target]))

@@ -48,18 +48,22 @@ def bench(
     overheads = calibrations.load(calibration)
     with matrices.opened(matrix, overrides) as read:
         groups = plan.plan(read, overheads)
-    manifest = store.manifest(read, groups, overheads, _command(matrix, overrides))
+    manifest = store.manifest(read, groups, overheads, _command(matrix, overrides, groups))
     run.run(groups, store.Store(Path(out), manifest), jobs, cluster, progress)
     return results(out)
 
 
-def _command(matrix: matrices.Source, overrides: Mapping[str, int]) -> str:
+def _command(
+    matrix: matrices.Source, overrides: Mapping[str, int], groups: list[plan.Group]
+) -> str:
     """It goes into reports, so it shows no folder of this machine."""
     if isinstance(matrix, Mapping):
         options = "".join(f", {key}={value}" for key, value in overrides.items())
-        return f'stepgap.bench(matrix, "results"{options})'
+        call = f'stepgap.bench(matrix, "results"{options})'
+        return f"# With your own dict; manifest.json holds it resolved.\n{call}"
     path = Path(matrix)
     options = "".join(f" --{key.replace('_', '-')} {value}" for key, value in overrides.items())
+    options += calibrations.option(row.cell.engine for group in groups for row in group.rows)
     name = path.name if path.is_absolute() else os.fspath(matrix)
     return f"stepgap bench {shlex.quote(name)} --out results{options}"
 

@@ -79,7 +79,8 @@ def export(
         results.study if isinstance(results, Comparison | Benchmark) else stored.read(Path(results))
     )
     group = study.one(scenario, varied or {})
-    number, cells = group.run(run), group.pick(arguments.engine_specs(engines, ()))
+    cells = group.pick(arguments.engine_specs(engines, ()))
+    number, _ = group.run(run, cells)
     found = {cell.label: one for cell in cells if (one := cell.timeline(number))}
     if missing := [
         cell.label for cell in cells if cell.label not in found and (engines or not found)

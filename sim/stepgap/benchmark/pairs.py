@@ -13,7 +13,7 @@ from stepgap.columns import Floats
 from stepgap.statistics import STATISTICS, Sampling
 
 UNEQUAL, OVERLOADED, BASELINE_OVERLOADED = "unequal work", "overloaded", "baseline overloaded"
-FAILED = "every run failed"
+BOTH_OVERLOADED, FAILED = "both overloaded", "every run failed"
 _FIRST = (
     "runs",
     "failed",
@@ -74,6 +74,7 @@ def _differences(cell: Measured, baseline: Measured, unfair: list[str]) -> Itera
     refusals = {
         UNEQUAL: any(note.startswith(fairness.WORK_DIFFERS) for note in unfair),
         FAILED: any(one.figures["failed"] == one.figures["runs"] for one in (cell, baseline)),
+        BOTH_OVERLOADED: cell.figures["overloaded"] and baseline.figures["overloaded"],
         OVERLOADED: cell.figures["overloaded"],
         BASELINE_OVERLOADED: baseline.figures["overloaded"],
     }

@@ -16,7 +16,7 @@ from stepgap.analysis.timeline import Timeline
 from stepgap.benchmark import cells, pairs, store, study
 from stepgap.benchmark.study import Record, Study, StudyCell, StudyGroup
 from stepgap.columns import Floats
-from stepgap.engines import Engine
+from stepgap.engines import RECORDED, Engine
 from stepgap.errors import InputError
 from stepgap.scenario.graph import Scenario
 from stepgap.scenario.settings import Settings
@@ -153,6 +153,6 @@ def _command(summary: Record, engines: list[Engine]) -> str:
     for engine in engines:
         words += [
             "-e",
-            engine.name if engine.label == "recorded" else engine.label.partition(" #")[0],
+            engine.name if engine.label == RECORDED else engine.label.partition(" #")[0],
         ]
-    return shlex.join(words)
+    return f"# In the folder of these results:\n{shlex.join(words)}{calibration.option(engines)}"

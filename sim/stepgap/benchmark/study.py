@@ -24,6 +24,7 @@ from stepgap.text import printable, quote
 
 Record = dict[str, Any]
 Run = int | str  # a number, "median" or "p95"
+FEWEST_FOR_P95 = 20  # runs, for one of them to be called the P95 run
 RANKS = {"median": 50, "p95": 95}
 
 
@@ -86,22 +87,28 @@ class StudyGroup:
             raise InputError(f"no cell ran on {quote(label)}", suggest(str(label), labels))
         return [labels[label] for label in engines or labels]
 
-    def slowest(self) -> StudyCell:
-        """At the P95, among those with the most runs."""
-        return max(self.cells, key=lambda c: (c.figures["runs"], np.nan_to_num(c.figures["p95"])))
+    def run(self, which: Run, among: Sequence[StudyCell]) -> tuple[int, StudyCell]:
+        """Its number, and the slowest engine. The median or the P95 run is that engine's.
 
-    def run(self, which: Run) -> int:
-        """The median or the P95 run is that of the slowest engine."""
-        cell = self.slowest()
+        It is one of the runs that all of them made, unless those are too few to have a P95.
+        """
+        counts = [cell.figures["runs"] for cell in among]
+        enough = [count for count in counts if which != "p95" or count >= FEWEST_FOR_P95]
+        shared = min(enough or [max(counts)])
+        series = {c: c.column("latency")[:shared] for c in among if c.figures["runs"] >= shared}
+        slowest = max(series, key=lambda cell: _at(series[cell], RANKS.get(str(which), 95)))
         if which in RANKS:
-            latency = cell.column("latency")
-            if not len(succeeded := latency[np.isfinite(latency)]):
-                return 0
-            return int(np.argmax(latency == percentile(succeeded, [RANKS[str(which)]])[0]))
-        if not str(which).isdecimal() or int(which) >= cell.figures["runs"]:
-            fix = f"give median, p95, or a run from 0 to {cell.figures['runs'] - 1}"
+            latency = series[slowest]
+            return int(np.argmax(latency == _at(latency, RANKS[str(which)]))), slowest
+        if not str(which).isdecimal() or int(which) >= max(counts):
+            fix = f"give median, p95, or a run from 0 to {max(counts) - 1}"
             raise InputError(f"there is no run {quote(which)}", fix)
-        return int(which)
+        return int(which), slowest
+
+
+def _at(latency: Floats, rank: int) -> float:
+    succeeded = latency[np.isfinite(latency)]
+    return percentile(succeeded, [rank])[0] if len(succeeded) else 0.0
 
 
 @dataclass(frozen=True)

@@ -131,7 +131,12 @@ class Advice:
 
     def _remarks(self, most: int = MAX_ROWS) -> Iterator[tuple[str, str]]:
         entries = self.found.entries
-        if entries and (fresh := entries[0].confirmed) and self.random:
+        if (
+            entries
+            and (fresh := entries[0].confirmed)
+            and self.random
+            and not isnan(fresh.saved.low)
+        ):
             saves = f"{duration(fresh.saved.value)} ({_interval(fresh)})"
             yield "Confirmed", f"on fresh draws (seed {fresh.seed}), 1 saves {saves}."
         if entries and (real := entries[0].verified):
@@ -143,7 +148,7 @@ class Advice:
             if price:
                 yield f"Price of {', '.join(numbers)}", price
         if entries[1:]:
-            more = f" {len(entries) - most} smaller ones are left out." * (len(entries) > most)
+            more = f" Left out here: {len(entries) - most} with less gain." * (len(entries) > most)
             yield "Note", f"Each change was tried alone, so gains do not add up.{more}"
         yield from (("Note", note) for note in self.notes)
 

@@ -180,7 +180,7 @@ class Comparison:
         """Write the tables and charts. Earlier results in the folder move to `previous/N`."""
         from stepgap.reporting.charts import canvas
 
-        if (rows := sum(result.attempts for result in self.results)) > _MANY_ROWS:
+        if (rows := sum(r.attempts for r in self.results if not r.load)) > _MANY_ROWS:
             logging.getLogger("stepgap").warning(
                 "Writing %s attempts and their gaps, some %s MB. Fewer runs write less.",
                 f"{rows:,}",

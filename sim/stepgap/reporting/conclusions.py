@@ -4,10 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from statistics import median
 
+from stepgap.analysis.fairness import WORK_DIFFERS
+from stepgap.analysis.findings import blamed
 from stepgap.benchmark.study import Study, StudyGroup
 from stepgap.reporting import reading, wording
 from stepgap.reporting.charts import differences, load
-from stepgap.reporting.reading import Loss, Pairing
+from stepgap.reporting.losses import Loss
+from stepgap.reporting.reading import Pairing
 from stepgap.statistics import FASTER, SAME, SLOWER, TOO_FEW
 from stepgap.text import duration, listed, plural
 
@@ -17,32 +20,65 @@ MAX_PAIRS = 8
 def headline(study: Study, losses: list[Loss]) -> str:
     if not losses:
         return "No cell has a latency to judge: each was overloaded, failed or ran the wrong nodes."
-    worst, scenarios = losses[0], {loss.group.scenario for loss in losses}
-    where = f"{worst.group.title} on {worst.cell.label}"
-    if not worst.matters:
-        saving = f"at most {duration(worst.seconds)} ({worst.share:.1%}, for {where})"
-        stable = " where the queue is stable" * any(
-            cell.figures["overloaded"] for cell in study.cells
+    scenarios = {loss.group.scenario for loss in losses}
+    if not (costly := [loss for loss in losses if loss.matters]):
+        most = max(losses, key=lambda loss: loss.seconds)
+        saving = (
+            f"at most {_part(most, most.seconds)}, for {_where(most)}"
+            if most.seconds
+            else "nothing"
         )
-        return (
-            f"The scheduler is not the problem{stable}: a perfect one would save "
-            f"{saving if worst.seconds else 'nothing'}."
+        stable = " where the queue is stable" * any(c.figures["overloaded"] for c in study.cells)
+        return f"The scheduler is not the problem{stable}: a perfect one would save {saving}."
+    worst = costly[0]
+    text = f"{_where(worst)} is overloaded, where a perfect engine would keep up."
+    if not worst.overloaded:
+        text = (
+            f"{blamed(worst.cell.engine.settings)} {_where(worst)} {_part(worst, worst.seconds)}."
         )
-    lost = (
-        f"{duration(worst.seconds)} ({worst.share:.0%}) of its {_statistic(worst.statistic)} of "
-        f"{duration(worst.latency)}"
+        text += f" Its longest wait is {worst.longest_wait}."
+    count = len({loss.group.scenario for loss in costly})
+    lead = (
+        f"In {count:,} of {plural(len(scenarios), 'workflow')}, some "
+        "engine loses over 2% to a perfect one."
     )
-    if len(scenarios) == 1:
-        return f"A perfect scheduler would save {where} {lost}."
-    count = len({loss.group.scenario for loss in losses if loss.matters})
+    return f"{lead} {text}" if len(scenarios) > 1 else text
+
+
+def _where(loss: Loss) -> str:
+    return f"{loss.group.title} on {loss.cell.label}"
+
+
+def _part(loss: Loss, seconds: float) -> str:
+    share, whole = (
+        seconds / loss.latency,
+        f"{_statistic(loss.statistic)} of {duration(loss.latency)}",
+    )
+    digits = 0 if share >= 0.02 else 1
     return (
-        f"A perfect scheduler would save over 2% in {count:,} of "
-        f"{plural(len(scenarios), 'workflow')}, "
-        f"on at least one engine. {where} would gain most: {lost}."
+        f"{duration(seconds)} ({share:.{digits}%}) of its {whole}"
+        + ", going by too few runs" * loss.rough
     )
 
 
-def findings(study: Study) -> Iterator[str]:
+def findings(study: Study, losses: list[Loss]) -> Iterator[str]:
+    limited: dict[str, Loss] = {}
+    for loss in sorted(losses, key=lambda loss: (loss.rough, -loss.limits)):
+        if loss.limited:
+            limited.setdefault(loss.group.scenario, loss)
+    for loss in [*limited.values()][:3]:
+        yield (
+            f"On any engine, {loss.group.title} waits for its own "
+            "limits (a map's parallel items, slots "
+            f"or resources). They cost it {_part(loss, loss.limits)}."
+        )
+    wrong = (
+        f"{g.scenario}: {n}"
+        for g in study.groups
+        for n in g.unfair
+        if n.startswith(f"{WORK_DIFFERS} on")
+    )
+    yield from [*dict.fromkeys(wrong)][:2]
     cases = defaultdict(list)
     for case in (case for group in study.groups for case in reading.pairings(group)):
         cases[case.pair].append(case)

@@ -17,7 +17,7 @@ from stepgap.errors import InputError
 from stepgap.reporting import reading, wording
 from stepgap.reporting.charts import accuracy, differences, graph, lanes, latency, load, timeline
 from stepgap.statistics import FASTER, SAME, SLOWER, TOO_FEW
-from stepgap.text import listed
+from stepgap.text import fit, listed, plural
 
 MAX_PANELS, MAX_SERIES = 4, 8
 Engines = Sequence[str] | None
@@ -45,29 +45,37 @@ def _about(study: Study, group: StudyGroup, cells: Sequence[StudyCell]) -> str:
 
 
 def _name(group: StudyGroup) -> str:
-    return group.title + wording.caveat(reading.assumed(group), [])
+    return fit(group.title, 40) + wording.caveat(reading.assumed(group), group.unfair)
 
 
-def _run(group: StudyGroup, which: Run) -> tuple[int, str, str]:
-    """Its number, what a title calls it, and what a footer says of it."""
-    run = group.run(which)
+def _run(group: StudyGroup, which: Run, cells: Sequence[StudyCell]) -> tuple[int, StudyCell, str]:
+    """Its number, the slowest engine, and what a title calls it."""
+    run, slowest = group.run(which, cells)
     if not group.random:
-        return run, "a run", ""
+        return run, slowest, "a run"
     if which not in RANKS:
-        return run, f"run {run}", ""
-    name = "the median run" if which == "median" else "the P95 run"
-    return run, name, f"Run {run} is {name} of {group.slowest().label}. "
+        return run, slowest, f"run {run}"
+    whose = f"{slowest.label}'s" if cells[1:] else "the"
+    return run, slowest, f"{whose} {'median' if which == 'median' else 'P95'} run"
 
 
 def timelines(study: Study, group: StudyGroup, which: Run, engines: Engines = None) -> Figure:
-    run, name, note = _run(group, which)
-    cells = group.pick(engines) if engines else reading.distinct(group, run)[:MAX_PANELS]
-    found = {c.label: _ungrouped(one, c, group) for c in cells if (one := c.timeline(run))}
+    cells = group.pick(engines) if engines else reading.distinct(group)
+    stable = [cell for cell in cells if engines or not cell.figures["overloaded"]] or cells
+    run, slowest, name = _run(group, which, stable)
+    wanted = [c for c in dict.fromkeys([stable[0], slowest, *stable]) if run < c.figures["runs"]]
+    shown = [cell for cell in stable if engines or cell in wanted[:MAX_PANELS]]
+    found = {c.label: _ungrouped(one, c, group) for c in shown if (one := c.timeline(run))}
     if not found:
         raise Nothing(f"run {run} was not kept on these engines", "run them again")
+    left = [
+        c.label + " (overloaded)" * c.figures["overloaded"] for c in cells if c.label not in found
+    ]
+    notes = f"Run {run}. " * group.random + f"Not shown: {listed(left)}. " * bool(left)
     about = _about(study, group, [cell for cell in cells if cell.label in found])
     caveat = wording.caveat(reading.assumed(group), group.unfair)
-    return timeline.timeline(group.title, found, note + about, caveat, name)
+    caveat += ", in a queue that only grows" * any(c.figures["overloaded"] for c in shown)
+    return timeline.timeline(group.title, found, notes + about, caveat, name)
 
 
 def _ungrouped(run: Timeline, cell: StudyCell, group: StudyGroup) -> Timeline:
@@ -85,20 +93,24 @@ def _ungrouped(run: Timeline, cell: StudyCell, group: StudyGroup) -> Timeline:
 
 
 def workers(study: Study, group: StudyGroup, which: Run, engine: str | None = None) -> Figure:
-    run, _, note = _run(group, which)
-    (cell,) = group.pick([engine]) if engine else [reading.most_queued(group, run)]
+    (cell,) = group.pick([engine]) if engine else [reading.most_queued(reading.distinct(group))]
+    run, _, name = _run(group, which, [cell])
     if not (one := cell.timeline(run)):
         raise Nothing(f"run {run} was not kept on {cell.label}", "pick an earlier run")
+    note = f"This is {name}. " * group.random
     return lanes.lanes(group.title, cell.label, one, note + _about(study, group, [cell]))
 
 
 def causes(study: Study, group: StudyGroup, engines: Engines = None) -> Figure:
     cells = group.pick(engines) if engines else reading.distinct(group)[: 2 * MAX_SERIES]
-    most = max(cell.figures["runs"] for cell in cells)
-    # The mean of a few random runs, beside that of thousands, would show luck as a difference.
-    cells = [c for c in cells if engines or not group.random or c.figures["runs"] * 2 > most]
-    rows = {cell.label: cell.figures for cell in cells}
-    return latency.causes(_name(group), rows, _about(study, group, cells))
+    counts = {cell.figures["runs"] for cell in cells}
+    rows, note = {cell.label: cell.figures for cell in cells}, ""
+    if group.random and len(counts) > 1:
+        rows, note = (
+            reading.on_shared_runs(cells),
+            f"Of the {plural(min(counts), 'run')} that all made. ",
+        )
+    return latency.causes(_name(group), rows, note + _about(study, group, cells))
 
 
 def ecdf(study: Study, group: StudyGroup, engines: Engines = None) -> Figure:

@@ -11,8 +11,9 @@ from matplotlib.figure import Figure
 from stepgap import __version__, advice, calibration, running
 from stepgap.analysis.findings import Finder
 from stepgap.benchmark import machine
-from stepgap.benchmark.study import Study, StudyCell, StudyGroup
-from stepgap.reporting import conclusions, figures, reading, sections, wording
+from stepgap.benchmark.study import FEWEST_FOR_P95, Study, StudyCell, StudyGroup
+from stepgap.engines import RECORDED
+from stepgap.reporting import conclusions, figures, losses, reading, sections, wording
 from stepgap.reporting.advice import Advice
 from stepgap.reporting.blocks import (
     Block,
@@ -25,16 +26,24 @@ from stepgap.reporting.blocks import (
     as_markdown,
 )
 from stepgap.reporting.charts import canvas
-from stepgap.reporting.reading import Loss
+from stepgap.reporting.losses import Loss
+from stepgap.statistics import fewest_runs
 from stepgap.text import duration, listed, plural
 
 MAX_DETAILED, MAX_ROWS, MAX_NOTES, MAX_MAPS = 4, 600, 40, 3
-MAX_ADVISED_NODES, MAX_ADVISED_TASKS = 200, 250_000
+MAX_ADVISED_SIZE, MAX_ADVISED_TASKS = 1000, 250_000
 
-_METHOD = [
+_SLEEPING = (
     "Nodes sleep for times that are drawn before any engine starts, and every engine runs the same "
-    "draws. So this measures scheduling, and not your code, CPU contention or a provider's load.",
-    "A perfect scheduler starts each node the moment its inputs are done, with no cap, writes, "
+    "draws. So this measures scheduling, and not your code, CPU contention or a provider's load."
+)
+_RECORDING = (
+    "This is a recording of your own run. Costs and advice come "
+    "from a model of it, and the command "
+    "below replays it with sleeping nodes."
+)
+_METHOD = [
+    "A perfect engine starts each node the moment its inputs are done, with no cap, writes, "
     "consumer, crash or overhead. It keeps the load, slots and "
     "shared resources, and each map's limit.",
     "Percentiles cover the runs that succeeded. A difference under 2% counts as none.",
@@ -45,9 +54,9 @@ class Page:
     def __init__(self, study: Study, folder: Path):
         """Its charts are saved under `folder` as they are drawn."""
         self.study, self.folder = study, folder
-        self.losses = reading.losses(study.groups)
+        self.losses = losses.ranked(study.groups)
         self.headline = conclusions.headline(study, self.losses)
-        self.findings = [*conclusions.findings(study)]
+        self.findings = [*conclusions.findings(study, self.losses)]
         self.parts = [*self._parts()]
 
     def html(self) -> str:
@@ -98,22 +107,14 @@ class Page:
         """A row a workflow, for the engine and settings with which it loses most."""
         worst = {loss.group.scenario: loss for loss in reversed(self.losses)}
         ranked = [loss for loss in self.losses if worst[loss.group.scenario] is loss]
-        titles = ["workflow", "engine", "P95", "could save", "longest wait", "worth fixing"]
-        rows = [
-            [
-                loss.group.title,
-                loss.cell.label,
-                duration(loss.latency) + " (mean)" * (loss.statistic == "mean"),
-                f"{duration(loss.seconds)} ({loss.share:.0%})" if loss.seconds else "nothing",
-                loss.longest_wait if loss.matters else "-",
-                "yes" if loss.matters else "no",
-            ]
-            for loss in ranked[:MAX_ROWS]
-        ]
-        yield from (Heading("Which are worth fixing"), Table(titles, rows, left=(0, 1, 4, 5)))
+        titles = ["workflow", "engine", "P95", "lost to the engine", "to its own limits"]
+        titles += ["longest wait", "worth fixing"]
+        rows = [*map(_ranked_row, ranked[:MAX_ROWS])]
+        yield from (Heading("Which are worth fixing"), Table(titles, rows, left=(0, 1, 5, 6)))
         note = (
-            "What a perfect scheduler could save each workflow, with the engine and settings "
-            "where that is most."
+            "Each workflow with its worst engine and settings. Lost "
+            "to the engine: what a perfect one "
+            "would save. Its own limits: a map's parallel items, slots and shared resources."
         )
         yield Paragraph(note, small=True)
 
@@ -140,7 +141,11 @@ class Page:
         worst: dict[str, Loss] = {}
         for loss in self.losses:
             worst.setdefault(loss.group.scenario, loss)
-        kinds = {loss.longest_wait: loss for loss in reversed(worst.values()) if loss.matters}
+        kinds = {
+            loss.longest_wait: loss
+            for loss in reversed(worst.values())
+            if loss.matters or loss.limited
+        }
         ranked = sorted(worst.values(), key=lambda loss: kinds.get(loss.longest_wait) is not loss)
         first = self.study.groups[0]
         return [(loss.group, loss.cell) for loss in ranked[:MAX_DETAILED]] or [
@@ -152,15 +157,16 @@ class Page:
             stem = re.sub("[^a-z0-9]+", "-", f"{number} {group.scenario[:30]} {name}".lower())
             return self._picture(stem, draw, group, *more)
 
-        yield from (Heading(group.title), Bullets([*_explained(group)]))
+        yield from (Heading(group.title), Bullets([*_explained(group), *reading.settings(group)]))
+        spread = group.random and max(c.figures["runs"] for c in group.cells) >= FEWEST_FOR_P95
         yield from picture("graph", figures.workflow, cell.label)
         yield from picture("median", figures.timelines, "median")
-        if group.random:
+        if spread:
             yield from picture("p95", figures.timelines, "p95")
         yield from picture("causes", figures.causes)
-        if group.random:
+        if spread:
             yield from picture("ecdf", figures.ecdf)
-        yield from picture("lanes", figures.workers, "median")
+        yield from picture("lanes", figures.workers, "median", cell.label)
         if len(self.study.groups) == 1:
             yield from picture("differences", lambda study, _: figures.paired(study, [group]))
         yield Heading(f"What to change on {cell.label}", 3)
@@ -183,9 +189,9 @@ class Page:
             else f" in {even:,} of {plural(len(groups), 'group')} of cells"
         )
         checks = [f"Work, worker caps and persistence were checked, and are equal{where}."] * bool(
-            even
+            even and len(cells) > len(groups)
         )
-        if real := [cell for cell in cells if cell.engine.slow]:
+        if real := [cell for cell in cells if cell.engine.slow and cell.label != RECORDED]:
             text = "Real engines were warmed up, and took turns in random order."
             if loads := [group.load["busy"] for group in groups if group.load]:
                 outliers = sum(cell.figures["outliers"] for cell in real)
@@ -194,7 +200,8 @@ class Page:
                 text += f" Before them the machine was at most {max(loads):.0%} busy"
                 text += ", which is enough to disturb them." if max(loads) > machine.BUSY else "."
             checks.append(text)
-        yield from (Heading("Fairness"), Bullets([*checks, *_some(unfair)]))
+        if checks or unfair:
+            yield from (Heading("Fairness"), Bullets([*checks, *_some(unfair)]))
 
     def _provenance(self) -> Iterator[Block]:
         about = self.study.about
@@ -204,13 +211,38 @@ class Page:
                 notes.setdefault(note, []).append(name)
         several = len(self.study.notes) > 1
         assumed = [f"{listed(names, 3)}: " * several + note for note, names in notes.items()]
-        yield from (Heading("Assumptions"), Bullets([*about["notes"], *_some(assumed), *_METHOD]))
+        recorded = self.study.cells[0].label == RECORDED
+        method = [_RECORDING if recorded else _SLEEPING, *_METHOD]
+        yield from (Heading("Assumptions"), Bullets([*about["notes"], *_some(assumed), *method]))
         facts = [f"Versions: {wording.versions(about['versions'])}.", f"Seed: {about['seed']}."]
         facts += [
             f"Models: {name}." for name in calibration.named(c.engine for c in self.study.cells)
         ]
         facts += [f"Machine: {wording.machine(about['machine'])}."] if "machine" in about else []
-        yield from (Heading("To reproduce it"), Bullets(facts), Code(about["command"], "sh"))
+        yield from (
+            Heading("To reproduce it"),
+            Bullets(facts),
+            Code(about["command"], "python" if "stepgap.bench(" in about["command"] else "sh"),
+        )
+
+
+def _ranked_row(loss: Loss) -> list[str]:
+    def part(seconds: float) -> str:
+        return f"{duration(seconds)} ({seconds / loss.latency:.0%})" if seconds else "-"
+
+    worth = loss.matters or loss.limited
+    latency = "~" * loss.rough + duration(loss.latency) + " (mean)" * (loss.statistic == "mean")
+    figures = (
+        ["overloaded", "keeping up", "-"]
+        if loss.overloaded
+        else [latency, part(loss.seconds), part(loss.limits)]
+    )
+    return [
+        loss.group.title,
+        loss.cell.label,
+        *figures,
+        *([loss.longest_wait, "yes"] if worth else ["-", "no"]),
+    ]
 
 
 def _some(notes: list[str]) -> list[str]:
@@ -233,8 +265,9 @@ def _explained(group: StudyGroup) -> Iterator[str]:
 def _advised(cell: StudyCell) -> Iterator[Block]:
     scenario, engine = cell.scenario(), cell.engine
     runs = running.usual_runs(scenario, bool(engine.settings.rate))
-    runs = runs if engine.real else min(runs, cell.figures["runs"])
-    if len(scenario.nodes) > MAX_ADVISED_NODES or runs * scenario.size > MAX_ADVISED_TASKS:
+    if cell.figures["runs"] >= fewest_runs("p95") and not engine.real:
+        runs = min(runs, cell.figures["runs"])
+    if scenario.size > MAX_ADVISED_SIZE or runs * scenario.size > MAX_ADVISED_TASKS:
         yield Paragraph("A search would take longer than this whole report. Run stepgap advise.")
         return
     found = Advice(scenario, engine, cell.seed, advice.search(scenario, engine, cell.seed, runs))

@@ -1,14 +1,12 @@
-"""Reading results: which cells to set side by side, and what each loses to scheduling."""
+"""Reading results: which cells to set side by side, and what to say of them."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from math import isnan
 
 import numpy as np
 
 from stepgap import running
-from stepgap.analysis.causes import CAUSES
-from stepgap.analysis.fairness import WORK_DIFFERS
+from stepgap.analysis.causes import CAUSES, along_path
 from stepgap.analysis.gaps import Gaps
 from stepgap.analysis.results import Result
 from stepgap.benchmark.study import Record, StudyCell, StudyGroup
@@ -16,7 +14,7 @@ from stepgap.columns import Floats
 from stepgap.engines import GRAPHON_WORKERS
 from stepgap.reporting import wording
 from stepgap.scenario.settings import Settings, typed
-from stepgap.statistics import NEGLIGIBLE, Sampling, fewest_runs, paired
+from stepgap.statistics import Sampling
 from stepgap.text import printable
 
 MAX_TASKS = 12_000  # to simulate again for one figure
@@ -30,41 +28,31 @@ def same_rules(one: StudyCell, other: StudyCell) -> bool:
     return a.model().own_settings() == b.model().own_settings()
 
 
-def distinct(group: StudyGroup, run: int | None = None) -> list[StudyCell]:
-    """Of a real engine and its model, one: the real one if it made this run, or all the draws."""
-    needed = max(cell.figures["runs"] for cell in group.cells) if run is None else run + 1
-    cells = [c for c in group.cells if run is None or c.figures["runs"] > run]
+def distinct(group: StudyGroup) -> list[StudyCell]:
+    """Of a real engine and its model, one: the model if it made more of the random draws."""
 
-    def stands(cell: StudyCell) -> bool:
-        real = next(
-            (c for c in (cell, *cells) if c.engine.real and (c is cell or same_rules(cell, c))),
-            None,
-        )
-        model = real and any(same_rules(real, other) for other in cells)
-        return not (real and model) or cell.engine.real == (
-            real.figures["runs"] >= needed or not group.random
-        )
+    def gives_way(cell: StudyCell, twin: StudyCell) -> bool:
+        real, model = (cell, twin) if cell.engine.real else (twin, cell)
+        return (cell is real) == (group.random and real.figures["runs"] < model.figures["runs"])
 
-    return [cell for cell in cells if stands(cell)]
+    cells = group.cells
+    return [c for c in cells if not any(same_rules(c, o) and gives_way(c, o) for o in cells)]
 
 
-def most_queued(group: StudyGroup, run: int) -> StudyCell:
-    def queueing(cell: StudyCell) -> float:
-        return float(
-            np.nansum(
-                [
-                    cell.figures[key]
-                    for key in (
-                        "queue_wait_mean",
-                        "path_queue",
-                        "dispatcher_lag_mean",
-                        "path_delivery",
-                    )
-                ]
-            )
-        )
+def most_queued(cells: Sequence[StudyCell]) -> StudyCell:
+    waits = ("queue_wait_mean", "path_queue", "dispatcher_lag_mean", "path_delivery")
+    return max(cells, key=lambda cell: np.nansum([cell.figures[key] for key in waits]))
 
-    return max(distinct(group, run), key=queueing)
+
+def on_shared_runs(cells: Sequence[StudyCell]) -> dict[str, Record]:
+    """Each one's mean critical path. That of a few runs beside that of all would show luck."""
+    shared, rows = min(cell.figures["runs"] for cell in cells), {}
+    for cell in cells:
+        rows[cell.label] = row = dict(cell.figures)
+        if shared < row["runs"] and not row["overloaded"]:
+            runs = cell.runs()[:shared].query("not failed")
+            row |= {f"path_{part}": runs[part].mean() for part in ("work", *CAUSES[1:])}
+    return rows
 
 
 def assumed(group: StudyGroup) -> bool:
@@ -102,8 +90,15 @@ def holding(cell: StudyCell) -> tuple[Floats, int]:
     seconds, runs = np.zeros(len(cell.scenario().nodes)), _affordable(cell)
     for trace in cell.engine.model().traces(cell.dealer(), runs):
         gaps = Gaps(trace)
-        work = (trace.finish - trace.start) * (gaps.waited_for & ~gaps.group)
-        seconds += np.bincount(trace.draws.node[trace.task], work, len(seconds))
+        node, work = trace.draws.node[trace.task], (trace.finish - trace.start) * ~gaps.group
+        # A wait for a turn is a wait for the work of those that held the turns.
+        turns = (
+            along_path(gaps)[:, CAUSES.index("queue")].sum()
+            - trace.start[: len(trace.draws.runs)].sum()
+        )
+        seconds += np.bincount(
+            node, work * (gaps.waited_for + max(turns, 0) / (work.sum() or 1)), len(seconds)
+        )
     return seconds / (seconds.sum() or 1), runs
 
 
@@ -154,61 +149,7 @@ def by_rate(
         others = [f"{key}={value}" for key, value in group.varied.items() if key != "rate"]
         for cell in group.pick(engines):
             if rate := cell.engine.settings.rate:
-                series.setdefault(", ".join([cell.label, *others]), {})[rate] = cell.figures
+                series.setdefault(cell.label + f" ({', '.join(others)})" * bool(others), {})[
+                    rate
+                ] = cell.figures
     return series
-
-
-@dataclass(frozen=True)
-class Loss:
-    """What a perfect scheduler would save a cell, on the same draws."""
-
-    group: StudyGroup
-    cell: StudyCell
-    statistic: str  # the mean, where runs are too few for a P95
-    latency: float
-    seconds: float
-
-    @property
-    def share(self) -> float:
-        return self.seconds / self.latency if self.latency else 0.0
-
-    @property
-    def matters(self) -> bool:
-        return self.share > NEGLIGIBLE
-
-    def rank(self) -> tuple[bool, bool, float]:
-        """By the time lost, but after those that matter and those that rest on enough runs."""
-        return not self.matters, self.statistic == "mean" and self.group.random, -self.seconds
-
-    @property
-    def longest_wait(self) -> str:
-        return max(CAUSES[1:], key=lambda cause: self.cell.figures[f"path_{cause}"])
-
-
-def losses(groups: Sequence[StudyGroup]) -> list[Loss]:
-    """For each scenario and engine, its worst group; the worst of those first."""
-    worst: dict[tuple[str, str], Loss] = {}
-    perfect: dict[object, Floats] = {}
-    for group in groups:
-        for cell in distinct(group):
-            miscounted = any(n.startswith(f"{WORK_DIFFERS} on {cell.label}:") for n in group.unfair)
-            if cell.grouped or miscounted or isnan(cell.figures["mean"]):
-                continue
-            ideal, scenario = cell.engine.perfect(), cell.scenario()
-            exact = ideal.sampling(scenario) is Sampling.EXACT
-            if (
-                key := (group.scenario, ideal, runs := 1 if exact else cell.figures["runs"])
-            ) not in perfect:
-                most = max(running.FEWEST_RUNS, running.DEFAULT_TASKS // scenario.size)
-                perfect[key] = ideal.latencies(cell.dealer(), min(runs, most))
-            own = cell.column("latency")
-            found = paired(
-                own, np.resize(perfect[key], len(own)) if exact else perfect[key], Sampling.EXACT
-            )
-            enough = found["p95"].runs >= fewest_runs("p95") or not isnan(cell.figures["p95_low"])
-            one = found[statistic := "p95" if enough else "mean"]
-            loss = Loss(group, cell, statistic, one.value, max(one.difference.value, 0))
-            name = (group.scenario, cell.label)
-            if one.runs:
-                worst[name] = min(loss, worst.get(name, loss), key=Loss.rank)
-    return sorted(worst.values(), key=Loss.rank)

@@ -4,7 +4,7 @@ import re
 from math import isnan
 from typing import Any
 
-from stepgap.analysis.fairness import WORK_DIFFERS
+from stepgap.analysis.fairness import ORDER_DIFFERS, WORK_DIFFERS, is_difference
 from stepgap.statistics import FASTER, SLOWER, TOO_FEW, fewest_runs
 from stepgap.text import duration, plural
 
@@ -65,7 +65,7 @@ def verdict(row: Record | None) -> str:
 
 LEGEND = (
     "Intervals are 95%. Verdicts compare the P95 with the first engine's, on the runs they share. "
-    f"(mean): at the mean, as a P95 needs {fewest_runs('p95')} runs or more. "
+    "(mean): at the mean, as the runs are too few to tell at the P95. "
     "~: the queue has not settled, so this may read far too low. "
     "*: something differs besides the scheduler."
 )
@@ -82,5 +82,7 @@ def machine(about: Record) -> str:
 
 def caveat(assumed: bool, notes: list[str]) -> str:
     """What a chart's title must not leave out."""
-    differs = any(note.startswith(WORK_DIFFERS) for note in notes)
-    return ", on assumed values" * assumed + ", but the work differs" * differs
+    if any(note.startswith(WORK_DIFFERS) for note in notes):
+        return ", on assumed values" * assumed + ", but the work differs"
+    unequal = any(is_difference(note) and not note.startswith(ORDER_DIFFERS) for note in notes)
+    return ", on assumed values" * assumed + ", not on equal terms" * unequal

@@ -17,6 +17,8 @@ from stepgap.simulated.parts import Pool
 from stepgap.simulated.stepped import Frame, Stepped
 from stepgap.trace import NAN, Span, Trace
 
+_DEEP = 8  # to enter every graph at once, from this nesting on, would overflow the stack
+
 
 class LangGraph(Stepped):
     opening_writes = 2  # the input, and the step that routes it
@@ -88,7 +90,11 @@ class LangGraph(Stepped):
         if self.nodes[group].has_steps:
             self.log.opened(group, self.clock.now)
             slots = self.settings.cap(self.parallel(group), self.threads)
-            self.spend(self.costs.graph, self.enter, Frame(group, Pool(slots or inf), slots))
+            frame = Frame(group, Pool(slots or inf), slots)
+            if self.costs.graph or len(self.nodes[group].names) < _DEEP:
+                self.spend(self.costs.graph, self.enter, frame)
+            else:
+                self.clock.after(0, self.enter, frame)
         else:
             super().open(group)
 

@@ -86,24 +86,30 @@ class _ElasticPool(Pool):
         """Add or remove a worker. Returns how long the dispatcher blocks on joining it."""
         if not self.unsettled():
             return 0
-        now, count, depth = self.clock.now, len(self.workers), len(self.queue)
-        grows = self.waiting() > self.backlog and count < self.most
-        # Looking at every worker on every turn would be quadratic in a large pool.
-        resting = []
-        if now - self.earliest_pickup >= _RETIRE:
-            self.earliest_pickup = min(worker.picked for worker in self.workers)
-            resting = [w for w in self.workers if self.looks_idle(w) and now - w.picked > _IDLE]
-        active = len(self.held) if self.backlog == 0 else count - len(resting)
-        if grows:
+        count, depth = len(self.workers), len(self.queue)
+        spare = count > max(self.least, depth // 2, 1) and self._spare(depth)
+        if self.waiting() > self.backlog and count < self.most:
             self._add()
-        if count > max(self.least, depth // 2, 1) and (depth <= active or len(resting) > active):
-            for worker in resting:
-                if now - worker.picked >= _RETIRE:
-                    del self.workers[worker]
-                    if worker in self.idle:
-                        self.idle.remove(worker)
-                    return self.join(worker)
-        return 0
+        if not spare:
+            return 0
+        del self.workers[spare]
+        if spare in self.idle:
+            self.idle.remove(spare)
+        return self.join(spare)
+
+    def _spare(self, depth: int) -> _Worker | None:
+        """The worker to retire. Looking at them all on every turn would be quadratic."""
+        now, workers = self.clock.now, self.workers
+        if now - self.earliest_pickup < _RETIRE:
+            return None
+        spare = next((w for w in workers if now - w.picked >= _RETIRE and self.looks_idle(w)), None)
+        if not spare:
+            self.earliest_pickup = min(worker.picked for worker in workers)
+        if not (spare and depth):
+            return spare
+        resting = sum(self.looks_idle(w) and now - w.picked > _IDLE for w in workers)
+        active = len(self.held) if self.backlog == 0 else len(workers) - resting
+        return spare if depth <= active or resting > active else None
 
     def looks_idle(self, worker: _Worker) -> bool:
         return True  # judged by its last pickup alone, even while it works

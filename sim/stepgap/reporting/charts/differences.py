@@ -13,6 +13,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from stepgap.benchmark.pairs import BASELINE_OVERLOADED, BOTH_OVERLOADED, FAILED, OVERLOADED
 from stepgap.reporting import palette, wording
 from stepgap.reporting.charts import canvas
 from stepgap.statistics import FASTER, NEGLIGIBLE, SAME, SLOWER, TOO_FEW
@@ -26,11 +27,19 @@ _LOOKS = {
     SAME: (canvas.MUTED, "o"),
     TOO_FEW: (palette.WORK, "s"),
 }
+_BRIEF = {BASELINE_OVERLOADED: "keeps up", BOTH_OVERLOADED: "neither copes", FAILED: "all failed"}
 _SIGNS = "(mean): too few runs for a P95. *: something differs besides the scheduler."
 
 
+def _side(row: Record) -> str:
+    """An engine that is overloaded where the other keeps up is the slower."""
+    return str(
+        {OVERLOADED: SLOWER, BASELINE_OVERLOADED: FASTER}.get(row["verdict"], row["verdict"])
+    )
+
+
 def tally(rows: Sequence[Record]) -> str:
-    counts = Counter(row["verdict"] for row in rows)
+    counts = Counter(map(_side, rows))
     parts = [f"{verdict} in {counts[verdict]:,}" for verdict in (FASTER, SLOWER) if counts[verdict]]
     parts += [f"no different in {counts[SAME]:,}"] * bool(counts[SAME])
     other = len(rows) - sum(counts[verdict] for verdict in (FASTER, SLOWER, SAME))
@@ -42,10 +51,9 @@ def tally(rows: Sequence[Record]) -> str:
 
 def _title(rows: Sequence[Record]) -> str:
     engines, baselines = ({fit(row[key], 40) for row in rows} for key in ("engine", "baseline"))
-    baseline = "its baseline" if len(baselines) > 1 else baselines.pop()
-    return (
-        f"Against {baseline}, {'an engine' if len(engines) > 1 else engines.pop()} is {tally(rows)}"
-    )
+    baseline = "their baselines" if len(baselines) > 1 else baselines.pop()
+    who = "the other engines are" if len(engines) > 1 else f"{engines.pop()} is"
+    return f"Against {baseline}, {who} {tally(rows)}"
 
 
 def _spaced(items: Sequence[Any], most: int) -> list[Any]:
@@ -172,16 +180,16 @@ def winners(grid: Grid, footer: str) -> Figure:
 
 def _shade(row: Record) -> float:
     """From -1 for twice as fast to 1 for twice as slow. The smallest verdict still shows."""
-    if row["verdict"] not in (FASTER, SLOWER):
+    if _side(row) not in (FASTER, SLOWER):
         return 0
     size = abs(np.log2(row["ratio"])) if row["ratio"] > 0 else 1
-    return float((0.2 + 0.8 * min(size, 1)) * (1 if row["verdict"] == SLOWER else -1))
+    return float((0.2 + 0.8 * min(size, 1)) * (1 if _side(row) == SLOWER else -1))
 
 
 def _entry(row: Record, wide: bool) -> str:
-    verdict = row["verdict"]
+    verdict: str = row["verdict"]
     if verdict not in (FASTER, SLOWER, SAME, TOO_FEW):
-        return str(verdict.replace("baseline overloaded", "keeps up")) if wide else "n/a"
+        return _BRIEF.get(verdict, verdict) if wide else "n/a"
     text = {SAME: "same", TOO_FEW: "?"}.get(verdict) or (
         verdict if isnan(row["ratio"]) else wording.change(row["ratio"], 0)
     )

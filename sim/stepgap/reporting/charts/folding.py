@@ -1,9 +1,11 @@
 """A workflow as few enough boxes to draw: groups, then quiet levels and quiet nodes, are folded."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
+from os.path import commonprefix
 
 from stepgap.columns import Floats
 from stepgap.scenario.graph import Node, Scenario
@@ -39,6 +41,10 @@ def boxes(scenario: Scenario, shares: Floats, scale: float) -> list[Box]:
     found = list(made.values())
     for box in TopologicalSorter({box: box.inputs for box in found}).static_order():
         box.level = max((source.level + 1 for source in box.inputs), default=0)
+    # Generated names can share a long start, which would be all that fits in a box.
+    shared = re.sub(r"[^\W_]*$", "", commonprefix([box.label for box in found]))  # noqa: RUF071
+    for box in found if found[1:] and len(shared) > 8 else ():
+        box.label = box.label.removeprefix(shared) or box.label
     return _folded(found)
 
 

@@ -36,9 +36,13 @@ def graph(scenario: Scenario, shares: Floats, engine: str, scale: float, footer:
     finding = f"{fit(top.title, 40)} is {shares.max():.0%} of the work that a run waits for"
     if shares.max() < 0.05:
         finding = f"no node is over {max(shares.max(), 0.01):.0%} of the work that a run waits for"
-    title = f"{fit(scenario.name, 40)}: {finding if shares.any() else 'no node takes any time'}"
+    title = (
+        f"{fit(scenario.name, 40)} on {fit(engine, 40)}: "
+        f"{finding if shares.any() else 'no node takes any time'}"
+    )
     footer = (
-        f"Each node's mean time, and its share of that work on {engine}; darker is more. A dashed "
+        "Each node's mean time, and its share of that work; darker is more. A white box holds "
+        "several. A dashed "
         f"edge is a branch. {footer}"
     )
     height = 0.72 * breadth + 0.2 if sideways else 0.66 * depth
@@ -51,10 +55,10 @@ def graph(scenario: Scenario, shares: Floats, engine: str, scale: float, footer:
 
     with canvas.chart(title, footer, height, [box.label for box in boxes]) as figure:
         axes = figure.subplots()
-        darkest = max(box.share / box.folds for box in boxes) or 1
+        darkest = max((box.share for box in boxes if box.folds == 1), default=0) or 1
         for box in boxes:
             centre = point(box.level, across[box, box.level])
-            _box(axes, box, centre, point(*size), box.share / box.folds / darkest, room)
+            _box(axes, box, centre, point(*size), (box.folds == 1) * box.share / darkest, room)
             for source, always in box.inputs.items():
                 sides = [across[source, level] for level in range(source.level, box.level)]
                 stops = [
@@ -104,7 +108,15 @@ def _box(axes: Axes, box: Box, centre: Point, size: Point, shade: float, room: i
     corner = (centre[0] - size[0] / 2, centre[1] - size[1] / 2)
     # The middle greys suit neither black nor white text.
     fill = _SHADES(0.4 * shade if shade < 0.6 else 0.4 + 0.6 * shade)
-    axes.add_patch(Rectangle(corner, *size, facecolor=fill, edgecolor=canvas.MUTED, zorder=3))
+    axes.add_patch(
+        Rectangle(
+            corner,
+            *size,
+            facecolor=fill if box.folds == 1 else "white",
+            edgecolor=canvas.MUTED,
+            zorder=3,
+        )
+    )
     share = f"{box.share:.0%}" * (box.share >= 0.005)
     details = [
         text

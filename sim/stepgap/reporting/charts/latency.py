@@ -13,7 +13,7 @@ from stepgap.columns import Floats
 from stepgap.reporting import palette, wording
 from stepgap.reporting.charts import canvas
 from stepgap.statistics import NEGLIGIBLE
-from stepgap.text import duration, fit
+from stepgap.text import duration, fit, listed
 
 Record = dict[str, Any]
 _POINTS = 500
@@ -32,7 +32,7 @@ def causes(name: str, cells: dict[str, Record], footer: str) -> Figure:
         f"longest. {footer}"
     )
     labels = [fit(label, 34) for label in cells]
-    title = f"{fit(name, 40)}: {_longest_wait(parts)}"
+    title = f"{name}: {_longest_wait(parts)}"
     with canvas.chart(title, footer, 0.5 * len(cells) + 1.6, labels) as figure:
         axes, drawn = figure.subplots(), set()
         for row, (own, figures) in enumerate(zip(parts.values(), cells.values(), strict=True)):
@@ -83,12 +83,19 @@ def _longest_wait(parts: dict[str, dict[str, float]]) -> str:
     share, cause, label = max(shares)
     if share < NEGLIGIBLE:
         return "nearly all of the time is work, on every engine"
-    return f"the longest wait is {cause}, at {share:.0%} of a run on {fit(label, 40)}"
+    return (
+        f"the longest wait is {cause}, at {share:.0%} of a run on "
+        f"{fit(label, 40)} (not all of a wait is lost)"
+    )
 
 
 def ecdf(name: str, cells: dict[str, tuple[Record, Floats]], footer: str) -> Figure:
     """`cells` holds each engine's row of the summary, and its latencies."""
-    title = f"{fit(name, 40)}: {_spread({label: row for label, (row, _) in cells.items()})}"
+    title = f"{name}: {_spread({label: row for label, (row, _) in cells.items()})}"
+    if len({row["runs"] for row, _ in cells.values()}) > 1:
+        footer = (
+            f"A curve with fewer runs has only the first of the draws, and their luck. {footer}"
+        )
     with canvas.chart(title, footer, 4.2 + 0.25 * len(cells), cells) as figure:
         axes, keys, ends = figure.subplots(), [], [0.0]
         for (label, (row, latency)), look in zip(cells.items(), palette.series(), strict=False):
@@ -136,8 +143,10 @@ def _spread(rows: dict[str, Record]) -> str:
         return "there is no latency to show"
     (low, fastest), (high, slowest) = known[0], known[-1]
     if high <= low * (1 + NEGLIGIBLE):
-        return f"the {key.upper()} is about {duration(low)}" + " on every engine" * (
-            len(known) == len(rows) > 1
+        return f"the {key.upper()} is about {duration(low)}" + (
+            " on every engine"
+            if len(known) == len(rows) > 1
+            else f" on {listed([label for _, label in known], 3)}"
         )
     return (
         f"the {key.upper()} is {duration(low)} on {fit(fastest, 40)}, and {duration(high)} on "

@@ -71,7 +71,7 @@ def against_rate(name: str, series: Series, footer: str) -> Figure:
             keys.append(
                 Line2D([], [], color=canvas.MUTED, marker="x", linestyle="", label="overloaded")
             )
-            latency.margins(y=0.06 * len(series) + 0.05)
+            latency.set_ylim(0, latency.get_ylim()[1] / (0.97 - 0.045 * len(series)))
         titles = (
             "P95 latency, seconds",
             "P95 wait for a slot, seconds",
