@@ -88,4 +88,4 @@ def test_the_dify_guide(cli, write, tmp_path, monkeypatch):
     write(dify_files.sse([(dify_files.long_run(2, 3), 6)]), "runs.log")
     for block in blocks(ROOT / "docs/dify.md", "sh"):
         arguments = block.split(">")[0].split()[1:]
-        assert cli(*arguments, *["--runs", 20] * (arguments[0] == "compare"))[0] == 0
+        assert cli(*arguments, *["--runs", 20] * (arguments[0] != "import"))[0] == 0

@@ -114,17 +114,18 @@ class Pairing:
 
 
 def pairings(group: StudyGroup, baseline: str | None = None) -> Iterator[Pairing]:
-    """Each cell against the first that is real if it is, or else the first; never its own model."""
     for place, cell in enumerate(group.cells):
-        earlier = [c for c in group.cells[:place] if baseline in (None, c.label)]
-        if not baseline:
-            alike = [c for c in earlier if c.engine.real == cell.engine.real]
-            first = earlier[:1] if earlier and not same_rules(cell, earlier[0]) else []
-            earlier = [
-                c for c in alike if c.engine.family != cell.engine.family or not first
-            ] or first
-        if earlier and (row := wording.decisive(group.differences, cell.label, earlier[0].label)):
-            yield Pairing(group, (cell, earlier[0]), row)
+        earlier = group.cells[:place]
+        rivals = [c for c in earlier if c.label == baseline] if baseline else _rivals(cell, earlier)
+        if rivals and (row := wording.decisive(group.differences, cell.label, rivals[0].label)):
+            yield Pairing(group, (cell, rivals[0]), row)
+
+
+def _rivals(cell: StudyCell, earlier: list[StudyCell]) -> list[StudyCell]:
+    """Best first: another engine that is as real as it is; the first cell; itself, otherwise set."""
+    alike = [other for other in earlier if other.engine.real == cell.engine.real]
+    others = [other for other in alike if other.engine.family != cell.engine.family]
+    return [*others, *(first for first in earlier[:1] if not same_rules(cell, first)), *alike]
 
 
 def model_errors(group: StudyGroup) -> Iterator[Record]:
@@ -148,8 +149,7 @@ def by_rate(
     for group in groups:
         others = [f"{key}={value}" for key, value in group.varied.items() if key != "rate"]
         for cell in group.pick(engines):
+            label = cell.label + f" ({', '.join(others)})" * bool(others)
             if rate := cell.engine.settings.rate:
-                series.setdefault(cell.label + f" ({', '.join(others)})" * bool(others), {})[
-                    rate
-                ] = cell.figures
+                series.setdefault(label, {})[rate] = cell.figures
     return series
