@@ -339,3 +339,9 @@ def test_under_load_it_says_how_many_slots_and_ranks_nothing_until_the_queue_is_
     best = stepgap.advise(serve, "ready", settings={"rate": 4, "slots": 5}, runs=3000).entries[0]
     assert best["settings"]["slots"] > 5
     assert best["p95_after"] == entry(best["scenario"], "ready", runs=3000)["latency"]["p95"] < 1.1
+
+
+def test_a_grouped_workflow_can_take_more_batches_than_the_plain_one(monkeypatch):
+    monkeypatch.setattr("stepgap.scenario.dealer.BATCH_TASKS", 48)
+    advice = stepgap.advise("support-agent", "langgraph-sim:workers=10", runs=100)
+    assert "group" in set(advice.table.kind)

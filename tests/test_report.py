@@ -161,6 +161,19 @@ def test_a_folder_in_the_first_format_opens_whole(tmp_path):
     assert "at the barrier for B" in stepgap.report(tmp_path).markdown.read_text("utf-8")
 
 
+def test_a_benchmark_and_a_calibration_in_their_first_formats_open_whole():
+    """Written by stepgap 0.2.0."""
+    stored = Path(__file__).parent / "stored"
+    results = stepgap.results(stored / "benchmark-0.2.0")
+    assert list(results.summary.p95[1:]) == list(results.runs().latency[1:]) == [4, 3]
+    slices, flows = slices_and_flows(stepgap.export(results, engines=[VIRTUAL]))
+    assert (len(slices), len(flows)) == (5, 5)
+    calibration = stored / "calibration-0.2.0.json"
+    costs = json.loads(calibration.read_bytes())["engines"]["graphon"]["costs"]["threads"]
+    model = stepgap.compare({"nodes": {"A": {}}}, ["graphon-sim"], calibration=calibration)
+    assert model.summary.p50[0] == (costs["run"] + 2 * costs["task"]) / 1e6
+
+
 @pytest.mark.parametrize("damage", ["empty", "runs.csv", "scenario.json", "edited"])
 def test_a_folder_that_cannot_be_read_is_refused(cli, tmp_path, damage):
     if damage != "empty":

@@ -14,9 +14,9 @@ scenarios:
   - 3s-vs-4s-quick
   - climate-report
   - unbalanced-branches
-  - {scenario: support-agent, settings: {scale: 0.1}, real_runs: 100}
-  - {scenario: dynamic-tasks, settings: {scale: 0.25}, real_runs: 80}
-  - {scenario: failure-retry, settings: {scale: 0.2}, real_runs: 80}
+  - {scenario: support-agent, name: support-agent x0.1, settings: {scale: 0.1}, real_runs: 100}
+  - {scenario: dynamic-tasks, name: dynamic-tasks x0.25, settings: {scale: 0.25}, real_runs: 80}
+  - {scenario: failure-retry, name: failure-retry x0.2, settings: {scale: 0.2}, real_runs: 80}
   - streaming
   - pause-resume
   - crash-recovery
@@ -31,7 +31,7 @@ scenarios:
     engines: [graphon-sim, "graphon-sim:version=0.7", "graphon-sim:version=0.6", langgraph-sim]
     vary: {workers: [1, 2, 3, 10]}
   - scenario: support-agent
-    name: support-agent under load
+    name: support-agent x0.1 under load
     settings: {scale: 0.1, slots: 8}
     vary: {rate: [8, 14, 18, 22, 26]}
     grouped: null

@@ -4,6 +4,7 @@ import random
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import zip_longest
 from math import inf
 from typing import Protocol
 
@@ -143,9 +144,10 @@ def run(jobs: Sequence[Job], progress: Progress | None = None) -> list[Result]:
     # Simulated engines go in step, so that each batch is dealt once.
     simulated = [number for number, job in enumerate(jobs) if not job.engine.real]
     streams = [jobs[n].engine.traces(jobs[n].dealer, jobs[n].runs) for n in simulated]
-    for traces in zip(*streams, strict=True):
+    for traces in zip_longest(*streams):  # a larger scenario has more batches
         for number, trace in zip(simulated, traces, strict=True):
-            results[number].add(trace)
+            if trace:
+                results[number].add(trace)
         report()
 
     runners = {number: job.engine.runner() for number, job in enumerate(jobs) if job.engine.real}

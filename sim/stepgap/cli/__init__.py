@@ -62,6 +62,10 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app(prog_name="stepgap")
+    except SystemExit as stop:
+        if stop.code == 128 + signal.SIGINT:
+            print("stepgap: stopped. Results that were already saved are kept.", file=sys.stderr)
+        raise
     except InputError as error:
         print(f"stepgap: {error}", file=sys.stderr)
         sys.exit(2)

@@ -166,6 +166,8 @@ def paired(
             "no pair can be compared fairly", "see `unfair` and `verdict` in the differences"
         )
     about = footer(study, [cell for case in cases for cell in case.cells])
+    left = f"Left out, with no fair ratio: {plural(len(cases) - len(judged), 'case')}. "
+    about = left * (len(judged) < len(cases)) + about
     return differences.intervals("" if differs[0] else parts[0][0], rows, about)
 
 

@@ -66,11 +66,11 @@ class Loss:
 
 
 def ranked(groups: Sequence[StudyGroup]) -> list[Loss]:
-    """For each scenario and engine, its worst group; the worst of those first."""
-    worst: dict[tuple[str, str], Loss] = {}
+    """For each scenario and engine, its worst stable group and one that is not; worst first."""
+    worst: dict[tuple[str, str, bool], Loss] = {}
     for group in groups:
         for loss in _losses(group):
-            name = (group.scenario, loss.cell.label)
+            name = (group.scenario, loss.cell.label, loss.overloaded)
             worst[name] = min(worst.get(name, loss), loss, key=Loss.rank)
     _latencies.cache_clear()
     return sorted(worst.values(), key=Loss.rank)

@@ -140,17 +140,18 @@ class Page:
         """The workflows that lose most, but first one for each kind of wait."""
         worst: dict[str, Loss] = {}
         for loss in self.losses:
-            worst.setdefault(loss.group.scenario, loss)
+            first = worst.setdefault(loss.group.scenario, loss)
+            # A queue that only grows has little to show, so take that engine at a rate it can bear.
+            if first.overloaded and first.cell.label == loss.cell.label:
+                worst[loss.group.scenario] = loss
         kinds = {
             loss.longest_wait: loss
             for loss in reversed(worst.values())
             if loss.matters or loss.limited
         }
         ranked = sorted(worst.values(), key=lambda loss: kinds.get(loss.longest_wait) is not loss)
-        first = self.study.groups[0]
-        return [(loss.group, loss.cell) for loss in ranked[:MAX_DETAILED]] or [
-            (first, first.cells[0])
-        ]
+        chosen = [(loss.group, loss.cell) for loss in ranked[:MAX_DETAILED]]
+        return chosen or [(self.study.groups[0], self.study.cells[0])]
 
     def _detail(self, group: StudyGroup, cell: StudyCell, number: int) -> Iterator[Block]:
         def picture(name: str, draw: Callable[..., Figure], *more: Any) -> Iterator[Block]:
@@ -166,7 +167,8 @@ class Page:
         yield from picture("causes", figures.causes)
         if spread:
             yield from picture("ecdf", figures.ecdf)
-        yield from picture("lanes", figures.workers, "median", cell.label)
+        if not cell.figures["overloaded"]:
+            yield from picture("lanes", figures.workers, "median", cell.label)
         if len(self.study.groups) == 1:
             yield from picture("differences", lambda study, _: figures.paired(study, [group]))
         yield Heading(f"What to change on {cell.label}", 3)
@@ -233,7 +235,7 @@ def _ranked_row(loss: Loss) -> list[str]:
     worth = loss.matters or loss.limited
     latency = "~" * loss.rough + duration(loss.latency) + " (mean)" * (loss.statistic == "mean")
     figures = (
-        ["overloaded", "keeping up", "-"]
+        ["overloaded", "it falls behind", "-"]
         if loss.overloaded
         else [latency, part(loss.seconds), part(loss.limits)]
     )

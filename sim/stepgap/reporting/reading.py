@@ -122,7 +122,7 @@ def pairings(group: StudyGroup, baseline: str | None = None) -> Iterator[Pairing
 
 
 def _rivals(cell: StudyCell, earlier: list[StudyCell]) -> list[StudyCell]:
-    """Best first: another engine that is as real as it is; the first cell; itself, otherwise set."""
+    """Best first: another engine that is as real as it is; the first cell; the same engine."""
     alike = [other for other in earlier if other.engine.real == cell.engine.real]
     others = [other for other in alike if other.engine.family != cell.engine.family]
     return [*others, *(first for first in earlier[:1] if not same_rules(cell, first)), *alike]

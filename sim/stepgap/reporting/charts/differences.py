@@ -28,7 +28,7 @@ _LOOKS = {
     TOO_FEW: (palette.WORK, "s"),
 }
 _BRIEF = {BASELINE_OVERLOADED: "keeps up", BOTH_OVERLOADED: "neither copes", FAILED: "all failed"}
-_SIGNS = "(mean): too few runs for a P95. *: something differs besides the scheduler."
+_SIGNS = "(mean): the P95 is undecided. *: something differs besides the scheduler."
 
 
 def _side(row: Record) -> str:
@@ -136,7 +136,7 @@ def winners(grid: Grid, footer: str) -> Figure:
     headings = ["\n".join(wrap(fit(column.replace(":", ": "), 64), room)) for column in columns]
     lines = 1 + max(heading.count("\n") for heading in headings)
     footer = (
-        "The change in the P95. ?: too few runs. m: at the mean, as runs are too few for a P95. "
+        "The change in the P95. ?: too few runs. m: at the mean, as the P95 is undecided. "
         f"*: something differs besides the scheduler. {footer}"
     )
     height = max(0.3 * len(rows), 1) + 0.2 * lines + 0.9

@@ -1,5 +1,6 @@
 """One run, a row a worker, above the depth of its queue and of its event buffer."""
 
+from itertools import pairwise
 from math import ceil
 
 from matplotlib.axes import Axes
@@ -53,11 +54,17 @@ def lanes(name: str, engine: str, run: Timeline, footer: str) -> Figure:
 
 def _finding(run: Timeline, count: int, queue: Steps) -> str:
     busy = sum(bar.finish - bar.start for bar in run.bars) / (count * run.end or 1)
-    deepest = max((depth for _, depth in queue), default=0)
+    deepest = _lasting(queue, run.end)
     waits = f"up to {plural(deepest, 'task')} in the queue" if deepest else "no queue"
-    unread = max((depth for _, depth in run.buffer or ()), default=0)
+    unread = _lasting(run.buffer or [], run.end)
     more = f" and {unread:,} events unread" * (unread > 2)
     return f"{plural(count, 'worker')} {busy:.0%} busy, with {waits}{more}"
+
+
+def _lasting(steps: Steps, end: float) -> int:
+    """The greatest depth, if there is any for long enough to see. Every task passes through."""
+    held = sum(until - since for (since, depth), (until, _) in pairwise(steps) if depth)
+    return max(depth for _, depth in steps) if held > end / 100 else 0
 
 
 def _depth(axes: Axes, steps: Steps | None, end: float, label: str, colour: str) -> None:

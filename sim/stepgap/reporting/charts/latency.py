@@ -27,10 +27,7 @@ def causes(name: str, cells: dict[str, Record], footer: str) -> Figure:
         for label, row in cells.items()
     }
     end = max(sum(own.values()) for own in parts.values()) or 1.0
-    footer = (
-        "The mean run's critical path. A wait is not all lost: without it, another path may be "
-        f"longest. {footer}"
-    )
+    footer = f"The mean run's critical path. Without a wait, another path may be longest. {footer}"
     labels = [fit(label, 34) for label in cells]
     title = f"{name}: {_longest_wait(parts)}"
     with canvas.chart(title, footer, 0.5 * len(cells) + 1.6, labels) as figure:
@@ -85,7 +82,7 @@ def _longest_wait(parts: dict[str, dict[str, float]]) -> str:
         return "nearly all of the time is work, on every engine"
     return (
         f"the longest wait is {cause}, at {share:.0%} of a run on "
-        f"{fit(label, 40)} (not all of a wait is lost)"
+        f"{fit(label, 40)} (a wait is not always a cost)"
     )
 
 
