@@ -17,6 +17,7 @@ from stepgap.simulated.overheads import Overheads
 from stepgap.statistics import percentile
 
 BUILT_IN, RANDOM, INSTANT, LOAD = KINDS = ("built-in", "random", "zero-time", "load")
+INSTANT_NAME = "random, nodes of no time"
 USE = 0.7
 LOAD_RUNS = 200
 _LIMIT = 4  # slots, or calls at once
@@ -61,7 +62,7 @@ def trials(
         yield single("random, nodes of 50 to 200 ms", scenario, own, **settings)
     for own in seeds if INSTANT in kinds else ():
         scenario = Scenario(workloads.whole(own, low=0, high=0, size=12, pauses=False))
-        yield single("random, nodes of no time", scenario, own, **_variant(spec, own))
+        yield single(INSTANT_NAME, scenario, own, **_variant(spec, own))
     for limit in ("slots", "resources.llm") if LOAD in kinds else ():
         scenario = Scenario(workloads.service(seed, None if limit == "slots" else "llm"))
         settings = _at_use(scenario, spec, limit, seed, overheads)

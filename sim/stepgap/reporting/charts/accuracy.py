@@ -11,17 +11,13 @@ from stepgap.reporting.charts import canvas
 from stepgap.text import fit, plural
 
 BAND = 0.03
-_LONG = 0.05  # seconds; a shorter run is nearly all overhead
 
 
 def model_against_real(cases: pd.DataFrame, footer: str) -> Figure:
-    """`cases` has a row for each `engine`, `real` time and `error`."""
-    long = cases.error[cases.real >= _LONG].abs()
-    sizes, which = (
-        (long, " that take 50 ms or more")
-        if 0 < len(long) < len(cases)
-        else (cases.error.abs(), "")
-    )
+    """`cases` has a row for each `engine`, `real` time and `error`, and may mark the `instant`."""
+    sizes, which = cases.error.abs(), ""
+    if "instant" in cases and 0 < cases.instant.sum() < len(cases):
+        sizes, which = sizes[~cases.instant], " whose nodes take any time"
     title = (
         f"The models' median error is {sizes.median():.1%}, and their worst {sizes.max():.1%}, "
         f"over {plural(len(sizes), 'case')}{which}"
