@@ -88,7 +88,7 @@ def notes(trials: Trials, entries: list[Entry], cost: float) -> Iterator[str]:
         yield f"Under {fewest} runs give no interval, so a gain may be chance. Raise --runs."
     if evidence.guesses(scenario):
         yield "Some values are assumed, and this advice rests on them. Measure with --timings."
-    yield from (*scenario.notes, *scenario.remarks)
+    yield from evidence.about(scenario)
 
 
 def _barrier_left(trials: Trials, entries: list[Entry]) -> list[str]:

@@ -45,6 +45,13 @@ class Result:
         self.sampling = engine.sampling(dealer.scenario)
         self.random = dealer.scenario.random or bool(engine.settings.rate)
 
+    @classmethod
+    def simulated(cls, engine: Engine, dealer: Dealer, runs: int) -> "Result":
+        result = cls(engine, dealer)
+        for trace in engine.traces(dealer, runs):
+            result.add(trace)
+        return result
+
     def add(self, trace: Trace) -> None:
         draws, gaps = trace.draws, Gaps(trace)
         succeeded = np.isfinite(trace.latency)
@@ -102,9 +109,8 @@ class Result:
         demand = {name: self.values(name) / size for name, size in sizes.items() if size}
         many = min(_USE_RUNS, _USE_TASKS // self.dealer.scenario.size)
         if demand and self.runs < many:
-            model = Result(self.engine.model().changed(overhead=False), self.dealer)
-            for trace in model.engine.traces(self.dealer, many):
-                model.add(trace)
+            bare = self.engine.model().changed(overhead=False)
+            model = Result.simulated(bare, self.dealer, many)
             for name, own in demand.items():
                 held = model.values(name) / (sizes[name] or 1)
                 # Scaled by how these runs compare with the model's on the same draws.

@@ -60,10 +60,7 @@ def simulate(cell: Cell) -> bytes:
     if cell.code != machine.code():
         fix = "install the same stepgap on every worker, and do not edit it during a run"
         raise InputError("a worker runs a different stepgap from this one", fix)
-    result = Result(cell.engine, cell.dealer())
-    for trace in cell.engine.traces(result.dealer, cell.runs):
-        result.add(trace)
-    return pack(result)
+    return pack(Result.simulated(cell.engine, cell.dealer(), cell.runs))
 
 
 def pack(result: Result, **more: object) -> bytes:
