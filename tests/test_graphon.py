@@ -8,7 +8,7 @@ import pytest
 import graphon_table
 import graphs
 import stepgap
-from helpers import GRAPHON_SIM, attempts, entry, latency, needs_graphon, spans
+from helpers import GRAPHON_SIM, attempts, entry, latency, needs_graphon
 
 
 @pytest.mark.parametrize("case", graphon_table.CASES)
@@ -61,9 +61,9 @@ def test_without_graphon_the_engine_says_how_to_get_it(cli):
 
 @needs_graphon
 def test_3s_vs_4s():
-    result = entry("3s-vs-4s", "graphon:scale=0.3")
-    assert 0.9 < result["latency"]["p50"] < 1.19
-    assert spans("3s-vs-4s", "graphon:scale=0.3")["C"][0] < 0.6
+    result = entry("3s-vs-4s", "graphon")
+    assert 3 < result["latency"]["p50"] < 3.9
+    assert next(bar["start"] for bar in result["timeline"] if bar["node"] == "C") < 2
     for measure in ("queue_wait", "dispatcher_lag", "cpu", "peak_memory", "event_buffer_peak"):
         assert result[measure]["p95"] > 0
 

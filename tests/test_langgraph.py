@@ -102,13 +102,14 @@ def test_a_cap_applies_to_each_subgraph_and_tasks_start_in_name_order():
 
 @pytest.mark.parametrize("mode", ["async", "sync"])
 def test_on_the_wall_clock(mode):
-    result = entry("3s-vs-4s", f"langgraph:mode={mode},scale=0.2")
-    assert 0.8 < result["latency"]["p50"] < 1.3
-    gap = next(bar["gap"] for bar in result["timeline"] if bar["node"] == "C")
-    assert gap["barrier"] == pytest.approx(0.4, abs=0.2)
+    result = entry("3s-vs-4s", f"langgraph:mode={mode},scale=0.4")
+    assert 1.6 < result["latency"]["p50"] < 2.6
+    bars = {bar["node"]: bar for bar in result["timeline"]}
+    assert bars["C"]["gap"]["barrier"] == pytest.approx(bars["B"]["finish"] - bars["A"]["finish"])
     assert result["critical_path"]["overhead"] > 0
     assert "queue" not in result["critical_path"]
-    assert spans("3s-vs-4s-grouped", f"langgraph:mode={mode},scale=0.2")["AC/C"][0] < 0.55
+    grouped = spans("3s-vs-4s-grouped", f"langgraph:mode={mode},scale=0.4")
+    assert grouped["AC/C"][0] < grouped["B"][1]
 
 
 def test_sync_mode_has_a_thread_limit():

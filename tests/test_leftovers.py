@@ -1,15 +1,17 @@
 """A real run that fails, times out, crashes or is interrupted leaves nothing behind."""
 
+import gc
 import multiprocessing
-import os
 import signal
 import tempfile
 import threading
 import time
+import weakref
 
 import pytest
 
 from helpers import entry, needs_graphon
+from stepgap.real.run import Run
 
 pytestmark = pytest.mark.parametrize(
     "engine",
@@ -47,12 +49,42 @@ def test_after_a_crash(engine):
     assert "node" in entry(beside({"time": 0.4}, 0.4), f"{engine},crash=0.2")["repeated"]["nodes"]
 
 
-def test_after_an_interrupt(engine):
+@pytest.mark.parametrize("load", ["", ",rate=100"])
+def test_after_an_interrupt(engine, load):
     entry({"warm": {}}, engine)  # so that the signal finds the engine running, not being imported
-    timer = threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT))
+    # Any thread may get Ctrl-C. The hard case is when it is not the main one.
+    timer = threading.Timer(0.5, signal.raise_signal, [signal.SIGINT])
     began = time.monotonic()
     with pytest.raises(KeyboardInterrupt):
         timer.start()
-        entry(beside({"time": 90}, 90), engine)
+        entry(beside({"time": 90}, 90), engine + load, runs=2)
     timer.join()
     assert time.monotonic() - began < 30
+
+
+@pytest.mark.parametrize("load", ["", ",rate=100"])
+def test_no_run_pays_to_collect_its_callers_heap(engine, load, monkeypatch):
+    def searched():
+        return any(thing is callers for thing in gc.get_objects())
+
+    def begin(run, begin=Run.begin):
+        seen.append(searched())
+        begin(run)
+
+    callers, seen = [[]], []
+    monkeypatch.setattr(Run, "begin", begin)
+    entry({"A": {}}, engine + load, runs=2)
+    assert seen and not any(seen)
+    assert searched()
+
+
+def test_runs_do_not_pile_up(engine, monkeypatch):
+    def begin(run, begin=Run.begin):
+        alive.add(run)
+        counts.append(len(alive))
+        begin(run)
+
+    alive, counts = weakref.WeakSet(), []
+    monkeypatch.setattr(Run, "begin", begin)
+    entry({"A": {}}, engine, runs=10)
+    assert len(counts) >= 10 and max(counts) <= 2

@@ -17,6 +17,7 @@ import user_graphs
 from dify_files import SECRET
 from helpers import latency
 from stepgap.analysis.causes import CAUSES
+from stepgap.runtime import heap_set_aside
 from user_graphs import build, start, work
 
 
@@ -33,7 +34,7 @@ CALLS = {
 
 
 def recorded(graph, call="invoke"):
-    with stepgap.record() as run:
+    with heap_set_aside(), stepgap.record() as run:
         CALLS[call](graph)
     return run
 
@@ -44,12 +45,16 @@ def edges(run):
 
 @pytest.mark.parametrize("call", CALLS)
 def test_3s_vs_4s(call, tmp_path):
-    run = recorded(user_graphs.classic(0.2), call)
+    run = recorded(user_graphs.classic(0.4), call)
     assert edges(run) == {"Q": [], "A": ["Q"], "B": ["Q"], "C": ["A"], "E": ["B", "C"]}
-    assert run.attempts.set_index("node").barrier["C"] == pytest.approx(0.4, abs=0.15)
+    tried = run.attempts.set_index("node")
+    took = tried.finish - tried.start
+    assert (took[["A", "B", "C"]] >= [0.4, 1.2, 0.4]).all()
+    assert tried.barrier["C"] == pytest.approx(tried.finish["B"] - tried.finish["A"])
     assert "at the barrier for B" in run.findings["recorded"][0]
     run.save(path := tmp_path / "flow.yaml")
-    assert latency(path, "pregel") - latency(path, "ready") == pytest.approx(0.2, abs=0.1)
+    saved = min(took["C"], took["B"] - took["A"])
+    assert latency(path, "pregel") - latency(path, "ready") == pytest.approx(saved, abs=0.001)
     assert "may rely on the barrier" in stepgap.compare(path, ["ready"]).notes[0]
 
 
@@ -105,10 +110,20 @@ def test_subgraphs_and_commands(call):
     assert found["wrapper/graph"][0].startswith("own code")
 
 
-@pytest.mark.parametrize("graph", user_graphs.VARIED)
-def test_a_replay_takes_about_as_long_and_leaks_nothing(graph, tmp_path):
+@pytest.mark.parametrize(
+    ("graph", "units"),  # the longest sleep of each step
+    [
+        (user_graphs.classic, 3 + 1),
+        (user_graphs.tool_loop, 1 + 0.5 + 1 + 0.5 + 1),
+        (user_graphs.map_reduce, 2 + 1 + 1 + 1),
+        (user_graphs.nested, 3 + 1 + 1 + 1),
+        (user_graphs.flaky, (0.5 + 0.5 + 1 + 1 + 1.5) + 1 + 1),
+    ],
+)
+def test_a_replay_takes_about_as_long_and_leaks_nothing(graph, units):
+    # A hiccup of the machine can only lengthen the recorded run, so it breaks neither bound.
     run = recorded(graph(0.1))
-    assert latency(run, "langgraph-sim") == pytest.approx(run.summary.p50[0], rel=0.25)
+    assert units * 0.1 <= latency(run, "langgraph-sim") <= 1.1 * run.summary.p50[0]
     assert np.allclose(run.runs[["work", *CAUSES[1:]]].sum(axis=1), run.runs.latency)
     assert SECRET not in repr(run) + run.scenario.to_yaml() + str(run.to_dict())
 

@@ -1,9 +1,13 @@
-"""Switches of the Python runtime, each turned for the length of a block."""
+"""Dealings with the Python runtime: its log, its garbage collector and its signals."""
 
 import gc
 import logging
 from collections.abc import Iterator
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
 @contextmanager
@@ -28,3 +32,25 @@ def collector_off() -> Iterator[None]:
     finally:
         if was_on:
             gc.enable()
+
+
+@contextmanager
+def heap_set_aside() -> Iterator[None]:
+    """Let the collector see only what the block makes.
+
+    A full collection stops every thread, for 0.2 s once pandas and SciPy are loaded. A timed run
+    should pay for its own garbage, but not for the size of its caller or for the run before it.
+    """
+    gc.freeze()
+    try:
+        yield
+        gc.collect()  # nothing else would, while blocks follow one another
+    finally:
+        gc.unfreeze()
+
+
+def result_of(future: Future[T]) -> T:
+    """Ctrl-C may be delivered to any thread, and then the main one sees it only when it wakes."""
+    while not wait([future], timeout=1).done:
+        pass
+    return future.result()

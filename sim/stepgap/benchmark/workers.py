@@ -27,7 +27,7 @@ from stepgap.analysis.results import Result
 from stepgap.benchmark import cells, machine
 from stepgap.benchmark.cells import Cell
 from stepgap.errors import InputError
-from stepgap.runtime import silenced
+from stepgap.runtime import result_of, silenced
 from stepgap.text import printable, quote
 
 Done = Generator[tuple[Cell, bytes], None, None]
@@ -140,12 +140,12 @@ def in_turns(real: Sequence[Cell], ran: Callable[[Cell, int], None]) -> list[byt
         pools = [stack.enter_context(_processes(1)) for _ in real]
         starts = [pool.submit(_Session.start, cell) for pool, cell in zip(pools, real, strict=True)]
         for started in starts:
-            started.result()
+            result_of(started)
         load = machine.load() if any(cell.engine.slow for cell in real) else None
         for number, runs in running.turns(real):
-            pools[number].submit(_Session.run, runs).result()
+            result_of(pools[number].submit(_Session.run, runs))
             ran(real[number], len(runs))
-        return [pool.submit(_Session.pack, load).result() for pool in pools]
+        return [result_of(pool.submit(_Session.pack, load)) for pool in pools]
 
 
 class _Session:

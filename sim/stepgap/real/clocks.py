@@ -11,6 +11,7 @@ from math import inf
 from typing import Any
 
 from stepgap.columns import SECOND
+from stepgap.runtime import result_of
 
 Moment = float | Future[None]  # a time, or a turn in a queue
 
@@ -110,7 +111,7 @@ class WallClock:
 
         with ThreadPoolExecutor(1, "stepgap") as pool:
             try:
-                pool.submit(timed).result()
+                result_of(pool.submit(timed))
             finally:
                 self.stop()
 

@@ -1,11 +1,10 @@
 """Runs draws on a real engine: one at a time, or overlapping under load."""
 
-import gc
 import time
 import tracemalloc
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,6 +12,7 @@ from tempfile import TemporaryDirectory
 from stepgap.columns import SECOND
 from stepgap.real.limits import Arrival, Shared
 from stepgap.real.run import Run
+from stepgap.runtime import heap_set_aside, result_of
 from stepgap.scenario.dealer import Dealer
 from stepgap.scenario.draws import Draws
 from stepgap.scenario.settings import Settings
@@ -53,28 +53,33 @@ class Runner(ABC):
             yield Path(folder)
 
     def _alone(self, draws: Draws, settings: Settings) -> Trace:
-        with self._folder() as folder:
+        with self._folder() as folder, heap_set_aside():
             began = time.perf_counter()
             run = self.build(draws, settings, folder)
             trace = run.trace()
-        trace.build[0] = round((run.began - began) * SECOND)
+            trace.build[0] = round((run.began - began) * SECOND)
+            del run  # so that it is collected now
         return trace
 
     def _under_load(self, draws: list[Draws], arrivals: list[float]) -> list[Trace]:
         """Each run has a thread and an engine of its own, as a task of a worker queue would."""
         with self._folder() as folder, ThreadPoolExecutor(len(draws), "stepgap") as threads:
             runs = [self.build(one, self.settings, folder) for one in draws]
-            shared, started = Shared(self.settings), []
-            origin, cpu = time.perf_counter() + _LEAD - arrivals[0], time.process_time()
             try:
-                for run, arrival in zip(runs, arrivals, strict=True):
-                    run.shared, run.arrival = shared, Arrival(origin + arrival)
-                    time.sleep(max(0, origin + arrival - _LEAD - time.perf_counter()))
-                    started.append(threads.submit(run.trace))
-                traces = [future.result() for future in started]
+                with heap_set_aside():
+                    return self._submit(runs, arrivals, threads)
             finally:
                 for run in runs:
                     run.abandon()
+
+    def _submit(self, runs: list[Run], arrivals: list[float], threads: Executor) -> list[Trace]:
+        shared, started = Shared(self.settings), []
+        origin, cpu = time.perf_counter() + _LEAD - arrivals[0], time.process_time()
+        for run, arrival in zip(runs, arrivals, strict=True):
+            run.shared, run.arrival = shared, Arrival(origin + arrival)
+            time.sleep(max(0, origin + arrival - _LEAD - time.perf_counter()))
+            started.append(threads.submit(run.trace))
+        traces = [result_of(future) for future in started]
         for trace in traces:  # runs overlap, so each gets an even share
             trace.cpu[0] = round((time.process_time() - cpu) * SECOND / len(traces))
         return traces
@@ -96,4 +101,3 @@ class Runner(ABC):
             return float(self._alone(instant, settings).memory[0])
         finally:
             tracemalloc.stop()
-            gc.collect()  # or a timed run would pay for this garbage

@@ -64,6 +64,7 @@ class GraphonRun(Run):
             for thread in [*self.threads]:
                 if thread.name.startswith("Engine"):
                     thread.join()
+            self.threads.clear()  # they hold the engine, and under load the runs are all kept
             self._close_items()
         if outcome == Outcome.PAUSED and not self.clock.stopped:
             self.snapshot = engine.runtime_state.dumps()
