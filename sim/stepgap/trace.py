@@ -87,6 +87,12 @@ class Trace:
         )
 
 
+def _column(stamps: list[float]) -> Floats:
+    """Some are blank throughout, which is far quicker to see than to convert."""
+    blank = stamps[-1] is NAN and stamps == [NAN] * len(stamps)
+    return np.full(len(stamps), np.nan) if blank else np.fromiter(stamps, float, len(stamps))
+
+
 class Log:
     """Where an engine writes its stamps. The lists hold each task's latest attempt."""
 
@@ -175,9 +181,10 @@ class Log:
                 yield span._replace(end=min(span.end, crash[0]))
 
     def trace(self) -> Trace:
-        stamps = np.array(self._stamps(), dtype=float)
+        stamps = np.array([_column(own) for own in self._stamps()])
         task = np.flatnonzero(~np.isnan(stamps[2]))
-        stamps, outcome = stamps[:, task], np.array(self.outcome)[task]
+        stamps = stamps[:, task]
+        outcome = np.frombuffer(bytes(self.outcome), np.uint8)[task].astype(np.int64)
         if self._earlier:
             earlier = np.array(self._earlier, dtype=float).T
             task = np.concatenate([earlier[0].astype(np.int64), task])

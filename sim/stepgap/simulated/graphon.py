@@ -46,8 +46,7 @@ class Graphon(Model):
         self.lengthen_settings(self.costs.late)
         self.layer_writes, self.logs_nodes = self.logs_nodes, False  # they are no snapshot
         self.streams = self.chunks_count = True
-        # Whether an event can matter by itself: to a layer, or to a pool that resizes after each.
-        self.layered = bool(self.dispatch) or self.layer_writes or settings.version != "0.8"
+        self.layered = bool(self.dispatch) or self.layer_writes  # or emitting an event is free
         self.restoring: list[int] | None = None
         self.deferred: dict[int, int] = {}  # each task's place in the last snapshot's queue
         self.log.picked = [NAN] * len(draws)
@@ -90,15 +89,15 @@ class Graphon(Model):
     ) -> None:
         queued = self.clock.now
 
-        def run(_: object) -> None:
+        def run(token: object) -> None:
             if self.clock.now > queued:
                 self.log.spans["queue"].append(Span(owner, queued, self.clock.now))
             if first:
                 first()
             site.dispatcher.post(job)
-            self.clock.after(0, site.pool.release, run)
+            self.clock.after(0, site.pool.release, token)
 
-        site.pool.request(run, run)
+        site.pool.request(run, job)
 
     # Tasks.
 
@@ -185,7 +184,10 @@ class Graphon(Model):
             yield from self.emit(site, 1, write=True)
 
     def retry(self, task: int, wait: float) -> None:
-        self.clock.after(self.log.rest[task] if "stall" in self.without else 0, self.enqueue, task)
+        self.clock.after(self.log.rest[task] if "stall" in self.without else 0, self.requeue, task)
+
+    def requeue(self, task: int) -> None:
+        self.enqueue(task)
 
     # Groups and containers.
 

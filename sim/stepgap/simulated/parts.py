@@ -11,6 +11,7 @@ from simpy.core import StopSimulation
 from simpy.events import NORMAL
 
 Job = Iterator[float]  # yields each stretch of time that it keeps the dispatcher busy
+NOTHING: Job = iter(())
 
 
 class Timer(Event):
@@ -40,7 +41,11 @@ class Clock:
 
     def reset(self, now: float) -> None:
         """Drop whatever was still to come."""
-        if self._env.peek() < inf or self._env.now > 2.0**45:  # or before it gets inexact
+        if self._env.peek() < inf:
+            ring = self._callbacks.pop()
+            self._env.run()
+            self._callbacks.append(ring)
+        if self._env.now > 2.0**45:  # before it gets inexact
             self._renew()
         self.now = now
 
