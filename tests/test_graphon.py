@@ -9,6 +9,7 @@ import graphon_table
 import graphs
 import stepgap
 from helpers import GRAPHON_SIM, attempts, entry, latency, needs_graphon
+from stepgap.simulated.elastic import TurningDispatcher
 
 
 @pytest.mark.parametrize("case", graphon_table.CASES)
@@ -29,6 +30,23 @@ def test_no_task_is_stranded_when_a_worker_retires(version):
         assert (
             latency(scenario, f"graphon-sim:version={version},scale=3,min_workers=1") > 3 * longest
         )
+
+
+@pytest.mark.parametrize("version", ["0.6", "0.7"])
+def test_skipping_idle_turns_is_the_same_as_taking_them_all(version, monkeypatch):
+    def runs():
+        for seed in range(30):
+            scenario = graphs.layered(seed, 5, 3 + seed % 9) if seed % 2 else graphs.whole(seed)
+            engine = f"graphon-sim:version={version},min_workers=1,scale={1 + seed % 7 * 3}"
+            yield attempts(stepgap.compare(scenario, [engine], runs=3).results[0])
+
+    def take_all(dispatcher, *arguments, make=TurningDispatcher.__init__):
+        make(dispatcher, *arguments)
+        dispatcher.skips = False
+
+    skipping = list(runs())
+    monkeypatch.setattr(TurningDispatcher, "__init__", take_all)
+    assert skipping == list(runs())
 
 
 def test_a_layer_sees_each_edge_of_a_skipped_group():

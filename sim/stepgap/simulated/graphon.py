@@ -39,6 +39,11 @@ class _Container:
 
 
 class Graphon(Model):
+    __slots__ = (
+        "active", "containers", "costs", "deferred", "edges", "failed", "layer_writes", "layered",
+        "restoring", "top",
+    )  # fmt: skip
+
     def __init__(self, draws: Draws, setup: Setup):
         super().__init__(draws, setup)
         settings = setup.settings

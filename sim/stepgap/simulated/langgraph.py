@@ -21,6 +21,11 @@ _DEEP = 8  # to enter every graph at once, from this nesting on, would overflow 
 
 
 class LangGraph(Stepped):
+    __slots__ = (
+        "active", "costs", "database_free", "holding", "inline", "interpreter_free", "name_order",
+        "past_cap", "reading_until", "stopping", "threads",
+    )  # fmt: skip
+
     opening_writes = 2  # the input, and the step that routes it
 
     def __init__(self, draws: Draws, setup: Setup):

@@ -42,6 +42,14 @@ class Setup:
 
 
 class Model:
+    # Python reads an attribute more slowly once an object has over 30, unless they are slots.
+    __slots__ = (
+        "busy", "chunks_count", "claims", "clock", "consumer", "delivery", "dispatch", "dispatcher",
+        "dispatches", "done", "draws", "first", "inputs", "legs", "log", "logs_nodes", "nodes",
+        "parent", "persist", "policy", "pool", "resources", "restarts", "row", "saved", "settings",
+        "snapshot", "streams", "time", "turns", "without",
+    )  # fmt: skip
+
     def __init__(self, draws: Draws, setup: Setup):
         self.draws, self.without = draws, setup.without
         self.settings = settings = setup.settings

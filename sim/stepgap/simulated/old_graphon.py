@@ -1,7 +1,5 @@
 """Graphon 0.6 and 0.7, where they differ from 0.8. Their threads are in elastic.py."""
 
-from functools import cached_property
-
 from stepgap.scenario.draws import Draws
 from stepgap.simulated.elastic import ElasticPool, PollingPool, TurningDispatcher
 from stepgap.simulated.graphon import Graphon, Site
@@ -12,14 +10,16 @@ from stepgap.simulated.parts import NOTHING, Job
 class OldGraphon(Graphon):
     """0.7."""
 
+    __slots__ = ("graph_size",)
+
     pool_type: type[ElasticPool] = PollingPool
     naps = False
 
-    @cached_property
-    def graph_size(self) -> int:
-        """Every node of the config counts, in containers too. A plain group is two."""
-        nodes = self.draws.scenario.nodes
-        return len(nodes) + sum(node.kind == "group" for node in nodes[1:])
+    def __init__(self, draws: Draws, setup: Setup):
+        super().__init__(draws, setup)
+        # Every node of the config counts, in containers too. A plain group is two.
+        nodes = draws.scenario.nodes
+        self.graph_size = len(nodes) + sum(node.kind == "group" for node in nodes[1:])
 
     def new_site(self) -> Site:
         pool = self.pool_type(self, self.graph_size)
@@ -44,6 +44,8 @@ class OldGraphon(Graphon):
 
 class OldestGraphon(OldGraphon):
     """0.6. A container holds its worker, and each item is a child engine with its own threads."""
+
+    __slots__ = ("children", "held_back")
 
     pool_type = ElasticPool
     naps = True

@@ -28,6 +28,8 @@ class Frame:
 
 
 class Stepped(Model):
+    __slots__ = ("frames", "saves", "saves_steps", "written")
+
     opening_writes = 0  # before a group's first step
 
     def __init__(self, draws: Draws, setup: Setup):
