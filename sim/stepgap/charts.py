@@ -123,7 +123,5 @@ def save(figure: Figure, path: Folder) -> None:
     """Write `path`.svg and `path`.png. A different file of either name moves to `previous/N`."""
     stem = Path(path)
     name = stem.stem if stem.suffix.lower() in (".svg", ".png") else stem.name
-    folders.check_writable(stem.parent)
-    with folders.staging(stem.parent) as aside:
+    with folders.publishing(stem.parent) as aside:
         canvas.save(figure, aside / name)
-        folders.publish(aside, stem.parent)

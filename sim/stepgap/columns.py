@@ -4,6 +4,8 @@ Times are whole microseconds held in float64. Sums and ties are then exact (0.1 
 0.3 s), and NaN can stand for a moment that was not observed.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,6 +15,7 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 Keys = NDArray[np.uint64]
+Record = dict[str, Any]  # a row of a table, or a JSON object
 
 
 def ticks(seconds: float) -> float:

@@ -114,8 +114,16 @@ def earlier_report(out: Path) -> list[Path]:
     return [out / name for name in REPORT if ours and os.path.lexists(out / name)]
 
 
-def publish(aside: Path, out: Path) -> None:
-    """Move every file in, keeping any that it would replace unless that is the same."""
+@contextmanager
+def publishing(out: Path) -> Iterator[Path]:
+    """A place to make files. They then move into `out`, and any that they would change is kept."""
+    check_writable(out)
+    with staging(out) as aside:
+        yield aside
+        _publish(aside, out)
+
+
+def _publish(aside: Path, out: Path) -> None:
     names = sorted(file.relative_to(aside) for file in aside.rglob("*") if file.is_file())
     present = [name for name in names if os.path.lexists(out / name)]
     same = filecmp.cmpfiles(aside, out, [*map(str, present)], shallow=False)[0]
@@ -127,9 +135,8 @@ def publish(aside: Path, out: Path) -> None:
 
 def write_file(path: Path, content: bytes) -> None:
     check_file(path)
-    with staging(path.parent) as aside:
+    with publishing(path.parent) as aside:
         (aside / path.name).write_bytes(content)
-        publish(aside, path.parent)
 
 
 def check_file(path: Path) -> None:

@@ -35,13 +35,14 @@ def search(
 ) -> Found:
     """A real engine is searched on its model. `progress` follows the real runs of `verify`."""
     if verify:
-        verifying.real_engine(
-            Setup(scenario, engine)
-        )  # refuse before the search, which may be long
+        # Refuse before the search, which may be long.
+        verifying.real_engine(Setup(scenario, engine))
     runs = runs or running.usual_runs(scenario, bool(engine.settings.rate))
     (job,) = running.plan(scenario, [engine.model()], seed, runs, None)
-    load = running.run([job])[0].load if engine.settings.rate else None
+    (result,) = running.run([job])
+    load = result.load
     trials = Trials(base := Setup(scenario, engine), seed, runs, load.runs_to_settle if load else 0)
+    trials.latencies = result.values("latency")
     if (before := p95(trials.latencies)) == inf:
         headline = "Every run failed, so there is no latency to improve. compare shows where."
         return Found(headline, [], [], job.runs, None, None)

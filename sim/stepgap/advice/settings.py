@@ -6,6 +6,7 @@ from typing import Any
 
 from stepgap.advice import edits
 from stepgap.advice.trials import Change, Setup, Trials, good_enough
+from stepgap.analysis.load import SLOTS, limits
 from stepgap.scenario.graph import Node
 from stepgap.scenario.settings import Settings, merge
 from stepgap.text import listed, printable
@@ -107,16 +108,15 @@ def _parallel(trials: Trials, node: Node) -> Iterator[Change]:
 def _limits(trials: Trials) -> Iterator[Change]:
     """The slots and resources that runs share."""
     base, settings = trials.base, trials.base.engine.settings
-    limits = {f"resources.{name}": limit for name, limit in settings.resources.items()}
 
     def given(key: str, count: int) -> dict[str, Any]:
         return merge({"resources": settings.resources}, Settings.read({key: count}).given())
 
-    for key, now in (limits | ({"slots": settings.slots} if settings.rate else {})).items():
+    for key, now in limits(settings).items():
         make = partial(lambda key, count: base.changed(**given(key, count)), key)
-        if now and (count := _fewest(trials, make, now, MOST_AT_ONCE)) > now:
+        if (count := _fewest(trials, make, now, MOST_AT_ONCE)) > now:
             sentence = f"Raise {listed([printable(key)])} from {now:,} to {count:,}."
-            price = "More workflow workers to pay for." if key == "slots" else _MORE_AT_ONCE
+            price = "More workflow workers to pay for." if key == SLOTS else _MORE_AT_ONCE
             yield Change("setting", sentence, make(count), price, {"settings": {key: count}})
 
 

@@ -10,7 +10,7 @@ from stepgap.advice.nodes import Profile
 from stepgap.advice.trials import Setup, Trials, p95
 from stepgap.analysis import evidence
 from stepgap.analysis.findings import Finder, blamed
-from stepgap.analysis.load import RESOURCE, SLOTS, Load, overload
+from stepgap.analysis.load import SLOTS, Load, limits, overload
 from stepgap.scenario.settings import Resources
 from stepgap.statistics import NEGLIGIBLE, fewest_runs
 from stepgap.text import duration, listed, plural, printable
@@ -49,12 +49,8 @@ def overloaded(base: Setup, load: Load, seed: int) -> str:
         {SLOTS: unhindered.load.use[SLOTS]} if settings.slots and unhindered.load else {}
     )
     use[limit] = load.use[limit]
-    sizes = {RESOURCE + name: size for name, size in settings.resources.items()} | {
-        SLOTS: settings.slots
-    }
-    needs = [
-        printable(f"{k}={ceil((sizes[k] or 1) * use[k] / _ROOMY)}") for k in use if use[k] > _ROOMY
-    ]
+    sizes = limits(settings)
+    needs = [printable(f"{k}={ceil(sizes[k] * use[k] / _ROOMY)}") for k in use if use[k] > _ROOMY]
     return (
         f"{overload(load)} For {_ROOMY:.0%} use, set {listed(needs)} or lower the rate to "
         f"{load.rate * _ROOMY / max(use.values()):.3g}; then ask again."

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +11,7 @@ from stepgap.analysis.results import Result
 from stepgap.engines import LOAD, Engine
 from stepgap.scenario.graph import Scenario
 from stepgap.scenario.settings import typed
-from stepgap.statistics import percentile
+from stepgap.statistics import P95_RUNS, percentile
 from stepgap.text import duration, listed, plural, printable
 
 WORK_DIFFERS = "The work differs"
@@ -106,8 +106,18 @@ def differences(sides: Sequence[Side]) -> list[str]:
             _difference(ORDER_DIFFERS, queueing, lambda engine: order[engine.family == "langgraph"])
         )
     for side in sides:
-        found += [f"{WORK_DIFFERS} on {side.engine.label}: {n}" for n in side.conduct.miscounts]
+        found += [_miscounted(side.engine.label) + note for note in side.conduct.miscounts]
     return [note for note in found if note]
+
+
+def _miscounted(label: str) -> str:
+    return f"{WORK_DIFFERS} on {label}: "
+
+
+def miscounts_in(notes: Iterable[str], label: str) -> list[str]:
+    """An engine's miscounts again. A stored comparison has them only as notes."""
+    lead = _miscounted(label)
+    return [note.removeprefix(lead) for note in notes if note.startswith(lead)]
 
 
 def is_difference(note: str) -> bool:
@@ -155,9 +165,9 @@ def _shared_runs(results: Sequence[Result]) -> str:
         return "Run counts differ, and no run that they share succeeded."
     figures = (
         f"{result.engine.label} {own.mean():.3f} s"
-        + f" and {percentile(own, [95])[0]:.3f} s" * (shared >= 20)
+        + f" and {percentile(own, [95])[0]:.3f} s" * (shared >= P95_RUNS)
         for result, own in zip(results, latencies, strict=True)
     )
-    what = "Mean and P95 latency" if shared >= 20 else "Mean latency"
+    what = "Mean and P95 latency" if shared >= P95_RUNS else "Mean latency"
     runs = plural(shared, "run")
     return f"Run counts differ. {what} on the {runs} they share: {', '.join(figures)}."

@@ -1,16 +1,12 @@
 """A cell's row of a matrix's summary."""
 
-from typing import Any
-
 import numpy as np
 
 from stepgap import statistics
 from stepgap.analysis.causes import CAUSES
 from stepgap.analysis.evidence import assumed_share
 from stepgap.analysis.results import MEASURES, Result
-from stepgap.columns import Floats
-
-Record = dict[str, Any]
+from stepgap.columns import Floats, Record
 
 
 def entry(result: Result) -> Record:

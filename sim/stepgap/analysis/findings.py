@@ -15,12 +15,11 @@ from stepgap.analysis.results import Result
 from stepgap.columns import SECOND, Floats
 from stepgap.engines import Engine
 from stepgap.scenario.settings import Resources, Settings
-from stepgap.statistics import NEGLIGIBLE, percentile
+from stepgap.statistics import NEGLIGIBLE, P95_RUNS, percentile
 from stepgap.text import duration, listed, plural, quote, shorten
 
 MAX_RUNS = 2000
 MAX_TASKS = 100_000  # a large graph gets fewer reruns
-P95_RUNS = 20
 
 
 @dataclass(frozen=True)

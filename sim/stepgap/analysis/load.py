@@ -6,6 +6,7 @@ from math import ceil, sqrt
 import numpy as np
 
 from stepgap.columns import Floats
+from stepgap.scenario.settings import Settings
 from stepgap.text import plural, quote
 
 SLOTS, CPU = "slots", "cpu"
@@ -26,6 +27,12 @@ class Load:
     @property
     def overloaded(self) -> bool:
         return self.bottleneck is not None
+
+
+def limits(settings: Settings) -> dict[str, int]:
+    """The size of each limit that runs share, by the name of its setting."""
+    sizes = {RESOURCE + name: size for name, size in settings.resources.items()}
+    return {name: size for name, size in (sizes | {SLOTS: settings.slots}).items() if size}
 
 
 def measure(rate: float, ends: Floats, latency: Floats, demand: dict[str, Floats]) -> Load:

@@ -103,16 +103,14 @@ class Result:
 
     def _demand(self) -> dict[str, Floats]:
         """A few runs cannot tell overload from bad luck, so many on the model stand in for them."""
-        settings = self.engine.settings
-        sizes = {load.RESOURCE + name: size for name, size in settings.resources.items()}
-        sizes |= {load.SLOTS: settings.slots}
-        demand = {name: self.values(name) / size for name, size in sizes.items() if size}
+        sizes = load.limits(self.engine.settings)
+        demand = {name: self.values(name) / size for name, size in sizes.items()}
         many = min(_USE_RUNS, _USE_TASKS // self.dealer.scenario.size)
         if demand and self.runs < many:
             bare = self.engine.model().changed(overhead=False)
             model = Result.simulated(bare, self.dealer, many)
             for name, own in demand.items():
-                held = model.values(name) / (sizes[name] or 1)
+                held = model.values(name) / sizes[name]
                 # Scaled by how these runs compare with the model's on the same draws.
                 demand[name] = held * (own.sum() / same if (same := held[: self.runs].sum()) else 1)
         return demand | ({load.CPU: self.values("cpu")} if self.engine.real else {})

@@ -1,7 +1,7 @@
 """Results for other eyes: a report, and a trace for Perfetto."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -31,13 +31,16 @@ class Report:
         return blocks.for_notebook([blocks.Paragraph(headline, strong=True), blocks.Bullets(rest)])
 
 
-def report(folder: Folder, *, out: Folder | None = None) -> Report:
+def report(
+    folder: Folder, *, out: Folder | None = None, progress: Callable[[str], None] | None = None
+) -> Report:
     """Write `report.html`, and `report.md` with its `charts`, for the results in a folder.
 
     Args:
         folder: What `bench`, or `compare` with `out`, wrote.
         out: Where to write. The default is the same folder. A file that would be replaced by a
             different one moves to `previous/N`.
+        progress: Called with a few words as each slow part begins.
     """
     from stepgap.reporting.page import Page
 
@@ -46,13 +49,11 @@ def report(folder: Folder, *, out: Folder | None = None) -> Report:
             "a report is made from a folder", "save the results with `out`, and give that"
         )
     study, into = stored.read(Path(folder)), Path(folder if out is None else out)
-    folders.check_writable(into)
     html, markdown, _ = folders.REPORT
-    with folders.staging(into) as aside:
-        page = Page(study, aside)
+    with folders.publishing(into) as aside:
+        page = Page(study, aside, progress or (lambda _: None))
         (aside / html).write_text(page.html(), "utf-8")
         (aside / markdown).write_text(page.markdown(), "utf-8")
-        folders.publish(aside, into)
     return Report(into / html, into / markdown, [page.headline, *page.findings])
 
 

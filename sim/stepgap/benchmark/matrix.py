@@ -128,15 +128,8 @@ def opened(source: Source, overrides: Mapping[str, int]) -> Iterator[Matrix]:
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"{quote(source)} is not a matrix", "give a name, a path or a dict")
     path = builtin.find(os.fspath(source), builtin.matrices(), "matrix")
-    try:
-        with document(path, foreign=lambda _: False) as data:
-            yield _matrix(data, path.stem, path, overrides)
-    except _Elsewhere as error:
-        raise error.args[0] from None
-
-
-class _Elsewhere(Exception):
-    """Carries a fault in a scenario's own file past the matrix's, which would claim it."""
+    with document(path, foreign=lambda _: False) as data:
+        yield _matrix(data, path.stem, path, overrides)
 
 
 def _matrix(data: Any, name: str, path: Path, overrides: Mapping[str, int]) -> Matrix:
@@ -157,9 +150,9 @@ def _matrix(data: Any, name: str, path: Path, overrides: Mapping[str, int]) -> M
         }
         logs = [path.parent / log for log in entry.timings]
         if own["grouped"] not in (None, AUTO):
-            own["grouped"] = _load(_matches(own["grouped"], path, at)[0], logs, at, path)
+            own["grouped"] = _load(_matches(own["grouped"], path, at)[0], logs, at)
         for source in _matches(entry.scenario, path, at):
-            scenario = _load(source, logs, at, path)
+            scenario = _load(source, logs, at)
             workload = Workload(printable(entry.name or scenario.name), scenario, **own)
             workloads.append((workload, source))
     cells = sum(len(w.engines) * prod(map(len, w.vary.values())) for w, _ in workloads)
@@ -241,12 +234,10 @@ def _matches(source: Any, matrix: Path, at: Place) -> list[Any]:
     raise InputError(f"{quote(source)} is neither a file nor a built-in scenario", fix, at=at)
 
 
-def _load(source: Any, logs: list[Path], at: Place, matrix: Path) -> Scenario:
+def _load(source: Any, logs: list[Path], at: Place) -> Scenario:
     try:
         return load(source, logs)
     except InputError as error:
-        if error.source and matrix.name:
-            raise _Elsewhere(error) from None
         error.at = error.at if error.source else (*at, *error.at)
         raise
 

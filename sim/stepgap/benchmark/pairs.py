@@ -3,13 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 
 from stepgap import statistics
 from stepgap.analysis import fairness
-from stepgap.columns import Floats
+from stepgap.columns import Floats, Record
 from stepgap.statistics import STATISTICS, Sampling
 
 UNEQUAL, OVERLOADED, BASELINE_OVERLOADED = "unequal work", "overloaded", "baseline overloaded"
@@ -22,7 +21,6 @@ _FIRST = (
 
 NO_DIFFERENCES = ["scenario", "engine", "baseline", "statistic", "verdict", "unfair"]
 
-Record = dict[str, Any]
 Check = Callable[[Sequence[fairness.Side]], list[str]]
 
 

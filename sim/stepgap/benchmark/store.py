@@ -19,6 +19,7 @@ from stepgap.benchmark import cells, machine, pairs
 from stepgap.benchmark.cells import FORMAT, Cell
 from stepgap.benchmark.matrix import Matrix
 from stepgap.benchmark.plan import Group
+from stepgap.columns import Record
 from stepgap.errors import InputError
 from stepgap.scenario.settings import typed
 from stepgap.simulated.overheads import Overheads
@@ -143,7 +144,7 @@ class Store:
     def finish(self, groups: list[Group]) -> None:
         """Write the tables, reading one group's runs at a time."""
         keys = dict.fromkeys((key for group in groups for key in group.varied), "")
-        tables: dict[str, list[pairs.Record]] = {"summary": [], "differences": []}
+        tables: dict[str, list[Record]] = {"summary": [], "differences": []}
         for group, listed in zip(groups, self.manifest["groups"], strict=True):
             measured = []
             for row in group.rows:
@@ -157,10 +158,9 @@ class Store:
             found = pairs.rows(group.workload.name, keys | listed["varied"], measured)
             for table, rows in zip(tables.values(), found, strict=True):
                 table += rows
-        with folders.staging(self.out) as aside:
+        with folders.publishing(self.out) as aside:
             for name, rows in tables.items():
                 _write_table(rows, [*keys], aside / name)
-            folders.publish(aside, self.out)
         self.manifest["complete"] = True
         self._write_manifest()
 
@@ -175,7 +175,7 @@ def _files(manifest: dict[str, Any]) -> set[str]:
     return {f"{CELLS}/{Path(name).name}" for name in names}
 
 
-def _write_table(rows: list[pairs.Record], varied: list[str], stem: Path) -> None:
+def _write_table(rows: list[Record], varied: list[str], stem: Path) -> None:
     table = pd.DataFrame(rows, columns=None if rows else pairs.NO_DIFFERENCES)
     for key in {*varied} & {*table.columns} - {"version"}:
         with suppress(ValueError):  # a column that holds a word, such as none, stays text

@@ -14,12 +14,13 @@ from stepgap import calibration, folders
 from stepgap.analysis import fairness, figures
 from stepgap.analysis.timeline import Timeline
 from stepgap.benchmark import cells, pairs, store, study
-from stepgap.benchmark.study import Record, Study, StudyCell, StudyGroup
-from stepgap.columns import Floats
+from stepgap.benchmark.study import Study, StudyCell, StudyGroup
+from stepgap.columns import Floats, Record
 from stepgap.engines import RECORDED, Engine
 from stepgap.errors import InputError
 from stepgap.scenario.graph import Scenario
 from stepgap.scenario.settings import Settings
+from stepgap.simulated.overheads import Overheads
 from stepgap.statistics import STATISTICS
 from stepgap.text import quote
 
@@ -42,11 +43,8 @@ def read(folder: Path) -> Study:
     raise InputError(f"{quote(folder)} holds no stepgap results", fix)
 
 
-def _engine(entry: Record, about: Record) -> Engine:
-    settings, overheads = (
-        Settings.read(entry["settings"]),
-        calibration.restored(about.get("overheads")),
-    )
+def _engine(entry: Record, overheads: Overheads) -> Engine:
+    settings = Settings.read(entry["settings"])
     return Engine(entry["engine"], entry["label"], settings, overheads=overheads)
 
 
@@ -60,6 +58,8 @@ def _benchmark(folder: Path) -> Study:
     compared: Any
     rows, compared = (iter(table.to_dict("records")) for table in tables)
 
+    overheads = calibration.restored(manifest.get("overheads"))
+
     @cache
     def scenario(name: str, grouped: bool) -> Scenario:
         return Scenario(manifest["scenarios"][name]["grouped" if grouped else "scenario"], name)
@@ -67,7 +67,7 @@ def _benchmark(folder: Path) -> Study:
     def cell(name: str, entry: Record) -> StudyCell:
         path = folder / store.CELLS / Path(entry["file"]).name
         return StudyCell(
-            _engine(entry, manifest),
+            _engine(entry, overheads),
             partial(scenario, name, entry["grouped"]),
             manifest["seed"],
             next(rows),
@@ -108,15 +108,15 @@ def _comparison(folder: Path) -> Study:
     runs = [table[table["engine"] == entry["label"]].reset_index(drop=True) for entry in entries]
     if [len(own) for own in runs] != [entry["runs"] for entry in entries]:
         raise ValueError
-    engines = [_engine(entry, summary) for entry in entries]
+    overheads = calibration.restored(summary.get("overheads"))
+    engines = [_engine(entry, overheads) for entry in entries]
 
     def column(number: int, name: str) -> Floats:
         return np.asarray(runs[number][name], float)
 
     def measured(number: int) -> pairs.Measured:
         engine, latency = engines[number], column(number, "latency")
-        lead = f"{fairness.WORK_DIFFERS} on {engine.label}: "
-        miscounts = [note.removeprefix(lead) for note in notes if note.startswith(lead)]
+        miscounts = fairness.miscounts_in(notes, engine.label)
         side = fairness.Side(engine, scenario, fairness.Conduct(np.inf, True, miscounts))
         row = figures.with_intervals(entries[number], latency, engine.sampling(scenario))
         return pairs.Measured(side, row, latency)

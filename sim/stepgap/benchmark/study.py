@@ -13,18 +13,16 @@ from stepgap.analysis.gaps import Gaps
 from stepgap.analysis.results import Result
 from stepgap.analysis.timeline import Timeline, timeline
 from stepgap.benchmark import pairs
-from stepgap.columns import Floats
+from stepgap.columns import Floats, Record
 from stepgap.engines import Engine
 from stepgap.errors import InputError, suggest
 from stepgap.scenario.dealer import Dealer
 from stepgap.scenario.graph import Scenario
 from stepgap.scenario.settings import Settings, typed
-from stepgap.statistics import percentile
+from stepgap.statistics import P95_RUNS, percentile
 from stepgap.text import printable, quote
 
-Record = dict[str, Any]
 Run = int | str  # a number, "median" or "p95"
-FEWEST_FOR_P95 = 20  # runs, for one of them to be called the P95 run
 RANKS = {"median": 50, "p95": 95}
 
 
@@ -70,6 +68,10 @@ class StudyGroup:
     findings: dict[str, list[str]] = field(default_factory=dict)  # where they were kept
 
     @property
+    def loaded(self) -> bool:
+        return any(cell.engine.settings.rate for cell in self.cells)
+
+    @property
     def setting(self) -> str:
         return printable(", ".join(f"{key}={value}" for key, value in self.varied.items()))
 
@@ -93,7 +95,7 @@ class StudyGroup:
         It is one of the runs that all of them made, unless those are too few to have a P95.
         """
         counts = [cell.figures["runs"] for cell in among]
-        enough = [count for count in counts if which != "p95" or count >= FEWEST_FOR_P95]
+        enough = [count for count in counts if which != "p95" or count >= P95_RUNS]
         shared = min(enough or [max(counts)])
         series = {c: c.column("latency")[:shared] for c in among if c.figures["runs"] >= shared}
         slowest = max(series, key=lambda cell: _at(series[cell], RANKS.get(str(which), 95)))

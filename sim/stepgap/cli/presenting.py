@@ -23,7 +23,10 @@ def report(
     ] = None,
 ) -> None:
     """Write one offline HTML page, and Markdown with its charts."""
-    written = stepgap.report(folder, out=out)
+    from stepgap.cli.progress import status_line
+
+    with status_line() as doing:
+        written = stepgap.report(folder, out=out, progress=doing)
     print(*map(printable, written.findings), sep="\n", flush=True)
     html, markdown = (printable(str(path)) for path in (written.html, written.markdown))
     print(f"\nWrote {html}, and {markdown} for a pull request.", file=sys.stderr)

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 
 from rich.progress import BarColumn, MofNCompleteColumn, ProgressColumn, TaskID, TextColumn
 from rich.progress import Progress as Bars
+from rich.text import Text
 
 from stepgap.reporting.terminal import console
 from stepgap.running import LONG_SECONDS, Job, Progress
-from stepgap.text import plural
+from stepgap.text import plural, printable
 
 if TYPE_CHECKING:
     from stepgap.benchmark.run import Status
@@ -95,6 +96,13 @@ def step_bar(announcement: str) -> Iterator[Callable[[int, int], None]]:
 
     with bars:
         yield report
+
+
+@contextmanager
+def status_line() -> Iterator[Callable[[str], None]]:
+    """For work whose length is not known. A log file gets nothing."""
+    with console(stderr=True).status("") as status:
+        yield lambda doing: status.update(Text(f"{printable(doing)}..."))
 
 
 def _roughly(seconds: float) -> str:

@@ -107,7 +107,7 @@ def findings(study: Study, losses: list[Loss]) -> Iterator[str]:
 def loaded(study: Study) -> dict[str, list[StudyGroup]]:
     groups = defaultdict(list)
     for group in study.groups:
-        if any(cell.engine.settings.rate for cell in group.cells):
+        if group.loaded:
             groups[group.scenario].append(group)
     return groups
 

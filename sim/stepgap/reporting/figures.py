@@ -194,9 +194,7 @@ def _without(group: StudyGroup, key: str) -> str:
 
 
 def against_load(study: Study, groups: Sequence[StudyGroup], engines: Engines = None) -> Figure:
-    if not (
-        loaded := [group for group in groups if any(c.engine.settings.rate for c in group.cells)]
-    ):
+    if not (loaded := [group for group in groups if group.loaded]):
         raise Nothing(
             "nothing here ran under load", "vary the rate, as in 'vary: {rate: [1, 2, 4]}'"
         )

@@ -9,7 +9,7 @@ import numpy as np
 
 from stepgap import running
 from stepgap.analysis.causes import CAUSES
-from stepgap.analysis.fairness import WORK_DIFFERS
+from stepgap.analysis.fairness import miscounts_in
 from stepgap.benchmark.study import StudyCell, StudyGroup
 from stepgap.columns import Floats
 from stepgap.engines import Engine
@@ -79,9 +79,7 @@ def ranked(groups: Sequence[StudyGroup]) -> list[Loss]:
 def _losses(group: StudyGroup) -> Iterator[Loss]:
     for cell in reading.distinct(group):
         row, perfect = cell.figures, cell.engine.perfect()
-        if cell.grouped or any(
-            n.startswith(f"{WORK_DIFFERS} on {cell.label}:") for n in group.unfair
-        ):
+        if cell.grouped or miscounts_in(group.unfair, cell.label):
             continue
         if row["overloaded"]:
             (result,) = running.run([running.Job(perfect, cell.dealer(), running.FEWEST_RUNS)])

@@ -112,12 +112,10 @@ class Validation:
         """Write the cases and the chart. Files that they would replace move to `previous/N`."""
         from stepgap.reporting.charts import canvas
 
-        folders.check_writable(Path(out))
-        with folders.staging(Path(out)) as aside:
+        with folders.publishing(Path(out)) as aside:
             (aside / "validation.json").write_bytes(folders.as_json(self.to_dict()))
             folders.write_csv(aside / "validation.csv", [self.cases], plain=True)
             canvas.save(self.chart(), aside / "model-against-real")
-            folders.publish(aside, Path(out))
 
     def show(self, out: Console) -> None:
         rows = [

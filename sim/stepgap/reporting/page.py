@@ -1,6 +1,7 @@
 """The report: findings first, then charts, fairness, assumptions, and how to run it again."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from html import escape
 from pathlib import Path
@@ -11,7 +12,7 @@ from matplotlib.figure import Figure
 from stepgap import __version__, advice, calibration, running
 from stepgap.analysis.findings import Finder
 from stepgap.benchmark import machine
-from stepgap.benchmark.study import FEWEST_FOR_P95, Study, StudyCell, StudyGroup
+from stepgap.benchmark.study import Study, StudyCell, StudyGroup
 from stepgap.engines import RECORDED
 from stepgap.reporting import conclusions, figures, losses, reading, sections, wording
 from stepgap.reporting.advice import Advice
@@ -27,7 +28,7 @@ from stepgap.reporting.blocks import (
 )
 from stepgap.reporting.charts import canvas
 from stepgap.reporting.losses import Loss
-from stepgap.statistics import fewest_runs
+from stepgap.statistics import P95_RUNS, fewest_runs
 from stepgap.text import duration, listed, plural
 
 MAX_DETAILED, MAX_ROWS, MAX_NOTES, MAX_MAPS = 4, 600, 40, 3
@@ -51,9 +52,10 @@ _METHOD = [
 
 
 class Page:
-    def __init__(self, study: Study, folder: Path):
-        """Its charts are saved under `folder` as they are drawn."""
-        self.study, self.folder = study, folder
+    def __init__(self, study: Study, folder: Path, doing: Callable[[str], None]):
+        """Its charts are saved under `folder` as they are drawn. `doing` hears of slow parts."""
+        self.study, self.folder, self.doing = study, folder, doing
+        doing(f"Costing {plural(len(study.cells), 'cell')}")
         self.losses = losses.ranked(study.groups)
         self.headline = conclusions.headline(study, self.losses)
         self.findings = [*conclusions.findings(study, self.losses)]
@@ -120,15 +122,15 @@ class Page:
 
     def _overview(self) -> Iterator[Block]:
         groups = self.study.groups
+        self.doing("Charting the matrix")
         yield Heading("Across the matrix")
-        pairs = {c.pair: c.cells for group in groups for c in reading.pairings(group)}
+        cases = [case for group in groups for case in reading.pairings(group)]
+        pairs = {case.pair: case.cells for case in cases}
         swept = groups[0].varied and all(g.varied.keys() == groups[0].varied.keys() for g in groups)
         for number, cells in enumerate([*pairs.values()][:MAX_MAPS] if swept else [()], 1):
             labels = [cell.label for cell in cells]
             yield from self._picture(f"winners-{number}", figures.winners, groups, *labels)
-        # The pair that is compared most often, and the real one among those.
-        counts = [c.pair for group in groups for c in reading.pairings(group)]
-        for pair in sorted(pairs, key=counts.count, reverse=True)[:1]:
+        for pair, _ in Counter(case.pair for case in cases).most_common(1):
             labels = [cell.label for cell in pairs[pair]]
             yield from self._picture("differences", figures.paired, groups, *labels)
         for number, own in enumerate([*conclusions.loaded(self.study).values()][:MAX_DETAILED], 1):
@@ -158,8 +160,9 @@ class Page:
             stem = re.sub("[^a-z0-9]+", "-", f"{number} {group.scenario[:30]} {name}".lower())
             return self._picture(stem, draw, group, *more)
 
+        self.doing(f"Charting {group.title}")
         yield from (Heading(group.title), Bullets([*_explained(group), *reading.settings(group)]))
-        spread = group.random and max(c.figures["runs"] for c in group.cells) >= FEWEST_FOR_P95
+        spread = group.random and max(c.figures["runs"] for c in group.cells) >= P95_RUNS
         yield from picture("graph", figures.workflow, cell.label)
         yield from picture("median", figures.timelines, "median")
         if spread:
@@ -171,6 +174,7 @@ class Page:
             yield from picture("lanes", figures.workers, "median", cell.label)
         if len(self.study.groups) == 1:
             yield from picture("differences", lambda study, _: figures.paired(study, [group]))
+        self.doing(f"Advising on {group.title}")
         yield Heading(f"What to change on {cell.label}", 3)
         yield from _advised(cell)
 

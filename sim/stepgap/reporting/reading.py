@@ -9,8 +9,8 @@ from stepgap import running
 from stepgap.analysis.causes import CAUSES, along_path
 from stepgap.analysis.gaps import Gaps
 from stepgap.analysis.results import Result
-from stepgap.benchmark.study import Record, StudyCell, StudyGroup
-from stepgap.columns import Floats
+from stepgap.benchmark.study import StudyCell, StudyGroup
+from stepgap.columns import Floats, Record
 from stepgap.engines import GRAPHON_WORKERS
 from stepgap.reporting import wording
 from stepgap.scenario.settings import Settings, typed

@@ -15,6 +15,7 @@ from stepgap.analysis import evidence
 from stepgap.analysis.results import Result
 from stepgap.analysis.timeline import Bar, Timeline
 from stepgap.reporting import palette, rows, wording
+from stepgap.statistics import P95_RUNS
 from stepgap.text import duration, fit, printable
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 MAX_ROWS = 14
 # A percentile needs a run beyond it before it means anything.
-_FEWEST_RUNS = {"p50": 20, "p95": 20, "p99": 100}
+_FEWEST_RUNS = {"p50": P95_RUNS, "p95": P95_RUNS, "p99": 100}
 _FIGURES = {
     "P50": ("latency", "p50"),
     "P95": ("latency", "p95"),

@@ -2,13 +2,11 @@
 
 import re
 from math import isnan
-from typing import Any
 
 from stepgap.analysis.fairness import ORDER_DIFFERS, WORK_DIFFERS, is_difference
+from stepgap.columns import Record
 from stepgap.statistics import FASTER, SLOWER, TOO_FEW, fewest_runs
 from stepgap.text import duration, plural
-
-Record = dict[str, Any]
 
 
 def seconds(value: float) -> str:

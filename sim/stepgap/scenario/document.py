@@ -47,8 +47,9 @@ def document(path: Path, foreign: Callable[[Any], bool]) -> Iterator[Any]:
             raise doubts[0]
         yield data
     except InputError as error:
-        error.source = str(path)
-        error.line = error.line or _line_of(raw, error.at)
+        if not error.source:  # or else it lies in another file, which this one names
+            error.source = str(path)
+            error.line = error.line or _line_of(raw, error.at)
         raise
 
 

@@ -14,12 +14,12 @@ from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from stepgap.benchmark.pairs import BASELINE_OVERLOADED, BOTH_OVERLOADED, FAILED, OVERLOADED
+from stepgap.columns import Record
 from stepgap.reporting import palette, wording
 from stepgap.reporting.charts import canvas
 from stepgap.statistics import FASTER, NEGLIGIBLE, SAME, SLOWER, TOO_FEW
 from stepgap.text import fit, listed, plural, wrap
 
-Record = dict[str, Any]
 MAX_ROWS, MAX_COLUMNS = 24, 12
 _LOOKS = {
     FASTER: (palette.FASTER, "<"),

@@ -1,7 +1,6 @@
 """One scenario's latency on each engine: where the time goes, and how it is spread."""
 
 from math import isnan
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -9,13 +8,12 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
-from stepgap.columns import Floats
+from stepgap.columns import Floats, Record
 from stepgap.reporting import palette, wording
 from stepgap.reporting.charts import canvas
 from stepgap.statistics import NEGLIGIBLE
 from stepgap.text import duration, fit, listed
 
-Record = dict[str, Any]
 _POINTS = 500
 
 

@@ -8,11 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from stepgap.columns import Record
 from stepgap.reporting import palette
 from stepgap.reporting.charts import canvas
 from stepgap.text import fit, listed
 
-Record = dict[str, Any]
 _STEADY_RUNS = 500
 Series = dict[str, dict[float, Record]]  # each engine's rows of the summary, by rate
 
