@@ -3,6 +3,7 @@
 import itertools
 import json
 import operator
+import re
 from typing import Annotated, TypedDict
 
 import numpy as np
@@ -345,3 +346,31 @@ def test_a_grouped_workflow_can_take_more_batches_than_the_plain_one(monkeypatch
     monkeypatch.setattr("stepgap.scenario.dealer.BATCH_TASKS", 48)
     advice = stepgap.advise("support-agent", "langgraph-sim:workers=10", runs=100)
     assert "group" in set(advice.table.kind)
+
+
+@pytest.mark.parametrize(
+    ("parallel", "raised"),
+    [
+        ({}, "workers from 10 to 40, and resources.llm from 10 to 40"),
+        (
+            {"parallel": 10},
+            "parallel on M from 10 to 40, and workers from 10 to 40, "
+            "and resources.llm from 10 to 40",
+        ),
+    ],
+)
+def test_limits_that_are_equally_tight_are_raised_together(parallel, raised):
+    nodes = {"M": {"map": {"items": 40} | parallel, "nodes": {"A": {"time": 1, "uses": "llm"}}}}
+    settings = {"workers": 10, "resources": {"llm": 10}}
+    (found,) = advice({"nodes": nodes, "settings": settings}, "ready", "setting")
+    assert (found["change"], found["p95_before"], found["p95_after"]) == (f"Raise {raised}.", 4, 1)
+    assert entry(found["scenario"], "ready")["latency"]["p95"] == 1
+
+
+@pytest.mark.parametrize("others", [1, 30])
+def test_a_node_that_times_out_is_named_though_rescuing_it_raises_the_p95(others):
+    nodes = {"a": {"time": {"samples": [1] * 9 + [10]}, "timeout": 9}}
+    nodes |= {f"b{number}": {"time": 0.1, "after": "a"} for number in range(others)}
+    found = stepgap.advise({"nodes": nodes}, "ready")
+    assert "matters most is a, with 91%" in found.headline
+    assert re.match(r"Make a 20% faster.* to 0, .* the P95 is 8.1 s", found.notes[0])

@@ -1,12 +1,15 @@
 """Measuring the real engines' overheads, and the models' use of them."""
 
+import errno
 import json
 from dataclasses import asdict, replace
+from pathlib import Path
 
 import pytest
 
 import stepgap
 from helpers import entry, latency
+from stepgap import folders
 from stepgap.benchmark import calibrating, probes, timing, validating
 from stepgap.simulated.overheads import BUILT_IN
 
@@ -111,3 +114,27 @@ def test_only_real_engines_can_be_measured(cli, command):
     code, _, errors = cli(command, "-e", "ready")
     assert code == 2
     assert "not a real engine" in errors
+
+
+def test_an_interrupted_validation_shows_and_saves_its_finished_cases(tmp_path, caplog):
+    def stop(done, _):
+        if done == 2:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        stepgap.validate("langgraph", workloads="zero-time", graphs=5, out=tmp_path, progress=stop)
+    found = json.loads((tmp_path / "validation.json").read_text())
+    assert (len(found["cases"]), found["planned"]) == (2, 5)
+    assert "Stopped after 2 of 5 cases" in caplog.text
+
+
+def test_a_calibration_that_cannot_be_saved_is_still_shown(monkeypatch, caplog):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    stored = json.loads((Path(__file__).parent / "stored/calibration-0.2.0.json").read_text())
+    monkeypatch.setattr(calibrating, "measure", lambda name, *_: stored["engines"][name])
+    monkeypatch.setattr(folders, "write_file", full)
+    with pytest.raises(OSError, match="No space"):
+        stepgap.calibrate(["langgraph"])
+    assert "50% efficient" in caplog.text

@@ -150,6 +150,19 @@ def test_sigterm_leaves_no_temporary_file(write, tmp_path_factory):
     assert (process.returncode, list(folder.iterdir())) == (143, [])
 
 
+@pytest.mark.parametrize("mode", ["async", "sync"])
+def test_sqlite_on_a_full_disk_gives_one_message(mode):
+    command = f"-m stepgap compare 3s-vs-4s -e langgraph:checkpointer=sqlite,mode={mode},scale=0.01"
+    done = subprocess.run(
+        ["sh", "-c", 'ulimit -f 4 && exec "$@"', "sh", sys.executable, "-B", *command.split()],
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 1
+    assert "Traceback" not in done.stderr
+    assert "Make room there, or set TMPDIR" in done.stderr
+
+
 def test_a_simulated_comparison_loads_no_heavy_library():
     code = (
         "import stepgap, sys; repr(stepgap.compare('3s-vs-4s', ['ready']));"

@@ -12,6 +12,8 @@ import pytest
 import stepgap
 from dify_files import export, node
 from helpers import GRAPHON_SIM, LANGGRAPH_SIM, latency
+from stepgap import running
+from stepgap.configuring import configure
 from stepgap.scenario import document, graph
 
 ENGINES = ["ready", "pregel", "batch", LANGGRAPH_SIM]
@@ -173,3 +175,9 @@ def test_long_wide_and_deep_graphs_run_behind_one_worker(shape):
     result = stepgap.compare({"nodes": nodes}, ENGINES, settings={"workers": 1})
     for engine in result.to_dict()["engines"]:
         assert (engine["failed"], len(engine["timeline"])) == (0, tasks)
+
+
+def test_the_default_run_count_is_one_that_fits():
+    scenario = stepgap.load({"nodes": {"M": {"map": 10**6, "nodes": {"A": {"fail": 0.5}}}}})
+    (job,) = running.plan(scenario, configure(["ready"], scenario, {}), 0, None, None)
+    assert 40 <= job.runs <= 50  # 100 million tasks, at 2 million a run

@@ -1,5 +1,6 @@
 """The report and the Chrome trace."""
 
+import io
 import json
 import os
 import re
@@ -8,12 +9,16 @@ import subprocess
 from html.parser import HTMLParser
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 
 import graphs
 import stepgap
 from helpers import VIRTUAL
+from stepgap import running
+from stepgap.analysis import figures, tables
+from stepgap.benchmark import stored
 from stepgap.reporting import blocks, conclusions, losses
 from test_charts import HOSTILE, SCENARIOS
 
@@ -140,7 +145,7 @@ SERIAL_MAP = {"nodes": {"M": {"map": {"items": 4, "parallel": 1}, "nodes": {"A":
     [
         ("3s-vs-4s", {"rate": 0.27, "slots": 1}, "3s-vs-4s on pregel is overloaded, where"),
         ("crash-recovery", {}, "Scheduling and the crash cost crash-recovery on ready 1.3 s"),
-        (SERIAL_MAP, {}, "They cost it 3.0 s (75%) of its P95 of 4.0 s"),
+        (SERIAL_MAP, {}, "would save 3.0 s (75%) of its P95 of 4.0 s"),
     ],
 )
 def test_findings_blame_the_right_thing(tmp_path, scenario, settings, finding):
@@ -225,3 +230,58 @@ def test_flows_go_forward_in_time_on_any_scenario():
         slices, flows = slices_and_flows(stepgap.export(result, run=1))
         assert len(slices) == (result.attempts.run == 1).sum()
         assert all(a["ts"] + a["dur"] <= b["ts"] + 1 for a, b in flows)
+
+
+def test_a_loss_covers_every_run_of_its_cell(monkeypatch, tmp_path):
+    monkeypatch.setattr(running, "DEFAULT_TASKS", 1)
+    nodes = {"A": {"time": 1}, "C": {"time": 1, "after": "A"}, "B": {"time": {"uniform": [3, 9]}}}
+    matrix = {"scenarios": [{"nodes": nodes}], "engines": ["pregel"], "runs": 500}
+    bench = stepgap.bench(matrix, tmp_path, jobs=1)
+    (loss,) = losses.ranked(bench.study.groups)
+    assert (loss.latency, loss.seconds) == (bench.summary.p95[0], pytest.approx(1))
+
+
+@pytest.fixture(scope="module")
+def comparison(tmp_path_factory):
+    out = tmp_path_factory.mktemp("comparison")
+    stepgap.compare("support-agent", ["ready", "pregel"], runs=30, out=out)
+    return out
+
+
+def resaved(folder, into, edit=lambda table: table, **options):
+    runs = shutil.copytree(folder, into / "copy") / "runs.csv"
+    edit(pd.read_csv(runs)).to_csv(runs, index=False, **options)
+    return runs.parent
+
+
+@pytest.mark.parametrize(
+    ("how", "cause"),
+    [
+        ({"float_format": "%.2f"}, "rows or numbers"),
+        ({"float_format": "%.0f"}, "rows or numbers"),
+        ({"edit": lambda t: t.assign(latency=t.latency * 1000)}, "rows or numbers"),
+        ({"edit": lambda t: t.assign(barrier=t.queue, queue=t.barrier)}, "rows or numbers"),
+        ({"edit": lambda t: t[1:]}, "rows or numbers"),
+        ({"edit": lambda t: t.drop(columns="ended")}, "comma-separated columns"),
+        ({"sep": ";", "decimal": ","}, "comma-separated columns"),
+    ],
+)
+def test_runs_that_a_spreadsheet_changed_are_refused(comparison, tmp_path, how, cause):
+    with pytest.raises(stepgap.InputError, match=rf"runs\.csv: .*{cause}"):
+        stepgap.results(resaved(comparison, tmp_path, **how))
+
+
+def test_runs_that_a_spreadsheet_only_sorted_are_the_same(comparison, tmp_path):
+    options = {"float_format": "%.9f", "lineterminator": "\r\n", "encoding": "utf-8-sig"}
+    copy = resaved(comparison, tmp_path, lambda table: table.sort_values("latency"), **options)
+    assert stepgap.results(copy).summary.equals(stepgap.results(comparison).summary)
+
+
+def test_runs_as_they_were_written_always_agree_with_their_summary():
+    for seed in range(40):
+        engine = ["ready", "pregel", "langgraph-sim", "graphon-sim", VIRTUAL][seed % 5]
+        own = graphs.langgraph_settings if "lang" in engine else graphs.graphon_settings
+        load = {"rate": 0.1 * seed, "slots": 2} if seed % 3 == 1 and engine != VIRTUAL else {}
+        found = stepgap.compare(graphs.whole(seed), [engine], runs=6, settings=own(seed) | load)
+        written = io.StringIO(tables.whole("runs", found.results).to_csv())
+        assert stored._agree(pd.read_csv(written), figures.entry(found.results[0])), seed

@@ -66,7 +66,8 @@ REPORT = ("report.html", "report.md", "charts")  # they go with the results that
 def check_writable(out: Path) -> None:
     try:
         out.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=out).close()
+        with tempfile.TemporaryFile(dir=out) as file:
+            file.write(b"room")  # an empty file fits on a full disk
     except OSError as error:
         cause = "it is a file" if isinstance(error, FileExistsError) else error.strerror
         raise InputError(

@@ -72,7 +72,7 @@ def check_size(scenario: Scenario, engines: Sequence[Engine], runs: int) -> None
 def usual_runs(scenario: Scenario, loaded: bool) -> int:
     steady = STEADY_RUNS * (10 if loaded else 1)
     enough = max(FEWEST_RUNS, min(steady, DEFAULT_TASKS // scenario.size))
-    return enough if scenario.random or loaded else 1
+    return min(enough, MAX_TASKS // scenario.size) if scenario.random or loaded else 1
 
 
 def default_runs(scenario: Scenario, engines: Sequence[Engine], seed: int) -> int:

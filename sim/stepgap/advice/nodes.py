@@ -51,7 +51,10 @@ def changes(trials: Trials, shares: Profile) -> Iterator[Change]:
     if len(found) <= room:
         return iter(found)
     scored = sorted(((trials.score(c.setup), c) for c in found), key=lambda pair: pair[0])
-    return (change for score, change in scored[:room] if trials.promising(score))
+    kept = [change for score, change in scored[:room] if trials.promising(score)]
+    if np.isnan(trials.latencies).any() and not any(change is found[0] for change in kept):
+        kept.append(found[0])  # rescuing the likeliest from time-outs would spoil its score
+    return iter(kept)
 
 
 def _suspects(base: Setup, shares: Profile) -> list[Node]:

@@ -52,8 +52,8 @@ def search(
 
     shares = nodes.profile(trials)
     changes = [*groups.changes(trials), *settings.changes(trials), *nodes.changes(trials, shares)]
-    entries = [Entry(change, trials.gain(change.setup)) for change in changes]
-    entries = sorted((e for e in entries if e.gain.real), key=lambda e: -e.gain.saved.value)
+    tried = [Entry(change, trials.gain(change.setup)) for change in changes]
+    entries = sorted((e for e in tried if e.gain.real), key=lambda e: -e.gain.saved.value)
     entries, notes = _confirm(trials, entries)
     if verify and entries:
         verified = verifying.verify(base, entries[0].change.setup, seed, job.runs, progress)
@@ -62,6 +62,7 @@ def search(
 
     perfect = min(before, p95(base.perfect().latencies(seed, job.runs)))
     headline = summary.headline(base, entries, before, perfect, shares)
+    notes += summary.rescues(tried)
     notes += summary.notes(trials, entries, before - perfect)
     notes += unsettled(load, runs) if load else []
     return Found(headline, entries, notes, job.runs, before, perfect)

@@ -58,11 +58,12 @@ def overloaded(base: Setup, load: Load, seed: int) -> str:
 
 
 def _culprit(base: Setup, entries: list[Entry], shares: Profile) -> str:
-    """The node that gained most by being faster, or else the one that runs waited for most."""
+    """Of the nodes that runs waited for most, the one that gained most by being faster."""
     if not shares.holding.any():
         return ""
     tried = next((e.change.details["node"] for e in entries if e.change.kind == "node"), None)
-    tasks = (node for node in base.scenario.nodes if node.kind == "task")
+    least = shares.holding.max() / 2
+    tasks = (node for node in base.scenario.nodes if shares.holding[node.index] >= least)
     node = max(tasks, key=lambda node: (node.path == tried, shares.holding[node.index]))
     share, waits = shares.holding[node.index], 1 - shares.holding.sum()
     text = f" The node that matters most is {listed([node.title])}, with {share:.0%} of a slow run"
@@ -85,6 +86,17 @@ def notes(trials: Trials, entries: list[Entry], cost: float) -> Iterator[str]:
     if evidence.guesses(scenario):
         yield "Some values are assumed, and this advice rests on them. Measure with --timings."
     yield from evidence.about(scenario)
+
+
+def rescues(tried: list[Entry]) -> Iterator[str]:
+    """A run that no longer times out is a slow one, so saving it can raise the P95."""
+    for entry in tried:
+        if not (gain := entry.gain).real and gain.failed_after < gain.failed_before:
+            yield (
+                f"{entry.change.sentence} That cuts failed runs from {gain.failed_before:,} to "
+                f"{gain.failed_after:,}, but is not ranked: with the rescued runs in it, the P95 "
+                f"is {duration(gain.after)}."
+            )
 
 
 def _barrier_left(trials: Trials, entries: list[Entry]) -> list[str]:

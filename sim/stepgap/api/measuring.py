@@ -1,17 +1,19 @@
 """Measuring the real engines on this machine."""
 
 import json
+import logging
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from stepgap import calibration as calibrations
 from stepgap import configuring, folders
 from stepgap.api import arguments
 from stepgap.benchmark import calibrating, machine, validating
+from stepgap.columns import Record
 from stepgap.errors import InputError, suggest
 from stepgap.folders import Folder
 from stepgap.reporting.measurements import Calibration, Validation
@@ -19,6 +21,10 @@ from stepgap.scenario.graph import Scenario
 from stepgap.text import quote
 
 Progress = Callable[[int, int], None]  # with the steps done, and how many there are
+Part = TypeVar("Part")
+Whole = TypeVar("Whole")
+
+_log = logging.getLogger("stepgap")
 
 
 def calibrate(
@@ -46,10 +52,31 @@ def calibrate(
     folders.check_file(path)
     earlier = _earlier(path, chosen=out is not None)
     tick = _ticker(sum(len(calibrating.variants(name)) for name in names), progress)
-    measured = {name: calibrating.measure(name, rounds, tick) for name in names}
-    data = {"format": calibrations.FORMAT, "engines": earlier | measured}
-    folders.write_file(path, folders.as_json(data))
-    return Calibration(measured, path)
+
+    def save(calibration: Calibration) -> None:
+        data = {"format": calibrations.FORMAT, "engines": earlier | calibration.measured}
+        folders.write_file(path, folders.as_json(data))
+
+    measured = ((name, calibrating.measure(name, rounds, tick)) for name in names)
+    return _gather(measured, lambda done: Calibration(dict(done), path), save)
+
+
+def _gather(
+    parts: Iterable[Part], join: Callable[[list[Part]], Whole], save: Callable[[Whole], None]
+) -> Whole:
+    """Measuring takes minutes, so what is done is saved and shown even if it is cut short."""
+    done: list[Part] = []
+    try:
+        try:
+            done.extend(parts)  # which keeps those before an exception
+        finally:
+            if done:
+                save(whole := join(done))
+    except BaseException:
+        if done:
+            _log.warning("What was measured so far:\n%r", join(done))
+        raise
+    return whole
 
 
 def _earlier(path: Path, chosen: bool) -> dict[str, Any]:
@@ -102,14 +129,18 @@ def validate(
         "machine": machine.describe() | machine.load(),
         "calibration": {name: overheads.names[name] for name in sorted(names)},
     }
-    tick, cases = _ticker(len(trials), progress), []
-    for trial in trials:
-        cases.append(trial.case())
-        tick()
-    validation = Validation(cases, about)
-    if out is not None:
-        validation.save(out)
-    return validation
+    tick = _ticker(len(trials), progress)
+
+    def cases() -> Iterator[Record]:
+        for trial in trials:
+            yield trial.case()
+            tick()
+
+    return _gather(
+        cases(),
+        lambda done: Validation(done, about | {"planned": len(trials)}),
+        lambda validation: None if out is None else validation.save(out),
+    )
 
 
 def _real(engines: Sequence[str] | None) -> list[str]:

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from stepgap import calibration, folders
 from stepgap.analysis import fairness, figures
+from stepgap.analysis.causes import CAUSES
 from stepgap.analysis.timeline import Timeline
 from stepgap.benchmark import cells, pairs, store, study
 from stepgap.benchmark.study import Study, StudyCell, StudyGroup
@@ -21,7 +22,7 @@ from stepgap.errors import InputError
 from stepgap.scenario.graph import Scenario
 from stepgap.scenario.settings import Settings
 from stepgap.simulated.overheads import Overheads
-from stepgap.statistics import STATISTICS
+from stepgap.statistics import STATISTICS, describe
 from stepgap.text import quote
 
 
@@ -102,12 +103,7 @@ def _comparison(folder: Path) -> Study:
         raise InputError("it was written by a newer stepgap", "upgrade stepgap")
     entries, notes = summary["engines"], summary["notes"]
     scenario = Scenario(json.loads((folder / "scenario.json").read_bytes()), summary["scenario"])
-    table = pd.read_csv(folder / "runs.csv", dtype={"engine": str}).sort_values(
-        "run", kind="stable"
-    )
-    runs = [table[table["engine"] == entry["label"]].reset_index(drop=True) for entry in entries]
-    if [len(own) for own in runs] != [entry["runs"] for entry in entries]:
-        raise ValueError
+    runs = _checked_runs(folder / "runs.csv", entries)
     overheads = calibration.restored(summary.get("overheads"))
     engines = [_engine(entry, overheads) for entry in entries]
 
@@ -136,6 +132,35 @@ def _comparison(folder: Path) -> Study:
     about |= {"name": summary["scenario"], "command": _command(summary, engines)}
     findings = {entry["label"]: entry["findings"] for entry in entries}
     return study.of_one_group(about, [*map(measured, range(len(entries)))], cell, notes, findings)
+
+
+def _checked_runs(path: Path, entries: list[Record]) -> list[pd.DataFrame]:
+    """Each engine's runs. People open this file in spreadsheets, which save what they show."""
+    try:
+        table = pd.read_csv(path, dtype={"engine": str}).sort_values("run", kind="stable")
+        runs = [table[table["engine"] == own["label"]].reset_index(drop=True) for own in entries]
+        if all(map(_agree, runs, entries)):
+            return runs
+        cause = "its rows or numbers are no longer those of summary.json"
+    except (ValueError, LookupError, TypeError):
+        cause = "it no longer has the comma-separated columns that stepgap wrote"
+    fix = "if a spreadsheet saved it, restore the original, or run `stepgap compare` again"
+    error = InputError(cause, fix)
+    error.source = str(path)
+    raise error
+
+
+def _agree(runs: pd.DataFrame, entry: Record) -> bool:
+    latency, ended = (np.asarray(runs[name], float) for name in ("latency", "ended"))
+    parts, succeeded = runs[["work", *CAUSES[1:]]].astype(float), np.isfinite(latency)
+    if (len(runs), int((~succeeded).sum())) != (entry["runs"], entry["failed"]):
+        return False
+    checks = [(runs["failed"].astype(float), ~succeeded), (latency[succeeded], ended[succeeded])]
+    checks.append((parts.sum(axis=1)[succeeded], ended[succeeded]))
+    if stored := entry["latency"]:
+        checks += [(stored[key], own) for key, own in describe(latency[succeeded]).items()]
+    checks += [(parts[key][succeeded].mean(), own) for key, own in entry["critical_path"].items()]
+    return all(np.allclose(one, other, rtol=1e-12, atol=1e-8) for one, other in checks)
 
 
 def _recorded(path: Path, label: str, run: int) -> Timeline | None:

@@ -71,7 +71,7 @@ def main() -> None:
         sys.exit(2)
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        fix = "\n  Fix: make room on the disk, and run it again. What was finished is kept." * full
+        fix = "\n  Fix: make room on the disk, and run it again. What was saved is kept." * full
         cause = f"cannot write: {error.strerror}" if full else printable(str(error))
         print(f"stepgap: {cause}{fix}", file=sys.stderr)
         sys.exit(1)

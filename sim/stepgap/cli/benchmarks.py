@@ -65,7 +65,7 @@ def calibrate(
     """Measure the real engines' overheads on this machine, for the models."""
     from stepgap.cli.progress import step_bar
 
-    with step_bar("Timing {} engine variants, for a minute or two") as progress:
+    with step_bar("Timing each engine variant ({} in all), for a minute or two") as progress:
         calibration = stepgap.calibrate(engines, out=out, progress=progress)
     options.show(calibration, as_json)
     used = "The models now use it." if out is None else "Use it with --calibration."

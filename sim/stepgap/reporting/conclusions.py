@@ -68,9 +68,9 @@ def findings(study: Study, losses: list[Loss]) -> Iterator[str]:
             limited.setdefault(loss.group.scenario, loss)
     for loss in [*limited.values()][:3]:
         yield (
-            f"On any engine, {loss.group.title} waits for its own "
-            "limits (a map's parallel items, slots "
-            f"or resources). They cost it {_part(loss, loss.limits)}."
+            f"Even on a perfect engine with no worker cap, {loss.group.title} would wait for its "
+            "own limits (a map's parallel items, slots or resources). Lifting those as well would "
+            f"save {_part(loss, loss.limits)}."
         )
     wrong = (
         f"{g.scenario}: {n}"

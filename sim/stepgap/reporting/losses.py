@@ -110,8 +110,7 @@ def _on(engine: Engine, cell: StudyCell, runs: int) -> Floats:
     scenario = cell.scenario()
     if engine.sampling(scenario) is Sampling.EXACT:
         return np.resize(_latencies(engine, scenario, cell.seed, 1), runs)
-    most = max(running.FEWEST_RUNS, running.DEFAULT_TASKS // scenario.size)
-    return _latencies(engine, scenario, cell.seed, min(runs, most))
+    return _latencies(engine, scenario, cell.seed, runs)
 
 
 @lru_cache(maxsize=256)

@@ -34,7 +34,7 @@ class Calibration:
     """The overheads that were just measured."""
 
     def __init__(self, measured: dict[str, Any], path: Path):
-        self.path, self._measured = path, measured
+        self.path, self.measured = path, measured
         # A row for each variant of each engine. Costs are in seconds, as every time is.
         self.summary = pd.DataFrame(
             {"engine": engine, "variant": variant}
@@ -45,10 +45,10 @@ class Calibration:
         )
 
     def to_dict(self) -> dict[str, Any]:
-        return {"path": str(self.path), "engines": self._measured}
+        return {"path": str(self.path), "engines": self.measured}
 
     def show(self, out: Console) -> None:
-        for engine, own in self._measured.items():
+        for engine, own in self.measured.items():
             out.print(f"{engine} {own['version']} on Python {own['python']}\n", style="bold")
             names = [name for name in _COSTS if any(name in c for c in own["costs"].values())]
             rows = [
@@ -100,7 +100,8 @@ class Validation:
     def _footer(self) -> str:
         about = self.about
         names = dict.fromkeys(about["calibration"].values())
-        return (
+        done, planned = len(self._cases), int(about["planned"])
+        return f"Stopped after {done:,} of {planned:,} cases. " * (done < planned) + (
             f"Seed {about['seed']}; calibration {', '.join(names)}. "
             f"{wording.versions(about['versions'])}. {wording.machine(about['machine'])}."
         )

@@ -114,9 +114,9 @@ class Page:
         rows = [*map(_ranked_row, ranked[:MAX_ROWS])]
         yield from (Heading("Which are worth fixing"), Table(titles, rows, left=(0, 1, 5, 6)))
         note = (
-            "Each workflow with its worst engine and settings. Lost "
-            "to the engine: what a perfect one "
-            "would save. Its own limits: a map's parallel items, slots and shared resources."
+            "Each workflow with its worst engine and settings. Lost to the engine: what a perfect "
+            "one would save. To its own limits: what that one would then save without the limits "
+            "on a map's parallel items, slots and shared resources."
         )
         yield Paragraph(note, small=True)
 

@@ -1,10 +1,12 @@
 """One run on LangGraph: what its nodes do, and the caller that invokes or streams it."""
 
 import asyncio
+import sqlite3
 from collections import Counter
 from collections.abc import Generator, Iterator
 from contextlib import AsyncExitStack, ExitStack, closing, contextmanager
 from pathlib import Path
+from tempfile import gettempdir
 from typing import Any
 
 from langgraph.config import get_stream_writer
@@ -46,10 +48,14 @@ class LangGraphRun(Run):
         self.written: dict[int, float] = {}  # when its last write ended
         self.starts = Counter[tuple[int, float]]()  # in each step of each group
         with tracing_context(enabled=False):
-            if self.sync:
-                self._call()
-            else:
-                self.clock.drive(self._acall)
+            try:
+                if self.sync:
+                    self._call()
+                else:
+                    self.clock.drive(self._acall)
+            except sqlite3.OperationalError as error:
+                cause = f"SQLite cannot keep its checkpoints in {gettempdir()} ({error})"
+                raise OSError(f"{cause}. Make room there, or set TMPDIR.") from None
 
     def _call(self) -> None:
         with ExitStack() as stack:

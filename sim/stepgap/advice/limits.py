@@ -1,0 +1,128 @@
+"""Limits on how much runs at once: which to raise, and by how little."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache
+
+from stepgap.advice import edits
+from stepgap.advice.trials import Change, Setup, Trials, good_enough
+from stepgap.analysis import load
+from stepgap.scenario.graph import Node, Scenario
+from stepgap.scenario.settings import Settings, merge
+from stepgap.text import listed, printable
+
+MOST_AT_ONCE = 2000  # as many threads as a real engine is given
+MOST_MAPS = 5
+
+_MORE_AT_ONCE = "More calls at once: check your providers' rate limits, and memory."
+
+
+@dataclass(frozen=True)
+class _Limit:
+    key: str  # a setting, or the `parallel` of `node`
+    title: str
+    now: int
+    prices: tuple[str, ...] = (_MORE_AT_ONCE,)
+    most: int = MOST_AT_ONCE
+    node: Node | None = None
+
+
+Counts = dict[_Limit, int]
+
+
+def changes(trials: Trials) -> Iterator[Change]:
+    """Each alone, and then together: where two are as tight, only raising both helps."""
+    search, shared, maps = _Search(trials), [*_shared(trials.base)], [*_maps(trials.base.scenario)]
+    sets = [[limit] for limit in (*shared, *_least_pool(trials.base), *maps)]
+    sets += [shared, *([limit, *shared] for limit in maps)]
+    found: dict[frozenset[_Limit], Counts] = {}
+    for limits in sets:
+        if counts := search.fewest(limits):
+            found.setdefault(frozenset(counts), counts)
+    return map(search.change, found.values())
+
+
+def _shared(base: Setup) -> Iterator[_Limit]:
+    settings = base.engine.settings
+    if cap := settings.cap():
+        title = "workers (max_concurrency)" if base.engine.family == "langgraph" else "workers"
+        yield _Limit("workers", title, cap)
+    for key, size in load.limits(settings).items():
+        if key != load.SLOTS:
+            yield _Limit(key, listed([printable(key)]), size)
+        elif settings.rate:
+            yield _Limit(key, key, size, ("More workflow workers to pay for.",))
+
+
+def _least_pool(base: Setup) -> Iterator[_Limit]:
+    if "min_workers" in base.engine.keys:
+        now, most = base.engine.settings.min_workers, base.engine.settings.workers or MOST_AT_ONCE
+        yield _Limit("min_workers", "min_workers", now, ("Each run starts more threads.",), most)
+
+
+def _maps(scenario: Scenario) -> Iterator[_Limit]:
+    capped = [(node, now) for node in scenario.nodes if (now := node.spec.parallel)]
+    for node, now in sorted(capped, key=lambda pair: -pair[0].size)[:MOST_MAPS]:
+        prices = (_MORE_AT_ONCE, *["Items must no longer rely on running in order."] * (now == 1))
+        yield _Limit("parallel", f"parallel on {listed([node.title])}", now, prices, node=node)
+
+
+class _Search:
+    def __init__(self, trials: Trials):
+        self.trials = trials
+        self.score = cache(lambda *counts: trials.score(self.setup(dict(counts))))
+
+    def setup(self, counts: Counts) -> Setup:
+        setup = self.trials.base
+        for limit, count in counts.items():
+            if node := limit.node:
+                keys = {"items": edits.data_of(setup.scenario, node)["map"]["items"]}
+                setup = setup.on(
+                    edits.with_keys(setup.scenario, node, map=keys | {"parallel": count})
+                )
+        if given := Settings.read(_settings(counts)).given():
+            kept = {"resources": setup.engine.settings.resources} if "resources" in given else {}
+            setup = setup.changed(**merge(kept, given))
+        return setup
+
+    def fewest(self, limits: list[_Limit]) -> Counts:
+        """The least counts that get the gain of lifting all of `limits`. Some may need no raise."""
+
+        def score(counts: Counts) -> float:
+            return self.score(*_raised(counts).items())
+
+        counts = {limit: max(limit.now, limit.most) for limit in limits}
+        if not self.trials.promising(best := score(counts)):
+            return {}
+        goal = good_enough(self.trials.base_score, best)
+        for limit in limits:
+            counts[limit] = self._least(limit, lambda more: score(counts | more) <= goal)
+        return _raised(counts)
+
+    def _least(self, limit: _Limit, will_do: Callable[[Counts], bool]) -> int:
+        if limit.now >= limit.most or will_do({limit: limit.now}):
+            return limit.now
+        low, high = limit.now, limit.most  # too few, and enough
+        # Random times blur a large count, so its last few are not worth their trials.
+        while high - low > (1 if self.trials.exact else max(1, high // 16)):
+            middle = min(2 * low, (low + high) // 2)
+            low, high = (low, middle) if will_do({limit: middle}) else (middle, high)
+        return high
+
+    def change(self, counts: Counts) -> Change:
+        raises = [f"{limit.title} from {limit.now:,} to {n:,}" for limit, n in counts.items()]
+        sentence = f"Raise {', and '.join(raises)}."
+        price = " ".join(dict.fromkeys(own for limit in counts for own in limit.prices))
+        details: dict[str, object] = {"settings": _settings(counts)}
+        for limit, count in counts.items():
+            if limit.node:
+                details |= {"node": limit.node.path, "parallel": count}
+        return Change("setting", sentence, self.setup(counts), price, details)
+
+
+def _raised(counts: Counts) -> Counts:
+    return {limit: count for limit, count in counts.items() if count > limit.now}
+
+
+def _settings(counts: Counts) -> dict[str, int]:
+    return {limit.key: count for limit, count in counts.items() if not limit.node}
