@@ -367,6 +367,12 @@ def test_limits_that_are_equally_tight_are_raised_together(parallel, raised):
     assert entry(found["scenario"], "ready")["latency"]["p95"] == 1
 
 
+def test_maps_side_by_side_are_raised_together():
+    one = {"map": {"items": 8, "parallel": 2}, "nodes": {"x": {"time": 1}}}
+    (found,) = advice({"a": one, "b": one}, "ready", "setting")
+    assert (found["maps"], found["p95_before"], found["p95_after"]) == ({"a": 8, "b": 8}, 4, 1)
+
+
 @pytest.mark.parametrize("others", [1, 30])
 def test_a_node_that_times_out_is_named_though_rescuing_it_raises_the_p95(others):
     nodes = {"a": {"time": {"samples": [1] * 9 + [10]}, "timeout": 9}}

@@ -88,3 +88,13 @@ def test_runs_do_not_pile_up(engine, monkeypatch):
     monkeypatch.setattr(Run, "begin", begin)
     entry({"A": {}}, engine, runs=10)
     assert len(counts) >= 10 and max(counts) <= 2
+
+
+def test_a_heap_that_the_caller_froze_stays_frozen(engine):
+    callers = [[]]
+    gc.freeze()
+    try:
+        entry({"A": {}}, engine)
+        assert not any(thing is callers for thing in gc.get_objects())
+    finally:
+        gc.unfreeze()

@@ -9,6 +9,8 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
+_FROZEN_BY_PYTHON = 1000  # 3.12 starts with a few hundred objects frozen
+
 
 @contextmanager
 def silenced(name: str) -> Iterator[None]:
@@ -41,6 +43,9 @@ def heap_set_aside() -> Iterator[None]:
     A full collection stops every thread, for 0.2 s once pandas and SciPy are loaded. A timed run
     should pay for its own garbage, but not for the size of its caller or for the run before it.
     """
+    if gc.get_freeze_count() > _FROZEN_BY_PYTHON:  # the caller has seen to it, and it must last
+        yield
+        return
     gc.freeze()
     try:
         yield

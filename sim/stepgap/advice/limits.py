@@ -34,7 +34,7 @@ def changes(trials: Trials) -> Iterator[Change]:
     """Each alone, and then together: where two are as tight, only raising both helps."""
     search, shared, maps = _Search(trials), [*_shared(trials.base)], [*_maps(trials.base.scenario)]
     sets = [[limit] for limit in (*shared, *_least_pool(trials.base), *maps)]
-    sets += [shared, *([limit, *shared] for limit in maps)]
+    sets += [shared, *([limit, *shared] for limit in maps), [*maps, *shared]]
     found: dict[frozenset[_Limit], Counts] = {}
     for limits in sets:
         if counts := search.fewest(limits):
@@ -114,9 +114,9 @@ class _Search:
         sentence = f"Raise {', and '.join(raises)}."
         price = " ".join(dict.fromkeys(own for limit in counts for own in limit.prices))
         details: dict[str, object] = {"settings": _settings(counts)}
-        for limit, count in counts.items():
-            if limit.node:
-                details |= {"node": limit.node.path, "parallel": count}
+        maps = {limit.node.path: count for limit, count in counts.items() if limit.node}
+        for path in [*maps][:1]:
+            details |= {"node": path, "parallel": maps[path], "maps": maps}
         return Change("setting", sentence, self.setup(counts), price, details)
 
 

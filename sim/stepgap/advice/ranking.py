@@ -62,7 +62,7 @@ def search(
 
     perfect = min(before, p95(base.perfect().latencies(seed, job.runs)))
     headline = summary.headline(base, entries, before, perfect, shares)
-    notes += summary.rescues(tried)
+    notes += summary.rescues(tried, entries)
     notes += summary.notes(trials, entries, before - perfect)
     notes += unsettled(load, runs) if load else []
     return Found(headline, entries, notes, job.runs, before, perfect)

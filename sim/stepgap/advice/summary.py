@@ -88,10 +88,11 @@ def notes(trials: Trials, entries: list[Entry], cost: float) -> Iterator[str]:
     yield from evidence.about(scenario)
 
 
-def rescues(tried: list[Entry]) -> Iterator[str]:
+def rescues(tried: list[Entry], ranked: list[Entry]) -> Iterator[str]:
     """A run that no longer times out is a slow one, so saving it can raise the P95."""
     for entry in tried:
-        if not (gain := entry.gain).real and gain.failed_after < gain.failed_before:
+        gain, left_out = entry.gain, all(entry.change is not other.change for other in ranked)
+        if left_out and gain.failed_after < gain.failed_before:
             yield (
                 f"{entry.change.sentence} That cuts failed runs from {gain.failed_before:,} to "
                 f"{gain.failed_after:,}, but is not ranked: with the rescued runs in it, the P95 "

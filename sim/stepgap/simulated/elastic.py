@@ -190,16 +190,15 @@ class TurningDispatcher(Dispatcher):
     def wake(self, job: Job) -> None:
         now, pool = self.clock.now, self.pool
         self.spell += 1
-        if self.naps and (phase := (now - self.since) % self.cycle) > pool.poll and not pool.halted:
-            self.jobs.append(job)
-            self.turned = False
-            self.clock.after(self.cycle - phase, self.work, NOTHING)
-        elif job is NOTHING and self.skips and (due := pool.due()) > now:
+        phase = (now - self.since) % self.cycle
+        napping = self.naps and phase > pool.poll and not pool.halted
+        if job is NOTHING and self.skips and not napping and (due := pool.due()) > now:
             self.busy, self.since, self.last_event = False, now, now
             self.watch(due)
         else:
-            self.turned, self.last_event = False, now
-            self.clock.after(0, self.work, job)
+            self.jobs.append(job)
+            self.turned = not napping
+            self.clock.after(self.cycle - phase if napping else 0, self.work, NOTHING)
 
     def next_job(self) -> Job | None:
         now, pool = self.clock.now, self.pool
