@@ -22,7 +22,7 @@ def model_against_real(cases: pd.DataFrame, footer: str) -> Figure:
         f"The models' median error is {sizes.median():.1%}, and their worst {sizes.max():.1%}, "
         f"over {plural(len(sizes), 'case')}{which}"
     )
-    engines = list(cases.engine.unique())
+    engines = sorted(cases.engine.unique())
     with canvas.chart(title, footer, 4.6, engines) as figure:
         axes = figure.subplots()
         axes.axhspan(-BAND, BAND, color=canvas.GRID, zorder=0)
