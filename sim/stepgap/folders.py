@@ -136,8 +136,9 @@ def _publish(aside: Path, out: Path) -> None:
 
 def write_file(path: Path, content: bytes) -> None:
     check_file(path)
-    with publishing(path.parent) as aside:
+    with staging(path.parent) as aside:
         (aside / path.name).write_bytes(content)
+        _publish(aside, path.parent)
 
 
 def check_file(path: Path) -> None:

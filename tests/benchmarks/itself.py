@@ -10,9 +10,10 @@ import sys
 import tempfile
 
 import stepgap
+from stepgap.benchmark import probes
 
 MATRICES, RUNS = 40, 100
-CHAIN = {"nodes": {f"n{i}": {"after": [f"n{i - 1}"] * (i > 0)} for i in range(5)}}
+CHAIN = {"nodes": probes.chain(5, 0)}
 
 
 def verdicts(engine):

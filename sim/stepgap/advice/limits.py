@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache
 
 from stepgap.advice import edits
 from stepgap.advice.trials import Change, Setup, Trials, good_enough
@@ -39,7 +38,7 @@ def changes(trials: Trials) -> Iterator[Change]:
     for limits in sets:
         if counts := search.fewest(limits):
             found.setdefault(frozenset(counts), counts)
-    return map(search.change, found.values())
+    return (search.change(c) for c in found.values() if trials.promising(search.score(c)))
 
 
 def _shared(base: Setup) -> Iterator[_Limit]:
@@ -70,7 +69,13 @@ def _maps(scenario: Scenario) -> Iterator[_Limit]:
 class _Search:
     def __init__(self, trials: Trials):
         self.trials = trials
-        self.score = cache(lambda *counts: trials.score(self.setup(dict(counts))))
+        self._scores: dict[frozenset[tuple[_Limit, int]], float] = {frozenset(): trials.base_score}
+
+    def score(self, counts: Counts) -> float:
+        raised = _raised(counts)
+        if (key := frozenset(raised.items())) not in self._scores:
+            self._scores[key] = self.trials.score(self.setup(raised))
+        return self._scores[key]
 
     def setup(self, counts: Counts) -> Setup:
         setup = self.trials.base
@@ -87,16 +92,12 @@ class _Search:
 
     def fewest(self, limits: list[_Limit]) -> Counts:
         """The least counts that get the gain of lifting all of `limits`. Some may need no raise."""
-
-        def score(counts: Counts) -> float:
-            return self.score(*_raised(counts).items())
-
-        counts = {limit: max(limit.now, limit.most) for limit in limits}
-        if not self.trials.promising(best := score(counts)):
+        counts = {limit: limit.most for limit in limits}
+        if not self.trials.promising(best := self.score(counts)):
             return {}
         goal = good_enough(self.trials.base_score, best)
         for limit in limits:
-            counts[limit] = self._least(limit, lambda more: score(counts | more) <= goal)
+            counts[limit] = self._least(limit, lambda more: self.score(counts | more) <= goal)
         return _raised(counts)
 
     def _least(self, limit: _Limit, will_do: Callable[[Counts], bool]) -> int:
@@ -115,8 +116,9 @@ class _Search:
         price = " ".join(dict.fromkeys(own for limit in counts for own in limit.prices))
         details: dict[str, object] = {"settings": _settings(counts)}
         maps = {limit.node.path: count for limit, count in counts.items() if limit.node}
-        for path in [*maps][:1]:
-            details |= {"node": path, "parallel": maps[path], "maps": maps}
+        if maps:
+            path, parallel = next(iter(maps.items()))
+            details |= {"node": path, "parallel": parallel, "maps": maps}
         return Change("setting", sentence, self.setup(counts), price, details)
 
 

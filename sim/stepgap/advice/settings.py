@@ -12,8 +12,10 @@ _DURABILITY = {
 
 
 def changes(trials: Trials) -> Iterator[Change]:
-    found = [*limits.changes(trials), *_storage(trials.base), *_dispatcher(trials.base)]
-    return (change for change in found if trials.promising(trials.score(change.setup)))
+    yield from limits.changes(trials)
+    for change in (*_storage(trials.base), *_dispatcher(trials.base)):
+        if trials.promising(trials.score(change.setup)):
+            yield change
 
 
 def _set(base: Setup, sentence: str, price: str, **settings: object) -> Change:

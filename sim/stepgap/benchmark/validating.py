@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from stepgap import running
+from stepgap.analysis.results import Result
 from stepgap.benchmark import workloads
 from stepgap.benchmark.timing import Case
 from stepgap.configuring import engines_for, parse
@@ -99,7 +100,7 @@ def _at_use(
     """The settings that keep `limit` so busy."""
     given = Settings.read({limit: _LIMIT, "rate": 0.001}).given()
     (engine,) = engines_for([spec], scenario, given, overheads)
-    (result,) = running.run([running.Job(engine.model(), Dealer(scenario, seed), LOAD_RUNS)])
+    result = Result.simulated(engine.model(), Dealer(scenario, seed), LOAD_RUNS)
     return {limit: _LIMIT, "rate": round(USE * _LIMIT / float(result.values(limit).mean()), 3)}
 
 

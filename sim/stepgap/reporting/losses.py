@@ -10,6 +10,7 @@ import numpy as np
 from stepgap import running
 from stepgap.analysis.causes import CAUSES
 from stepgap.analysis.fairness import miscounts_in
+from stepgap.analysis.results import Result
 from stepgap.benchmark.study import StudyCell, StudyGroup
 from stepgap.columns import Floats
 from stepgap.engines import Engine
@@ -82,8 +83,7 @@ def _losses(group: StudyGroup) -> Iterator[Loss]:
         if cell.grouped or miscounts_in(group.unfair, cell.label):
             continue
         if row["overloaded"]:
-            (result,) = running.run([running.Job(perfect, cell.dealer(), running.FEWEST_RUNS)])
-            if not result.overloaded:
+            if not Result.simulated(perfect, cell.dealer(), running.FEWEST_RUNS).overloaded:
                 yield Loss(group, cell, "p95", inf, inf, 0.0)
         elif not isnan(row["mean"]):
             own = cell.column("latency")

@@ -84,7 +84,7 @@ def resimulated(cell: StudyCell) -> Result:
     """The first of its runs, on its model if it is real. A queue gets enough to settle."""
     settling = min(int(1.2 * cell.figures["runs_to_settle"]), cell.figures["runs"])
     runs = max(_affordable(cell), settling)
-    return running.run([running.Job(cell.engine.model(), cell.dealer(), runs)])[0]
+    return Result.simulated(cell.engine.model(), cell.dealer(), runs)
 
 
 def holding(cell: StudyCell) -> tuple[Floats, int]:
