@@ -186,9 +186,18 @@ def wfformat():
     return {"name": "w", "schemaVersion": "1.5", "workflow": workflow}
 
 
-def test_wfformat(write):
-    path = write(json.dumps(wfformat()), "w.json")
+@pytest.mark.parametrize("version", ["1.5", 1.5, "1.5.0", "1.6", 1.6, "1.6.0"])
+def test_wfformat(write, version):
+    data = wfformat() | {"schemaVersion": version}
+    data["workflow"]["specification"]["metrics"] = {"numTasks": 3}
+    path = write(json.dumps(data), "w.json")
     assert (latency(path, "ready"), latency(path, "pregel")) == (3, 4)
+
+
+@pytest.mark.parametrize("version", ["1.4", "1.60", "1.7", 2, None])
+def test_other_wfformat_versions_are_refused(version):
+    with pytest.raises(stepgap.InputError, match="is not supported"):
+        stepgap.load(wfformat() | {"schemaVersion": version})
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
-"""WfFormat 1.5 (WfCommons): a task graph with each task's measured time."""
+"""WfFormat 1.5 and 1.6 (WfCommons): a task graph with each task's measured time."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,8 @@ from stepgap.scenario.settings import Seconds
 from stepgap.scenario.validation import Model
 from stepgap.text import quote
 
+# 1.6 only adds optional summaries to 1.5. Earlier versions keep their tasks elsewhere.
+_VERSION = re.compile(r"1\.[56](\.\d+)?")
 _TASKS: Place = ("workflow", "specification", "tasks")
 _TIMES: Place = ("workflow", "execution", "tasks")
 
@@ -50,9 +53,10 @@ def matches(data: Any) -> bool:
 
 
 def convert(data: dict[str, Any], name: str) -> Scenario:
-    if str(data["schemaVersion"]) != "1.5":
+    """Make a scenario with a node for each task. `name` is used if the file has none."""
+    if not _VERSION.fullmatch(str(data["schemaVersion"])):
         cause = f"WfFormat {quote(data['schemaVersion'])} is not supported"
-        raise InputError(cause, "convert the file to WfFormat 1.5", at=("schemaVersion",))
+        raise InputError(cause, "convert the file to WfFormat 1.5 or 1.6", at=("schemaVersion",))
     file = _File.read(data)
     tasks = file.workflow.specification.tasks
     if not tasks:
