@@ -16,6 +16,9 @@ from stepgap.reporting.comparison import Comparison
 from stepgap.scenario.graph import Scenario
 from stepgap.text import quote
 
+_ENGINE_OF_SOURCE: dict[str | None, str] = {"dify": "graphon-sim", "langgraph": "langgraph-sim"}
+_USUAL_ENGINE = "langgraph-sim"
+
 
 def advise(
     scenario: Source | Comparison,
@@ -34,7 +37,7 @@ def advise(
     Args:
         scenario: Anything that `compare` takes.
         engine: A name, with any settings of its own. A real engine is searched on its model.
-            The default is `graphon-sim` for a Dify export, and else `langgraph-sim`.
+            The default is `graphon-sim` if the scenario's `source` is Dify, else `langgraph-sim`.
         runs: Runs for each change. The default is that of `compare`, but at most 20,000.
         seed: Picks the draws. The best change is confirmed on the next seed.
         settings: Settings for the engine, such as `{"workers": 4}`.
@@ -50,9 +53,8 @@ def advise(
     if not isinstance(engine, str | None):
         raise InputError("advice is for one engine", 'name it as text, like "pregel:workers=4"')
     loaded = load(scenario.scenario if isinstance(scenario, Comparison) else scenario, timings)
-    (chosen,) = configure(
-        [engine or _likeliest(loaded)], loaded, settings or {}, calibrations.load(calibration)
-    )
+    spec = engine or _ENGINE_OF_SOURCE.get(loaded.source, _USUAL_ENGINE)
+    (chosen,) = configure([spec], loaded, settings or {}, calibrations.load(calibration))
     found = search(
         loaded, chosen, int(seed or 0), runs and int(runs), verify=verify, progress=progress
     )
@@ -61,11 +63,18 @@ def advise(
         for key in unused(loaded.settings.given(), [chosen])
     ]
     if not engine:
-        notes.append(f"No engine was named, so this is for {chosen.name}. -e names another.")
+        notes.append(_why_this_engine(loaded, chosen.name))
     return Advice(loaded, chosen, int(seed or 0), replace(found, notes=notes + found.notes))
 
 
-def _likeliest(scenario: Scenario) -> str:
-    """Only an import from Dify gives every node an id."""
-    from_dify = all(node.spec.id for node in scenario.root.children)
-    return "graphon-sim" if from_dify else "langgraph-sim"
+def _why_this_engine(scenario: Scenario, engine: str) -> str:
+    """The note that explains the default engine, and how to get another."""
+    if scenario.source:
+        return (
+            f"No engine was named, and the scenario's source is {scenario.source}, so this is for "
+            f"{engine}. -e names another."
+        )
+    return (
+        f"No engine was named, and the scenario has no 'source', so this is for {engine}. "
+        "-e names another. If it was imported from Dify, add the line 'source: dify' to it."
+    )

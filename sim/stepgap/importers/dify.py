@@ -84,7 +84,7 @@ def convert(data: dict[str, Any], name: str) -> Scenario:
         )
     try:
         # The app's own name is free text, so the file's stands in.
-        scenario = Scenario({"name": name, "nodes": specs[None]})
+        scenario = Scenario({"name": name, "source": "dify", "nodes": specs[None]})
     except InputError as error:
         culprit = next((node for node in reversed(kept) if node.name in error.at), None)
         error.at = culprit.at if culprit else ()

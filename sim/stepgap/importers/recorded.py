@@ -76,7 +76,7 @@ def convert(calls: list[Call], name: str) -> tuple[Dealer, Trace]:
     settings: dict[str, Any] = {"workers": calls[0].cap} if calls[0].cap else {}
     if calls[0].sync and not settings and any(part.picked is not NAN for part in parts):
         settings["mode"] = "sync"  # it ran out of threads
-    data = {"name": name, "notes": [CAVEAT], "nodes": _specs(parts)}
+    data = {"name": name, "source": "langgraph", "notes": [CAVEAT], "nodes": _specs(parts)}
     dealer = Dealer(Scenario(data | ({"settings": settings} if settings else {})))
     log = Log(dealer.deal(range(1)))
     _stamp(log, 0, _Part("", [whole], inside=parts), whole.start)

@@ -86,7 +86,7 @@ def convert(data: dict[str, Any], name: str) -> Scenario:
         for task in tasks
     }
     try:
-        return Scenario({"name": file.name or name, "nodes": nodes})
+        return Scenario({"name": file.name or name, "source": "wfformat", "nodes": nodes})
     except InputError as error:
         error.at = (*_TASKS, places[str(error.at[1])]) if error.at[1:] else _TASKS
         raise

@@ -90,6 +90,7 @@ class Scenario:
         spec = ScenarioSpec.read(data)
         self.data: dict[str, Any] = data
         self.name = printable(spec.name or name)
+        self.source = spec.source  # None if it was written by hand
         self.settings = spec.settings
         self.notes = [printable(note) for note in spec.notes]  # to show beside every result
         self.remarks: list[str] = []  # on how it was imported

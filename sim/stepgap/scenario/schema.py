@@ -57,6 +57,7 @@ Time = Annotated[Distribution, PlainValidator(lambda v: distributions.parse(v, v
 
 Count = Annotated[Distribution, PlainValidator(distributions.parse_count)]
 Assumable = Literal["time", "choose", "map", "loop", "fail", "stream", "pause"]
+Origin = Literal["dify", "langgraph", "wfformat"]  # what a scenario was imported or recorded from
 MAX_ATTEMPTS = 1000
 
 
@@ -192,9 +193,12 @@ class NodeSpec(Strict):
 
 
 class ScenarioSpec(Strict):
+    """The top-level keys of a scenario file."""
+
     example: ClassVar = "'nodes:', then one indented line a node, such as 'A: {time: 1s}'"
 
     name: Text = None
+    source: Origin | None = None
     notes: Annotated[tuple[Name, ...], BeforeValidator(listed)] = ()
     nodes: Annotated[dict[str, NodeSpec], BeforeValidator(_named)]
     settings: Settings = Settings()
