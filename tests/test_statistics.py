@@ -113,7 +113,7 @@ def test_a_few_random_runs_cannot_show_that_nothing_differs():
 def test_intervals_on_a_queue_that_has_just_settled_cover_its_true_values(use):
     """In M/M/1 with unit service, latency is exponential with rate 1 - use."""
     dice, trials = np.random.default_rng(8), 200
-    runs = load.measure(use, np.arange(2), np.ones(2), {"slots": np.ones(2)}).runs_to_settle
+    runs = load.measure(use, np.ones(2), {"slots": np.ones(2)}).runs_to_settle
     covered = {"mean": 0, "p95": 0}
     for _ in range(trials):
         service = dice.exponential(1, runs)

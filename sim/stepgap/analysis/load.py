@@ -18,8 +18,10 @@ _SETTLING, _LATENCIES = 600, 20
 
 @dataclass(frozen=True)
 class Load:
+    """How an engine copes with runs that keep arriving at one rate."""
+
     rate: float  # runs a second that arrive
-    throughput: float  # and that succeed
+    throughput: float  # runs a second that it can go on serving, and that succeed
     use: dict[str, float]  # of each limit: the work that arrives, over what it can serve
     bottleneck: str | None  # the limit that cannot keep up
     runs_to_settle: int  # with fewer, waits read low
@@ -35,9 +37,10 @@ def limits(settings: Settings) -> dict[str, int]:
     return {name: size for name, size in (sizes | {SLOTS: settings.slots}).items() if size}
 
 
-def measure(rate: float, ends: Floats, latency: Floats, demand: dict[str, Floats]) -> Load:
-    """`demand` holds the seconds for which runs held each limit, over that limit's size.
+def measure(rate: float, latency: Floats, demand: dict[str, Floats]) -> Load:
+    """Judge a load by its runs. `latency` is NaN for those that failed.
 
+    `demand` holds the seconds for which runs held each limit, over that limit's size.
     A queue is stable if and only if its use is under 1 (Loynes, 1962). Use comes from the rate
     as set, so a burst of arrivals cannot pass for overload.
     """
@@ -50,8 +53,10 @@ def measure(rate: float, ends: Floats, latency: Floats, demand: dict[str, Floats
     # A run keeps its slot while it waits for anything else, so slots fill up as a symptom too.
     bottleneck = max(full, key=lambda name: (name != SLOTS, use[name]), default=None)
     succeeded = latency[np.isfinite(latency)]
-    span = float(np.ptp(ends)) or np.inf
-    throughput = round(len(succeeded) / len(ends) * (len(ends) - 1) / span, 6)
+    # Counting ends over a span of time would mostly measure the luck of a few arrivals, or how
+    # long runs last. A stable queue serves all that arrives, and a full limit 1 / use of it.
+    served = rate / max([1.0, *(use[name] for name in full)])
+    throughput = round(served * len(succeeded) / len(latency), 6)
     settle = 0
     if not full and (busiest := max(use.values(), default=0)):
         # A queue forgets its past in about 1 / (1 - use)**2 arrivals (Whitt, 1989). And arrivals

@@ -96,10 +96,10 @@ class Result:
 
     @cached_property
     def load(self) -> load.Load | None:
+        """Throughput, use and overload. None if runs do not arrive at a rate."""
         if not (rate := self.engine.settings.rate):
             return None
-        ends = self.arrivals + self.values("ended")
-        return load.measure(rate, ends, self.values("latency"), self._demand())
+        return load.measure(rate, self.values("latency"), self._demand())
 
     def _demand(self) -> dict[str, Floats]:
         """A few runs cannot tell overload from bad luck, so many on the model stand in for them."""

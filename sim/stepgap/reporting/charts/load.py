@@ -13,7 +13,6 @@ from stepgap.reporting import palette
 from stepgap.reporting.charts import canvas
 from stepgap.text import fit, listed
 
-_STEADY_RUNS = 500
 Series = dict[str, dict[float, Record]]  # each engine's rows of the summary, by rate
 
 
@@ -39,6 +38,7 @@ def limits(series: Series) -> str:
 
 
 def against_rate(name: str, series: Series, footer: str) -> Figure:
+    """Three panels against the arrival rate, with a line for each engine."""
     footer = (
         "Latency counts from arrival. Bars are 95% intervals. An overloaded queue has no P95. "
         "A hollow mark has too few runs for its queue to settle, "
@@ -62,9 +62,7 @@ def against_rate(name: str, series: Series, footer: str) -> Figure:
                 axes.plot(sure.index, sure[key], **look)
                 axes.plot(rough.index, rough[key], **hollow)
             latency.vlines(sure.index, sure.p95_low, sure.p95_high, look["color"], alpha=0.4)
-            steady = table.p95_low.notna() | table.overloaded & (table.runs >= _STEADY_RUNS)
-            throughput.plot(table.index[steady], table.throughput[steady], **look)
-            throughput.plot(table.index[~steady], table.throughput[~steady], **hollow)
+            throughput.plot(table.index, table.throughput, **look)
             _overloaded(latency, [*table.index[table.overloaded]], place, look)
             keys.append(Line2D([], [], label=fit(label, 44), **look))
         if any(row["overloaded"] for rows in series.values() for row in rows.values()):
