@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import platform
 import signal
 import subprocess
 import sys
@@ -140,7 +141,8 @@ def test_a_cell_is_reused_only_if_all_its_inputs_are_unchanged(
     assert ran(matrix := matrix | {"engines": ["ready", "graphon-sim", "pregel"]}, out) == 1
     assert ran(matrix := matrix | {"settings": {"version": 0.7}}, out) == 1
     no_calibration.parent.mkdir()
-    own = {"measured": "", "version": "", "python": "", "costs": {"threads": {"task": 7}}}
+    own = {"measured": "", "version": "0.8.0", "python": platform.python_version()}
+    own["costs"] = {"threads": {"task": 7}}
     no_calibration.write_text(json.dumps({"format": 1, "engines": {"graphon": own}}))
     assert ran(matrix, out) == 1
     for change in ({"seed": 2}, {"runs": 11}):

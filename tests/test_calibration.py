@@ -2,7 +2,9 @@
 
 import errno
 import json
+import platform
 from dataclasses import asdict, replace
+from importlib import metadata
 from pathlib import Path
 
 import pytest
@@ -14,10 +16,25 @@ from stepgap.benchmark import calibrating, probes, timing, validating
 from stepgap.simulated.overheads import BUILT_IN
 
 CHAIN = probes.chain(10, 0)
+PYTHON = platform.python_version()
 
 
-def saved(**costs):
-    own = {"measured": "2030-01-01 10:00", "version": "0.8.0", "python": "3.12.1"}
+@pytest.fixture(autouse=True)
+def installed(monkeypatch):
+    """The version of Graphon that seems to be installed, or None, whatever really is."""
+    versions, real = {"graphon": "0.8.0"}, metadata.version
+
+    def version(name):
+        if versions.get(name, "") is None:
+            raise metadata.PackageNotFoundError(name)
+        return versions.get(name) or real(name)
+
+    monkeypatch.setattr(metadata, "version", version)
+    return versions
+
+
+def saved(version="0.8.0", python=PYTHON, **costs):
+    own = {"measured": "2030-01-01 10:00", "version": version, "python": python}
     free = dict.fromkeys(asdict(BUILT_IN.costs["graphon"]["threads"]), 0)
     return {"format": 1, "engines": {"graphon": own | {"costs": {"threads": free | costs}}}}
 
@@ -28,13 +45,62 @@ def test_models_use_the_saved_calibration_and_name_it(no_calibration, cli):
     no_calibration.write_text(json.dumps(saved(run=5000, task=1000)))
     found = entry(CHAIN, "graphon-sim")
     assert found["latency"]["p50"] == 0.005 + 11 * 0.001  # the entry node is a task too
-    assert found["calibration"] == "2030-01-01 10:00 (graphon 0.8.0, Python 3.12.1)"
+    assert found["calibration"] == f"2030-01-01 10:00 (graphon 0.8.0, Python {PYTHON})"
     assert found["calibration"] in cli("compare", "3s-vs-4s", "-e", "graphon-sim")[1]
     assert entry(CHAIN, "graphon-sim", calibration="built-in") == before
     assert [entry(CHAIN, e)["calibration"] for e in ("langgraph-sim", "ready")] == [
         "built-in",
         None,
     ]
+
+
+@pytest.mark.parametrize(
+    ("here", "version", "python", "applied"),
+    [
+        ("0.8.1", "0.8.1", PYTHON.rpartition(".")[0] + ".99", True),
+        ("0.8.1", "0.8.0", PYTHON, False),
+        ("0.8.0", "0.8.0", "3.1.4", False),
+        (None, "0.8.3", PYTHON, True),
+        (None, "0.7.0", PYTHON, False),
+        (None, "0.80.0", PYTHON, False),
+    ],
+)
+def test_a_calibration_from_other_versions_applies_only_if_named(
+    no_calibration, installed, here, version, python, applied
+):
+    built_in, installed["graphon"] = latency(CHAIN, "graphon-sim"), here
+    no_calibration.parent.mkdir()
+    no_calibration.write_text(json.dumps(saved(version, python, task=1000)))
+    usual, named = (entry(CHAIN, "graphon-sim", calibration=c) for c in (None, no_calibration))
+    assert usual["latency"]["p50"] == (0.011 if applied else built_in)
+    assert named["latency"]["p50"] == 0.011 != built_in
+    label = f"from other versions: graphon {version}, Python {python}"
+    assert [label in found["calibration"] for found in (usual, named)] == [not applied] * 2
+
+
+def test_each_engines_part_is_judged_alone_and_results_give_the_remedy(no_calibration, cli):
+    data = saved(task=1000)
+    data["engines"]["langgraph"] = data["engines"]["graphon"] | {"version": "0.2.0", "costs": {}}
+    no_calibration.parent.mkdir()
+    no_calibration.write_text(json.dumps(data))
+    assert latency(CHAIN, "graphon-sim") == 0.011
+    out = no_calibration.parent / "out"
+    texts = [cli("compare", "3s-vs-4s", "-e", "langgraph-sim", "--out", out)[1]]
+    texts += [cli("advise", "3s-vs-4s")[1], repr(stepgap.results(out))]
+    for text in texts:
+        assert "calibration built-in (the saved one is from other versions: langgraph 0.2.0" in text
+        assert "run `stepgap calibrate` again" in text
+    assert stepgap.results(out).manifest["command"].endswith("--calibration built-in")
+
+
+def test_stored_results_keep_their_overheads_after_an_upgrade(no_calibration, installed, tmp_path):
+    no_calibration.parent.mkdir()
+    no_calibration.write_text(json.dumps(saved(task=1000)))
+    stepgap.compare({"nodes": CHAIN}, ["graphon-sim"], out=tmp_path)
+    installed["graphon"] = "0.8.1"
+    (cell,) = stepgap.results(tmp_path).study.cells
+    assert cell.timeline(0).latency == 0.011
+    assert cell.engine.calibration == f"2030-01-01 10:00 (graphon 0.8.0, Python {PYTHON})"
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,10 @@
 """The saved calibration: what the real engines take on this machine, for the models to use."""
 
 import os
+import platform
 from collections.abc import Iterable
 from dataclasses import asdict, fields, replace
+from importlib import metadata
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -14,7 +16,7 @@ from stepgap.errors import InputError, suggest
 from stepgap.scenario import values
 from stepgap.scenario.document import document
 from stepgap.scenario.validation import Model
-from stepgap.simulated.overheads import BUILT_IN, GraphonCosts, LangGraphCosts, Overheads
+from stepgap.simulated.overheads import BUILT_IN, MODELLED, GraphonCosts, LangGraphCosts, Overheads
 from stepgap.text import printable, quote
 
 FORMAT = 1
@@ -32,6 +34,21 @@ class _Measured(Model):
     python: str
     costs: dict[str, dict[str, Annotated[float, PlainValidator(values.number)]]]
 
+    def is_current(self, engine: str) -> bool:
+        """Whether it was measured on this Python and on the version of `engine` in use here.
+
+        That is the installed one or, with none, any patch of the release that the model follows.
+        """
+        try:
+            same = self.version == metadata.version(engine)
+        except metadata.PackageNotFoundError:
+            same = _minor(self.version) == MODELLED[engine]
+        return same and _minor(self.python) == _minor(platform.python_version())
+
+
+def _minor(version: str) -> str:
+    return ".".join(version.split(".")[:2])
+
 
 class _File(Model):
     format: Annotated[int, PlainValidator(values.whole)]
@@ -43,13 +60,17 @@ def default_path() -> Path:
 
 
 def load(choice: Choice = None) -> Overheads:
-    """A file's overheads, or the built-in ones. By default, what `calibrate` saved, if it has."""
+    """A file's overheads, or the built-in ones. By default, what `calibrate` saved, if it has.
+
+    An engine's part that was measured on other versions is applied only from a chosen file.
+    Either way, the name of that engine's overheads says so.
+    """
     path = default_path() if choice is None else Path(choice)
     if str(path) == "built-in" or (choice is None and not path.exists()):
         return BUILT_IN
     try:
         with document(path, foreign=lambda _: False) as data:
-            return _overheads(data)
+            return _overheads(data, chosen=choice is not None)
     except InputError as error:
         error.fix = error.fix if "newer" in error.cause else _FIX
         raise
@@ -58,19 +79,29 @@ def load(choice: Choice = None) -> Overheads:
 _FIX = "run `stepgap calibrate` again, or use --calibration built-in"
 
 
-def _overheads(data: Any) -> Overheads:
+def _overheads(data: Any, chosen: bool) -> Overheads:
     if isinstance(data, dict) and values.whole(data.get("format", FORMAT)) > FORMAT:
         raise InputError("it was saved by a newer stepgap", "upgrade stepgap")
     found = BUILT_IN
     for name, own in _File.read(data).engines.items():
-        title = printable(f"{own.measured} ({name} {own.version}, Python {own.python})")
-        costs = found.costs.get(name, {})
+        if name not in MODELLED:
+            raise InputError(f"unknown engine {quote(name)}", suggest(name, MODELLED))
+        costs = found.costs[name]
         for variant in own.costs.keys() - costs.keys():
             raise InputError(f"unknown variant {quote(variant)}", suggest(variant, costs))
         measured = {key: _costs(costs[key], own.costs[key]) for key in own.costs}
-        found = replace(
-            found, names=found.names | {name: title}, costs=found.costs | {name: costs | measured}
-        )
+        versions = f"{name} {own.version}, Python {own.python}"
+        if own.is_current(name):
+            title, costs = f"{own.measured} ({versions})", costs | measured
+        elif chosen:
+            title, costs = f"{own.measured} (from other versions: {versions})", costs | measured
+        else:
+            title = (
+                f"built-in (the saved one is from other versions: {versions}; "
+                "run `stepgap calibrate` again, or name its file with --calibration)"
+            )
+        names = found.names | {name: printable(title)}
+        found = replace(found, names=names, costs=found.costs | {name: costs})
     return found
 
 
@@ -106,6 +137,9 @@ def named(engines: Iterable[Engine]) -> list[str]:
 
 def option(engines: Iterable[Engine]) -> str:
     """What a command needs to get the built-in overheads again, if these engines have them."""
-    return " --calibration built-in" * (
-        {engine.calibration for engine in engines} - {None} == {"built-in"}
-    )
+    built_in = [
+        engine.overheads.costs[engine.family] == BUILT_IN.costs[engine.family]
+        for engine in engines
+        if engine.calibration
+    ]
+    return " --calibration built-in" if built_in and all(built_in) else ""

@@ -7,6 +7,7 @@ from stepgap.scenario.settings import THREADS, Settings
 
 COLD = 2000.0  # after this long asleep, code runs from cold caches and pays `wake` too
 THREADED = "threads"  # the one variant of Graphon
+MODELLED = {"langgraph": "1.3", "graphon": "0.8"}  # the release whose costs each model has
 
 
 @dataclass(frozen=True)
