@@ -89,6 +89,15 @@ def fewest_runs(statistic: str, sampling: Sampling = Sampling.INDEPENDENT, settl
     return max(_fewest(statistic, sampling), settle * (5 if statistic == "p99" else 1))
 
 
+def enough_runs(key: str, succeeded: int, sampling: Sampling) -> bool:
+    """Whether the percentile `key` may be shown, from so many runs that succeeded.
+
+    This is the one rule for tables, notes, charts and sentences: a P95 needs 72 runs and a P99
+    368, unless every run is the same.
+    """
+    return succeeded >= (1 if sampling is Sampling.EXACT else fewest_runs(key))
+
+
 def _fewest(statistic: str, sampling: Sampling) -> int:
     if statistic == "mean":
         return 5 if sampling is Sampling.NOISY else 20

@@ -8,10 +8,12 @@ from stepgap.advice import groups, nodes, settings, summary, verifying
 from stepgap.advice.entry import Entry
 from stepgap.advice.trials import Setup, Trials, p95
 from stepgap.analysis.load import unsettled
+from stepgap.analysis.results import Result
 from stepgap.engines import Engine
 from stepgap.scenario.graph import Scenario
 from stepgap.scenario.settings import Settings
-from stepgap.statistics import NEGLIGIBLE
+from stepgap.statistics import NEGLIGIBLE, Sampling, enough_runs, fewest_runs
+from stepgap.text import plural
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,7 @@ class Found:
     entries: list[Entry]  # best first
     notes: list[str]
     runs: int
-    p95: float | None  # None if every run failed, or the queue only grows
+    p95: float | None  # None if too few runs succeeded, or the queue only grows
     perfect_p95: float | None  # with no barrier, cap, writes or overhead
 
 
@@ -37,18 +39,19 @@ def search(
     if verify:
         # Refuse before the search, which may be long.
         verifying.real_engine(Setup(scenario, engine))
-    runs = runs or running.usual_runs(scenario, bool(engine.settings.rate))
-    (job,) = running.plan(scenario, [engine.model()], seed, runs, None)
-    (result,) = running.run([job])
-    load = result.load
+    asked = runs or running.usual_runs(scenario, bool(engine.settings.rate))
+    result = _with_a_p95(scenario, engine.model(), seed, asked)
+    runs, load = result.runs, result.load
     trials = Trials(base := Setup(scenario, engine), seed, runs, load.runs_to_settle if load else 0)
     trials.latencies = result.values("latency")
     if (before := p95(trials.latencies)) == inf:
         headline = "Every run failed, so there is no latency to improve. compare shows where."
-        return Found(headline, [], [], job.runs, None, None)
+        return Found(headline, [], [], runs, None, None)
 
     if load and load.overloaded:
-        return Found(summary.overloaded(base, load, seed), [], [], job.runs, None, None)
+        return Found(summary.overloaded(base, load, seed), [], [], runs, None, None)
+    if not enough_runs("p95", succeeded := runs - result.failed, result.sampling):
+        return Found(summary.too_few(succeeded, runs), [], [], runs, None, None)
 
     shares = nodes.profile(trials)
     changes = [*groups.changes(trials), *settings.changes(trials), *nodes.changes(trials, shares)]
@@ -56,16 +59,29 @@ def search(
     entries = sorted((e for e in tried if e.gain.real), key=lambda e: -e.gain.saved.value)
     entries, notes = _confirm(trials, entries)
     if verify and entries:
-        verified = verifying.verify(base, entries[0].change.setup, seed, job.runs, progress)
+        verified = verifying.verify(base, entries[0].change.setup, seed, asked, progress)
         entries[0] = replace(entries[0], verified=verified)
         notes += ["No real run succeeded, so nothing is verified."] * (verified is None)
 
-    perfect = min(before, p95(base.perfect().latencies(seed, job.runs)))
+    perfect = min(before, p95(base.perfect().latencies(seed, runs)))
     headline = summary.headline(base, entries, before, perfect, shares)
+    if runs > asked:
+        notes.append(f"{plural(asked, 'run')} gave no P95, so each change got {runs:,}.")
     notes += summary.rescues(tried, entries)
     notes += summary.notes(trials, entries, before - perfect)
     notes += unsettled(load, runs) if load else []
-    return Found(headline, entries, notes, job.runs, before, perfect)
+    return Found(headline, entries, notes, runs, before, perfect)
+
+
+def _with_a_p95(scenario: Scenario, model: Engine, seed: int, runs: int) -> Result:
+    """Simulate `runs` runs, or more if too few succeed for the P95 that changes are ranked by."""
+    most = min(running.STEADY_RUNS, running.MAX_TASKS // scenario.size)
+    while True:
+        (result,) = running.run(running.plan(scenario, [model], seed, runs, None))
+        exact = result.sampling is Sampling.EXACT  # then more runs would fail just the same
+        if exact or runs >= most or enough_runs("p95", runs - result.failed, result.sampling):
+            return result
+        runs = min(max(2 * runs, fewest_runs("p95")), most)
 
 
 def grouped(scenario: Scenario, seed: int) -> Scenario | None:

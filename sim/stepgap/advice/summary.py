@@ -39,6 +39,14 @@ def headline(
     return f"{text} {best.change.sentence} That takes the P95 to {duration(best.gain.after)}."
 
 
+def too_few(succeeded: int, runs: int) -> str:
+    """The headline where so many runs fail that the rest have no P95."""
+    return (
+        f"Only {succeeded:,} of {plural(runs, 'run')} succeeded, and a P95 needs "
+        f"{fewest_runs('p95')}. Raise --runs; compare shows where they fail."
+    )
+
+
 def overloaded(base: Setup, load: Load, seed: int) -> str:
     """There is no P95 to rank changes by until the queue is stable."""
     limit, settings = load.bottleneck or SLOTS, base.engine.settings
@@ -81,8 +89,6 @@ def notes(trials: Trials, entries: list[Entry], cost: float) -> Iterator[str]:
         yield f"No group was tried: with join={join} it would change which nodes run."
     if failed := sum(map(isnan, trials.latencies)):
         yield f"{failed:,} of {plural(trials.runs, 'run')} failed, and are in no P95."
-    if not trials.exact and trials.runs - failed < (fewest := fewest_runs("p95")):
-        yield f"Under {fewest} runs give no interval, so a gain may be chance. Raise --runs."
     if evidence.guesses(scenario):
         yield "Some values are assumed, and this advice rests on them. Measure with --timings."
     yield from evidence.about(scenario)

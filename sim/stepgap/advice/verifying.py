@@ -9,7 +9,7 @@ from stepgap.advice.trials import Setup
 from stepgap.configuring import engines_for
 from stepgap.engines import Engine
 from stepgap.errors import InputError
-from stepgap.statistics import NEGLIGIBLE, fewest_runs, paired
+from stepgap.statistics import NEGLIGIBLE, Sampling, enough_runs, paired
 
 _REAL = {"pregel": "langgraph", "langgraph": "langgraph", "graphon": "graphon"}
 _TOLERANCE = 0.25  # of the predicted gain
@@ -54,7 +54,7 @@ def verify(
     real = [result.values("latency") for result in running.run(jobs, progress)]
     if not (succeeded := int(np.isfinite(real[0] + real[1]).sum())):
         return None
-    statistic = "p95" if succeeded >= fewest_runs("p95") else "mean"
+    statistic = "p95" if enough_runs("p95", succeeded, Sampling.NOISY) else "mean"
     seen = paired(real[0], real[1], before.sampling)[statistic]
     model = paired(before.latencies(seed, count), after.latencies(seed, count), before.sampling)
     saved, predicted = seen.difference.value, model[statistic].difference.value

@@ -11,7 +11,7 @@ from stepgap.analysis.results import Result
 from stepgap.engines import LOAD, Engine
 from stepgap.scenario.graph import Scenario
 from stepgap.scenario.settings import typed
-from stepgap.statistics import P95_RUNS, percentile
+from stepgap.statistics import Sampling, enough_runs, percentile
 from stepgap.text import duration, listed, plural, printable
 
 WORK_DIFFERS = "The work differs"
@@ -163,11 +163,12 @@ def _shared_runs(results: Sequence[Result]) -> str:
     latencies = latencies[:, np.isfinite(latencies).all(axis=0)]
     if not (shared := latencies.shape[1]):
         return "Run counts differ, and no run that they share succeeded."
+    tail = enough_runs("p95", shared, Sampling.least_sure(r.sampling for r in results))
     figures = (
         f"{result.engine.label} {own.mean():.3f} s"
-        + f" and {percentile(own, [95])[0]:.3f} s" * (shared >= P95_RUNS)
+        + (f" and {percentile(own, [95])[0]:.3f} s" if tail else "")
         for result, own in zip(results, latencies, strict=True)
     )
-    what = "Mean and P95 latency" if shared >= P95_RUNS else "Mean latency"
+    what = "Mean and P95 latency" if tail else "Mean latency"
     runs = plural(shared, "run")
     return f"Run counts differ. {what} on the {runs} they share: {', '.join(figures)}."

@@ -7,6 +7,7 @@ from stepgap.analysis.causes import CAUSES
 from stepgap.analysis.evidence import assumed_share
 from stepgap.analysis.results import MEASURES, Result
 from stepgap.columns import Floats, Record
+from stepgap.statistics import Sampling
 
 
 def entry(result: Result) -> Record:
@@ -39,7 +40,7 @@ def flat(entry: Record, path_prefix: str = "") -> Record:
     }
 
 
-def with_intervals(entry: Record, latency: Floats, sampling: statistics.Sampling) -> Record:
+def with_intervals(entry: Record, latency: Floats, sampling: Sampling) -> Record:
     """Causes get a prefix, since a varied setting can have the same name."""
     row = flat(entry, "path_") | {"outliers": 0}
     found = statistics.estimates(
@@ -48,6 +49,13 @@ def with_intervals(entry: Record, latency: Floats, sampling: statistics.Sampling
     for key, estimate in found.items():
         row |= dict(zip((key, f"{key}_low", f"{key}_high"), estimate, strict=True))
     return row
+
+
+def shows(row: Record, key: str) -> bool:
+    """Whether a row made by `with_intervals` has enough runs to show the percentile `key`."""
+    # A stored row does not say how it was sampled, but only an exact one has bounds from few runs.
+    sampling = Sampling.INDEPENDENT if np.isnan(row[f"{key}_low"]) else Sampling.EXACT
+    return statistics.enough_runs(key, row["runs"] - row["failed"], sampling)
 
 
 def of(result: Result) -> Record:

@@ -39,6 +39,7 @@ def advise(
         engine: A name, with any settings of its own. A real engine is searched on its model.
             The default is `graphon-sim` if the scenario's `source` is Dify, else `langgraph-sim`.
         runs: Runs for each change. The default is that of `compare`, but at most 20,000.
+            It is raised if too few succeed for a P95.
         seed: Picks the draws. The best change is confirmed on the next seed.
         settings: Settings for the engine, such as `{"workers": 4}`.
         timings: Logs whose measured times, odds and counts replace the scenario's.

@@ -19,7 +19,7 @@ from stepgap.errors import InputError, suggest
 from stepgap.scenario.dealer import Dealer
 from stepgap.scenario.graph import Scenario
 from stepgap.scenario.settings import Settings, typed
-from stepgap.statistics import P95_RUNS, percentile
+from stepgap.statistics import percentile
 from stepgap.text import printable, quote
 
 Run = int | str  # a number, "median" or "p95"
@@ -95,7 +95,9 @@ class StudyGroup:
         It is one of the runs that all of them made, unless those are too few to have a P95.
         """
         counts = [cell.figures["runs"] for cell in among]
-        enough = [count for count in counts if which != "p95" or count >= P95_RUNS]
+        enough = [
+            c.figures["runs"] for c in among if which != "p95" or figures.shows(c.figures, "p95")
+        ]
         shared = min(enough or [max(counts)])
         series = {c: c.column("latency")[:shared] for c in among if c.figures["runs"] >= shared}
         slowest = max(series, key=lambda cell: _at(series[cell], RANKS.get(str(which), 95)))

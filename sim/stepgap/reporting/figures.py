@@ -11,6 +11,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from stepgap import calibration
+from stepgap.analysis.figures import shows
 from stepgap.analysis.timeline import Timeline
 from stepgap.benchmark.study import RANKS, Run, Study, StudyCell, StudyGroup
 from stepgap.errors import InputError
@@ -53,7 +54,7 @@ def _run(group: StudyGroup, which: Run, cells: Sequence[StudyCell]) -> tuple[int
     run, slowest = group.run(which, cells)
     if not group.random:
         return run, slowest, "a run"
-    if which not in RANKS:
+    if which not in RANKS or (which == "p95" and not shows(slowest.figures, "p95")):
         return run, slowest, f"run {run}"
     whose = f"{slowest.label}'s" if cells[1:] else "the"
     return run, slowest, f"{whose} {'median' if which == 'median' else 'P95'} run"

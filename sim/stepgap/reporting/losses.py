@@ -18,7 +18,7 @@ from stepgap.reporting import reading
 from stepgap.scenario.dealer import Dealer
 from stepgap.scenario.graph import Scenario
 from stepgap.scenario.settings import Resources
-from stepgap.statistics import NEGLIGIBLE, Sampling, fewest_runs, paired
+from stepgap.statistics import NEGLIGIBLE, Sampling, enough_runs, paired
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ def _losses(group: StudyGroup) -> Iterator[Loss]:
                     perfect.changed("parallel", slots=None, resources=Resources()), cell, len(own)
                 )
             found = paired(own, best, Sampling.EXACT)
-            enough = found["p95"].runs >= fewest_runs("p95") or not isnan(row["p95_low"])
+            enough = enough_runs("p95", found["p95"].runs, cell.engine.sampling(cell.scenario()))
             if (one := found[statistic := "p95" if enough else "mean"]).runs:
                 limits = paired(best, free, Sampling.EXACT)[statistic].difference.value
                 yield Loss(

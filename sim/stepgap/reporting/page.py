@@ -10,6 +10,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from stepgap import __version__, advice, calibration, running
+from stepgap.analysis.figures import shows
 from stepgap.analysis.findings import Finder
 from stepgap.benchmark import machine
 from stepgap.benchmark.study import Study, StudyCell, StudyGroup
@@ -28,7 +29,6 @@ from stepgap.reporting.blocks import (
 )
 from stepgap.reporting.charts import canvas
 from stepgap.reporting.losses import Loss
-from stepgap.statistics import P95_RUNS, fewest_runs
 from stepgap.text import duration, listed, plural
 
 MAX_DETAILED, MAX_ROWS, MAX_NOTES, MAX_MAPS = 4, 600, 40, 3
@@ -162,7 +162,7 @@ class Page:
 
         self.doing(f"Charting {group.title}")
         yield from (Heading(group.title), Bullets([*_explained(group), *reading.settings(group)]))
-        spread = group.random and max(c.figures["runs"] for c in group.cells) >= P95_RUNS
+        spread = group.random and any(shows(c.figures, "p95") for c in group.cells)
         yield from picture("graph", figures.workflow, cell.label)
         yield from picture("median", figures.timelines, "median")
         if spread:
@@ -271,7 +271,7 @@ def _explained(group: StudyGroup) -> Iterator[str]:
 def _advised(cell: StudyCell) -> Iterator[Block]:
     scenario, engine = cell.scenario(), cell.engine
     runs = running.usual_runs(scenario, bool(engine.settings.rate))
-    if cell.figures["runs"] >= fewest_runs("p95") and not engine.real:
+    if shows(cell.figures, "p95") and not engine.real:
         runs = min(runs, cell.figures["runs"])
     if scenario.size > MAX_ADVISED_SIZE or runs * scenario.size > MAX_ADVISED_TASKS:
         yield Paragraph("A search would take longer than this whole report. Run stepgap advise.")

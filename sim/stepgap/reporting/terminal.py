@@ -12,18 +12,18 @@ from rich.table import Table
 from rich.text import Text
 
 from stepgap.analysis import evidence
+from stepgap.analysis.measures import WAITS
 from stepgap.analysis.results import Result
 from stepgap.analysis.timeline import Bar, Timeline
 from stepgap.reporting import palette, rows, wording
-from stepgap.statistics import P95_RUNS
+from stepgap.statistics import Sampling, enough_runs
 from stepgap.text import duration, fit, printable
 
 if TYPE_CHECKING:
     from stepgap.reporting.comparison import Comparison
 
 MAX_ROWS = 14
-# A percentile needs a run beyond it before it means anything.
-_FEWEST_RUNS = {"p50": P95_RUNS, "p95": P95_RUNS, "p99": 100}
+_COMPARABLE_RUNS = 20  # with fewer, a median beside that of more runs shows the luck of its draws
 _FIGURES = {
     "P50": ("latency", "p50"),
     "P95": ("latency", "p95"),
@@ -143,14 +143,23 @@ def show_table(
 def _figure(result: Result, measure: str, key: str, results: list[Result]) -> str:
     if not (figures := result.statistics(measure)):
         return "overloaded" if result.overloaded and (measure, key) == _FIGURES["P95"] else "-"
-    # A median of a few runs is still paired with the others if they had no more.
-    paired = key == "p50" and all(other.runs <= result.runs for other in results)
-    if result.random and result.runs - result.failed < _FEWEST_RUNS[key] and not paired:
+    if _too_few(result, measure, key, results):
         return "few"
     if measure == "worker_use":
         return f"{figures[key]:.0%} of {(result.statistics('pool') or figures)[key]:,.0f}"
     rough = "~" * (not result.settled and measure in ("latency", "admission_wait"))
     return rough + _UNITS.get(measure, wording.seconds)(figures[key])
+
+
+def _too_few(result: Result, measure: str, key: str, results: list[Result]) -> bool:
+    """Whether to hide a percentile of `result`, in a table that holds all of `results`."""
+    succeeded = result.runs - result.failed
+    if key == "p50":
+        unpaired = any(other.runs > result.runs for other in results)
+        return result.random and unpaired and succeeded < _COMPARABLE_RUNS
+    # A wait's percentile is over tasks or edges. If nothing is drawn, one run has them all.
+    complete = measure in WAITS and not result.random
+    return not enough_runs(key, succeeded, Sampling.EXACT if complete else result.sampling)
 
 
 def _show_timelines(timelines: dict[str, Timeline], out: Console) -> None:

@@ -3,9 +3,10 @@
 import re
 from math import isnan
 
+from stepgap.analysis import figures
 from stepgap.analysis.fairness import ORDER_DIFFERS, WORK_DIFFERS, is_difference
 from stepgap.columns import Record
-from stepgap.statistics import FASTER, SLOWER, TOO_FEW, fewest_runs
+from stepgap.statistics import FASTER, SLOWER, TOO_FEW
 from stepgap.text import duration, plural
 
 
@@ -21,7 +22,7 @@ def percentile(row: Record, key: str, *, interval: bool = False) -> str:
         return "overloaded" if key == "p95" else "-"
     low, high = row[f"{key}_low"], row[f"{key}_high"]
     if isnan(low) and not isnan(row[key]):
-        if fewest_runs(key) <= row["runs"] - row["failed"] < row["runs_to_settle"]:
+        if figures.shows(row, key):  # so it is the queue that needs more runs
             return f"~{seconds(row[key])}"
         # The median of a few runs is rough, but it is no wild guess as their P95 would be.
         return seconds(row[key]) if key in ("p50", "mean") else "few"

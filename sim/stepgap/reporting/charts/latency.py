@@ -130,10 +130,9 @@ def ecdf(name: str, cells: dict[str, tuple[Record, Floats]], footer: str) -> Fig
 def _spread(rows: dict[str, Record]) -> str:
     """Figures from fewer runs are of other draws, so only those with the most are compared."""
     most = max(row["runs"] for row in rows.values())
-    key = "p95" if any(not isnan(row["p95_low"]) for row in rows.values()) else "p50"
-    known = sorted(
-        (r[key], label) for label, r in rows.items() if r["runs"] == most and not isnan(r[key])
-    )
+    compared = {label: r for label, r in rows.items() if r["runs"] == most and not isnan(r["p50"])}
+    key = "p50" if any(isnan(row["p95_low"]) for row in compared.values()) else "p95"
+    known = sorted((row[key], label) for label, row in compared.items())
     if not known:
         return "there is no latency to show"
     (low, fastest), (high, slowest) = known[0], known[-1]

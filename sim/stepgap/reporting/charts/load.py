@@ -8,9 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from stepgap.analysis.figures import shows
 from stepgap.columns import Record
 from stepgap.reporting import palette
 from stepgap.reporting.charts import canvas
+from stepgap.statistics import fewest_runs
 from stepgap.text import fit, listed
 
 Series = dict[str, dict[float, Record]]  # each engine's rows of the summary, by rate
@@ -40,7 +42,8 @@ def limits(series: Series) -> str:
 def against_rate(name: str, series: Series, footer: str) -> Figure:
     """Three panels against the arrival rate, with a line for each engine."""
     footer = (
-        "Latency counts from arrival. Bars are 95% intervals. An overloaded queue has no P95. "
+        "Latency counts from arrival. Bars are 95% intervals. An overloaded queue has no P95, "
+        f"nor have under {fewest_runs('p95')} runs. "
         "A hollow mark has too few runs for its queue to settle, "
         f"and may read far too low. {footer}"
     )
@@ -56,7 +59,8 @@ def against_rate(name: str, series: Series, footer: str) -> Figure:
         looks = palette.series()
         for place, (label, rows) in enumerate(series.items()):
             table, look = pd.DataFrame(rows.values(), index=[*rows]).sort_index(), next(looks)
-            sure, rough = table[table.p95_low.notna()], table[table.p95_low.isna()]
+            enough = table.loc[[rate for rate in table.index if shows(rows[rate], "p95")]]
+            sure, rough = enough[enough.p95_low.notna()], enough[enough.p95_low.isna()]
             hollow: dict[str, Any] = look | {"linestyle": "", "markerfacecolor": "none"}
             for axes, key in ((latency, "p95"), (wait, "admission_wait_p95")):
                 axes.plot(sure.index, sure[key], **look)
