@@ -1,4 +1,8 @@
-"""The folders that `--out` names. Nothing that is already in one is ever lost."""
+"""The folders that `--out` names. Nothing that is already in one is ever lost.
+
+Commands that write into one folder take turns: whoever looks at what is there and then moves
+files does both inside `locked`.
+"""
 
 import filecmp
 import json
@@ -6,7 +10,7 @@ import logging
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -21,6 +25,8 @@ if TYPE_CHECKING:
 Folder = str | os.PathLike[str]
 
 STAGING = ".writing-"
+LOCK = ".stepgap.lock"
+_QUIET_WAIT, _LONGEST_WAIT = 2.0, 600.0  # seconds
 _log = logging.getLogger("stepgap")
 
 
@@ -32,13 +38,12 @@ class Layout:
 
     def check(self, out: Path) -> list[Path]:
         """Make sure that results can go in `out`. Returns the files of earlier results there."""
-        check_writable(out)
-        present = [out / name for name in self.files if os.path.lexists(out / name)]
-        if present and not self.holds(out):
-            cause = f"{quote(present[0])} is in the way, and is not part of a stepgap result"
-            raise InputError(cause, "move it, or give another folder")
-        for other in (COMPARISON, BENCHMARK):
-            if other != self and other.holds(out):
+        with locked(out):  # or results that are half moved would seem to be in the way
+            present = [out / name for name in self.files if os.path.lexists(out / name)]
+            if present and not self.holds(out):
+                cause = f"{quote(present[0])} is in the way, and is not part of a stepgap result"
+                raise InputError(cause, "move it, or give another folder")
+            if any(other != self and other.holds(out) for other in LAYOUTS):
                 cause = f"{quote(out)} holds the results of another stepgap command"
                 raise InputError(cause, "give another folder")
         return present
@@ -60,6 +65,7 @@ COMPARISON = Layout(
 BENCHMARK = Layout(
     ("manifest.json", "summary.csv", "summary.parquet", "differences.csv", "differences.parquet")
 )
+LAYOUTS = (COMPARISON, BENCHMARK)
 REPORT = ("report.html", "report.md", "charts")  # they go with the results that they describe
 
 
@@ -73,6 +79,66 @@ def check_writable(out: Path) -> None:
         raise InputError(
             f"cannot write into {quote(out)}: {cause}", "give another folder"
         ) from None
+
+
+@contextmanager
+def locked(out: Path, *, wait: bool = True) -> Iterator[None]:
+    """Keep every other stepgap process or thread from writing into `out`. It may be nested.
+
+    A long wait for one's turn is announced, and ends in an InputError after ten minutes. With
+    `wait` false that comes at once, even if this thread is the holder. The system frees the lock
+    of a process that is killed.
+    """
+    from filelock import FileLock, Timeout  # slow to import, and most commands write nothing
+
+    check_writable(out)
+    lock = FileLock(out.resolve() / LOCK, is_singleton=True)
+
+    def acquired(seconds: float) -> bool:
+        with suppress(Timeout):
+            lock.acquire(timeout=seconds)
+        return lock.is_locked
+
+    if not wait:
+        ours = not lock.is_locked and acquired(0)
+    elif not (ours := acquired(_QUIET_WAIT)):
+        _log.warning("Waiting for another stepgap that is writing into %s.", printable(str(out)))
+        ours = acquired(_LONGEST_WAIT)
+    if not ours:
+        cause = f"another stepgap is writing into {quote(out)}"
+        raise InputError(cause, "wait for it, or give another folder")
+    try:
+        yield
+    finally:
+        if lock.lock_counter == 1:
+            # Safe while it is held: filelock tries again if it wins a file that has been removed.
+            with suppress(OSError):
+                Path(lock.lock_file).unlink()
+        lock.release()
+
+
+@contextmanager
+def unchanged(folder: Path) -> Iterator[None]:
+    """Raise an InputError if the results in `folder` are replaced while the block reads them.
+
+    It takes no lock, so the folder may be read-only.
+    """
+
+    def stamps() -> list[tuple[str, int, int]]:
+        found = []
+        for name in (name for layout in LAYOUTS for name in layout.files):
+            with suppress(OSError):
+                status = (folder / name).stat()
+                found.append((name, status.st_ino, status.st_mtime_ns))
+        return found
+
+    before = stamps()
+    try:
+        yield
+    finally:  # a failure to read them has the same cause
+        if stamps() != before:
+            cause = f"the results in {quote(folder)} were replaced while they were being read"
+            raise InputError(cause, "run this again")
 
 
 @contextmanager
@@ -118,8 +184,7 @@ def earlier_report(out: Path) -> list[Path]:
 @contextmanager
 def publishing(out: Path) -> Iterator[Path]:
     """A place to make files. They then move into `out`, and any that they would change is kept."""
-    check_writable(out)
-    with staging(out) as aside:
+    with locked(out), staging(out) as aside:
         yield aside
         _publish(aside, out)
 
@@ -135,17 +200,17 @@ def _publish(aside: Path, out: Path) -> None:
 
 
 def write_file(path: Path, content: bytes) -> None:
-    check_file(path)
-    with staging(path.parent) as aside:
+    """Write one file. A different one of that name moves to `previous/N`."""
+    with publishing(path.parent) as aside:
+        check_file(path)
         (aside / path.name).write_bytes(content)
-        _publish(aside, path.parent)
 
 
 def check_file(path: Path) -> None:
     check_writable(path.parent)
     if path.exists() and not path.is_file():
         raise InputError(f"{quote(path)} is not a file", "give a file's name")
-    if any(path.name in own.files and own.holds(path.parent) for own in (COMPARISON, BENCHMARK)):
+    if any(path.name in own.files and own.holds(path.parent) for own in LAYOUTS):
         raise InputError(f"{quote(path)} is part of the results there", "give another name")
 
 

@@ -5,6 +5,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
 
+from stepgap import folders
 from stepgap.analysis.results import Result
 from stepgap.engines import RECORDED, Engine
 from stepgap.errors import InputError
@@ -63,8 +64,11 @@ class Recording(Comparison):
         return getattr(self, name)
 
     def save(self, out: str | os.PathLike[str]) -> None:
-        """Write the scenario to a `.yaml` file, or the tables and charts to a folder."""
+        """Write the scenario to a `.yaml` file, or the tables and charts to a folder.
+
+        Whatever that would replace moves to `previous/N`.
+        """
         if Path(out).suffix.lower() in (".yaml", ".yml"):
-            Path(out).write_text(self.scenario.to_yaml(), "utf-8")
+            folders.write_file(Path(out), self.scenario.to_yaml().encode())
         else:
             super().save(out)

@@ -49,8 +49,7 @@ def bench(
     with matrices.opened(matrix, overrides) as read:
         groups = plan.plan(read, overheads)
     manifest = store.manifest(read, groups, overheads, _command(matrix, overrides, groups))
-    run.run(groups, store.Store(Path(out), manifest), jobs, cluster, progress)
-    return results(out)
+    return Benchmark(run.run(groups, store.Store(Path(out), manifest), jobs, cluster, progress))
 
 
 def _command(

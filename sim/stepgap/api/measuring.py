@@ -50,12 +50,14 @@ def calibrate(
         raise InputError(cause, "give its name alone")
     path = calibrations.default_path() if out is None else Path(out)
     folders.check_file(path)
-    earlier = _earlier(path, chosen=out is not None)
+    _earlier(path, chosen=out is not None)  # refuse another file before measuring, which is slow
     tick = _ticker(sum(len(calibrating.variants(name)) for name in names), progress)
 
     def save(calibration: Calibration) -> None:
-        data = {"format": calibrations.FORMAT, "engines": earlier | calibration.measured}
-        folders.write_file(path, folders.as_json(data))
+        with folders.locked(path.parent):  # another engine may have been saved meanwhile
+            parts = _earlier(path, chosen=out is not None) | calibration.measured
+            data = {"format": calibrations.FORMAT, "engines": parts}
+            folders.write_file(path, folders.as_json(data))
 
     measured = ((name, calibrating.measure(name, rounds, tick)) for name in names)
     return _gather(measured, lambda done: Calibration(dict(done), path), save)

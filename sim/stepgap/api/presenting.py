@@ -9,7 +9,7 @@ from typing import Any
 from stepgap import folders
 from stepgap.api import arguments
 from stepgap.benchmark import stored
-from stepgap.benchmark.study import Run
+from stepgap.benchmark.study import Run, Study
 from stepgap.errors import InputError
 from stepgap.folders import Folder
 from stepgap.reporting import chrome
@@ -38,8 +38,8 @@ def report(
 
     Args:
         folder: What `bench`, or `compare` with `out`, wrote.
-        out: Where to write. The default is the same folder. A file that would be replaced by a
-            different one moves to `previous/N`.
+        out: Where to write. The default is the same folder; another must hold no results. A
+            file that would be replaced by a different one moves to `previous/N`.
         progress: Called with a few words as each slow part begins.
     """
     from stepgap.reporting.page import Page
@@ -48,10 +48,14 @@ def report(
         raise InputError(
             "a report is made from a folder", "save the results with `out`, and give that"
         )
-    study, into = stored.read(Path(folder)), Path(folder if out is None else out)
+    source, into = Path(folder), Path(folder if out is None else out)
+    stored.check(source)  # before any folder is made
     html, markdown, _ = folders.REPORT
-    with folders.publishing(into) as aside:
-        page = Page(study, aside, progress or (lambda _: None))
+    with folders.publishing(into) as aside, folders.unchanged(source):
+        if not into.samefile(source) and any(layout.holds(into) for layout in folders.LAYOUTS):
+            cause = f"{quote(into)} holds other results, and this report would pass for theirs"
+            raise InputError(cause, "give another folder")
+        page = Page(stored.read(source), aside, progress or (lambda _: None))
         (aside / html).write_text(page.html(), "utf-8")
         (aside / markdown).write_text(page.markdown(), "utf-8")
     return Report(into / html, into / markdown, [page.headline, *page.findings])
@@ -76,10 +80,24 @@ def export(
         out: A file to write it to. One that it would replace moves to `previous/N`.
     """
     arguments.check(settings=varied)
-    study = (
-        results.study if isinstance(results, Comparison | Benchmark) else stored.read(Path(results))
-    )
-    group = study.one(scenario, varied or {})
+    if isinstance(results, Comparison | Benchmark):
+        trace = _trace(results.study, scenario, run, engines, varied or {})
+    else:
+        with folders.unchanged(Path(results)):
+            trace = _trace(stored.read(Path(results)), scenario, run, engines, varied or {})
+    if out is not None:
+        folders.write_file(Path(out), json.dumps(trace).encode())
+    return trace
+
+
+def _trace(
+    study: Study,
+    scenario: str | None,
+    run: Run,
+    engines: Sequence[str] | None,
+    varied: Mapping[str, Any],
+) -> dict[str, Any]:
+    group = study.one(scenario, varied)
     cells = group.pick(arguments.engine_specs(engines, ()))
     number, _ = group.run(run, cells)
     found = {cell.label: one for cell in cells if (one := cell.timeline(number))}
@@ -89,7 +107,4 @@ def export(
         cause = f"run {number} was not kept on {listed([*map(quote, missing)])}"
         raise InputError(cause, "pick an earlier run, or run them again")
     about = {"scenario": group.title, "run": number, "seed": study.about["seed"]}
-    trace = chrome.trace(found, about | study.about["versions"])
-    if out is not None:
-        folders.write_file(Path(out), json.dumps(trace).encode())
-    return trace
+    return chrome.trace(found, about | study.about["versions"])

@@ -7,10 +7,11 @@ from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
-from stepgap.benchmark import machine, plan, workers
+from stepgap.benchmark import machine, plan, stored, workers
 from stepgap.benchmark.cells import Cell
 from stepgap.benchmark.plan import Group, Row
 from stepgap.benchmark.store import Store
+from stepgap.benchmark.study import Study
 from stepgap.text import plural
 
 _WORTH_PROCESSES = 2.0  # seconds of simulation; less is done before they have started
@@ -65,7 +66,8 @@ def run(
     jobs: int | None,
     cluster: str | None,
     progress: Progress | None,
-) -> None:
+) -> Study:
+    """Run the cells that `store` lacks, and read the results before another matrix can start."""
     rows = {row.cell.key: row for group in groups for row in group.rows}
     with workers.connect(cluster) if cluster else nullcontext() as client, store.opened():
         todo = {key: row for key, row in rows.items() if not store.has(row.cell)}
@@ -98,6 +100,7 @@ def run(
                 plural(meter.cells, "cell"),
             )
             raise
+        return stored.read(store.out)
 
 
 def _simulate(rows: list[Row], jobs: int, client: Any) -> Generator[tuple[Cell, bytes], None, None]:

@@ -3,7 +3,7 @@
 import json
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,6 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from filelock import FileLock, Timeout
 
 from stepgap import calibration, folders
 from stepgap.analysis import evidence, fairness
@@ -23,7 +22,6 @@ from stepgap.columns import Record
 from stepgap.errors import InputError
 from stepgap.scenario.settings import typed
 from stepgap.simulated.overheads import Overheads
-from stepgap.text import quote
 
 MANIFEST, CELLS = folders.BENCHMARK.files[0], "cells"
 
@@ -75,28 +73,27 @@ def _listed(group: Group) -> dict[str, Any]:
 
 
 class Store:
+    """The folder that one matrix is being written into."""
+
     def __init__(self, out: Path, manifest: dict[str, Any]):
         self.out, self.manifest = out, json.loads(folders.as_json(manifest))
 
     @contextmanager
     def opened(self) -> Iterator[None]:
-        """Take the folder, and set aside any results in it that are not of this very matrix."""
-        folders.BENCHMARK.check(self.out)
-        folders.check_writable(self.out / CELLS)
-        lock = FileLock(self.out / CELLS / ".lock")
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            cause = f"another stepgap is writing into {quote(self.out)}"
-            raise InputError(cause, "wait for it, or give another folder") from None
-        try:
-            self._take_over()
-            yield
-        finally:
-            lock.release()
+        """Take the folder, and set aside any results in it that are not of this very matrix.
 
-    def _take_over(self) -> None:
-        if present := folders.BENCHMARK.check(self.out):
+        A matrix may run for hours, so it keeps only its cells locked, which refuses a second
+        matrix. The manifest refuses a comparison, and a chart can still be saved beside it.
+        """
+        with ExitStack() as running:
+            with folders.locked(self.out):
+                present = folders.BENCHMARK.check(self.out)
+                running.enter_context(folders.locked(self.out / CELLS, wait=False))
+                self._take_over(present)
+            yield
+
+    def _take_over(self, present: list[Path]) -> None:
+        if present:
             for folder in (self.out, self.out / CELLS):
                 for left in folder.glob(f"{folders.STAGING}*"):  # by a killed run
                     shutil.rmtree(left)
@@ -105,6 +102,8 @@ class Store:
                 self.manifest["started"] = earlier["started"]
                 return
             self._set_aside(earlier, [*present, *folders.earlier_report(self.out)])
+        else:
+            folders.set_aside(self.out, folders.earlier_report(self.out))
         self._write_manifest()
 
     def _set_aside(self, earlier: dict[str, Any], files: list[Path]) -> None:
@@ -122,12 +121,16 @@ class Store:
 
     def redo(self, redone: Iterable[Cell]) -> None:
         """Real times cannot be had again, so the results are set aside before any is replaced."""
-        if kept := [self.path(cell) for cell in redone if self.has(cell)]:
-            files = [*folders.BENCHMARK.check(self.out), *folders.earlier_report(self.out)]
-            self._set_aside(read_manifest(self.out), files)
-            self._write_manifest()
-            for path in kept:
-                path.unlink()
+        real = [cell for cell in redone if cell.engine.real]
+        kept = [self.path(cell) for cell in real if self.has(cell)]
+        with folders.locked(self.out):
+            earlier = read_manifest(self.out)
+            if kept or (real and earlier["complete"]):  # its tables and report have those times
+                files = [*folders.BENCHMARK.check(self.out), *folders.earlier_report(self.out)]
+                self._set_aside(earlier, files)
+                self._write_manifest()
+                for path in kept:
+                    path.unlink()
 
     def _write_manifest(self) -> None:
         folders.write_whole(self.out / MANIFEST, folders.as_json(self.manifest))
@@ -158,11 +161,12 @@ class Store:
             found = pairs.rows(group.workload.name, keys | listed["varied"], measured)
             for table, rows in zip(tables.values(), found, strict=True):
                 table += rows
-        with folders.publishing(self.out) as aside:
-            for name, rows in tables.items():
-                _write_table(rows, [*keys], aside / name)
-        self.manifest["complete"] = True
-        self._write_manifest()
+        with folders.locked(self.out):
+            with folders.publishing(self.out) as aside:
+                for name, rows in tables.items():
+                    _write_table(rows, [*keys], aside / name)
+            self.manifest["complete"] = True
+            self._write_manifest()
 
 
 def _identity(manifest: dict[str, Any]) -> list[Any]:

@@ -26,12 +26,18 @@ from stepgap.statistics import STATISTICS, describe
 from stepgap.text import quote
 
 
+def check(folder: Path) -> None:
+    """Raise an InputError unless the folder holds results."""
+    if not any(layout.holds(folder) for layout in folders.LAYOUTS):
+        fix = "give the folder that `stepgap bench` or `stepgap compare --out` wrote"
+        raise InputError(f"{quote(folder)} holds no stepgap results", fix)
+
+
 def read(folder: Path) -> Study:
+    """Open a folder's results. Real timelines and a matrix's runs are read when asked for."""
+    check(folder)
     try:
-        if folders.BENCHMARK.holds(folder):
-            return _benchmark(folder)
-        if folders.COMPARISON.holds(folder):
-            return _comparison(folder)
+        return _benchmark(folder) if folders.BENCHMARK.holds(folder) else _comparison(folder)
     except InputError as error:
         error.source = error.source or str(folder)
         raise
@@ -40,8 +46,6 @@ def read(folder: Path) -> Study:
         what = f"{Path(missing).name} is missing" if missing else "a file was changed or damaged"
         cause = f"the results in {quote(folder)} cannot be read: {what}"
         raise InputError(cause, "run the command that made them again") from None
-    fix = "give the folder that `stepgap bench` or `stepgap compare --out` wrote"
-    raise InputError(f"{quote(folder)} holds no stepgap results", fix)
 
 
 def _engine(entry: Record, overheads: Overheads) -> Engine:

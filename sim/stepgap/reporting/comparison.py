@@ -189,8 +189,8 @@ class Comparison:
 
         plain = all(node.name.isascii() for node in self.scenario.nodes)
         overheads = {"overheads": calibration.kept(self.results[0].engine.overheads)}
-        earlier = folders.COMPARISON.check(out := Path(out))
-        with folders.staging(out) as aside:
+        with folders.locked(out := Path(out)), folders.staging(out) as aside:
+            earlier = folders.COMPARISON.check(out)
             (aside / "summary.json").write_bytes(folders.as_json(self.to_dict() | overheads))
             real = {r.engine.label: r.timelines() for r in self.results if r.engine.real}
             (aside / "timelines.json").write_text(json.dumps(real))
