@@ -13,7 +13,6 @@ from stepgap.columns import Floats
 
 PERCENTILES = {"p50": 50, "p95": 95, "p99": 99}
 STATISTICS = ("mean", *PERCENTILES)
-P95_RUNS = 20  # with fewer, the P95 is merely the slowest run
 NEGLIGIBLE = 0.02  # of the latency
 FASTER, SLOWER, SAME, TOO_FEW = "faster", "slower", "no practical difference", "too few runs"
 

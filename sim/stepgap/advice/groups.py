@@ -108,7 +108,7 @@ def _past_the_cap(trials: Trials, grouped: Setup) -> str:
     before, after = (int(r.values("most_at_once").max()) for r in trials.results(base, grouped))
     if after <= max(cap, before):
         return ""
-    free = [trials.score(setup.changed(workers=10**9)) for setup in (base, grouped)]
+    free = [trials.score(setup.changed(workers=10**9), trials.runs) for setup in (base, grouped)]
     left = (
         f"about {duration(free[0] - free[1])}" if trials.promising(free[1], free[0]) else "nothing"
     )

@@ -44,6 +44,7 @@ def search(
     runs, load = result.runs, result.load
     trials = Trials(base := Setup(scenario, engine), seed, runs, load.runs_to_settle if load else 0)
     trials.latencies = result.values("latency")
+    trials.reruns.keep(result.engine, result.dealer, trials.latencies)
     if (before := p95(trials.latencies)) == inf:
         headline = "Every run failed, so there is no latency to improve. compare shows where."
         return Found(headline, [], [], runs, None, None)
@@ -63,14 +64,15 @@ def search(
         entries[0] = replace(entries[0], verified=verified)
         notes += ["No real run succeeded, so nothing is verified."] * (verified is None)
 
-    perfect = min(before, p95(base.perfect().latencies(seed, runs)))
-    headline = summary.headline(base, entries, before, perfect, shares)
+    saved = trials.reruns.perfect(engine, result.dealer, trials.latencies).p95
+    perfect = round(before - max(saved.seconds, 0), 12)
+    headline = summary.headline(result, entries, before, perfect, shares)
     if runs > asked:
         notes.append(f"{plural(asked, 'run')} gave no P95, so each change got {runs:,}.")
     notes += summary.rescues(tried, entries)
-    notes += summary.notes(trials, entries, before - perfect)
+    notes += summary.notes(trials, result, entries, before - perfect)
     notes += unsettled(load, runs) if load else []
-    return Found(headline, entries, notes, runs, before, perfect)
+    return Found(headline, entries, [*dict.fromkeys(notes)], runs, before, perfect)
 
 
 def _with_a_p95(scenario: Scenario, model: Engine, seed: int, runs: int) -> Result:

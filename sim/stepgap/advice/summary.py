@@ -8,9 +8,10 @@ from stepgap.advice import edits, shapes
 from stepgap.advice.entry import Entry
 from stepgap.advice.nodes import Profile
 from stepgap.advice.trials import Setup, Trials, p95
-from stepgap.analysis import evidence
-from stepgap.analysis.findings import Finder, blamed
+from stepgap.analysis import evidence, findings
 from stepgap.analysis.load import SLOTS, Load, limits, overload
+from stepgap.analysis.results import Result
+from stepgap.analysis.savings import shortfall
 from stepgap.scenario.settings import Resources
 from stepgap.statistics import NEGLIGIBLE, fewest_runs
 from stepgap.text import duration, listed, plural, printable
@@ -19,20 +20,20 @@ _ROOMY = 0.7
 
 
 def headline(
-    base: Setup, entries: list[Entry], before: float, perfect: float, shares: Profile
+    result: Result, entries: list[Entry], before: float, perfect: float, shares: Profile
 ) -> str:
-    cost, settings = before - perfect, base.engine.settings
+    cost, settings = before - perfect, result.engine.settings
     if cost > NEGLIGIBLE * before:
         text = (
-            f"{blamed(settings)} {duration(cost)} ({cost / before:.0%}) "
+            f"{findings.blamed(settings)} {duration(cost)} ({cost / before:.0%}) "
             f"of the P95 of {duration(before)}."
         )
     else:
-        text = (
-            "The scheduler is not the problem: a perfect one would save "
-            f"{duration(cost) if cost else 'nothing'} of the P95 of {duration(before)}."
-            f"{_culprit(base, entries, shares)}"
-        )
+        saves = f"save {duration(cost) if cost else 'nothing'} of the P95 of {duration(before)}"
+        text = f"The scheduler is not the problem: a perfect one would {saves}."
+        if short := shortfall(result.runs - result.failed, result.random, result.settled):
+            text = findings.too_few(short, saves)
+        text += _culprit(result, entries, shares)
     if not entries:
         return f"{text} No change that was tried has a real gain."
     best = entries[0]
@@ -65,13 +66,13 @@ def overloaded(base: Setup, load: Load, seed: int) -> str:
     )
 
 
-def _culprit(base: Setup, entries: list[Entry], shares: Profile) -> str:
+def _culprit(result: Result, entries: list[Entry], shares: Profile) -> str:
     """Of the nodes that runs waited for most, the one that gained most by being faster."""
     if not shares.holding.any():
         return ""
     tried = next((e.change.details["node"] for e in entries if e.change.kind == "node"), None)
     least = shares.holding.max() / 2
-    tasks = (node for node in base.scenario.nodes if shares.holding[node.index] >= least)
+    tasks = (node for node in result.dealer.scenario.nodes if shares.holding[node.index] >= least)
     node = max(tasks, key=lambda node: (node.path == tried, shares.holding[node.index]))
     share, waits = shares.holding[node.index], 1 - shares.holding.sum()
     text = f" The node that matters most is {listed([node.title])}, with {share:.0%} of a slow run"
@@ -80,11 +81,11 @@ def _culprit(base: Setup, entries: list[Entry], shares: Profile) -> str:
     return f"{text}."
 
 
-def notes(trials: Trials, entries: list[Entry], cost: float) -> Iterator[str]:
+def notes(trials: Trials, result: Result, entries: list[Entry], cost: float) -> Iterator[str]:
     """`cost` is what a perfect engine would save."""
     scenario, join = trials.base.scenario, trials.base.engine.settings.join
     if cost > NEGLIGIBLE * p95(trials.latencies):
-        yield from _barrier_left(trials, entries) or _unmended(trials, entries, cost)
+        yield from _barrier_left(trials, entries) or _unmended(trials, result, entries, cost)
     if join != "resolved":
         yield f"No group was tried: with join={join} it would change which nodes run."
     if failed := sum(map(isnan, trials.latencies)):
@@ -113,13 +114,17 @@ def _barrier_left(trials: Trials, entries: list[Entry]) -> list[str]:
     policy = "batch" if base.engine.name == "batch" else "pregel"
     advised = next((e.change.setup for e in entries if e.change.kind == "group"), base)
     every = base.on(edits.wrapped(base.scenario, shapes.candidates(base.scenario)))
-    # Writes and overheads come with steps, and a cap hides the barrier, so both sides go without.
-    left = min(
-        trials.score(setup.perfect(policy)) - trials.score(setup.perfect())
-        for setup in (advised, every)
-    )
-    if base.scenario.pauses or not left > NEGLIGIBLE * trials.base_score:
+
+    def cost(setup: Setup, runs: int) -> float:
+        # Writes and overheads come with steps, and a cap hides the barrier, so both go without.
+        return trials.score(setup.perfect(policy), runs) - trials.score(setup.perfect(), runs)
+
+    best = min((advised, every), key=lambda setup: cost(setup, trials.screen_runs))
+    least = NEGLIGIBLE * trials.base_score
+    if base.scenario.pauses or not cost(best, trials.screen_runs) > least:
         return []  # the two also differ in what a pause holds up
+    if not (left := cost(best, trials.runs)) > least:
+        return []
     return [
         f"The barrier costs slow runs about {duration(left)} that groups cannot remove, as edges "
         "or branches cross between the chains. A dependency-ready engine has no barrier, nor has "
@@ -127,9 +132,8 @@ def _barrier_left(trials: Trials, entries: list[Entry]) -> list[str]:
     ]
 
 
-def _unmended(trials: Trials, entries: list[Entry], cost: float) -> list[str]:
+def _unmended(trials: Trials, result: Result, entries: list[Entry], cost: float) -> list[str]:
     """Where the cost lies, if no group or setting gets half of it back."""
     if any(e.change.kind != "node" and e.gain.saved.value > cost / 2 for e in entries):
         return []
-    (result,) = trials.results(trials.base)
-    return Finder().findings(result)
+    return findings.findings(result, trials.reruns)

@@ -9,6 +9,7 @@ import numpy as np
 
 from stepgap import running
 from stepgap.analysis.results import Result
+from stepgap.analysis.savings import Reruns
 from stepgap.columns import Floats
 from stepgap.engines import Engine
 from stepgap.scenario.dealer import Dealer
@@ -99,6 +100,7 @@ class Trials:
     def __init__(self, base: Setup, seed: int, runs: int, settle: int = 0):
         """`settle` is how many runs its queue takes to settle."""
         self.base, self.seed, self.runs, self.settle = base, seed, runs, settle
+        self.reruns = Reruns()
         self.exact = base.sampling is Sampling.EXACT
         affordable = max(FEWEST_SCREEN_RUNS, SCREEN_TASKS // base.scenario.size)
         affordable *= 5 if base.sampling is Sampling.QUEUED else 1  # a queue takes time to fill
@@ -112,9 +114,15 @@ class Trials:
     def base_score(self) -> float:
         return self.score(self.base)
 
-    def score(self, setup: Setup) -> float:
-        """The mean of the slow runs, which is steadier than a P95 when runs are few."""
-        latencies = setup.latencies(self.seed, self.screen_runs)
+    def score(self, setup: Setup, runs: int | None = None) -> float:
+        """The mean of the slow runs, which is steadier than a P95 when runs are few.
+
+        It is taken over the screening runs. A figure that is to be shown needs all `runs`.
+        """
+        if runs:
+            latencies = self.reruns.latencies(setup.engine.model(), setup.dealer(self.seed), runs)
+        else:
+            latencies = setup.latencies(self.seed, self.screen_runs)
         slow = latencies[slow_runs(latencies)]
         return float(slow.mean()) if len(slow) else inf
 

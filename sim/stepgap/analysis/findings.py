@@ -5,21 +5,18 @@ A gap is not a cost. Every cost here comes from running the same draws again wit
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache
 
 import numpy as np
 
-from stepgap.analysis import causes, load, measures
+from stepgap.analysis import causes, load, measures, shares
 from stepgap.analysis.gaps import Gaps
 from stepgap.analysis.results import Result
+from stepgap.analysis.savings import Reruns, Shortfall, saving, shortfall
 from stepgap.columns import SECOND, Floats
 from stepgap.engines import Engine
 from stepgap.scenario.settings import Resources, Settings
-from stepgap.statistics import NEGLIGIBLE, P95_RUNS, percentile
+from stepgap.statistics import NEGLIGIBLE, fewest_runs
 from stepgap.text import duration, listed, plural, quote, shorten
-
-MAX_RUNS = 2000
-MAX_TASKS = 100_000  # a large graph gets fewer reruns
 
 
 @dataclass(frozen=True)
@@ -31,6 +28,10 @@ class _Trial:
     waited: str
     before: Engine
     after: Engine
+    signs: tuple[str, ...] = ()  # if it cost anything, one of these causes is on a critical path
+
+
+_HELD = ("queue", "barrier")  # behind a barrier, a wait for a turn can hide in the step's straggler
 
 
 def _trials(result: Result) -> Iterator[_Trial]:
@@ -48,8 +49,8 @@ def _trials(result: Result) -> Iterator[_Trial]:
             if model.family == "langgraph"
             else replace(plain, name="ready")
         )
-        yield _Trial("the barrier", "barrier", "at the barrier", plain, free)
-    if settings.cap() and np.nansum(result.values("queue")):
+        yield _Trial("the barrier", "barrier", "at the barrier", plain, free, (*_HELD, "pause"))
+    if settings.cap() and _queued(result):
         # An old Graphon's pool has a trial of its own, and is slow to simulate with no cap.
         capped = model.changed(version="0.8")
         free = capped.changed(workers=10**9 if settings.mode == "sync" else None)
@@ -57,14 +58,13 @@ def _trials(result: Result) -> Iterator[_Trial]:
         cause = "" if settings.resources else "queue"
         yield _Trial("the worker limit", cause, "for a worker", capped, free)
     if any(spec.parallel for spec in specs):
-        yield _Trial(
-            "the limit on parallel items", "queue", "for its turn", model, model.changed("parallel")
-        )
+        free = model.changed("parallel")
+        yield _Trial("the limit on parallel items", "queue", "for its turn", model, free, _HELD)
     if settings.rate and settings.slots:
-        yield _Trial("the limit on slots", "", "", model, model.changed(slots=None))
+        yield _Trial("the limit on slots", "", "", model, model.changed(slots=None), ("queue",))
     for name in (name for name, limit in settings.resources.items() if limit):
         free = model.changed(resources=Resources(settings.resources | {name: None}))
-        yield _Trial(f"the limit on {quote(name)}", "", "", model, free)
+        yield _Trial(f"the limit on {quote(name)}", "", "", model, free, _HELD)
     if settings.dispatch:
         yield _Trial(
             "the dispatcher", "dispatcher", "for the dispatcher", model, model.changed(dispatch=0.0)
@@ -88,77 +88,54 @@ def _trials(result: Result) -> Iterator[_Trial]:
         )
 
 
-class Finder:
-    """Finds for any results of one comparison, and shares the reruns between them."""
-
-    def __init__(self) -> None:
-        self._rerun = cache(Engine.latencies)
-
-    def findings(self, result: Result) -> list[str]:
-        dealer = result.dealer
-        if result.load and result.overloaded:
-            return [load.overload(result.load), *_failures(result)]
-        affordable = MAX_TASKS * result.runs // max(result.attempts, 1)
-        # A queue's waits settle slowly, and each run depends on those around it.
-        most = MAX_RUNS * (10 if result.load else 1)
-        runs = min(result.runs, most, max(1, affordable))
-        observed = result.values("latency")[:runs]
-        if not np.isfinite(observed).any():
-            return _failures(result)
-
-        def latency(engine: Engine) -> Floats:
-            if engine == result.engine:
-                return observed
-            return self._rerun(replace(engine, label=""), dealer, runs)
-
-        costs = []
-        for trial in _trials(result):
-            wait = _longest_wait(result.first, trial)
-            if trial.cause == "barrier" and not (wait or _held_at_barriers(result)):
-                continue
-            before, after = latency(trial.before), latency(trial.after)
-            mean, tail = _cost(before, after)
-            if wait or max(abs(mean), abs(tail)) > np.nanmean(observed) / 200:
-                costs.append((mean, _sentence(trial, wait, before, after, result)))
-        sentences = [*_repeats(result), *(sentence for _, sentence in sorted(costs, reverse=True))]
-
-        perfect = latency(result.engine.perfect())
-        mean, tail = _cost(observed, perfect)
-        if result.engine.settings.join == "resolved" and _negligible(observed, perfect):
-            sentences.insert(0, _not_the_scheduler(result, mean))
-        elif (own := _overhead(result)) > NEGLIGIBLE * (
-            whole := sum(result.critical_path.values())
-        ):
-            sentences.append(
-                f"The engine's own overhead is {duration(own)} ({own / whole:.0%}) of a run."
-            )
-        elif not sentences and max(mean, tail) > 0:
-            sentences.append(f"A run takes {duration(mean)} more than it would with no waits.")
-        unsettled = load.unsettled(result.load, result.runs) if result.load else []
-        return unsettled + _failures(result) + sentences
+def _queued(result: Result) -> bool:
+    """Whether any run may have been held up by a task that waited for a worker."""
+    if np.nansum(result.values("queue")):
+        return True
+    return bool(result.values("barrier").any() and np.nansum(result.values("queue_wait")))
 
 
-def _held_at_barriers(result: Result) -> bool:
-    """If no critical path was, a rerun without them would find nothing."""
-    return bool(result.values("barrier").any()) or result.dealer.scenario.pauses
+def findings(result: Result, reruns: Reruns) -> list[str]:
+    """Who waited in all of a result's runs, and what that cost."""
+    if result.load and result.overloaded:
+        return [load.overload(result.load), *_failures(result)]
+    observed = result.values("latency")
+    if not np.isfinite(observed).any():
+        return _failures(result)
+
+    costs = []
+    for trial in _trials(result):
+        wait = _longest_wait(result.first, trial)
+        if trial.signs and not (wait or any(result.values(sign).any() for sign in trial.signs)):
+            continue
+        before, after = (
+            reruns.latencies(engine, result.dealer, result.runs)
+            for engine in (trial.before, trial.after)
+        )
+        cost = saving(before, after)
+        if wait or max(abs(cost.mean.seconds), abs(cost.p95.seconds)) > np.nanmean(observed) / 200:
+            costs.append((cost.mean.seconds, _sentence(trial, wait, before, after, result)))
+    costs.sort(key=lambda cost: -cost[0])
+    sentences = [*_repeats(result), *(sentence for _, sentence in costs)]
+
+    perfect = reruns.perfect(result.engine, result.dealer, observed)
+    if result.engine.settings.join == "resolved" and not perfect.matters:
+        sentences.insert(0, _not_the_scheduler(result, perfect.mean.seconds, perfect.runs))
+    elif (own := _overhead(result)) > NEGLIGIBLE * (whole := sum(result.critical_path.values())):
+        sentences.append(
+            f"The engine's own overhead is {duration(own)} ({own / whole:.0%}) of a run."
+        )
+    elif not sentences and perfect.mean.seconds > 0:
+        sentences.append(
+            f"A run takes {duration(perfect.mean.seconds)} more than it would with no waits"
+            f"{_unsettled(result)}."
+        )
+    unsettled = load.unsettled(result.load, result.runs) if result.load else []
+    return unsettled + _failures(result) + sentences
 
 
-def _cost(before: Floats, after: Floats) -> tuple[float, float]:
-    """What a change saves at the mean and at the P95, on the runs that succeed both ways."""
-    both = np.isfinite(before) & np.isfinite(after)
-    if not both.any():
-        return 0.0, 0.0
-    tail = percentile(before[both], [95])[0] - percentile(after[both], [95])[0]
-    return round(float((before - after)[both].mean()), 6), round(tail, 6)
-
-
-def _negligible(observed: Floats, perfect: Floats) -> bool:
-    mean, tail = _cost(observed, perfect)
-    observed = observed[np.isfinite(observed)]
-    return (
-        mean <= NEGLIGIBLE * float(observed.mean())
-        and tail <= NEGLIGIBLE * percentile(observed, [95])[0]
-    )
+def _unsettled(result: Result) -> str:
+    return "" if result.settled else ", in a queue that has not settled"
 
 
 def _overhead(result: Result) -> float:
@@ -210,20 +187,21 @@ def _sentence(trial: _Trial, wait: str, before: Floats, after: Floats, result: R
         return f"{trial.subject} {verb} {whom} {duration(abs(seconds)) if seconds else 'nothing'}"
 
     simulated = " (simulated on the same draws)" if result.engine.real else ""
-    this_run = costs(_cost(before[:1], after[:1])[0], "this run")
+    this_run = costs(saving(before[:1], after[:1]).mean.seconds, "this run")
     if result.runs == 1 or not result.random:
         return (
             f"{wait}; {this_run}{simulated}."
             if wait
             else f"{this_run[0].upper()}{this_run[1:]}{simulated}."
         )
-    mean, tail = _cost(before, after)
-    runs = int(np.isfinite(before - after).sum())
+    cost = saving(before, after)
+    mean, tail, runs = cost.mean.seconds, cost.p95.seconds, cost.runs
     text = f"Over {plural(runs, 'run')}, {costs(mean, 'the mean run')}"
     if mean:
-        text += f" ({abs(mean) / np.nanmean(before):.1%})"
-    if tail and runs >= P95_RUNS:
+        text += f" ({abs(mean) / (cost.mean.latency or abs(mean)):.1%})"
+    if tail and runs >= fewest_runs("p95"):
         text += f" and {'raises' if tail > 0 else 'lowers'} the P95 by {duration(abs(tail))}"
+    text += _unsettled(result)
     return (
         f"In the first run, {wait}; {this_run}. {text}{simulated}."
         if wait
@@ -231,17 +209,33 @@ def _sentence(trial: _Trial, wait: str, before: Floats, after: Floats, result: R
     )
 
 
-def _not_the_scheduler(result: Result, lost: float) -> str:
-    saving = f"save {duration(lost)}" if lost > 0 else "save nothing"
-    text = f"The scheduler is not your problem: a perfect one would {saving}."
-    path, runs = result.critical_path, result.runs - result.failed
-    node = result.dealer.scenario.nodes[result.node_work.argmax()]
+def too_few(short: Shortfall, saves: str, where: str = "") -> str:
+    """In place of clearing the scheduler."""
+    takes = f"{short.needed:,} runs" if short.needed else "a settled queue"
+    return (
+        f"Too few runs to clear the scheduler: over {plural(short.runs, 'run')}{where} a perfect "
+        f"one would {saves}, but it takes {takes} to tell."
+    )
+
+
+def _not_the_scheduler(result: Result, lost: float, runs: int) -> str:
+    saves = f"save {duration(lost)}" if lost > 0 else "save nothing"
+    if short := shortfall(runs, result.random, result.settled):
+        return too_few(short, saves)
+    text = f"The scheduler is not your problem: a perfect one would {saves}."
+    path, scenario = result.critical_path, result.dealer.scenario
+    work, turns, retries = result.node_work / runs, path.get("queue", 0), path.get("retry", 0)
+    if path.get("barrier"):  # only then did runs wait for anything off their critical paths
+        waited = shares.waited(scenario, result.batches(), np.flatnonzero(result.succeeded))
+        work, retries = waited.holding / runs, waited.retries / runs
+        turns = (waited.admission + waited.turns) / runs
     seconds, what = max(
-        (result.node_work.max() / runs, shorten(node.title, 48)),
-        (path.get("queue", 0), "waiting for a turn"),
-        (path.get("retry", 0), "waiting to retry"),
+        (work.max(), shorten(scenario.nodes[work.argmax()].title, 48)),
+        (turns, "waiting for a turn"),
+        (retries, "waiting to retry"),
         (person := result.mean("person"), "waiting for a person"),
         (path.get("pause", 0) - person, "running nodes that a pause must wait for"),
+        key=lambda part: part[0],
     )
     if seconds and (share := seconds / sum(path.values())) >= 0.05:
         text += f" The most time goes to {what} ({share:.0%})."

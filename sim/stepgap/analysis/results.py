@@ -153,6 +153,12 @@ class Result:
             return iter(self._traces)
         return self.engine.traces(self.dealer, self.runs)
 
+    def batches(self) -> Iterator[Gaps]:
+        """The gaps of all its runs, a batch at a time. A single batch is not simulated again."""
+        if len(self._opening.trace.draws.runs) == self.runs:
+            return iter([self._opening])
+        return map(Gaps, self.traces())
+
     def trace(self, run: int) -> Trace:
         """The trace of one run alone."""
         if self.engine.real:

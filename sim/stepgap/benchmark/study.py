@@ -11,6 +11,7 @@ import pandas as pd
 from stepgap.analysis import fairness, figures, tables
 from stepgap.analysis.gaps import Gaps
 from stepgap.analysis.results import Result
+from stepgap.analysis.savings import Shortfall, shortfall
 from stepgap.analysis.timeline import Timeline, timeline
 from stepgap.benchmark import pairs
 from stepgap.columns import Floats, Record
@@ -43,6 +44,11 @@ class StudyCell:
 
     def dealer(self) -> Dealer:
         return Dealer(self.scenario(), self.seed, self.engine.settings.scale)
+
+    def shortfall(self) -> Shortfall | None:
+        """Why its runs could not clear the scheduler; None if they are enough."""
+        row, random = self.figures, self.scenario().random or bool(self.engine.settings.rate)
+        return shortfall(row["runs"] - row["failed"], random, row["runs"] >= row["runs_to_settle"])
 
     def timeline(self, run: int) -> Timeline | None:
         """A simulated run is made again. None if it was not run, or now comes out otherwise."""

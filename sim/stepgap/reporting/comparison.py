@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from stepgap import __version__, calibration, folders
 from stepgap.analysis import evidence, figures, tables
-from stepgap.analysis.findings import Finder, repeated_nodes
+from stepgap.analysis.findings import findings, repeated_nodes
 from stepgap.analysis.gaps import Gaps
 from stepgap.analysis.results import Result
+from stepgap.analysis.savings import Reruns
 from stepgap.analysis.timeline import Timeline, timeline
 from stepgap.errors import InputError
 from stepgap.reporting import wording
@@ -49,8 +50,8 @@ class Comparison:
     @cached_property
     def findings(self) -> dict[str, list[str]]:
         """For each engine, sentences on who waited and what that cost."""
-        finder = Finder()
-        return {result.engine.label: finder.findings(result) for result in self.results}
+        reruns = Reruns(self.results)
+        return {result.engine.label: findings(result, reruns) for result in self.results}
 
     @cached_property
     def summary(self) -> "pd.DataFrame":

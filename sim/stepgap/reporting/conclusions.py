@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from statistics import median
 
 from stepgap.analysis.fairness import WORK_DIFFERS
-from stepgap.analysis.findings import blamed
+from stepgap.analysis.findings import blamed, too_few
 from stepgap.benchmark.study import Study, StudyGroup
 from stepgap.reporting import reading, wording
 from stepgap.reporting.charts import differences, load
@@ -22,6 +22,10 @@ def headline(study: Study, losses: list[Loss]) -> str:
         return "No cell has a latency to judge: each was overloaded, failed or ran the wrong nodes."
     scenarios = {loss.group.scenario for loss in losses}
     if not (costly := [loss for loss in losses if loss.matters]):
+        for loss in losses:
+            if short := loss.cell.shortfall():
+                saves = f"save {duration(loss.seconds) if loss.seconds else 'nothing'}"
+                return too_few(short, saves, f" of {_where(loss)}")
         most = max(losses, key=lambda loss: loss.seconds)
         saving = (
             f"at most {_part(most, most.seconds)}, for {_where(most)}"

@@ -11,7 +11,8 @@ from matplotlib.figure import Figure
 
 from stepgap import __version__, advice, calibration, running
 from stepgap.analysis.figures import shows
-from stepgap.analysis.findings import Finder
+from stepgap.analysis.findings import findings
+from stepgap.analysis.savings import Reruns
 from stepgap.benchmark import machine
 from stepgap.benchmark.study import Study, StudyCell, StudyGroup
 from stepgap.engines import RECORDED
@@ -247,7 +248,7 @@ def _ranked_row(loss: Loss) -> list[str]:
         loss.group.title,
         loss.cell.label,
         *figures,
-        *([loss.longest_wait, "yes"] if worth else ["-", "no"]),
+        *([loss.longest_wait, "yes"] if worth else ["-", "unknown" if loss.rough else "no"]),
     ]
 
 
@@ -256,11 +257,13 @@ def _some(notes: list[str]) -> list[str]:
 
 
 def _explained(group: StudyGroup) -> Iterator[str]:
-    finder = Finder()
+    reruns = Reruns()
     for cell in reading.distinct(group)[: figures.MAX_SERIES]:
         own = group.findings.get(cell.label)
         if own is None:
-            own = finder.findings(reading.resimulated(cell))
+            result = reading.resimulated(cell)
+            reruns.keep(result.engine, result.dealer, result.values("latency"))
+            own = findings(result, reruns)
         name = (
             cell.label if group.findings or not cell.engine.real else f"{cell.label}, by its model"
         )

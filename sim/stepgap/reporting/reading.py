@@ -81,10 +81,10 @@ def _affordable(cell: StudyCell) -> int:
 
 
 def resimulated(cell: StudyCell) -> Result:
-    """The first of its runs, on its model if it is real. A queue gets enough to settle."""
-    settling = min(int(1.2 * cell.figures["runs_to_settle"]), cell.figures["runs"])
-    runs = max(_affordable(cell), settling)
-    return Result.simulated(cell.engine.model(), cell.dealer(), runs)
+    """All of its runs, on its model if it is real. Where they are all alike, one will do."""
+    model = cell.engine.model()
+    exact = model.sampling(cell.scenario()) is Sampling.EXACT
+    return Result.simulated(model, cell.dealer(), 1 if exact else cell.figures["runs"])
 
 
 def holding(cell: StudyCell) -> tuple[Floats, int]:

@@ -1,0 +1,113 @@
+"""What a change saves, found by running the very same runs again with it.
+
+A saving is always taken over every run of the table that it stands beside. A sample of them could
+miss a rare branch, or end before a queue has built up, and so contradict that table.
+"""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from stepgap.analysis.results import Result
+from stepgap.columns import Floats
+from stepgap.engines import Engine
+from stepgap.scenario.dealer import Dealer
+from stepgap.statistics import NEGLIGIBLE, Sampling, describe, fewest_runs
+
+_MOST_KEPT = 256  # series of latencies; a matrix has thousands of cells
+
+
+@dataclass(frozen=True)
+class Saved:
+    """One statistic of the latency, and the seconds that a change takes off it."""
+
+    latency: float
+    seconds: float  # negative if the change makes runs slower
+
+    @property
+    def matters(self) -> bool:
+        """Whether it is a large enough part of the latency to act on."""
+        return self.seconds > NEGLIGIBLE * self.latency
+
+
+@dataclass(frozen=True)
+class Saving:
+    """What a change saves, on the `runs` that succeed both with it and without it."""
+
+    runs: int
+    mean: Saved
+    p95: Saved
+
+    @property
+    def matters(self) -> bool:
+        """Whether it does at the mean or at the P95."""
+        return self.mean.matters or self.p95.matters
+
+
+def saving(before: Floats, after: Floats) -> Saving:
+    """From the latency of each run without a change and with it. A failed run's is NaN."""
+    both = np.isfinite(before) & np.isfinite(after)
+    if not both.any():
+        return Saving(0, Saved(0.0, 0.0), Saved(0.0, 0.0))
+    old, new = describe(before[both]), describe(after[both])
+    mean, p95 = (Saved(old[key], round(old[key] - new[key], 6)) for key in ("mean", "p95"))
+    return Saving(int(both.sum()), mean, p95)
+
+
+@dataclass(frozen=True)
+class Shortfall:
+    """Why some runs cannot show that the scheduler costs nothing."""
+
+    runs: int
+    needed: int | None  # None if what they lack is a queue that has settled
+
+
+def shortfall(runs: int, random: bool, settled: bool) -> Shortfall | None:
+    """None if so many successful runs are enough to clear the scheduler.
+
+    A few random runs can miss the branch on which it costs, and a queue must have built up.
+    """
+    if not settled:
+        return Shortfall(runs, None)
+    needed = fewest_runs("p95")
+    return Shortfall(runs, needed) if random and runs < needed else None
+
+
+class Reruns:
+    """Simulates runs again on changed engines, and never does the same work twice."""
+
+    def __init__(self, known: Iterable[Result] = ()):
+        """The latencies of the `known` results are used wherever their engines are asked for."""
+        self._kept: dict[Hashable, Floats] = {}
+        for result in known:
+            self.keep(result.engine, result.dealer, result.values("latency"))
+
+    def keep(self, engine: Engine, dealer: Dealer, latency: Floats) -> None:
+        """Remember what an engine has already run."""
+        key = _identity(engine, dealer, len(latency))
+        if len(latency) >= len(self._kept.get(key, ())):
+            self._kept[key] = latency
+        if len(self._kept) > _MOST_KEPT:
+            del self._kept[next(iter(self._kept))]
+
+    def latencies(self, engine: Engine, dealer: Dealer, runs: int) -> Floats:
+        """Those of the first `runs` runs on a simulated engine."""
+        needed = 1 if engine.sampling(dealer.scenario) is Sampling.EXACT else runs
+        latency = self._kept.get(_identity(engine, dealer, needed))
+        if latency is None or len(latency) < needed:
+            self.keep(engine, dealer, latency := engine.latencies(dealer, needed))
+        return np.resize(latency, runs)
+
+    def perfect(self, engine: Engine, dealer: Dealer, latency: Floats) -> Saving:
+        """What a perfect scheduler would save of runs that took `latency` on `engine`."""
+        return saving(latency, self.latencies(engine.perfect(), dealer, len(latency)))
+
+
+def _identity(engine: Engine, dealer: Dealer, runs: int) -> Hashable:
+    """All that latencies depend on. Only under load does a run depend on how many follow it."""
+    return (
+        (engine.name, engine.without, tuple(engine.own_settings().items()), engine.calibration),
+        (dealer.scenario, dealer.seed, dealer.scale),
+        runs if engine.settings.rate else None,
+    )

@@ -1,0 +1,54 @@
+"""Which nodes runs waited for.
+
+That is not always the critical path's. A task that a barrier held waited for the slowest task of
+the step before, and not for its own input, so making that input faster would gain nothing.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from stepgap.analysis import causes
+from stepgap.analysis.gaps import Gaps
+from stepgap.columns import SECOND, Floats, Ints
+from stepgap.scenario.graph import Scenario
+
+
+@dataclass(frozen=True)
+class Waited:
+    """What some runs waited for, in seconds summed over them. Arrays go by a node's index."""
+
+    holding: Floats  # each node's work while its run waited for it
+    working: Floats  # all of each node's work
+    admission: float  # for a slot to run in
+    turns: float  # for a worker, a resource or a map's limit
+    retries: float  # between attempts
+
+    def shares(self) -> Floats:
+        """Each node's part of it. A wait for a turn is one for the work of those that held it."""
+        seconds = self.holding + self.turns * self.working / (self.working.sum() or 1)
+        shares: Floats = seconds / (seconds.sum() or 1)
+        return shares
+
+
+def waited(scenario: Scenario, batches: Iterable[Gaps], runs: Ints | None = None) -> Waited:
+    """Add up batches of a scenario's runs: those numbered in `runs`, or else all."""
+    holding, working = np.zeros((2, len(scenario.nodes)))
+    waits, admission = np.zeros(len(causes.CAUSES)), 0.0
+    for gaps in batches:
+        trace, draws = gaps.trace, gaps.trace.draws
+        counted = np.ones(gaps.size, dtype=bool)
+        if runs is not None:
+            counted = np.isin(gaps.run + draws.runs.start, runs)
+        node = draws.node[trace.task]
+        seconds = (trace.finish - trace.start) * (counted & ~gaps.group) / SECOND
+        holding += np.bincount(node, seconds * gaps.waited_for, len(holding))
+        working += np.bincount(node, seconds, len(working))
+        starts = np.flatnonzero(gaps.waited_for & counted)
+        parts = causes.split(gaps, starts) / SECOND
+        whole_run = starts < len(draws.runs)
+        admission += float(parts[whole_run, causes.CAUSES.index("queue")].sum())
+        waits += parts[~whole_run].sum(axis=0)
+    turns, retries = (float(waits[causes.CAUSES.index(cause)]) for cause in ("queue", "retry"))
+    return Waited(holding, working, admission, turns, retries)
