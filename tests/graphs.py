@@ -32,6 +32,21 @@ def branching(seed, *, groups=True, certain=False, shuffled=True):
     return {"name": f"random-{seed}", "nodes": graph(rng.randint(2, 14), 0)}
 
 
+def with_resources(scenario, seed):
+    """Make most of the scenario's nodes use one of two scarce resources."""
+    rng = random.Random(seed)
+
+    def mark(nodes):
+        for node in nodes.values():
+            if "nodes" in node:
+                mark(node["nodes"])
+            elif rng.random() < 0.6:
+                node["uses"] = rng.choice(["llm", "db"])
+
+    mark(scenario["nodes"])
+    return scenario | {"settings": {"resources": {"llm": rng.randint(1, 3), "db": 1}}}
+
+
 def longest_path(nodes):
     """Milliseconds to finish with no waits, for `branching(certain=True)`."""
     decided, live = {}, set()

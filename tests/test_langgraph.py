@@ -1,6 +1,7 @@
 """The real engine."""
 
 import asyncio
+import itertools
 import os
 import subprocess
 import sys
@@ -21,24 +22,65 @@ def test_pregel_and_langgraph_run_the_same_nodes_at_the_same_times(pytestconfig)
         assert attempts(model) == attempts(real), seed
 
 
+def assert_the_model_equals_langgraph(scenario, seed):
+    settings = graphs.langgraph_settings(seed)
+    both = stepgap.compare(scenario, [LANGGRAPH_SIM, VIRTUAL], runs=1, seed=seed, settings=settings)
+    model, real = both.results
+    assert model.failed == real.failed, seed
+    if real.failed:
+        # What a cancelled subgraph leaves running hangs on the event loop's order of calls.
+        trace = real.trace(0)
+        failure = trace.finish[trace.outcome == Outcome.FATAL].min() / 1e6
+        model, real = ([a for a in attempts(one) if a[3] < failure] for one in both.results)
+        assert model == real, seed
+    else:
+        assert attempts(model) == attempts(real), seed
+        for measure in ("latency", "first_output", "repeated_time"):
+            assert model.statistics(measure) == real.statistics(measure), seed
+
+
 def test_the_model_equals_langgraph_on_the_whole_language(pytestconfig):
     for seed in range(pytestconfig.getoption("scenarios")):
-        scenario, settings = graphs.whole(seed), graphs.langgraph_settings(seed)
-        both = stepgap.compare(
-            scenario, [LANGGRAPH_SIM, VIRTUAL], runs=1, seed=seed, settings=settings
-        )
-        model, real = both.results
-        assert model.failed == real.failed, seed
-        if real.failed:
-            # What a cancelled subgraph leaves running hangs on the event loop's order of calls.
-            trace = real.trace(0)
-            failure = trace.finish[trace.outcome == Outcome.FATAL].min() / 1e6
-            model, real = ([a for a in attempts(one) if a[3] < failure] for one in both.results)
-            assert model == real, seed
-        else:
-            assert attempts(model) == attempts(real), seed
-            for measure in ("latency", "first_output", "repeated_time"):
-                assert model.statistics(measure) == real.statistics(measure), seed
+        assert_the_model_equals_langgraph(graphs.whole(seed), seed)
+
+
+@pytest.fixture
+def timers_in_order(monkeypatch):
+    """Fire timers that are due together in the order they were set, as a moving clock does.
+
+    On the virtual clock they tie exactly, and asyncio's heap pops them in no set order. That
+    decides who gets a resource in about 2 of 1,000 whole-language scenarios.
+    """
+    numbers = itertools.count()
+
+    class Timer(asyncio.TimerHandle):
+        def __init__(self, when, *args):
+            super().__init__(when, *args)
+            self.place = round(when * 1e6), next(numbers)
+
+        def __lt__(self, other):
+            return self.place < other.place
+
+    monkeypatch.setattr(asyncio.events, "TimerHandle", Timer)
+
+
+@pytest.mark.parametrize(
+    ("make", "count"), [(graphs.whole, "scenarios"), (graphs.branching, "graphs")]
+)
+def test_the_model_equals_langgraph_with_resources(pytestconfig, timers_in_order, make, count):
+    for seed in range(pytestconfig.getoption(count)):
+        assert_the_model_equals_langgraph(graphs.with_resources(make(seed), seed), seed)
+
+
+@pytest.mark.parametrize(
+    ("engine", "seconds"),
+    [(VIRTUAL, 7), (LANGGRAPH_SIM, 7), ("langgraph-sim", 7), ("langgraph-sim:mode=sync", 4)],
+)
+def test_a_node_in_a_subgraph_asks_after_a_plain_sibling_unless_on_threads(engine, seconds):
+    # z first: 3 + 1 + 3. x first: 1 + 3.
+    inner = {"x": {"time": 1, "uses": "llm"}, "y": {"time": 3, "after": "x"}}
+    nodes = {"g": {"nodes": inner}, "z": {"time": 3, "uses": "llm"}}
+    assert latency(nodes, engine, settings={"resources.llm": 1}) == pytest.approx(seconds, abs=0.01)
 
 
 @pytest.mark.parametrize("durability", ["sync", "async", "exit"])

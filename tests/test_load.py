@@ -1,7 +1,6 @@
 """Arrivals, slots and shared resources."""
 
 import math
-import random
 import threading
 
 import numpy as np
@@ -9,7 +8,7 @@ import pytest
 
 import graphs
 import stepgap
-from helpers import LANGGRAPH_SIM, VIRTUAL, attempts, entry, needs_graphon, spans, waits
+from helpers import VIRTUAL, entry, needs_graphon, spans, waits
 from stepgap.analysis import results
 from stepgap.analysis.causes import CAUSES
 from stepgap.scenario import dealer
@@ -109,20 +108,6 @@ def own_use(monkeypatch):
     monkeypatch.setattr(results, "_USE_RUNS", 0)
 
 
-def with_resources(seed):
-    scenario, rng = graphs.whole(seed), random.Random(seed)
-
-    def mark(nodes):
-        for node in nodes.values():
-            if "nodes" in node:
-                mark(node["nodes"])
-            elif rng.random() < 0.6:
-                node["uses"] = rng.choice(["llm", "db"])
-
-    mark(scenario["nodes"])
-    return scenario | {"settings": {"resources": {"llm": rng.randint(1, 3), "db": 1}}}
-
-
 def settings_for(engine, seed):
     own = graphs.langgraph_settings if "lang" in engine else graphs.graphon_settings
     return own(seed)
@@ -131,7 +116,10 @@ def settings_for(engine, seed):
 @pytest.mark.parametrize("engine", SIMULATED)
 def test_runs_that_never_meet_are_as_they_would_be_alone(engine, own_use):
     for seed in range(25):
-        scenario, settings = with_resources(seed), settings_for(engine, seed)
+        scenario, settings = (
+            graphs.with_resources(graphs.whole(seed), seed),
+            settings_for(engine, seed),
+        )
         alone, loaded = (
             stepgap.compare(scenario, [engine], runs=6, settings=settings | load)
             for load in ({}, {"rate": 1e-6, "slots": 1})
@@ -148,7 +136,7 @@ def most_at_once(start, finish):
 @pytest.mark.parametrize("engine", SIMULATED)
 def test_limits_hold_and_causes_add_up_under_load(engine, own_use):
     for seed in range(25):
-        scenario = with_resources(seed)
+        scenario = graphs.with_resources(graphs.whole(seed), seed)
         settings = settings_for(engine, seed) | {"rate": 0.7, "slots": 3}
         result = stepgap.compare(scenario, [engine], runs=25, settings=settings)
         runs, tried = result.runs, result.attempts
@@ -170,18 +158,6 @@ def test_a_resource_limits_one_run_too(engine):
     assert spans(CALLS, engine) == {"A": (0, 0.1), "B": (0, 0.1), "C": (0.1, 0.2)}
     assert waits(CALLS, engine) == {"C": {"queue": 0.1}}
     assert spans(CALLS, engine, settings={"resources.llm": "none"})["C"] == (0, 0.1)
-
-
-def test_the_model_shares_a_resource_as_real_langgraph_does():
-    for seed in range(60):
-        scenario = with_resources(seed)
-        for node in scenario["nodes"].values():  # who asks first at one instant is a race
-            if "nodes" in node:
-                break
-        else:
-            model, real = stepgap.compare(scenario, [LANGGRAPH_SIM, VIRTUAL], runs=1).results
-            assert model.failed == real.failed, seed
-            assert model.failed or attempts(model) == attempts(real), seed
 
 
 @pytest.mark.parametrize("engine", REAL)

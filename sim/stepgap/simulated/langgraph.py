@@ -14,6 +14,7 @@ from stepgap.simulated import overheads
 from stepgap.simulated.inputs import Triggers
 from stepgap.simulated.model import Setup
 from stepgap.simulated.parts import Pool
+from stepgap.simulated.resources import pools
 from stepgap.simulated.stepped import Frame, Stepped
 from stepgap.trace import NAN, Span, Trace
 
@@ -27,6 +28,17 @@ class LangGraph(Stepped):
     )  # fmt: skip
 
     opening_writes = 2  # the input, and the step that routes it
+
+    def __new__(cls, draws: Draws | None = None, setup: Setup | None = None) -> "LangGraph":
+        """With a limited resource, the order within an instant matters: see turns.py.
+
+        `copy` calls this with no arguments.
+        """
+        if setup and pools(setup.settings):
+            from stepgap.simulated.turns import DepthFirst, TurnByTurn
+
+            return super().__new__(TurnByTurn if setup.settings.mode == "async" else DepthFirst)
+        return super().__new__(cls)
 
     def __init__(self, draws: Draws, setup: Setup):
         super().__init__(draws, setup)

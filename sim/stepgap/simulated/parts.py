@@ -55,6 +55,10 @@ class Clock:
         timer.time, timer.action, timer.on = self.now + delay, action, on
         self._schedule(timer, NORMAL, delay)
 
+    def more_due(self) -> bool:
+        """Whether anything else is still to happen at this instant."""
+        return self._env.peek() == self._env.now
+
     def hold(self, count: int) -> None:
         """Count waits that another run may end. Alone, a run ends its own."""
 

@@ -124,7 +124,7 @@ class _LegClock(Clock):
     __slots__ = ("_closed", "_pending", "_run", "_stopped", "_traffic")
 
     def __init__(self, traffic: Traffic, run: _Run):
-        self._traffic, self._run = traffic, run
+        self._traffic, self._run, self._env = traffic, run, traffic.env
         self._callbacks, self._schedule = [self._ring], traffic.env.schedule
         self._pending, self._stopped, self._closed = 0, False, False
         self.now = run.model.legs.start
