@@ -225,13 +225,13 @@ def write_csv(path: Path, pieces: Iterable["pd.DataFrame"], plain: bool) -> None
     with path.open("w", encoding="utf-8" if plain else "utf-8-sig", newline="") as file:
         for number, piece in enumerate(pieces):
             texts = [name for name, kind in piece.dtypes.items() if kind.kind == "O"]
-            safe = {n: piece[n].map({x: _inert(x) for x in piece[n].unique()}) for n in texts}
+            safe = {n: piece[n].map({x: inert(x) for x in piece[n].unique()}) for n in texts}
             piece = piece.assign(**{str(name): column for name, column in safe.items()})
             piece.to_csv(file, index=False, header=number == 0, lineterminator="\n")
 
 
-def _inert(text: object) -> object:
-    """A spreadsheet runs a cell that starts with one of these signs."""
+def inert(text: object) -> object:
+    """A value as a CSV file holds it. A spreadsheet would run a cell that starts with a sign."""
     if not isinstance(text, str):
         return text
     text = printable(text)

@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any, Self
 
 from stepgap import folders
+from stepgap.analysis import evidence
+from stepgap.analysis.notes import OutsideNodes
 from stepgap.analysis.results import Result
 from stepgap.engines import RECORDED, Engine
 from stepgap.errors import InputError
 from stepgap.importers import recorded
 from stepgap.real.observer import WATCHING, Observer
 from stepgap.reporting.comparison import Comparison
-from stepgap.text import duration
 
 
 class Recording(Comparison):
@@ -41,7 +42,7 @@ class Recording(Comparison):
 
     def __getattr__(self, name: str) -> Any:
         """The analysis waits until it is asked for, so it cannot hide the block's own exception."""
-        if name not in ("scenario", "seed", "settings", "results", "notes"):
+        if name not in ("scenario", "seed", "settings", "results", "typed_notes"):
             raise AttributeError(name)
         calls = [call for call in self._calls if any(t.name != "__start__" for t in call.tasks)]
         if "_observer" in vars(self) and self._observer.broken:
@@ -53,13 +54,10 @@ class Recording(Comparison):
         dealer, trace = recorded.convert(calls, self._name)
         result = Result(Engine("langgraph", RECORDED, dealer.scenario.settings), dealer)
         result.add(trace)
-        notes = list(dealer.scenario.notes)
+        notes = evidence.about(dealer.scenario)
         unowned = result.critical_path.get("overhead", 0)
         if unowned > max(0.01, 0.03 * result.mean("latency")):
-            notes.append(
-                f"{duration(unowned)} of this run was outside any node, as with a checkpointer or "
-                "a slow reader of its stream. A replay leaves that out unless its settings add it."
-            )
+            notes.append(OutsideNodes(unowned))
         super().__init__(dealer.scenario, 0, {}, [result], notes)
         return getattr(self, name)
 

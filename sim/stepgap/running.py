@@ -17,7 +17,7 @@ from stepgap.engines import Engine
 from stepgap.errors import InputError
 from stepgap.scenario.dealer import Dealer
 from stepgap.scenario.graph import Scenario
-from stepgap.text import duration, plural
+from stepgap.text import plural
 
 STEADY_RUNS = 2000  # puts 100 runs beyond the P95
 FEWEST_RUNS = 100
@@ -122,15 +122,10 @@ def _loaded_job(job: Job, rate: float, budget: float | None) -> Job:
     return replace(job, runs=count, seconds=float(seconds[count - 1]))
 
 
-def too_long(job: Job) -> str:
-    """Why a real engine that the user did not ask for should leave the wall clock, if it should."""
-    each = job.seconds / job.runs
-    if not job.engine.slow or needs_threads(job.engine.settings) or each <= LONG_SECONDS:
-        return ""
-    return (
-        f"One run takes about {duration(each)}, so {job.engine.name} ran on its virtual clock, "
-        "which leaves out its overhead. To wait for real time, use --set clock=wall."
-    )
+def too_long(job: Job) -> bool:
+    """Whether a real engine whose clock the user did not choose should leave the wall clock."""
+    movable = job.engine.slow and not needs_threads(job.engine.settings)
+    return movable and job.seconds / job.runs > LONG_SECONDS
 
 
 def run(jobs: Sequence[Job], progress: Progress | None = None) -> list[Result]:

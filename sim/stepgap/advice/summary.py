@@ -92,7 +92,7 @@ def notes(trials: Trials, result: Result, entries: list[Entry], cost: float) -> 
         yield f"{failed:,} of {plural(trials.runs, 'run')} failed, and are in no P95."
     if evidence.guesses(scenario):
         yield "Some values are assumed, and this advice rests on them. Measure with --timings."
-    yield from evidence.about(scenario)
+    yield from (*scenario.notes, *scenario.remarks)
 
 
 def rescues(tried: list[Entry], ranked: list[Entry]) -> Iterator[str]:

@@ -5,23 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from stepgap.analysis.notes import Assumed, Logged, Note, Remark, ScenarioNote
 from stepgap.analysis.results import Result
 from stepgap.scenario.graph import Scenario
 from stepgap.statistics import describe
-from stepgap.text import duration, listed, plural
-
-_NOUNS = {
-    "time": "node time",
-    "choose": "branch weighting",
-    "map": "item count",
-    "loop": "loop count",
-    "fail": "failure rate",
-    "stream": "stream",
-    "pause": "pause",
-}
 
 
 def guesses(scenario: Scenario) -> Counter[str]:
+    """How many nodes have an assumed value, by key."""
     return Counter(key for node in scenario.nodes for key in set(node.spec.assumed))
 
 
@@ -41,35 +32,28 @@ def assumed_share(result: Result) -> float:
 
 
 def logged(scenario: Scenario) -> dict[str, Any] | None:
+    """The statistics of the whole runs in a timing log, if it had any."""
     if not scenario.logged:
         return None
     latency, no_node = np.array(scenario.logged).T
     return {"runs": len(latency), "latency": describe(latency, 6), "no_node": describe(no_node, 6)}
 
 
-def notes(scenario: Scenario, results: list[Result]) -> list[str]:
-    found = []
+def notes(scenario: Scenario, results: list[Result]) -> list[Note]:
+    """What these results rest on, and then all that came with the scenario."""
+    found: list[Note] = []
     if counts := guesses(scenario):
-        what = [plural(counts[key], noun) for key, noun in _NOUNS.items() if counts[key]]
-        share = max(map(assumed_share, results))
-        found.append(
-            f"Assumed, not measured: {listed(what, 7)}. {share:.0%} of the time on the "
-            "critical path rests on them. Measure with --timings."
-        )
+        found.append(Assumed(tuple(sorted(counts.items())), max(map(assumed_share, results))))
     if log := logged(scenario):
-        means = [
-            f"{r.engine.label} {duration(s['mean'])}"
-            for r in results
-            if (s := r.statistics("latency"))
-        ]
-        found.append(
-            f"The log's {plural(log['runs'], 'whole run')} took "
-            f"{duration(log['latency']['mean'])} on average, of which "
-            f"{duration(log['no_node']['mean'])} belongs to no node. "
-            f"Predicted: {', '.join(means) or 'nothing'}."
+        means = tuple(
+            (result.engine.label, figures["mean"])
+            for result in results
+            if (figures := result.statistics("latency"))
         )
+        found.append(Logged(log["runs"], log["latency"]["mean"], log["no_node"]["mean"], means))
     return [*found, *about(scenario)]
 
 
-def about(scenario: Scenario) -> list[str]:
-    return [*scenario.notes, *scenario.remarks]
+def about(scenario: Scenario) -> list[Note]:
+    """The scenario's own notes, and the remarks on its import."""
+    return [*map(ScenarioNote, scenario.notes), *map(Remark, scenario.remarks)]

@@ -1,174 +1,161 @@
-"""What differs between compared engines, other than their schedulers."""
+"""Find what differs between compared engines, other than their schedulers."""
 
-import re
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from stepgap.analysis.inequalities import (
+    Aspect,
+    Cap,
+    Demand,
+    Inequality,
+    Miscount,
+    Party,
+    StoredText,
+    Term,
+    Unequal,
+    Writes,
+    WrongWork,
+)
+from stepgap.analysis.notes import Note, SharedRuns
 from stepgap.analysis.results import Result
-from stepgap.engines import LOAD, Engine
+from stepgap.engines import Engine
 from stepgap.scenario.graph import Scenario
-from stepgap.scenario.settings import typed
 from stepgap.statistics import Sampling, enough_runs, percentile
-from stepgap.text import duration, listed, plural, printable
-
-WORK_DIFFERS = "The work differs"
-ORDER_DIFFERS = "Waiting tasks start in different orders"
 
 
 @dataclass(frozen=True)
 class Conduct:
-    """What an engine did, as far as fairness goes."""
+    """What an engine did, as far as fairness goes. Folders keep it, since they keep no trace."""
 
     widest: float  # the most tasks that ran at once
-    queued: bool
-    miscounts: list[str]  # nodes that ran twice, or never
+    queued: bool  # whether any task waited to start
+    miscounts: tuple[Miscount | StoredText, ...]
 
 
 @dataclass(frozen=True)
 class Side:
+    """One engine of a comparison, with what it ran and how that went."""
+
     engine: Engine
     scenario: Scenario
     conduct: Conduct
 
 
 def conduct(result: Result) -> Conduct:
-    widest = float(result.values("most_at_once").max())
-    return Conduct(widest, bool(result.values("queue_wait").any()), [*_miscounts(result)])
+    """Sum up a result for the checks."""
+    return Conduct(
+        float(result.values("most_at_once").max()),
+        bool(result.values("queue_wait").any()),
+        tuple(miscounts(result.engine, result.dealer.scenario, result.nodes, result.runs)),
+    )
 
 
-def notes(scenario: Scenario, results: Sequence[Result]) -> list[str]:
+def miscounts(
+    engine: Engine, scenario: Scenario, nodes: Mapping[str, Counter[int]], runs: int
+) -> Iterator[Miscount]:
+    """From how often each node, by its index, ran "twice" and "never"."""
+    for ran in ("twice", "never"):
+        if counts := nodes[ran]:
+            titles = tuple(scenario.nodes[index].title for index, _ in counts.most_common())
+            yield Miscount(ran, titles, counts.total(), runs, engine.settings.join)
+
+
+def notes(scenario: Scenario, results: Sequence[Result]) -> list[Note]:
+    """All that keeps these results from being compared as they stand."""
     sides = [Side(result.engine, scenario, conduct(result)) for result in results]
-    return [*differences(sides), *filter(None, [_shared_runs(results)])]
+    return [*differences(sides), *_shared_runs(results)]
 
 
-def differences(sides: Sequence[Side]) -> list[str]:
-    engines, scenario = [side.engine for side in sides], sides[0].scenario
-    nodes = scenario.nodes
-    nested = {s.engine for s in sides if any(node.children for node in s.scenario.root.children)}
-    # A cap that no engine's runs go past is no difference.
+def differences(sides: Sequence[Side]) -> list[Inequality]:
+    """Each way in which these engines were on unequal terms."""
+    scenario = sides[0].scenario
     widest = max(side.conduct.widest for side in sides)
-
-    def reached(engine: Engine) -> bool:
-        slots = engine.settings.cap()
-        return slots is not None and (slots <= widest or engine.settings.version != "0.8")
-
-    def cap(engine: Engine) -> str:
-        settings = engine.settings
-        if not reached(engine):
-            return "none in reach"
-        if settings.version != "0.8":
-            least = min(settings.min_workers, settings.workers or 1)
-            return f"{least} growing to {settings.workers} at once"
-        if engine.family == "langgraph" and engine in nested:
-            return f"{settings.cap()} in each group, where a group takes one of its parent's"
-        return f"{settings.cap()} at once"
-
-    def persistence(engine: Engine) -> str:
-        settings = engine.settings
-        cost = f", {duration(settings.persist)} each" if settings.persist else ""
-        if not engine.stepped:
-            return (
-                "none"
-                if settings.persist is None
-                else f"a write at each node's start and finish{cost}"
-            )
-        if not (saver := settings.saver(scenario.pauses)):
-            return "none"
-        when = (
-            "at exit" if settings.durability == "exit" else f"at each step ({settings.durability})"
-        )
-        return f"a checkpoint {when}{' to SQLite' if saver == 'sqlite' else ''}{cost}"
-
-    def time_or_none(seconds: float | None) -> str:
-        return duration(seconds) if seconds else "none"
-
-    checks: dict[str, Callable[[Engine], str]] = {
-        "Worker caps differ": cap,
-        "Persistence differs": persistence,
-        WORK_DIFFERS: lambda engine: f"times x {engine.settings.scale:g}",
-        "Dispatcher time differs": lambda engine: time_or_none(engine.settings.dispatch),
-        "Delivery time differs": lambda engine: time_or_none(engine.settings.delivery),
-        "Crashes differ": lambda engine: time_or_none(engine.settings.crash),
-        "The load differs": _load,
+    checks: dict[Aspect, Callable[[Side], Term]] = {
+        "cap": lambda side: _cap(side, widest),
+        "persistence": lambda side: _writes(side.engine, scenario),
+        "scale": lambda side: side.engine.settings.scale,
+        "dispatch": lambda side: side.engine.settings.dispatch or None,
+        "delivery": lambda side: side.engine.settings.delivery or None,
+        "crash": lambda side: side.engine.settings.crash or None,
+        "load": lambda side: _demand(side.engine),
     }
-    if any((retry := node.spec.retry) and (retry.jitter or retry.backoff != 1) for node in nodes):
-        fixed = {True: "fixed, as Graphon has no backoff or jitter", False: "as written"}
-        checks["Retry intervals differ"] = lambda engine: fixed[engine.family == "graphon"]
-    found = [_difference(title, engines, check) for title, check in checks.items()]
-    names = [[child.name for child in node.children] for node in nodes]
+    retries = (node.spec.retry for node in scenario.nodes)
+    if any(retry and (retry.jitter or retry.backoff != 1) for retry in retries):
+        checks["retry"] = _retry_intervals
+    found: list[Inequality] = []
+    for aspect, check in checks.items():
+        found += _unequal(aspect, sides, check)
+    names = [[child.name for child in node.children] for node in scenario.nodes]
     if any(own != sorted(own) for own in names):
-        queueing = [side.engine for side in sides if reached(side.engine) and side.conduct.queued]
-        order = {True: "name order", False: "file order"}
-        found.append(
-            _difference(ORDER_DIFFERS, queueing, lambda engine: order[engine.family == "langgraph"])
-        )
+        queueing = [side for side in sides if _cap(side, widest) and side.conduct.queued]
+        found += _unequal("order", queueing, _order)
     for side in sides:
-        found += [_miscounted(side.engine.label) + note for note in side.conduct.miscounts]
-    return [note for note in found if note]
+        found += [WrongWork(side.engine.label, one) for one in side.conduct.miscounts]
+    return found
 
 
-def _miscounted(label: str) -> str:
-    return f"{WORK_DIFFERS} on {label}: "
+def _unequal(aspect: Aspect, sides: Sequence[Side], check: Callable[[Side], Term]) -> list[Unequal]:
+    labels = defaultdict(list)
+    for side in sides:
+        labels[check(side)].append(side.engine.label)
+    parties = tuple(Party(value, tuple(own)) for value, own in labels.items())
+    return [Unequal(aspect, parties)] if len(parties) > 1 else []
 
 
-def miscounts_in(notes: Iterable[str], label: str) -> list[str]:
-    """An engine's miscounts again. A stored comparison has them only as notes."""
-    lead = _miscounted(label)
-    return [note.removeprefix(lead) for note in notes if note.startswith(lead)]
+def _cap(side: Side, widest: float) -> Cap | None:
+    """A cap that no engine's runs go past is as good as none."""
+    settings = side.engine.settings
+    if (most := settings.cap()) is None:
+        return None
+    if settings.version != "0.8":
+        return Cap(most, least=min(settings.min_workers, most))
+    if most > widest:
+        return None
+    nested = any(node.children for node in side.scenario.root.children)
+    return Cap(most, per_group=nested and side.engine.family == "langgraph")
 
 
-def is_difference(note: str) -> bool:
-    """Whether a stored note is one that `differences` made."""
-    return bool(re.match(rf"{WORK_DIFFERS}|[A-Z][a-z ]+ (differs?|in different orders): ", note))
+def _writes(engine: Engine, scenario: Scenario) -> Writes | None:
+    settings = engine.settings
+    if not engine.stepped:
+        return None if settings.persist is None else Writes("node", settings.persist)
+    if not (saver := settings.saver(scenario.pauses)):
+        return None
+    return Writes(settings.durability, settings.persist or 0.0, sqlite=saver == "sqlite")
 
 
-def _load(engine: Engine) -> str:
-    given = ((key, getattr(engine.settings, key)) for key in LOAD if key in engine.keys)
-    return ", ".join(printable(f"{key}={typed(value)}") for key, value in given if value) or "none"
+def _demand(engine: Engine) -> Demand | None:
+    settings = engine.settings
+    if not (settings.rate or settings.resources):
+        return None
+    slots = settings.slots if settings.rate else None
+    return Demand(settings.rate, slots, tuple(settings.resources.items()))
 
 
-def _difference(title: str, engines: list[Engine], describe: Callable[[Engine], str]) -> str:
-    sides = defaultdict(list)
-    for engine in engines:
-        sides[describe(engine)].append(engine.label)
-    text = "; ".join(f"{value} ({', '.join(labels)})" for value, labels in sides.items())
-    return f"{title}: {text}." if len(sides) > 1 else ""
+def _retry_intervals(side: Side) -> Term:
+    return "fixed" if side.engine.family == "graphon" else "written"
 
 
-def _miscounts(result: Result) -> Iterator[str]:
-    scenario = result.dealer.scenario
-    for kind, did in (("twice", "ran twice or more"), ("never", "never ran")):
-        if counts := result.nodes[kind]:
-            names = listed([scenario.nodes[index].title for index, _ in counts.most_common()])
-            often = f" ({plural(counts.total(), 'time')} in {plural(result.runs, 'run')})" * (
-                result.runs > 1
-            )
-            why = (
-                f"with join={join}, " if (join := result.engine.settings.join) != "resolved" else ""
-            )
-            yield f"{why}{names} {did}{often}."
+def _order(side: Side) -> Term:
+    return "name" if side.engine.family == "langgraph" else "file"
 
 
-def _shared_runs(results: Sequence[Result]) -> str:
+def _shared_runs(results: Sequence[Result]) -> list[SharedRuns]:
     """Figures from different numbers of random runs are not paired, so give some that are."""
     shared = min(result.runs for result in results)
     if not any(r.random for r in results) or any(r.overloaded for r in results):
-        return ""
+        return []
     if all(result.runs == shared for result in results):
-        return ""
+        return []
     latencies = np.array([result.values("latency")[:shared] for result in results])
     latencies = latencies[:, np.isfinite(latencies).all(axis=0)]
     if not (shared := latencies.shape[1]):
-        return "Run counts differ, and no run that they share succeeded."
+        return [SharedRuns(0, (), ())]
+    series = [(r.engine.label, own) for r, own in zip(results, latencies, strict=True)]
+    means = tuple((label, float(own.mean())) for label, own in series)
+    p95s = tuple((label, percentile(own, [95])[0]) for label, own in series)
     tail = enough_runs("p95", shared, Sampling.least_sure(r.sampling for r in results))
-    figures = (
-        f"{result.engine.label} {own.mean():.3f} s"
-        + (f" and {percentile(own, [95])[0]:.3f} s" if tail else "")
-        for result, own in zip(results, latencies, strict=True)
-    )
-    what = "Mean and P95 latency" if tail else "Mean latency"
-    runs = plural(shared, "run")
-    return f"Run counts differ. {what} on the {runs} they share: {', '.join(figures)}."
+    return [SharedRuns(shared, means, p95s if tail else ())]

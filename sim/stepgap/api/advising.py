@@ -7,14 +7,14 @@ from dataclasses import replace
 from stepgap import calibration as calibrations
 from stepgap import running
 from stepgap.advice import search
+from stepgap.analysis.notes import DefaultEngine, Note, UnusedSetting
 from stepgap.api import arguments
 from stepgap.configuring import configure, unused
 from stepgap.errors import InputError
 from stepgap.importers import Paths, Source, load
 from stepgap.reporting.advice import Advice
 from stepgap.reporting.comparison import Comparison
-from stepgap.scenario.graph import Scenario
-from stepgap.text import quote
+from stepgap.reporting.sentences.notes import sentence
 
 _ENGINE_OF_SOURCE: dict[str | None, str] = {"dify": "graphon-sim", "langgraph": "langgraph-sim"}
 _USUAL_ENGINE = "langgraph-sim"
@@ -59,23 +59,10 @@ def advise(
     found = search(
         loaded, chosen, int(seed or 0), runs and int(runs), verify=verify, progress=progress
     )
-    notes = [
-        f"{chosen.name} does not have the scenario's setting {quote(key)}."
-        for key in unused(loaded.settings.given(), [chosen])
+    own: list[Note] = [
+        UnusedSetting(key, chosen.name) for key in unused(loaded.settings.given(), [chosen])
     ]
     if not engine:
-        notes.append(_why_this_engine(loaded, chosen.name))
+        own.append(DefaultEngine(chosen.name, loaded.source))
+    notes = [*map(sentence, own)]
     return Advice(loaded, chosen, int(seed or 0), replace(found, notes=notes + found.notes))
-
-
-def _why_this_engine(scenario: Scenario, engine: str) -> str:
-    """The note that explains the default engine, and how to get another."""
-    if scenario.source:
-        return (
-            f"No engine was named, and the scenario's source is {scenario.source}, so this is for "
-            f"{engine}. -e names another."
-        )
-    return (
-        f"No engine was named, and the scenario has no 'source', so this is for {engine}. "
-        "-e names another. If it was imported from Dify, add the line 'source: dify' to it."
-    )

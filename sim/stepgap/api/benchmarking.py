@@ -12,6 +12,7 @@ from stepgap.benchmark import plan, run, store, stored
 from stepgap.errors import InputError
 from stepgap.folders import Folder
 from stepgap.reporting.benchmark import Benchmark
+from stepgap.reporting.sentences.notes import sentence
 
 
 def bench(
@@ -48,8 +49,11 @@ def bench(
     overheads = calibrations.load(calibration)
     with matrices.opened(matrix, overrides) as read:
         groups = plan.plan(read, overheads)
-    manifest = store.manifest(read, groups, overheads, _command(matrix, overrides, groups))
-    return Benchmark(run.run(groups, store.Store(Path(out), manifest), jobs, cluster, progress))
+    command = _command(matrix, overrides, groups)
+    folder = store.Store(
+        Path(out), store.manifest(read, groups, overheads, command, sentence), sentence
+    )
+    return Benchmark(run.run(groups, folder, jobs, cluster, progress))
 
 
 def _command(
@@ -69,4 +73,4 @@ def _command(
 
 def results(folder: Folder) -> Benchmark:
     """Open what `bench`, or `compare` with `out`, left in a folder."""
-    return Benchmark(stored.read(Path(folder)))
+    return Benchmark(stored.read(Path(folder), sentence))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from stepgap import folders, running
 from stepgap.analysis import evidence, fairness
+from stepgap.analysis.notes import Note, UnusedResource, UnusedSetting, VirtualClock
 from stepgap.api import arguments
 from stepgap.calibration import Choice
 from stepgap.calibration import load as load_calibration
@@ -14,7 +15,6 @@ from stepgap.configuring import configure, resources_of, unused
 from stepgap.importers import Paths, Source, load
 from stepgap.reporting.comparison import Comparison
 from stepgap.scenario.settings import Settings
-from stepgap.text import printable, quote
 
 if TYPE_CHECKING:
     from stepgap.recording import Recording
@@ -66,19 +66,14 @@ def compare(
         configured = configure(specs, loaded, shared, overheads)
         return running.plan(loaded, configured, int(seed or 0), runs, real_runs)
 
-    jobs, notes = plan(), []
+    jobs, notes = plan(), list[Note]()
     clock_chosen = engines or "clock" in shared or "clock" in loaded.settings.given()
-    if not clock_chosen and (reason := running.too_long(jobs[-1])):
+    if not clock_chosen and running.too_long(last := jobs[-1]):
+        notes.append(VirtualClock(last.engine.name, last.seconds / last.runs))
         specs[-1] += ":clock=virtual"
-        jobs, notes = plan(), [reason]
-    for key in unused(loaded.settings.given(), [job.engine for job in jobs]):
-        notes.append(
-            "The scenario's slots do nothing without a rate."
-            if key == "slots"
-            else f"None of these engines has the scenario's setting {quote(key)}."
-        )
-    for name in sorted(loaded.settings.resources.keys() - resources_of(loaded)):
-        notes.append(printable(f"No node uses the scenario's resource {quote(name)}."))
+        jobs = plan()
+    notes += map(UnusedSetting, unused(loaded.settings.given(), [job.engine for job in jobs]))
+    notes += map(UnusedResource, sorted(loaded.settings.resources.keys() - resources_of(loaded)))
     if out is not None:
         folders.COMPARISON.check(Path(out))  # before the runs, which may be long
 

@@ -15,6 +15,7 @@ from stepgap.folders import Folder
 from stepgap.reporting import chrome
 from stepgap.reporting.benchmark import Benchmark
 from stepgap.reporting.comparison import Comparison
+from stepgap.reporting.sentences.notes import sentence
 from stepgap.text import listed, quote
 
 
@@ -55,7 +56,7 @@ def report(
         if not into.samefile(source) and any(layout.holds(into) for layout in folders.LAYOUTS):
             cause = f"{quote(into)} holds other results, and this report would pass for theirs"
             raise InputError(cause, "give another folder")
-        page = Page(stored.read(source), aside, progress or (lambda _: None))
+        page = Page(stored.read(source, sentence), aside, progress or (lambda _: None))
         (aside / html).write_text(page.html(), "utf-8")
         (aside / markdown).write_text(page.markdown(), "utf-8")
     return Report(into / html, into / markdown, [page.headline, *page.findings])
@@ -84,7 +85,9 @@ def export(
         trace = _trace(results.study, scenario, run, engines, varied or {})
     else:
         with folders.unchanged(Path(results)):
-            trace = _trace(stored.read(Path(results)), scenario, run, engines, varied or {})
+            trace = _trace(
+                stored.read(Path(results), sentence), scenario, run, engines, varied or {}
+            )
     if out is not None:
         folders.write_file(Path(out), json.dumps(trace).encode())
     return trace

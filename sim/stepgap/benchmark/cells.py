@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from stepgap import statistics
 from stepgap.analysis import fairness, figures, tables
 from stepgap.analysis.results import Result
+from stepgap.analysis.values import as_data
 from stepgap.benchmark import machine
 from stepgap.columns import Bools
 from stepgap.engines import Engine
@@ -75,7 +76,7 @@ def pack(result: Result, **more: object) -> bytes:
     about = {
         "format": FORMAT,
         "figures": row,
-        "conduct": asdict(fairness.conduct(result)),
+        "conduct": as_data(fairness.conduct(result)),
         **more,
     }
     table = pa.table(columns).replace_schema_metadata({"stepgap": json.dumps(about)})

@@ -15,6 +15,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import BeforeValidator, PlainValidator
 
 from stepgap import configuring
+from stepgap.analysis.notes import Note, NotInstalled
 from stepgap.errors import InputError, Place, suggest
 from stepgap.importers import builtin, load
 from stepgap.scenario import values
@@ -116,7 +117,7 @@ class Matrix:
     name: str
     seed: int
     workloads: list[Workload]
-    notes: list[str]
+    notes: list[Note]
 
 
 @contextmanager
@@ -158,11 +159,7 @@ def _matrix(data: Any, name: str, path: Path, overrides: Mapping[str, int]) -> M
     cells = sum(len(w.engines) * prod(map(len, w.vary.values())) for w, _ in workloads)
     if cells > MAX_CELLS:
         raise InputError(f"{cells:,} cells are over the limit of {MAX_CELLS:,}", "vary less")
-    notes = [
-        f"Real {name} is not installed, so it is left out."
-        for name in spec.if_installed
-        if not find_spec(name)
-    ]
+    notes: list[Note] = [NotInstalled(name) for name in spec.if_installed if not find_spec(name)]
     seed = overrides.get("seed", spec.seed)
     return Matrix(printable(spec.name or name), seed, _named(workloads), notes)
 

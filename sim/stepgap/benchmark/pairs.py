@@ -1,6 +1,6 @@
 """The summary's rows, and the paired differences between the cells of a group."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -8,6 +8,8 @@ import numpy as np
 
 from stepgap import statistics
 from stepgap.analysis import fairness
+from stepgap.analysis.inequalities import work_differs
+from stepgap.analysis.notes import Say
 from stepgap.columns import Floats, Record
 from stepgap.statistics import STATISTICS, Sampling
 
@@ -21,11 +23,11 @@ _FIRST = (
 
 NO_DIFFERENCES = ["scenario", "engine", "baseline", "statistic", "verdict", "unfair"]
 
-Check = Callable[[Sequence[fairness.Side]], list[str]]
-
 
 @dataclass(frozen=True)
 class Measured:
+    """One cell, with all that it takes to compare it with another."""
+
     side: fairness.Side
     figures: Record
     latency: Floats
@@ -40,13 +42,13 @@ class Measured:
 
 
 def rows(
-    scenario: str, varied: Record, cells: Sequence[Measured], unfair: Check = fairness.differences
+    scenario: str, varied: Record, cells: Sequence[Measured], say: Say
 ) -> tuple[list[Record], list[Record]]:
     """A summary row for each cell, against the first; and the rows for every pair."""
     differences = [
         {"scenario": scenario, "engine": cell.label, **varied, "baseline": baseline.label, **row}
         for baseline, cell in combinations(cells, 2)
-        for row in _differences(cell, baseline, unfair([baseline.side, cell.side]))
+        for row in _differences(cell, baseline, say)
     ]
     first = {
         (row["engine"], row["statistic"]): row
@@ -68,9 +70,10 @@ def rows(
     return summary, differences
 
 
-def _differences(cell: Measured, baseline: Measured, unfair: list[str]) -> Iterator[Record]:
+def _differences(cell: Measured, baseline: Measured, say: Say) -> Iterator[Record]:
+    unfair = fairness.differences([baseline.side, cell.side])
     refusals = {
-        UNEQUAL: any(note.startswith(fairness.WORK_DIFFERS) for note in unfair),
+        UNEQUAL: work_differs(unfair),
         FAILED: any(one.figures["failed"] == one.figures["runs"] for one in (cell, baseline)),
         BOTH_OVERLOADED: cell.figures["overloaded"] and baseline.figures["overloaded"],
         OVERLOADED: cell.figures["overloaded"],
@@ -100,5 +103,5 @@ def _differences(cell: Measured, baseline: Measured, unfair: list[str]) -> Itera
             ),
             **dict(zip(("ratio", "ratio_low", "ratio_high"), one.ratio, strict=True)),
             "verdict": refusal or one.verdict,
-            "unfair": " ".join(unfair),
+            "unfair": " ".join(map(say, unfair)),
         }

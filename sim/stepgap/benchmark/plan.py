@@ -8,6 +8,7 @@ import numpy as np
 
 from stepgap import advice, configuring, running
 from stepgap.analysis import fairness
+from stepgap.analysis.inequalities import Inequality
 from stepgap.analysis.results import Result
 from stepgap.benchmark import machine
 from stepgap.benchmark.cells import Cell
@@ -152,7 +153,7 @@ def _check_settings(groups: list[Group]) -> None:
             configuring.check_used(configuring.parse(spec)[1], own, scenarios, spec)
 
 
-def unfair(group: Group) -> list[str]:
+def unfair(group: Group) -> list[Inequality]:
     """What differs besides the schedulers, going by a few simulated runs."""
     sides = []
     for row in group.rows:

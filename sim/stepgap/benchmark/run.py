@@ -7,6 +7,7 @@ from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
+from stepgap.analysis.notes import Say
 from stepgap.benchmark import machine, plan, stored, workers
 from stepgap.benchmark.cells import Cell
 from stepgap.benchmark.plan import Group, Row
@@ -75,7 +76,7 @@ def run(
         turns = {g.real[0].cell.key: g for g in groups if any(r.cell.key in todo for r in g.real)}
         todo |= {row.cell.key: row for group in turns.values() for row in group.real}
         store.redo(row.cell for row in todo.values())
-        _warn_of_unfairness(turns.values())
+        _warn_of_unfairness(turns.values(), store.say)
 
         simulated = [row for row in todo.values() if not row.cell.engine.real]
         if jobs is None:
@@ -100,7 +101,7 @@ def run(
                 plural(meter.cells, "cell"),
             )
             raise
-        return stored.read(store.out)
+        return stored.read(store.out, store.say)
 
 
 def _simulate(rows: list[Row], jobs: int, client: Any) -> Generator[tuple[Cell, bytes], None, None]:
@@ -111,8 +112,8 @@ def _simulate(rows: list[Row], jobs: int, client: Any) -> Generator[tuple[Cell, 
     return workers.in_processes(todo, jobs) if jobs > 1 else workers.here(todo)
 
 
-def _warn_of_unfairness(groups: Iterable[Group]) -> None:
+def _warn_of_unfairness(groups: Iterable[Group], say: Say) -> None:
     """Before minutes go into timing real engines."""
-    notes = (f"{g.workload.name}: {note}" for g in groups for note in plan.unfair(g))
+    notes = (f"{g.workload.name}: {say(note)}" for g in groups for note in plan.unfair(g))
     for note in dict.fromkeys(notes):
         logging.getLogger("stepgap").warning("%s", note)

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -14,6 +14,8 @@ import pyarrow.parquet as pq
 
 from stepgap import calibration, folders
 from stepgap.analysis import evidence, fairness
+from stepgap.analysis.notes import Note, Say
+from stepgap.analysis.values import as_data, from_data
 from stepgap.benchmark import cells, machine, pairs
 from stepgap.benchmark.cells import FORMAT, Cell
 from stepgap.benchmark.matrix import Matrix
@@ -27,8 +29,9 @@ MANIFEST, CELLS = folders.BENCHMARK.files[0], "cells"
 
 
 def manifest(
-    matrix: Matrix, groups: list[Group], overheads: Overheads, command: str
+    matrix: Matrix, groups: list[Group], overheads: Overheads, command: str, say: Say
 ) -> dict[str, Any]:
+    """All that a folder says of its matrix before any cell has run."""
     real = {row.cell.engine.name for group in groups for row in group.real}
     grouped = {g.workload.name: row.scenario.data for g in groups for row in g.rows if row.grouped}
     return {
@@ -37,7 +40,7 @@ def manifest(
         "complete": False,
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
         "command": command,
-        "notes": matrix.notes,
+        **_both("notes", matrix.notes, say),
         "seed": matrix.seed,
         "versions": machine.versions("numpy", "scipy", "simpy", *real),
         "machine": machine.describe(),
@@ -46,12 +49,17 @@ def manifest(
             workload.name: {
                 "scenario": workload.scenario.data,
                 "grouped": grouped.get(workload.name),
-                "notes": evidence.about(workload.scenario),
+                **_both("notes", evidence.about(workload.scenario), say),
             }
             for workload in matrix.workloads
         },
         "groups": [_listed(group) for group in groups],
     }
+
+
+def _both(key: str, notes: Sequence[Note], say: Say) -> dict[str, Any]:
+    """Sentences for people, and the values that stepgap reads back."""
+    return {key: [*map(say, notes)], f"typed_{key}": as_data(notes)}
 
 
 def _listed(group: Group) -> dict[str, Any]:
@@ -75,7 +83,8 @@ def _listed(group: Group) -> dict[str, Any]:
 class Store:
     """The folder that one matrix is being written into."""
 
-    def __init__(self, out: Path, manifest: dict[str, Any]):
+    def __init__(self, out: Path, manifest: dict[str, Any], say: Say):
+        self.say = say
         self.out, self.manifest = out, json.loads(folders.as_json(manifest))
 
     @contextmanager
@@ -152,13 +161,13 @@ class Store:
             measured = []
             for row in group.rows:
                 runs, about = cells.read(self.path(row.cell), ["latency"])
-                side = fairness.Side(
-                    row.cell.engine, row.scenario, fairness.Conduct(**about["conduct"])
-                )
+                conduct = from_data(fairness.Conduct, about["conduct"])
+                side = fairness.Side(row.cell.engine, row.scenario, conduct)
                 measured.append(pairs.Measured(side, about["figures"], runs["latency"].to_numpy()))
                 listed["load"] = about.get("load") or listed.get("load")
-            listed["unfair"] = fairness.differences([one.side for one in measured])
-            found = pairs.rows(group.workload.name, keys | listed["varied"], measured)
+            unfair = fairness.differences([one.side for one in measured])
+            listed |= _both("unfair", unfair, self.say)
+            found = pairs.rows(group.workload.name, keys | listed["varied"], measured, self.say)
             for table, rows in zip(tables.values(), found, strict=True):
                 table += rows
         with folders.locked(self.out):

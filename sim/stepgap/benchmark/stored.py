@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -13,12 +14,16 @@ import pyarrow as pa
 from stepgap import calibration, folders
 from stepgap.analysis import fairness, figures
 from stepgap.analysis.causes import CAUSES
+from stepgap.analysis.inequalities import Inequality, StoredText
+from stepgap.analysis.notes import Note, Say
 from stepgap.analysis.timeline import Timeline
-from stepgap.benchmark import cells, pairs, store, study
+from stepgap.analysis.values import from_data
+from stepgap.benchmark import cells, earlier, pairs, store, study
 from stepgap.benchmark.study import Study, StudyCell, StudyGroup
 from stepgap.columns import Floats, Record
 from stepgap.engines import RECORDED, Engine
 from stepgap.errors import InputError
+from stepgap.scenario.dealer import Dealer
 from stepgap.scenario.graph import Scenario
 from stepgap.scenario.settings import Settings
 from stepgap.simulated.overheads import Overheads
@@ -33,11 +38,11 @@ def check(folder: Path) -> None:
         raise InputError(f"{quote(folder)} holds no stepgap results", fix)
 
 
-def read(folder: Path) -> Study:
+def read(folder: Path, say: Say) -> Study:
     """Open a folder's results. Real timelines and a matrix's runs are read when asked for."""
     check(folder)
     try:
-        return _benchmark(folder) if folders.BENCHMARK.holds(folder) else _comparison(folder)
+        return _benchmark(folder) if folders.BENCHMARK.holds(folder) else _comparison(folder, say)
     except InputError as error:
         error.source = error.source or str(folder)
         raise
@@ -51,6 +56,15 @@ def read(folder: Path) -> Study:
 def _engine(entry: Record, overheads: Overheads) -> Engine:
     settings = Settings.read(entry["settings"])
     return Engine(entry["engine"], entry["label"], settings, overheads=overheads)
+
+
+def _typed(annotation: Any, holder: Record, key: str) -> list[Any]:
+    """The values beside the sentences under `key`. A sentence with no known one stands alone."""
+    values: list[Any] = [StoredText(text) for text in holder[key]]
+    for place, data in enumerate(holder.get(f"typed_{key}", ())):
+        with suppress(ValueError):  # a later stepgap may have more kinds
+            values[place] = from_data(annotation, data)
+    return values
 
 
 def _benchmark(folder: Path) -> Study:
@@ -70,7 +84,7 @@ def _benchmark(folder: Path) -> Study:
         return Scenario(manifest["scenarios"][name]["grouped" if grouped else "scenario"], name)
 
     def cell(name: str, entry: Record) -> StudyCell:
-        path = folder / store.CELLS / Path(entry["file"]).name
+        path = _cell_path(folder, entry)
         return StudyCell(
             _engine(entry, overheads),
             partial(scenario, name, entry["grouped"]),
@@ -86,10 +100,28 @@ def _benchmark(folder: Path) -> Study:
     for group in manifest["groups"]:
         own = [cell(group["scenario"], entry) for entry in group["cells"]]
         pairings = [next(compared) for _ in range(len(own) * (len(own) - 1) // 2 * len(STATISTICS))]
-        about = (group["unfair"], group["load"])
+        about = (_unfair(folder, group, own), group["load"])
         groups.append(StudyGroup(group["scenario"], group["varied"], own, pairings, *about))
-    notes = {name: own["notes"] for name, own in manifest["scenarios"].items()}
-    return Study(manifest, notes, groups, *tables)
+    notes = {name: _typed(Note, own, "notes") for name, own in manifest["scenarios"].items()}
+    return Study(manifest, _typed(Note, manifest, "notes"), notes, groups, *tables)
+
+
+def _unfair(folder: Path, group: Record, own: list[StudyCell]) -> list[Inequality]:
+    """What differs in a group of a matrix. 0.2.0 kept the grounds for it only in the cells."""
+    if "typed_unfair" in group:
+        return list(from_data(list[Inequality], group["typed_unfair"]))
+    if not group["unfair"]:
+        return []
+    kept = (cells.read(_cell_path(folder, entry), [])[1]["conduct"] for entry in group["cells"])
+    sides = [
+        fairness.Side(cell.engine, cell.scenario(), earlier.cell_conduct(conduct))
+        for cell, conduct in zip(own, kept, strict=True)
+    ]
+    return fairness.differences(sides)
+
+
+def _cell_path(folder: Path, entry: Record) -> Path:
+    return folder / store.CELLS / Path(entry["file"]).name
 
 
 def _cell_runs(path: Path) -> pd.DataFrame:
@@ -101,25 +133,31 @@ def _cell_column(path: Path, name: str) -> Any:
     return cells.read(path, [name])[0][name].to_numpy()
 
 
-def _comparison(folder: Path) -> Study:
+def _comparison(folder: Path, say: Say) -> Study:
     summary = json.loads((folder / "summary.json").read_bytes())
     if summary["format"] > folders.COMPARISON_FORMAT:
         raise InputError("it was written by a newer stepgap", "upgrade stepgap")
-    entries, notes = summary["engines"], summary["notes"]
+    entries, notes = summary["engines"], _typed(Note, summary, "notes")
     scenario = Scenario(json.loads((folder / "scenario.json").read_bytes()), summary["scenario"])
     runs = _checked_runs(folder / "runs.csv", entries)
     overheads = calibration.restored(summary.get("overheads"))
     engines = [_engine(entry, overheads) for entry in entries]
+    if typed := "typed_notes" in summary:
+        conducts = [from_data(fairness.Conduct, entry["conduct"]) for entry in entries]
+    else:
+        dealers = [Dealer(scenario, summary["seed"], e.settings.scale) for e in engines]
+        conducts = earlier.conducts(folder / "attempts.csv", engines, dealers, runs)
+    sides = [fairness.Side(e, scenario, own) for e, own in zip(engines, conducts, strict=True)]
+    if not typed:
+        notes += fairness.differences(sides)
 
     def column(number: int, name: str) -> Floats:
         return np.asarray(runs[number][name], float)
 
     def measured(number: int) -> pairs.Measured:
         engine, latency = engines[number], column(number, "latency")
-        miscounts = fairness.miscounts_in(notes, engine.label)
-        side = fairness.Side(engine, scenario, fairness.Conduct(np.inf, True, miscounts))
         row = figures.with_intervals(entries[number], latency, engine.sampling(scenario))
-        return pairs.Measured(side, row, latency)
+        return pairs.Measured(sides[number], row, latency)
 
     def cell(number: int, row: Record) -> StudyCell:
         return StudyCell(
@@ -135,7 +173,8 @@ def _comparison(folder: Path) -> Study:
     about = {key: summary[key] for key in ("seed", "versions")}
     about |= {"name": summary["scenario"], "command": _command(summary, engines)}
     findings = {entry["label"]: entry["findings"] for entry in entries}
-    return study.of_one_group(about, [*map(measured, range(len(entries)))], cell, notes, findings)
+    compared = [*map(measured, range(len(entries)))]
+    return study.of_one_group(about, compared, cell, notes, findings, say)
 
 
 def _checked_runs(path: Path, entries: list[Record]) -> list[pd.DataFrame]:

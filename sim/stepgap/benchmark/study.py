@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stepgap.analysis import fairness, figures, tables
+from stepgap.analysis import fairness, figures, inequalities, tables
 from stepgap.analysis.gaps import Gaps
+from stepgap.analysis.inequalities import Inequality
+from stepgap.analysis.notes import Note, Say
 from stepgap.analysis.results import Result
 from stepgap.analysis.savings import Shortfall, shortfall
 from stepgap.analysis.timeline import Timeline, timeline
@@ -69,7 +71,7 @@ class StudyGroup:
     varied: dict[str, str]
     cells: list[StudyCell]
     differences: list[Record]
-    unfair: list[str]
+    unfair: list[Inequality]
     load: dict[str, float] | None = None  # on the machine, before its real cells ran
     findings: dict[str, list[str]] = field(default_factory=dict)  # where they were kept
 
@@ -123,8 +125,11 @@ def _at(latency: Floats, rank: int) -> float:
 
 @dataclass(frozen=True)
 class Study:
-    about: Record  # name, command, seed, versions, notes; for a matrix, the machine too
-    notes: dict[str, list[str]]  # for each scenario
+    """Groups of cells, with the tables that compare them."""
+
+    about: Record  # name, command, seed, versions; for a matrix, its whole manifest
+    general_notes: list[Note]
+    notes: dict[str, list[Note]]  # for each scenario
     groups: list[StudyGroup]
     summary: pd.DataFrame
     differences: pd.DataFrame
@@ -163,29 +168,27 @@ def of_one_group(
     about: Record,
     measured: Sequence[pairs.Measured],
     cell: Callable[[int, Record], StudyCell],
-    notes: list[str],
+    notes: list[Note],
     findings: dict[str, list[str]],
+    say: Say,
 ) -> Study:
     """A comparison is a matrix with one group. `cell` makes each from its number and its row."""
-    name, unfair = about["name"], [note for note in notes if fairness.is_difference(note)]
-    titles = {note.partition(":")[0] for note in unfair}
-
-    def between(sides: Sequence[fairness.Side]) -> list[str]:
-        """A folder keeps the notes, and not the traces that they were drawn from."""
-        return [note for note in fairness.differences(sides) if note.partition(":")[0] in titles]
-
-    rows, differences = pairs.rows(name, {}, measured, between)
+    name, unfair = about["name"], inequalities.among(notes)
+    rows, differences = pairs.rows(name, {}, measured, say)
     cells = [cell(number, row) for number, row in enumerate(rows)]
     return Study(
         about | {"notes": []},
-        {name: [note for note in notes if note not in unfair]},
+        [],
+        {name: [note for note in notes if not isinstance(note, Inequality)]},
         [StudyGroup(name, {}, cells, differences, unfair, findings=findings)],
         pd.DataFrame(rows),
         pd.DataFrame(differences, columns=None if differences else pairs.NO_DIFFERENCES),
     )
 
 
-def of_results(about: Record, results: Sequence[Result], notes: list[str]) -> Study:
+def of_results(about: Record, results: Sequence[Result], notes: list[Note], say: Say) -> Study:
+    """The study of a comparison that is still in memory."""
+
     def cell(number: int, row: Record) -> StudyCell:
         result = results[number]
         return StudyCell(
@@ -206,4 +209,4 @@ def of_results(about: Record, results: Sequence[Result], notes: list[str]) -> St
         )
         for result in results
     ]
-    return of_one_group(about, measured, cell, notes, {})
+    return of_one_group(about, measured, cell, notes, {}, say)

@@ -1,5 +1,6 @@
 """What `bench` returns, and `results` opens."""
 
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -7,9 +8,11 @@ from rich.console import Console
 from rich.text import Text
 
 from stepgap import calibration
+from stepgap.analysis.notes import Note
 from stepgap.benchmark.study import Study, StudyCell, StudyGroup
 from stepgap.errors import InputError, suggest
 from stepgap.reporting import blocks, sections, terminal, wording
+from stepgap.reporting.sentences.notes import sentence
 from stepgap.text import fit, plural, quote
 
 MAX_ROWS = 200
@@ -27,13 +30,23 @@ class Benchmark:
     def manifest(self) -> dict[str, Any]:
         return self.study.about
 
+    @cached_property
+    def typed_notes(self) -> list[tuple[str | None, Note]]:
+        """The value behind each of `notes`, with the scenario that it is about, if it has one."""
+        study = self.study
+        notes: list[tuple[str | None, Note]] = [(None, note) for note in study.general_notes]
+        notes += [(name, note) for name, own in study.notes.items() for note in own]
+        notes += [(group.scenario, note) for group in study.groups for note in group.unfair]
+        # What would read the same is said once.
+        return [*{(name, sentence(note)): (name, note) for name, note in notes}.values()]
+
     @property
     def notes(self) -> list[str]:
-        """What was assumed, and what differs besides the schedulers."""
-        study = self.study
-        notes = [(name, note) for name, own in study.notes.items() for note in own]
-        notes += [(group.scenario, note) for group in study.groups for note in group.unfair]
-        return [*study.about["notes"], *(f"{name}: {note}" for name, note in dict.fromkeys(notes))]
+        """Sentences on what was assumed, and on what differs besides the schedulers."""
+        return [
+            sentence(note) if name is None else f"{name}: {sentence(note)}"
+            for name, note in self.typed_notes
+        ]
 
     def runs(
         self, scenario: str | None = None, engine: str | None = None, **varied: Any

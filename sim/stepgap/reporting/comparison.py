@@ -9,14 +9,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from stepgap import __version__, calibration, folders
-from stepgap.analysis import evidence, figures, tables
+from stepgap.analysis import evidence, fairness, figures, inequalities, tables
 from stepgap.analysis.findings import findings, repeated_nodes
 from stepgap.analysis.gaps import Gaps
+from stepgap.analysis.notes import Note, Remark
 from stepgap.analysis.results import Result
 from stepgap.analysis.savings import Reruns
 from stepgap.analysis.timeline import Timeline, timeline
+from stepgap.analysis.values import as_data
 from stepgap.errors import InputError
 from stepgap.reporting import wording
+from stepgap.reporting.sentences.fairness import caveat
+from stepgap.reporting.sentences.notes import sentence
 from stepgap.scenario.graph import Scenario
 from stepgap.scenario.settings import merge, typed, written
 from stepgap.text import printable
@@ -41,11 +45,16 @@ class Comparison:
         seed: int,
         settings: dict[str, object],
         results: list[Result],
-        notes: list[str],
+        notes: list[Note],
     ):
         self.scenario, self.seed, self.results = scenario, seed, results
         self.settings = settings  # those given for all engines
-        self.notes = notes  # what was assumed, and what differs besides the schedulers
+        self.typed_notes = notes
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """Sentences on what was assumed, and on what differs besides the schedulers."""
+        return [*map(sentence, self.typed_notes)]
 
     @cached_property
     def findings(self) -> dict[str, list[str]]:
@@ -86,14 +95,20 @@ class Comparison:
         from stepgap.benchmark import study
 
         about = {"name": self.scenario.name, "seed": self.seed, "versions": self.versions()}
-        return study.of_results(about, self.results, self.notes)
+        return study.of_results(about, self.results, self.typed_notes, sentence)
 
     def timeline(self, run: int = 0) -> "Figure":
         """A chart of one run, on every engine that ran it."""
         from stepgap.reporting.charts import timeline as charts
 
-        caveat = wording.caveat(bool(evidence.guesses(self.scenario)), self.notes)
-        return charts.timeline(self.scenario.name, self.timelines(run), self.footer(run), caveat)
+        assumed, unfair = (
+            bool(evidence.guesses(self.scenario)),
+            inequalities.among(self.typed_notes),
+        )
+        timelines = self.timelines(run)
+        return charts.timeline(
+            self.scenario.name, timelines, self.footer(run), caveat(assumed, unfair)
+        )
 
     def timelines(self, run: int = 0) -> dict[str, Timeline]:
         return self._timelines(run) if run else self._first_timelines
@@ -125,7 +140,7 @@ class Comparison:
         return " ".join(
             [
                 *(f"{part}." for part in parts if part),
-                *(n for n in self.notes if n not in self.scenario.remarks),
+                *(sentence(note) for note in self.typed_notes if not isinstance(note, Remark)),
             ]
         )
 
@@ -151,6 +166,7 @@ class Comparison:
             "seed": self.seed,
             "versions": self.versions(),
             "notes": self.notes,
+            "typed_notes": as_data(self.typed_notes),
             "assumed": dict(evidence.guesses(self.scenario)),
             "logged": evidence.logged(self.scenario),
             "engines": [self._entry(r, timelines[r.engine.label]) for r in self.results],
@@ -165,6 +181,7 @@ class Comparison:
             "calibration": result.engine.calibration,
             **figures.entry(result),
             "repeated": _repeated(result),
+            "conduct": as_data(fairness.conduct(result)),
             "findings": self.findings[result.engine.label],
             "timeline": [{key: getattr(bar, key) for key in keys} for bar in first.bars],
         }

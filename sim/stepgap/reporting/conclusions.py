@@ -4,13 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from statistics import median
 
-from stepgap.analysis.fairness import WORK_DIFFERS
 from stepgap.analysis.findings import blamed, too_few
+from stepgap.analysis.inequalities import WrongWork
 from stepgap.benchmark.study import Study, StudyGroup
 from stepgap.reporting import reading, wording
 from stepgap.reporting.charts import differences, load
 from stepgap.reporting.losses import Loss
 from stepgap.reporting.reading import Pairing
+from stepgap.reporting.sentences.notes import sentence
 from stepgap.statistics import FASTER, SAME, SLOWER, TOO_FEW
 from stepgap.text import duration, listed, plural
 
@@ -77,10 +78,10 @@ def findings(study: Study, losses: list[Loss]) -> Iterator[str]:
             f"save {_part(loss, loss.limits)}."
         )
     wrong = (
-        f"{g.scenario}: {n}"
+        f"{g.scenario}: {sentence(n)}"
         for g in study.groups
         for n in g.unfair
-        if n.startswith(f"{WORK_DIFFERS} on")
+        if isinstance(n, WrongWork)
     )
     yield from [*dict.fromkeys(wrong)][:2]
     cases = defaultdict(list)

@@ -17,6 +17,7 @@ from stepgap.benchmark.study import RANKS, Run, Study, StudyCell, StudyGroup
 from stepgap.errors import InputError
 from stepgap.reporting import reading, wording
 from stepgap.reporting.charts import accuracy, differences, graph, lanes, latency, load, timeline
+from stepgap.reporting.sentences import fairness
 from stepgap.statistics import FASTER, SAME, SLOWER, TOO_FEW
 from stepgap.text import fit, listed, plural
 
@@ -42,11 +43,11 @@ def footer(study: Study, cells: Sequence[StudyCell], notes: Sequence[str] = ()) 
 
 
 def _about(study: Study, group: StudyGroup, cells: Sequence[StudyCell]) -> str:
-    return footer(study, cells, [*reading.settings(group), *group.unfair])
+    return footer(study, cells, [*reading.settings(group), *map(fairness.sentence, group.unfair)])
 
 
 def _name(group: StudyGroup) -> str:
-    return fit(group.title, 40) + wording.caveat(reading.assumed(group), group.unfair)
+    return fit(group.title, 40) + fairness.caveat(reading.assumed(group), group.unfair)
 
 
 def _run(group: StudyGroup, which: Run, cells: Sequence[StudyCell]) -> tuple[int, StudyCell, str]:
@@ -74,7 +75,7 @@ def timelines(study: Study, group: StudyGroup, which: Run, engines: Engines = No
     ]
     notes = f"Run {run}. " * group.random + f"Not shown: {listed(left)}. " * bool(left)
     about = _about(study, group, [cell for cell in cells if cell.label in found])
-    caveat = wording.caveat(reading.assumed(group), group.unfair)
+    caveat = fairness.caveat(reading.assumed(group), group.unfair)
     caveat += ", in a queue that only grows" * any(c.figures["overloaded"] for c in shown)
     return timeline.timeline(group.title, found, notes + about, caveat, name)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from stepgap import running
 from stepgap.analysis.causes import CAUSES
-from stepgap.analysis.fairness import miscounts_in
+from stepgap.analysis.inequalities import WrongWork
 from stepgap.analysis.results import Result
 from stepgap.benchmark.study import StudyCell, StudyGroup
 from stepgap.columns import Floats
@@ -78,9 +78,10 @@ def ranked(groups: Sequence[StudyGroup]) -> list[Loss]:
 
 
 def _losses(group: StudyGroup) -> Iterator[Loss]:
+    wrong = {one.engine for one in group.unfair if isinstance(one, WrongWork)}
     for cell in reading.distinct(group):
         row, perfect = cell.figures, cell.engine.perfect()
-        if cell.grouped or miscounts_in(group.unfair, cell.label):
+        if cell.grouped or cell.label in wrong:
             continue
         if row["overloaded"]:
             if not Result.simulated(perfect, cell.dealer(), running.FEWEST_RUNS).overloaded:

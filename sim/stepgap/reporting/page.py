@@ -30,6 +30,7 @@ from stepgap.reporting.blocks import (
 )
 from stepgap.reporting.charts import canvas
 from stepgap.reporting.losses import Loss
+from stepgap.reporting.sentences.notes import sentence
 from stepgap.text import duration, listed, plural
 
 MAX_DETAILED, MAX_ROWS, MAX_NOTES, MAX_MAPS = 4, 600, 40, 3
@@ -188,7 +189,9 @@ class Page:
 
     def _fairness(self) -> Iterator[Block]:
         groups, cells = self.study.groups, self.study.cells
-        unfair = list(dict.fromkeys(f"{g.scenario}: {note}" for g in groups for note in g.unfair))
+        unfair = list(
+            dict.fromkeys(f"{g.scenario}: {sentence(one)}" for g in groups for one in g.unfair)
+        )
         even = sum(not group.unfair for group in groups)
         where = (
             ""
@@ -213,14 +216,17 @@ class Page:
     def _provenance(self) -> Iterator[Block]:
         about = self.study.about
         notes: dict[str, list[str]] = {}
+        said = {(g.scenario, sentence(one)) for g in self.study.groups for one in g.unfair}
         for name, own in self.study.notes.items():
-            for note in own:
-                notes.setdefault(note, []).append(name)
+            for note in map(sentence, own):
+                if (name, note) not in said:  # an old folder's notes repeat the Fairness section
+                    notes.setdefault(note, []).append(name)
         several = len(self.study.notes) > 1
         assumed = [f"{listed(names, 3)}: " * several + note for note, names in notes.items()]
         recorded = self.study.cells[0].label == RECORDED
         method = [_RECORDING if recorded else _SLEEPING, *_METHOD]
-        yield from (Heading("Assumptions"), Bullets([*about["notes"], *_some(assumed), *method]))
+        general = map(sentence, self.study.general_notes)
+        yield from (Heading("Assumptions"), Bullets([*general, *_some(assumed), *method]))
         facts = [f"Versions: {wording.versions(about['versions'])}.", f"Seed: {about['seed']}."]
         facts += [
             f"Models: {name}." for name in calibration.named(c.engine for c in self.study.cells)

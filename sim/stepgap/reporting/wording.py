@@ -4,7 +4,6 @@ import re
 from math import isnan
 
 from stepgap.analysis import figures
-from stepgap.analysis.fairness import ORDER_DIFFERS, WORK_DIFFERS, is_difference
 from stepgap.columns import Record
 from stepgap.statistics import FASTER, SLOWER, TOO_FEW
 from stepgap.text import duration, plural
@@ -77,11 +76,3 @@ def versions(packages: dict[str, str]) -> str:
 def machine(about: Record) -> str:
     busy = f", {about['busy']:.0%} busy beforehand" if "busy" in about else ""
     return f"{about['system']}, {about['processor']}, {plural(about['cores'], 'core')}{busy}"
-
-
-def caveat(assumed: bool, notes: list[str]) -> str:
-    """What a chart's title must not leave out."""
-    if any(note.startswith(WORK_DIFFERS) for note in notes):
-        return ", on assumed values" * assumed + ", but the work differs"
-    unequal = any(is_difference(note) and not note.startswith(ORDER_DIFFERS) for note in notes)
-    return ", on assumed values" * assumed + ", not on equal terms" * unequal

@@ -1,0 +1,123 @@
+"""Notes: what a reader must know to judge a result, beside its figures."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from stepgap.analysis.inequalities import Inequality, StoredText
+
+
+@dataclass(frozen=True)
+class ScenarioNote:
+    """One of the scenario's own `notes`. It is shown, and has no other effect."""
+
+    text: str
+    kind: Literal["scenario_note"] = "scenario_note"
+
+
+@dataclass(frozen=True)
+class Remark:
+    """What an importer had to say of a file or a log. It is shown, and has no other effect."""
+
+    text: str
+    kind: Literal["remark"] = "remark"
+
+
+@dataclass(frozen=True)
+class Assumed:
+    """Some of the scenario's values are guesses."""
+
+    counts: tuple[tuple[str, int], ...]  # by the node's key, such as "time"
+    share: float  # of the time on the critical path, on the engine where that is most
+    kind: Literal["assumed"] = "assumed"
+
+
+@dataclass(frozen=True)
+class Logged:
+    """The mean seconds of a timing log's whole runs, beside what each engine predicts."""
+
+    runs: int
+    latency: float
+    no_node: float  # the part of it that belongs to no node
+    predicted: tuple[tuple[str, float], ...]  # by the engine's label
+    kind: Literal["logged"] = "logged"
+
+
+@dataclass(frozen=True)
+class SharedRuns:
+    """The engines made different numbers of random runs. These figures cover those they share."""
+
+    runs: int
+    means: tuple[tuple[str, float], ...]  # by the engine's label
+    p95s: tuple[tuple[str, float], ...]  # empty if the runs are too few
+    kind: Literal["shared_runs"] = "shared_runs"
+
+
+@dataclass(frozen=True)
+class VirtualClock:
+    """A real engine was moved to its virtual clock, because one run takes so many `seconds`."""
+
+    engine: str
+    seconds: float
+    kind: Literal["virtual_clock"] = "virtual_clock"
+
+
+@dataclass(frozen=True)
+class UnusedSetting:
+    """One of the scenario's settings reached no engine."""
+
+    key: str
+    engine: str | None = None  # named if only one could have had it
+    kind: Literal["unused_setting"] = "unused_setting"
+
+
+@dataclass(frozen=True)
+class UnusedResource:
+    """The scenario limits a resource that no node uses."""
+
+    name: str
+    kind: Literal["unused_resource"] = "unused_resource"
+
+
+@dataclass(frozen=True)
+class DefaultEngine:
+    """No engine was named, so this one was chosen by the scenario's `source`, if it has one."""
+
+    engine: str
+    source: str | None
+    kind: Literal["default_engine"] = "default_engine"
+
+
+@dataclass(frozen=True)
+class NotInstalled:
+    """A matrix left out a real engine that it lists under `if_installed`."""
+
+    engine: str
+    kind: Literal["not_installed"] = "not_installed"
+
+
+@dataclass(frozen=True)
+class OutsideNodes:
+    """A recorded run spent these `seconds` in no node, and a replay would leave them out."""
+
+    seconds: float
+    kind: Literal["outside_nodes"] = "outside_nodes"
+
+
+Note = (
+    ScenarioNote
+    | Remark
+    | StoredText
+    | Assumed
+    | Logged
+    | SharedRuns
+    | VirtualClock
+    | UnusedSetting
+    | UnusedResource
+    | DefaultEngine
+    | NotInstalled
+    | OutsideNodes
+    | Inequality
+)
+# `reporting` passes one of these down, for the files and tables that hold sentences.
+Say = Callable[[Note], str]

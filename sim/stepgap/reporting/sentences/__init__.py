@@ -1,0 +1,1 @@
+"""Typed values put into words. Nothing ever reads these sentences back."""

@@ -1,0 +1,100 @@
+"""Notes as sentences."""
+
+from typing import assert_never
+
+from stepgap.analysis import notes
+from stepgap.analysis.inequalities import StoredText, Unequal, WrongWork
+from stepgap.reporting.sentences import fairness
+from stepgap.text import duration, listed, plural, printable, quote
+
+_GUESSES = {
+    "time": "node time",
+    "choose": "branch weighting",
+    "map": "item count",
+    "loop": "loop count",
+    "fail": "failure rate",
+    "stream": "stream",
+    "pause": "pause",
+}
+
+
+def sentence(note: notes.Note) -> str:
+    """Any note, as it is shown."""
+    match note:
+        case notes.ScenarioNote() | notes.Remark() | StoredText():
+            return note.text
+        case Unequal() | WrongWork():
+            return fairness.sentence(note)
+        case notes.Assumed():
+            return _assumed(note)
+        case notes.Logged():
+            return _logged(note)
+        case notes.SharedRuns():
+            return _shared_runs(note)
+        case notes.VirtualClock():
+            return (
+                f"One run takes about {duration(note.seconds)}, so {note.engine} ran on its "
+                "virtual clock, which leaves out its overhead. "
+                "To wait for real time, use --set clock=wall."
+            )
+        case notes.UnusedSetting():
+            return _unused_setting(note)
+        case notes.UnusedResource():
+            return printable(f"No node uses the scenario's resource {quote(note.name)}.")
+        case notes.DefaultEngine():
+            return _default_engine(note)
+        case notes.NotInstalled():
+            return f"Real {note.engine} is not installed, so it is left out."
+        case notes.OutsideNodes():
+            return (
+                f"{duration(note.seconds)} of this run was outside any node, as with a "
+                "checkpointer or a slow reader of its stream. "
+                "A replay leaves that out unless its settings add it."
+            )
+    assert_never(note)
+
+
+def _assumed(note: notes.Assumed) -> str:
+    counts = dict(note.counts)
+    what = [plural(counts[key], noun) for key, noun in _GUESSES.items() if key in counts]
+    return (
+        f"Assumed, not measured: {listed(what, 7)}. {note.share:.0%} of the time on the "
+        "critical path rests on them. Measure with --timings."
+    )
+
+
+def _logged(note: notes.Logged) -> str:
+    means = ", ".join(f"{label} {duration(mean)}" for label, mean in note.predicted)
+    return (
+        f"The log's {plural(note.runs, 'whole run')} took {duration(note.latency)} on average, "
+        f"of which {duration(note.no_node)} belongs to no node. Predicted: {means or 'nothing'}."
+    )
+
+
+def _shared_runs(note: notes.SharedRuns) -> str:
+    if not note.runs:
+        return "Run counts differ, and no run that they share succeeded."
+    p95s = {label: f" and {p95:.3f} s" for label, p95 in note.p95s}
+    figures = ", ".join(f"{label} {mean:.3f} s{p95s.get(label, '')}" for label, mean in note.means)
+    what = "Mean and P95 latency" if p95s else "Mean latency"
+    return f"Run counts differ. {what} on the {plural(note.runs, 'run')} they share: {figures}."
+
+
+def _default_engine(note: notes.DefaultEngine) -> str:
+    if note.source:
+        return (
+            f"No engine was named, and the scenario's source is {note.source}, so this is for "
+            f"{note.engine}. -e names another."
+        )
+    return (
+        f"No engine was named, and the scenario has no 'source', so this is for {note.engine}. "
+        "-e names another. If it was imported from Dify, add the line 'source: dify' to it."
+    )
+
+
+def _unused_setting(note: notes.UnusedSetting) -> str:
+    if note.engine:
+        return f"{note.engine} does not have the scenario's setting {quote(note.key)}."
+    if note.key == "slots":
+        return "The scenario's slots do nothing without a rate."
+    return f"None of these engines has the scenario's setting {quote(note.key)}."
