@@ -83,6 +83,13 @@ def test_a_node_in_a_subgraph_asks_after_a_plain_sibling_unless_on_threads(engin
     assert latency(nodes, engine, settings={"resources.llm": 1}) == pytest.approx(seconds, abs=0.01)
 
 
+def test_the_barrier_is_priced_with_a_resource_and_a_map():
+    items = {"after": "A", "map": 2, "nodes": {"x": {"time": 1}}}
+    nodes = {"A": {"time": 1, "uses": "llm"}, "B": {"time": 3}, "M": items}
+    findings = entry(nodes, LANGGRAPH_SIM, settings={"resources.llm": 1})["findings"]
+    assert "the barrier costs this run 1.0 s" in findings[0]
+
+
 @pytest.mark.parametrize("durability", ["sync", "async", "exit"])
 def test_a_join_survives_a_pause(durability):
     nodes = {

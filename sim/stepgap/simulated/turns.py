@@ -134,7 +134,7 @@ class TurnByTurn(Ordered):
 
         def commit(_: None) -> None:
             if self.saves_steps:
-                self._save_result(task, self.policy.step[self.parent[task]])
+                self._save_result(task, self.policy.step.get(self.parent[task], 0))
             self.later(wake, lambda _: LangGraph.complete(self, task), None)
 
         self.later(wake, commit, None)
@@ -166,7 +166,7 @@ class TurnByTurn(Ordered):
     def checkpoint(self, frame: Frame, writes: int, tasks: Sequence[int]) -> None:
         """A map or a loop routes its input between its first two writes."""
         group, go_on = frame.group, super().checkpoint
-        if writes > 0 and self.nodes[group].spec.count and self.policy.step[group] == 1:
+        if writes > 0 and self.nodes[group].spec.count and self.policy.step.get(group) == 1:
             if self.saves_steps and writes > 1:
                 self.save(frame)
                 writes -= 1
