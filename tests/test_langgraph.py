@@ -119,6 +119,13 @@ def test_sqlite_resumes_a_pause_and_a_crash(mode):
     assert result["persistence"]["p50"] > 0
 
 
+@pytest.mark.parametrize("engine", [LANGGRAPH_SIM, VIRTUAL])
+def test_a_failure_after_retries_cancels_every_sibling(engine):
+    failing = {"time": 1, "fail": 1, "retry": {"attempts": 2, "wait": 1}}
+    found = spans({"A": failing, "B": {"time": 9}, "C": {"time": 9}}, engine)
+    assert found["B"] == found["C"] == (0, 3)
+
+
 def test_in_sync_mode_a_failure_lets_siblings_finish():
     nodes = {"bad": {"time": 0.05, "fail": 1}, "slow": {"time": 0.4}}
     for engine in ("langgraph", "langgraph-sim"):

@@ -243,6 +243,7 @@ class Model:
                 self.legs.paused[task] = attempt.wait
                 return self.pause(task)
             if outcome == Outcome.FATAL:
+                self.legs.retried.pop(task, None)
                 return self.fail(task)
         if self.legs.retried:
             self.legs.retried.pop(task, None)
