@@ -1,7 +1,6 @@
 """The real engine."""
 
 import asyncio
-import itertools
 import os
 import subprocess
 import sys
@@ -44,30 +43,10 @@ def test_the_model_equals_langgraph_on_the_whole_language(pytestconfig):
         assert_the_model_equals_langgraph(graphs.whole(seed), seed)
 
 
-@pytest.fixture
-def timers_in_order(monkeypatch):
-    """Fire timers that are due together in the order they were set, as a moving clock does.
-
-    On the virtual clock they tie exactly, and asyncio's heap pops them in no set order. That
-    decides who gets a resource in about 2 of 1,000 whole-language scenarios.
-    """
-    numbers = itertools.count()
-
-    class Timer(asyncio.TimerHandle):
-        def __init__(self, when, *args):
-            super().__init__(when, *args)
-            self.place = round(when * 1e6), next(numbers)
-
-        def __lt__(self, other):
-            return self.place < other.place
-
-    monkeypatch.setattr(asyncio.events, "TimerHandle", Timer)
-
-
 @pytest.mark.parametrize(
     ("make", "count"), [(graphs.whole, "scenarios"), (graphs.branching, "graphs")]
 )
-def test_the_model_equals_langgraph_with_resources(pytestconfig, timers_in_order, make, count):
+def test_the_model_equals_langgraph_with_resources(pytestconfig, make, count):
     for seed in range(pytestconfig.getoption(count)):
         assert_the_model_equals_langgraph(graphs.with_resources(make(seed), seed), seed)
 

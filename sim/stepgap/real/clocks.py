@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Coroutine
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import suppress
+from itertools import count
 from math import inf
 from typing import Any
 
@@ -168,12 +169,30 @@ class _JumpingSelector(selectors.DefaultSelector):
         return events
 
 
+class _Due(float):
+    """When a timer is due. Of those due in one tick, the one that was set first is the earlier.
+
+    That is so on a moving clock. On one that stands still, asyncio would fire them in any order.
+    """
+
+    place: tuple[int, int]
+
+    def __lt__(self, other: float) -> bool:
+        return self.place < other.place if isinstance(other, _Due) else float(self) < other
+
+
 class _JumpingLoop(asyncio.SelectorEventLoop):
     def __init__(self, now: Callable[[], float], jump: Callable[[float], None]):
         selector = _JumpingSelector()
         selector.jump, self._now = jump, now
         super().__init__(selector)
+        self._timers = count()
         self._clock_resolution = 0.5 / SECOND  # timers within half a tick of now are due
 
     def time(self) -> float:
         return self._now() / SECOND
+
+    def call_at(self, when: float, *args: Any, **options: Any) -> asyncio.TimerHandle:  # type: ignore[override]
+        due = _Due(when)
+        due.place = round(when * SECOND), next(self._timers)
+        return super().call_at(due, *args, **options)
