@@ -15,8 +15,10 @@ import grouping
 import stepgap
 from helpers import GRAPHON_SIM, LANGGRAPH_SIM, VIRTUAL, entry, needs_graphon
 from stepgap.advice import edits, ranking, shapes
+from stepgap.advice.actions import Speeding
 from stepgap.advice.trials import Change, Setup, Trials
 from stepgap.configuring import configure
+from stepgap.reporting.sentences import advice as sentences
 from stepgap.scenario.dealer import Dealer
 
 (READY,) = configure(["ready"], stepgap.load("3s-vs-4s"), {})
@@ -276,11 +278,12 @@ def test_a_change_that_fails_on_fresh_draws_is_dropped():
     base = Setup(stepgap.load({"nodes": {"A": {"time": 1}}}), READY)
     trials = Trials(base, 0, 1)
     flattered = trials.gain(base.changed(scale=0.5))
-    lucky = ranking.Entry(Change("node", "Do nothing.", base), flattered)
-    sound = ranking.Entry(Change("setting", "Halve it.", base.changed(scale=0.5)), flattered)
+    nothing, halving = Speeding("A", "A", 0), Speeding("A", "A", 0.5)
+    lucky = ranking.Entry(Change("node", nothing, base), flattered)
+    sound = ranking.Entry(Change("node", halving, base.changed(scale=0.5)), flattered)
     (kept,), (note,) = ranking._confirm(trials, [lucky, sound])
-    assert (kept.change.sentence, kept.confirmed.after) == ("Halve it.", 0.5)
-    assert note.endswith("fresh draws: Do nothing.")
+    assert (kept.change.action, kept.confirmed.after) == (halving, 0.5)
+    assert sentences.note(note).endswith("fresh draws: Make A 0% faster.")
 
 
 def test_a_blameless_scheduler_is_cleared_first():

@@ -18,8 +18,10 @@ import stepgap
 from helpers import VIRTUAL
 from stepgap import running
 from stepgap.analysis import figures, tables
-from stepgap.benchmark import stored
-from stepgap.reporting import blocks, conclusions, losses
+from stepgap.analysis.savings import Reruns
+from stepgap.benchmark import concluding, losses, stored
+from stepgap.reporting import blocks
+from stepgap.reporting.sentences import conclusions
 from test_charts import HOSTILE, SCENARIOS
 
 pytestmark = pytest.mark.filterwarnings("ignore:Glyph")
@@ -151,10 +153,8 @@ SERIAL_MAP = {"nodes": {"M": {"map": {"items": 4, "parallel": 1}, "nodes": {"A":
 def test_findings_blame_the_right_thing(tmp_path, scenario, settings, finding):
     stepgap.compare(scenario, ["ready", "pregel"], runs=100, settings=settings, out=tmp_path)
     study = stepgap.results(tmp_path).study
-    ranked = losses.ranked(study.groups)
-    assert finding in " ".join(
-        [conclusions.headline(study, ranked), *conclusions.findings(study, ranked)]
-    )
+    found = concluding.conclude(study, losses.measured(study.groups, Reruns()))
+    assert finding in " ".join(map(conclusions.sentence, found))
 
 
 def test_a_folder_in_the_first_format_opens_whole(tmp_path):
@@ -237,7 +237,7 @@ def test_a_loss_covers_every_run_of_its_cell(monkeypatch, tmp_path):
     nodes = {"A": {"time": 1}, "C": {"time": 1, "after": "A"}, "B": {"time": {"uniform": [3, 9]}}}
     matrix = {"scenarios": [{"nodes": nodes}], "engines": ["pregel"], "runs": 500}
     bench = stepgap.bench(matrix, tmp_path, jobs=1)
-    (loss,) = losses.ranked(bench.study.groups)
+    (loss,) = losses.measured(bench.study.groups, Reruns())
     assert (loss.latency, loss.seconds) == (bench.summary.p95[0], pytest.approx(1))
 
 

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from stepgap.api.benchmarking import results as results
     from stepgap.api.comparing import compare as compare
     from stepgap.api.comparing import record as record
+    from stepgap.api.comparison import Comparison as Comparison
     from stepgap.api.listing import list_engines as list_engines
     from stepgap.api.listing import list_matrices as list_matrices
     from stepgap.api.listing import list_scenarios as list_scenarios
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from stepgap.importers import load as load
     from stepgap.reporting.advice import Advice as Advice
     from stepgap.reporting.benchmark import Benchmark as Benchmark
-    from stepgap.reporting.comparison import Comparison as Comparison
 
 __version__ = "0.2.0"
 
@@ -37,7 +37,7 @@ _HOMES = {
     "load": "importers",
     "Advice": "reporting.advice",
     "Benchmark": "reporting.benchmark",
-    "Comparison": "reporting.comparison",
+    "Comparison": "api.comparison",
     "InputError": "errors",
 }
 __all__ = [*_HOMES]

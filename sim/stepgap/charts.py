@@ -10,13 +10,14 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from stepgap import folders
+from stepgap.api.comparison import Comparison
+from stepgap.benchmark import views
 from stepgap.benchmark.study import Run, Study
 from stepgap.errors import InputError
 from stepgap.folders import Folder
 from stepgap.reporting import figures
 from stepgap.reporting.benchmark import Benchmark
 from stepgap.reporting.charts import canvas
-from stepgap.reporting.comparison import Comparison
 
 __all__ = [
     *("causes", "differences", "ecdf", "graph", "lanes", "load", "model_against_real"),
@@ -43,7 +44,8 @@ def timeline(
     **varied: Any,
 ) -> Figure:
     """One run on each engine, with every wait by cause. `run` is a number, "median" or "p95"."""
-    return figures.timelines(study := _study(results), study.one(scenario, varied), run, engines)
+    study = _study(results)
+    return figures.timelines(study, views.across(study.one(scenario, varied), run, engines))
 
 
 def lanes(
@@ -55,7 +57,8 @@ def lanes(
     **varied: Any,
 ) -> Figure:
     """A row a worker, above the queue and the event buffer, on the engine that queues most."""
-    return figures.workers(study := _study(results), study.one(scenario, varied), run, engine)
+    study = _study(results)
+    return figures.workers(study, views.alone(study.one(scenario, varied), run, engine))
 
 
 def causes(
@@ -76,7 +79,7 @@ def graph(
     results: Results, scenario: str | None = None, *, engine: str | None = None, **varied: Any
 ) -> Figure:
     """The workflow, shaded by each node's share of the work that a run waits for."""
-    return figures.workflow(study := _study(results), study.select(scenario, varied)[0], engine)
+    return figures.workflow(views.graph(_study(results).select(scenario, varied)[0], engine))
 
 
 def differences(

@@ -26,10 +26,16 @@ class InputError(ValueError):
         return f"{message}\n  Fix: {printable(self.fix)}" if self.fix else message
 
 
+def closest(word: str, known: Iterable[str]) -> str | None:
+    """The one of `known` that a mistyped word was likeliest meant to be, if any is near."""
+    folded = {name.casefold(): name for name in known}
+    close = difflib.get_close_matches(word.casefold(), folded, n=1)
+    return folded[close[0]] if close else None
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """Name the likeliest of `known` for a mistyped word, or else list them."""
-    folded = {name.casefold(): name for name in known}
-    if close := difflib.get_close_matches(word.casefold(), folded, n=1):
-        return f"did you mean {quote(folded[close[0]])}?"
-    names = list(folded.values())
+    names = list({name.casefold(): name for name in known}.values())
+    if (close := closest(word, names)) is not None:
+        return f"did you mean {quote(close)}?"
     return f"use one of: {', '.join(names[:16])}{', ...' if names[16:] else ''}"

@@ -4,23 +4,18 @@ from collections.abc import Callable, Iterator
 from itertools import combinations
 
 from stepgap.advice import edits, shapes, wiring
+from stepgap.advice.actions import Drawback, Grouping, PastTheCap, Price, Redrawn, Subgraph
 from stepgap.advice.shapes import Members
 from stepgap.advice.trials import Change, Setup, Trials, good_enough
-from stepgap.text import duration, listed, plural
 
 SEARCH_TASKS = 250_000
 FEWEST_TRIALS = 24
 
 Choice = tuple[Members, ...]
 
-_PRICE = (
-    "The outer graph sees each group as one task, so its checkpoints are coarser and a group's "
-    "results show only when it ends. Streams and state show the nodes inside only with "
-    "subgraphs=True."
-)
-
 
 def changes(trials: Trials) -> Iterator[Change]:
+    """The best set of groups, if any gains."""
     base = trials.base
     # With joins as people write them, a group would change which nodes run.
     if not base.engine.stepped or base.engine.settings.join != "resolved":
@@ -34,9 +29,11 @@ def changes(trials: Trials) -> Iterator[Change]:
         "groups": {name: [node.path for node in members] for members, name in names.items()},
         "wiring": wiring.source(grouped.scenario, {*names.values()}),
     }
-    price = [_PRICE, _past_the_cap(trials, grouped), _redrawn(base, groups)]
-    price += ["The graph is large, so fewer groups may do."] * (not finished)
-    yield Change("group", _sentence(groups), grouped, " ".join(filter(None, price)), details)
+    price: list[Price] = [Drawback("coarser_steps")]
+    price += [*_past_the_cap(trials, grouped), *_redrawn(base, groups)]
+    if not finished:
+        price.append(Drawback("search_cut_short"))
+    yield Change("group", Grouping(tuple(map(_subgraph, groups))), grouped, tuple(price), details)
 
 
 def _choose(trials: Trials) -> tuple[Choice, bool]:
@@ -85,40 +82,24 @@ def _prune(kept: Choice, score: Callable[[Choice], float], go_on: Callable[[], b
             return
 
 
-def _sentence(groups: Choice) -> str:
-    def names(members: Members) -> str:
-        return listed([node.label for node in members], 4)
-
-    def place(members: Members) -> str:
-        graph = members[0].parent
-        return f" in {listed([graph.title])}" if graph and graph.title else ""
-
-    if len(groups) == 1:
-        return f"Group {names(groups[0])}{place(groups[0])} as a subgraph."
-    shown = "; ".join(f"{names(members)}{place(members)}" for members in groups[:3])
-    more = f"; and {len(groups) - 3:,} more" * (len(groups) > 3)
-    return f"Group nodes as {plural(len(groups), 'subgraph')}: {shown}{more}."
+def _subgraph(members: Members) -> Subgraph:
+    graph = members[0].parent
+    return Subgraph(tuple(node.label for node in members), (graph.title or None) if graph else None)
 
 
-def _past_the_cap(trials: Trials, grouped: Setup) -> str:
+def _past_the_cap(trials: Trials, grouped: Setup) -> Iterator[PastTheCap]:
     """LangGraph caps each graph apart, so groups can gain by running more at once."""
     base, model = trials.base, grouped.engine.model()
     if model.family != "langgraph" or not (cap := model.settings.cap()):
-        return ""
+        return
     before, after = (int(r.values("most_at_once").max()) for r in trials.results(base, grouped))
     if after <= max(cap, before):
-        return ""
+        return
     free = [trials.score(setup.changed(workers=10**9), trials.runs) for setup in (base, grouped)]
-    left = (
-        f"about {duration(free[0] - free[1])}" if trials.promising(free[1], free[0]) else "nothing"
-    )
-    return (
-        f"The cap of {cap:,} applies to each graph apart, so up to {after:,} nodes now run at "
-        f"once, and gain comes from that: with no cap, these groups would save {left}."
-    )
+    yield PastTheCap(cap, after, free[0] - free[1] if trials.promising(free[1], free[0]) else 0.0)
 
 
-def _redrawn(base: Setup, groups: Choice) -> str:
+def _redrawn(base: Setup, groups: Choice) -> Iterator[Redrawn]:
     moved = {node.names for members in groups for node in members}
     names = [
         node.title
@@ -126,7 +107,5 @@ def _redrawn(base: Setup, groups: Choice) -> str:
         if node.spec.random
         and any(node.names[: end + 1] in moved for end in range(len(node.names)))
     ]
-    return (
-        f"Nodes that share a name draw by path, so {listed(names, 3)} drew anew, which widens the "
-        "interval. Give them names of their own to avoid that."
-    ) * bool(names)
+    if names:
+        yield Redrawn(tuple(names))

@@ -4,26 +4,26 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from stepgap.advice import edits
+from stepgap.advice.actions import Drawback, Raised, Raising
 from stepgap.advice.trials import Change, Setup, Trials, good_enough
 from stepgap.analysis import load
 from stepgap.scenario.graph import Node, Scenario
 from stepgap.scenario.settings import Settings, merge
-from stepgap.text import listed, printable
 
 MOST_AT_ONCE = 2000  # as many threads as a real engine is given
 MOST_MAPS = 5
 
-_MORE_AT_ONCE = "More calls at once: check your providers' rate limits, and memory."
+_MORE_AT_ONCE = Drawback("more_at_once")
 
 
 @dataclass(frozen=True)
 class _Limit:
     key: str  # a setting, or the `parallel` of `node`
-    title: str
     now: int
-    prices: tuple[str, ...] = (_MORE_AT_ONCE,)
+    prices: tuple[Drawback, ...] = (_MORE_AT_ONCE,)
     most: int = MOST_AT_ONCE
     node: Node | None = None
+    alias: str | None = None  # what the real engine calls it
 
 
 Counts = dict[_Limit, int]
@@ -44,26 +44,26 @@ def changes(trials: Trials) -> Iterator[Change]:
 def _shared(base: Setup) -> Iterator[_Limit]:
     settings = base.engine.settings
     if cap := settings.cap():
-        title = "workers (max_concurrency)" if base.engine.family == "langgraph" else "workers"
-        yield _Limit("workers", title, cap)
+        alias = "max_concurrency" if base.engine.family == "langgraph" else None
+        yield _Limit("workers", cap, alias=alias)
     for key, size in load.limits(settings).items():
         if key != load.SLOTS:
-            yield _Limit(key, listed([printable(key)]), size)
+            yield _Limit(key, size)
         elif settings.rate:
-            yield _Limit(key, key, size, ("More workflow workers to pay for.",))
+            yield _Limit(key, size, (Drawback("more_slots"),))
 
 
 def _least_pool(base: Setup) -> Iterator[_Limit]:
     if "min_workers" in base.engine.keys:
         now, most = base.engine.settings.min_workers, base.engine.settings.workers or MOST_AT_ONCE
-        yield _Limit("min_workers", "min_workers", now, ("Each run starts more threads.",), most)
+        yield _Limit("min_workers", now, (Drawback("more_threads"),), most)
 
 
 def _maps(scenario: Scenario) -> Iterator[_Limit]:
     capped = [(node, now) for node in scenario.nodes if (now := node.spec.parallel)]
     for node, now in sorted(capped, key=lambda pair: -pair[0].size)[:MOST_MAPS]:
-        prices = (_MORE_AT_ONCE, *["Items must no longer rely on running in order."] * (now == 1))
-        yield _Limit("parallel", f"parallel on {listed([node.title])}", now, prices, node=node)
+        serial = (Drawback("items_out_of_order"),) if now == 1 else ()
+        yield _Limit("parallel", now, (_MORE_AT_ONCE, *serial), node=node)
 
 
 class _Search:
@@ -111,15 +111,17 @@ class _Search:
         return high
 
     def change(self, counts: Counts) -> Change:
-        raises = [f"{limit.title} from {limit.now:,} to {n:,}" for limit, n in counts.items()]
-        sentence = f"Raise {', and '.join(raises)}."
-        price = " ".join(dict.fromkeys(own for limit in counts for own in limit.prices))
+        raised = tuple(
+            Raised(limit.key, limit.node.title if limit.node else None, limit.alias, limit.now, n)
+            for limit, n in counts.items()
+        )
+        price = tuple(dict.fromkeys(own for limit in counts for own in limit.prices))
         details: dict[str, object] = {"settings": _settings(counts)}
         maps = {limit.node.path: count for limit, count in counts.items() if limit.node}
         if maps:
             path, parallel = next(iter(maps.items()))
             details |= {"node": path, "parallel": parallel, "maps": maps}
-        return Change("setting", sentence, self.setup(counts), price, details)
+        return Change("setting", Raising(raised), self.setup(counts), price, details)
 
 
 def _raised(counts: Counts) -> Counts:

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from stepgap.advice import edits
+from stepgap.advice.actions import Drawback, Speeding
 from stepgap.advice.trials import Change, Setup, Trials, slow_runs
 from stepgap.analysis.gaps import Gaps
-from stepgap.columns import SECOND, Floats
+from stepgap.analysis.shares import waited
+from stepgap.columns import Floats
 from stepgap.scenario.distributions import Distribution
 from stepgap.scenario.graph import Node
-from stepgap.text import listed
 
 SPEEDUP = 0.2
 SCREEN_TASKS = 60_000
@@ -29,20 +30,16 @@ class Profile:
 
 
 def profile(trials: Trials) -> Profile:
+    """Where the slowest of the screening runs spend their time."""
     base, runs = trials.base, trials.screen_runs
     slow = slow_runs(trials.latencies[:runs])
-    holding, working = np.zeros((2, len(base.scenario.nodes)))
-    for trace in base.engine.model().traces(base.dealer(trials.seed), runs):
-        gaps, node = Gaps(trace), trace.draws.node[trace.task]
-        counted = np.isin(gaps.run + trace.draws.runs.start, slow) & ~gaps.group
-        seconds = (trace.finish - trace.start) * counted / SECOND
-        holding += np.bincount(node, seconds * gaps.waited_for, len(holding))
-        working += np.bincount(node, seconds, len(working))
-    total = trials.latencies[slow].sum() or 1.0
-    return Profile(holding / total, working / total)
+    traces = base.engine.model().traces(base.dealer(trials.seed), runs)
+    times, total = waited(base.scenario, map(Gaps, traces), slow), trials.latencies[slow].sum() or 1
+    return Profile(times.holding / total, times.working / total)
 
 
 def changes(trials: Trials, shares: Profile) -> Iterator[Change]:
+    """The nodes that look most worth making faster."""
     screened = np.clip(
         trials.affordable(SCREEN_TASKS, trials.screen_runs), FEWEST_SCREENED, MOST_SCREENED
     )
@@ -67,9 +64,9 @@ def _suspects(base: Setup, shares: Profile) -> list[Node]:
 
 def _faster(base: Setup, node: Node) -> Change:
     scenario = edits.with_keys(base.scenario, node, time=_scaled(node.spec.time, 1 - SPEEDUP))
-    sentence = f"Make {listed([node.title])} {SPEEDUP:.0%} faster."
-    price = "Its time is assumed, so measure it first." * ("time" in node.spec.assumed)
-    return Change("node", sentence, base.on(scenario), price, {"node": node.path})
+    action = Speeding(node.title, node.path, SPEEDUP)
+    price = (Drawback("time_assumed"),) if "time" in node.spec.assumed else ()
+    return Change("node", action, base.on(scenario), price, {"node": node.path})
 
 
 def _scaled(time: Distribution, factor: float) -> object:

@@ -4,23 +4,25 @@ from dataclasses import dataclass, replace
 from math import inf
 
 from stepgap import running
-from stepgap.advice import groups, nodes, settings, summary, verifying
+from stepgap.advice import groups, nodes, settings, statements, summary, verifying
 from stepgap.advice.entry import Entry
+from stepgap.advice.statements import AdviceNote, Headline
 from stepgap.advice.trials import Setup, Trials, p95
-from stepgap.analysis.load import unsettled
 from stepgap.analysis.results import Result
+from stepgap.analysis.savings import Saved
 from stepgap.engines import Engine
 from stepgap.scenario.graph import Scenario
 from stepgap.scenario.settings import Settings
 from stepgap.statistics import NEGLIGIBLE, Sampling, enough_runs, fewest_runs
-from stepgap.text import plural
 
 
 @dataclass(frozen=True)
 class Found:
-    headline: str
+    """What a search found."""
+
+    headline: Headline
     entries: list[Entry]  # best first
-    notes: list[str]
+    notes: list[AdviceNote]
     runs: int
     p95: float | None  # None if too few runs succeeded, or the queue only grows
     perfect_p95: float | None  # with no barrier, cap, writes or overhead
@@ -46,13 +48,13 @@ def search(
     trials.latencies = result.values("latency")
     trials.reruns.keep(result.engine, result.dealer, trials.latencies)
     if (before := p95(trials.latencies)) == inf:
-        headline = "Every run failed, so there is no latency to improve. compare shows where."
-        return Found(headline, [], [], runs, None, None)
+        return Found(statements.AllFailed(), [], [], runs, None, None)
 
     if load and load.overloaded:
         return Found(summary.overloaded(base, load, seed), [], [], runs, None, None)
     if not enough_runs("p95", succeeded := runs - result.failed, result.sampling):
-        return Found(summary.too_few(succeeded, runs), [], [], runs, None, None)
+        few = statements.FewSucceeded(succeeded, runs, fewest_runs("p95"))
+        return Found(few, [], [], runs, None, None)
 
     shares = nodes.profile(trials)
     changes = [*groups.changes(trials), *settings.changes(trials), *nodes.changes(trials, shares)]
@@ -62,17 +64,18 @@ def search(
     if verify and entries:
         verified = verifying.verify(base, entries[0].change.setup, seed, asked, progress)
         entries[0] = replace(entries[0], verified=verified)
-        notes += ["No real run succeeded, so nothing is verified."] * (verified is None)
+        if verified is None:
+            notes.append(statements.NothingVerified())
 
-    saved = trials.reruns.perfect(engine, result.dealer, trials.latencies).p95
-    perfect = round(before - max(saved.seconds, 0), 12)
-    headline = summary.headline(result, entries, before, perfect, shares)
+    perfect = trials.reruns.perfect(engine, result.dealer, trials.latencies).p95
+    # The entries' P95 also covers any run that fails only on a perfect engine.
+    perfect = Saved(before, max(perfect.seconds, 0.0))
     if runs > asked:
-        notes.append(f"{plural(asked, 'run')} gave no P95, so each change got {runs:,}.")
+        notes.append(statements.MoreRuns(asked, runs))
     notes += summary.rescues(tried, entries)
-    notes += summary.notes(trials, result, entries, before - perfect)
-    notes += unsettled(load, runs) if load else []
-    return Found(headline, entries, [*dict.fromkeys(notes)], runs, before, perfect)
+    notes += summary.notes(trials, result, entries, perfect)
+    headline = summary.headline(result, entries, perfect, shares)
+    return Found(headline, entries, notes, runs, before, round(before - perfect.seconds, 12))
 
 
 def _with_a_p95(scenario: Scenario, model: Engine, seed: int, runs: int) -> Result:
@@ -96,12 +99,12 @@ def grouped(scenario: Scenario, seed: int) -> Scenario | None:
     return None
 
 
-def _confirm(trials: Trials, entries: list[Entry]) -> tuple[list[Entry], list[str]]:
+def _confirm(trials: Trials, entries: list[Entry]) -> tuple[list[Entry], list[AdviceNote]]:
     """The best of many tries is partly luck, so it must gain again on draws that it never saw."""
     fresh = Trials(trials.base, trials.seed + 1, trials.runs, trials.settle)
-    notes: list[str] = []
+    notes: list[AdviceNote] = []
     for place, entry in enumerate(entries):
         if (gain := fresh.gain(entry.change.setup)).real:
             return [replace(entry, confirmed=gain), *entries[place + 1 :]], notes
-        notes.append(f"Left out, as it did not gain again on fresh draws: {entry.change.sentence}")
+        notes.append(statements.NotConfirmed(entry.change.action))
     return [], notes

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from stepgap import running
+from stepgap.advice.actions import Action, Price
 from stepgap.analysis.results import Result
 from stepgap.analysis.savings import Reruns
 from stepgap.columns import Floats
@@ -59,10 +60,12 @@ class Setup:
 
 @dataclass(frozen=True)
 class Change:
+    """Something to try: what the user would do, and the `setup` that it leads to."""
+
     kind: Literal["group", "setting", "node"]
-    sentence: str
+    action: Action
     setup: Setup
-    price: str = ""
+    price: tuple[Price, ...] = ()
     details: dict[str, Any] = field(default_factory=dict)  # for the JSON
 
 

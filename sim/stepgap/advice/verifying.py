@@ -17,7 +17,10 @@ _TOLERANCE = 0.25  # of the predicted gain
 
 @dataclass(frozen=True)
 class Verified:
+    """What a change did on the real engine, beside what its model said."""
+
     engine: str
+    virtual: bool  # whether it ran on its virtual clock
     runs: int  # that succeeded both ways
     statistic: str  # the mean, where runs are too few for a P95
     before: float
@@ -60,9 +63,9 @@ def verify(
     saved, predicted = seen.difference.value, model[statistic].difference.value
     margin = max(_TOLERANCE * predicted, NEGLIGIBLE * seen.value)
     holds = (saved > 0 and saved >= predicted - margin) if predicted > 0 else None
-    virtual = " on its virtual clock" * (not jobs[0].engine.slow)
-    name = jobs[0].engine.name + virtual
-    return Verified(name, succeeded, statistic, seen.value, seen.baseline, predicted, holds)
+    engine = jobs[0].engine
+    figures = seen.value, seen.baseline, predicted
+    return Verified(engine.name, not engine.slow, succeeded, statistic, *figures, holds)
 
 
 def _jobs(before: Setup, after: Setup, seed: int, runs: int) -> list[running.Job]:

@@ -7,7 +7,6 @@ import numpy as np
 
 from stepgap.columns import Floats
 from stepgap.scenario.settings import Settings
-from stepgap.text import plural, quote
 
 SLOTS, CPU = "slots", "cpu"
 RESOURCE = "resources."  # and its name
@@ -66,23 +65,6 @@ def measure(rate: float, latency: Floats, demand: dict[str, Floats]) -> Load:
     return Load(rate, throughput, use, bottleneck, settle)
 
 
-def limit_name(limit: str) -> str:
-    names = {SLOTS: "the slots", CPU: "the one process that runs them all here"}
-    return names.get(limit) or f"the resource {quote(limit.removeprefix(RESOURCE))}"
-
-
-def overload(load: Load) -> str:
-    assert load.bottleneck
-    arriving = plural(1, "run") if load.rate == 1 else f"{load.rate:g} runs"
-    return (
-        f"Overloaded: at {arriving} a second, the work is {load.use[load.bottleneck]:.0%} of what "
-        f"{limit_name(load.bottleneck)} can serve. The queue only grows, so there is no percentile."
-    )
-
-
-def unsettled(load: Load, runs: int) -> list[str]:
-    needed = float(f"{load.runs_to_settle:.2g}")
-    return [
-        f"At {max(load.use.values(), default=0):.0%} use the queue has not settled after "
-        f"{plural(runs, 'run')}, so its waits may read far too low. That takes about {needed:,.0f}."
-    ] * (runs < load.runs_to_settle)
+def resource(limit: str) -> str:
+    """The name of the resource whose limit has this key."""
+    return limit.removeprefix(RESOURCE)

@@ -7,14 +7,14 @@ from dataclasses import replace
 from stepgap import calibration as calibrations
 from stepgap import running
 from stepgap.advice import search
-from stepgap.analysis.notes import DefaultEngine, Note, UnusedSetting
+from stepgap.advice.statements import AdviceNote
+from stepgap.analysis.notes import DefaultEngine, UnusedSetting
 from stepgap.api import arguments
+from stepgap.api.comparison import Comparison
 from stepgap.configuring import configure, unused
 from stepgap.errors import InputError
 from stepgap.importers import Paths, Source, load
 from stepgap.reporting.advice import Advice
-from stepgap.reporting.comparison import Comparison
-from stepgap.reporting.sentences.notes import sentence
 
 _ENGINE_OF_SOURCE: dict[str | None, str] = {"dify": "graphon-sim", "langgraph": "langgraph-sim"}
 _USUAL_ENGINE = "langgraph-sim"
@@ -59,10 +59,9 @@ def advise(
     found = search(
         loaded, chosen, int(seed or 0), runs and int(runs), verify=verify, progress=progress
     )
-    own: list[Note] = [
+    notes: list[AdviceNote] = [
         UnusedSetting(key, chosen.name) for key in unused(loaded.settings.given(), [chosen])
     ]
     if not engine:
-        own.append(DefaultEngine(chosen.name, loaded.source))
-    notes = [*map(sentence, own)]
+        notes.append(DefaultEngine(chosen.name, loaded.source))
     return Advice(loaded, chosen, int(seed or 0), replace(found, notes=notes + found.notes))

@@ -58,17 +58,18 @@ def bench(
 
 def _command(
     matrix: matrices.Source, overrides: Mapping[str, int], groups: list[plan.Group]
-) -> str:
+) -> store.Command:
     """It goes into reports, so it shows no folder of this machine."""
     if isinstance(matrix, Mapping):
         options = "".join(f", {key}={value}" for key, value in overrides.items())
         call = f'stepgap.bench(matrix, "results"{options})'
-        return f"# With your own dict; manifest.json holds it resolved.\n{call}"
+        comment = "# With your own dict; manifest.json holds it resolved."
+        return store.Command(f"{comment}\n{call}", "python")
     path = Path(matrix)
     options = "".join(f" --{key.replace('_', '-')} {value}" for key, value in overrides.items())
     options += calibrations.option(row.cell.engine for group in groups for row in group.rows)
     name = path.name if path.is_absolute() else os.fspath(matrix)
-    return f"stepgap bench {shlex.quote(name)} --out results{options}"
+    return store.Command(f"stepgap bench {shlex.quote(name)} --out results{options}", "sh")
 
 
 def results(folder: Folder) -> Benchmark:

@@ -9,15 +9,15 @@ from stepgap import folders, running
 from stepgap.analysis import evidence, fairness
 from stepgap.analysis.notes import Note, UnusedResource, UnusedSetting, VirtualClock
 from stepgap.api import arguments
+from stepgap.api.comparison import Comparison
 from stepgap.calibration import Choice
 from stepgap.calibration import load as load_calibration
 from stepgap.configuring import configure, resources_of, unused
 from stepgap.importers import Paths, Source, load
-from stepgap.reporting.comparison import Comparison
 from stepgap.scenario.settings import Settings
 
 if TYPE_CHECKING:
-    from stepgap.recording import Recording
+    from stepgap.api.recording import Recording
 
 DEFAULT_ENGINES = ("ready", "pregel", "langgraph")
 
@@ -83,6 +83,7 @@ def compare(
         int(seed or 0),
         Settings.read(shared).given(),
         results,
+        specs,
         evidence.notes(loaded, results) + notes + fairness.notes(loaded, results),
     )
     if out is not None:
@@ -98,6 +99,6 @@ def record(name: str = "recording") -> "Recording":
     print(run)
     run.save("flow.yaml")
     """
-    from stepgap.recording import Recording
+    from stepgap.api.recording import Recording
 
     return Recording(name)

@@ -8,22 +8,26 @@ from typing import Any
 
 from stepgap import folders
 from stepgap.api import arguments
-from stepgap.benchmark import stored
+from stepgap.api.comparison import Comparison
+from stepgap.benchmark import contents, stored
+from stepgap.benchmark.conclusions import Conclusion
 from stepgap.benchmark.study import Run, Study
 from stepgap.errors import InputError
 from stepgap.folders import Folder
 from stepgap.reporting import chrome
 from stepgap.reporting.benchmark import Benchmark
-from stepgap.reporting.comparison import Comparison
 from stepgap.reporting.sentences.notes import sentence
 from stepgap.text import listed, quote
 
 
 @dataclass(frozen=True)
 class Report:
+    """The files that `report` wrote, and what they conclude."""
+
     html: Path
     markdown: Path
     findings: list[str]  # the first is the headline
+    typed_findings: list[Conclusion]  # the value behind each
 
     def _repr_html_(self) -> str:
         from stepgap.reporting import blocks
@@ -56,10 +60,14 @@ def report(
         if not into.samefile(source) and any(layout.holds(into) for layout in folders.LAYOUTS):
             cause = f"{quote(into)} holds other results, and this report would pass for theirs"
             raise InputError(cause, "give another folder")
-        page = Page(stored.read(source, sentence), aside, progress or (lambda _: None))
+        doing = progress or (lambda _: None)
+        gathered = contents.gather(stored.read(source, sentence), doing)
+        page = Page(gathered, aside, doing)
         (aside / html).write_text(page.html(), "utf-8")
         (aside / markdown).write_text(page.markdown(), "utf-8")
-    return Report(into / html, into / markdown, [page.headline, *page.findings])
+    return Report(
+        into / html, into / markdown, [page.headline, *page.findings], gathered.conclusions
+    )
 
 
 def export(

@@ -16,11 +16,35 @@ from stepgap.analysis.fairness import Conduct
 from stepgap.analysis.inequalities import StoredText
 from stepgap.analysis.results import Result
 from stepgap.columns import Record
-from stepgap.engines import Engine
+from stepgap.engines import RECORDED, Engine
 from stepgap.scenario.attempts import Outcome
 from stepgap.scenario.dealer import Dealer
+from stepgap.scenario.graph import Scenario
+from stepgap.scenario.settings import typed
 
 _COLUMNS = ["engine", "run", "node", "status", "start", "finish", "queue_wait", "repeated"]
+
+
+def comparison_spec(engine: Engine, scenario: Scenario) -> str | None:
+    """What `-e` takes to run an engine again on the stored scenario. None for a recording."""
+    if engine.label == RECORDED:  # all that these folders have to mark one
+        return None
+    usual = dict(scenario.settings)
+    return _spec(
+        engine, [key for key, value in engine.own_settings().items() if value != usual[key]]
+    )
+
+
+def matrix_spec(engine: Engine, group: Sequence[Engine]) -> str:
+    """An engine of a matrix, with the settings in which it differs from others of its group."""
+    others = [other.own_settings() for other in group]
+    own = engine.own_settings().items()
+    return _spec(engine, [k for k, value in own if any(o.get(k, value) != value for o in others)])
+
+
+def _spec(engine: Engine, keys: Sequence[str]) -> str:
+    pairs = ",".join(f"{key}={typed(getattr(engine.settings, key))}" for key in keys)
+    return f"{engine.name}:{pairs}" if pairs else engine.name
 
 
 def cell_conduct(kept: Record) -> Conduct:

@@ -31,6 +31,7 @@ class Row:
     """A row of the summary. Rows whose inputs are all the same share a cell's file."""
 
     cell: Cell
+    spec: str  # its engine, as the matrix gives it
     scenario: Scenario
     grouped: bool
     seconds: float  # about how long it takes
@@ -69,13 +70,13 @@ class _Planner:
         workload, scenario = self.workload, self.workload.scenario
         engines = configuring.engines_for(workload.engines, scenario, settings, self.overheads)
         entries = []
-        for engine in engines:
-            entries.append((engine, scenario))
+        for spec, engine in zip(workload.engines, engines, strict=True):
+            entries.append((spec, engine, scenario))
             if self.grouped and engine.stepped:
-                entries.append((replace(engine, label=engine.label + GROUPED), self.grouped))
+                entries.append((spec, replace(engine, label=engine.label + GROUPED), self.grouped))
         runs = workload.runs or running.default_runs(scenario, engines, self.seed)
         running.check_size(scenario, engines, max(runs, workload.real_runs or 0))
-        jobs = self._real_jobs([entry for entry in entries if entry[0].real], runs)
+        jobs = self._real_jobs([(engine, own) for _, engine, own in entries if engine.real], runs)
         # A real time holds for one machine, and for the cells that it took turns with.
         beside = (
             machine.describe(),
@@ -84,13 +85,13 @@ class _Planner:
             [self.nodes[job.dealer.scenario] for job in jobs.values()],
         )
         group = Group(workload, varied)
-        for engine, own in entries:
+        for spec, engine, own in entries:
             cell = Cell(self.nodes[own], engine, runs, self.seed, machine.code())
             seconds = runs * own.size / _TASKS_A_SECOND
             if job := jobs.get(engine.label):
                 cell = replace(cell, runs=job.runs, beside=(*beside, len(group.real)))
                 seconds = job.seconds + _START_SECONDS
-            group.rows.append(Row(cell, own, own is not scenario, seconds))
+            group.rows.append(Row(cell, spec, own, own is not scenario, seconds))
         return group
 
     def _real_jobs(
@@ -142,14 +143,15 @@ def _same_work(scenario: Scenario, grouped: Scenario, seed: int) -> bool:
 
 def _check_settings(groups: list[Group]) -> None:
     """A setting may miss some cells, but not all."""
-    engines = [row.cell.engine for group in groups for row in group.rows]
+    rows = [row for group in groups for row in group.rows]
+    engines = [row.cell.engine for row in rows]
     workloads = {id(group.workload): group.workload for group in groups}.values()
     scenarios = [workload.scenario for workload in workloads]
     for workload in workloads:
         configuring.check_used(workload.settings, engines, scenarios, "settings")
         configuring.check_used(next(workload.combinations())[1], engines, scenarios, "vary")
         for spec in workload.engines:
-            own = [engine for engine in engines if engine.label == spec.strip()] or engines
+            own = [row.cell.engine for row in rows if row.spec == spec]
             configuring.check_used(configuring.parse(spec)[1], own, scenarios, spec)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
@@ -28,8 +28,15 @@ from stepgap.simulated.overheads import Overheads
 MANIFEST, CELLS = folders.BENCHMARK.files[0], "cells"
 
 
+class Command(NamedTuple):
+    """What runs a matrix again."""
+
+    text: str
+    language: Literal["sh", "python"]
+
+
 def manifest(
-    matrix: Matrix, groups: list[Group], overheads: Overheads, command: str, say: Say
+    matrix: Matrix, groups: list[Group], overheads: Overheads, command: Command, say: Say
 ) -> dict[str, Any]:
     """All that a folder says of its matrix before any cell has run."""
     real = {row.cell.engine.name for group in groups for row in group.real}
@@ -39,7 +46,8 @@ def manifest(
         "name": matrix.name,
         "complete": False,
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
-        "command": command,
+        "command": command.text,
+        "command_language": command.language,
         **_both("notes", matrix.notes, say),
         "seed": matrix.seed,
         "versions": machine.versions("numpy", "scipy", "simpy", *real),
@@ -70,6 +78,7 @@ def _listed(group: Group) -> dict[str, Any]:
             {
                 "engine": row.cell.engine.name,
                 "label": row.cell.engine.label,
+                "spec": row.spec,
                 "settings": row.cell.engine.own_settings(),
                 "grouped": row.grouped,
                 "runs": row.cell.runs,

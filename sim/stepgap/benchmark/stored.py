@@ -14,6 +14,7 @@ import pyarrow as pa
 from stepgap import calibration, folders
 from stepgap.analysis import fairness, figures
 from stepgap.analysis.causes import CAUSES
+from stepgap.analysis.findings import Finding
 from stepgap.analysis.inequalities import Inequality, StoredText
 from stepgap.analysis.notes import Note, Say
 from stepgap.analysis.timeline import Timeline
@@ -21,7 +22,7 @@ from stepgap.analysis.values import from_data
 from stepgap.benchmark import cells, earlier, pairs, store, study
 from stepgap.benchmark.study import Study, StudyCell, StudyGroup
 from stepgap.columns import Floats, Record
-from stepgap.engines import RECORDED, Engine
+from stepgap.engines import Engine
 from stepgap.errors import InputError
 from stepgap.scenario.dealer import Dealer
 from stepgap.scenario.graph import Scenario
@@ -83,22 +84,27 @@ def _benchmark(folder: Path) -> Study:
     def scenario(name: str, grouped: bool) -> Scenario:
         return Scenario(manifest["scenarios"][name]["grouped" if grouped else "scenario"], name)
 
-    def cell(name: str, entry: Record) -> StudyCell:
+    def cell(name: str, entry: Record, engine: Engine, group: list[Engine]) -> StudyCell:
         path = _cell_path(folder, entry)
         return StudyCell(
-            _engine(entry, overheads),
+            engine,
+            entry.get("spec") or earlier.matrix_spec(engine, group),
             partial(scenario, name, entry["grouped"]),
             manifest["seed"],
             next(rows),
             partial(_cell_runs, path),
             partial(_cell_column, path),
             lambda run: Timeline.read(json.loads(_cell_column(path, cells.TIMELINE)[run])),
-            entry["grouped"],
+            grouped=entry["grouped"],
         )
 
     groups = []
     for group in manifest["groups"]:
-        own = [cell(group["scenario"], entry) for entry in group["cells"]]
+        engines = [_engine(entry, overheads) for entry in group["cells"]]
+        own = [
+            cell(group["scenario"], entry, engine, engines)
+            for entry, engine in zip(group["cells"], engines, strict=True)
+        ]
         pairings = [next(compared) for _ in range(len(own) * (len(own) - 1) // 2 * len(STATISTICS))]
         about = (_unfair(folder, group, own), group["load"])
         groups.append(StudyGroup(group["scenario"], group["varied"], own, pairings, *about))
@@ -151,6 +157,12 @@ def _comparison(folder: Path, say: Say) -> Study:
     if not typed:
         notes += fairness.differences(sides)
 
+    specs = [
+        entry["spec"] if "spec" in entry else earlier.comparison_spec(engine, scenario)
+        for entry, engine in zip(entries, engines, strict=True)
+    ]
+    findings = [_typed(Finding, entry, "findings") for entry in entries]
+
     def column(number: int, name: str) -> Floats:
         return np.asarray(runs[number][name], float)
 
@@ -162,19 +174,24 @@ def _comparison(folder: Path, say: Say) -> Study:
     def cell(number: int, row: Record) -> StudyCell:
         return StudyCell(
             engines[number],
+            specs[number],
             lambda: scenario,
             summary["seed"],
             row,
             partial(runs[number].drop, columns="engine"),
             partial(column, number),
             partial(_recorded, folder / "timelines.json", engines[number].label),
+            findings[number].copy,
         )
 
     about = {key: summary[key] for key in ("seed", "versions")}
-    about |= {"name": summary["scenario"], "command": _command(summary, engines)}
-    findings = {entry["label"]: entry["findings"] for entry in entries}
+    about |= {
+        "name": summary["scenario"],
+        "command": _command(summary, engines, specs),
+        "command_language": "sh",
+    }
     compared = [*map(measured, range(len(entries)))]
-    return study.of_one_group(about, compared, cell, notes, findings, say)
+    return study.of_one_group(about, compared, cell, notes, say)
 
 
 def _checked_runs(path: Path, entries: list[Record]) -> list[pd.DataFrame]:
@@ -213,14 +230,11 @@ def _recorded(path: Path, label: str, run: int) -> Timeline | None:
         return None
 
 
-def _command(summary: Record, engines: list[Engine]) -> str:
+def _command(summary: Record, engines: list[Engine], specs: list[str | None]) -> str:
     words = ["stepgap", "compare", "scenario.json", "--seed", str(summary["seed"])]
     counts = {e.real: entry["runs"] for e, entry in zip(engines, summary["engines"], strict=True)}
     for real, runs in sorted(counts.items()):
         words += ["--real-runs" if real else "--runs", str(runs)]
-    for engine in engines:
-        words += [
-            "-e",
-            engine.name if engine.label == RECORDED else engine.label.partition(" #")[0],
-        ]
+    for engine, spec in zip(engines, specs, strict=True):
+        words += ["-e", spec or engine.name]
     return f"# In the folder of these results:\n{shlex.join(words)}{calibration.option(engines)}"

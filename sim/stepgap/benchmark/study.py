@@ -1,19 +1,21 @@
 """Results as charts and reports see them, whether they came from `bench` or from `compare`."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from stepgap.analysis import fairness, figures, inequalities, tables
+from stepgap import running
+from stepgap.analysis import fairness, figures, finder, inequalities, shares, tables
+from stepgap.analysis.findings import Finding
 from stepgap.analysis.gaps import Gaps
 from stepgap.analysis.inequalities import Inequality
 from stepgap.analysis.notes import Note, Say
 from stepgap.analysis.results import Result
-from stepgap.analysis.savings import Shortfall, shortfall
+from stepgap.analysis.savings import Reruns, Shortfall, shortfall
 from stepgap.analysis.timeline import Timeline, timeline
 from stepgap.benchmark import pairs
 from stepgap.columns import Floats, Record
@@ -22,30 +24,81 @@ from stepgap.errors import InputError, suggest
 from stepgap.scenario.dealer import Dealer
 from stepgap.scenario.graph import Scenario
 from stepgap.scenario.settings import Settings, typed
-from stepgap.statistics import percentile
+from stepgap.statistics import Sampling, percentile
 from stepgap.text import printable, quote
 
 Run = int | str  # a number, "median" or "p95"
 RANKS = {"median": 50, "p95": 95}
+_SHARE_TASKS = 12_000  # to simulate for the shading of a graph
+
+
+@dataclass(frozen=True)
+class NodeShares:
+    """Each node's share of the work that runs waited for, by its index."""
+
+    shares: Floats
+    runs: int  # that they are taken from
 
 
 @dataclass(frozen=True, eq=False)
 class StudyCell:
+    """One engine's results on one scenario.
+
+    It is the one place to ask for its findings, node shares and timelines. It gives those that
+    were kept, and simulates the rest again.
+    """
+
     engine: Engine
+    spec: str | None  # what `-e` takes to run it again; None for a recording of the user's own run
     scenario: Callable[[], Scenario]
     seed: int
     figures: Record  # its row of the summary
     runs: Callable[[], pd.DataFrame]
     column: Callable[[str], Floats]  # of its runs
-    recorded: Callable[[int], Timeline | None]  # a real run
+    kept_timeline: Callable[[int], Timeline | None]  # of a real run
+    kept_findings: Callable[[], list[Finding]] | None = None
     grouped: bool = False
 
     @property
     def label(self) -> str:
+        """What tables call its engine."""
         return self.engine.label
 
+    @property
+    def recorded(self) -> bool:
+        """Whether it is a user's own run, which stepgap only watched."""
+        return self.spec is None
+
+    @property
+    def findings_by_model(self) -> bool:
+        """Whether its findings are those of its engine's model, on the same draws."""
+        return self.engine.real and not self.kept_findings
+
     def dealer(self) -> Dealer:
+        """Deals the draws that it ran."""
         return Dealer(self.scenario(), self.seed, self.engine.settings.scale)
+
+    def findings(self, reruns: Reruns) -> list[Finding]:
+        """Who waited in all of its runs, and what that cost."""
+        if self.kept_findings:
+            return self.kept_findings()
+        runs = 1 if self._exact() else self.figures["runs"]
+        result = Result.simulated(self.engine.model(), self.dealer(), runs)
+        reruns.keep(result.engine, result.dealer, result.values("latency"))
+        return finder.findings(result, reruns)
+
+    def node_shares(self) -> NodeShares:
+        """What its first runs waited for, on its model if it is real."""
+        scenario = self.scenario()
+        affordable = max(running.FEWEST_RUNS // 5, _SHARE_TASKS // scenario.size)
+        runs = 1 if self._exact() else min(running.STEADY_RUNS, affordable)
+        runs = runs if self.engine.real else min(runs, self.figures["runs"])
+        traces = self.engine.model().traces(self.dealer(), runs)
+        return NodeShares(shares.waited(scenario, map(Gaps, traces)).shares(), runs)
+
+    def _exact(self) -> bool:
+        """Whether one simulated run stands for all."""
+        return self.engine.model().sampling(self.scenario()) is Sampling.EXACT
 
     def shortfall(self) -> Shortfall | None:
         """Why its runs could not clear the scheduler; None if they are enough."""
@@ -57,7 +110,7 @@ class StudyCell:
         if run >= self.figures["runs"]:
             return None
         if self.engine.real:
-            return self.recorded(run)
+            return self.kept_timeline(run)
         trace = self.engine.trace(self.dealer(), self.figures["runs"], run)
         again = timeline(Gaps(trace), whole=True)
         return again if abs(again.latency - self.column("ended")[run]) < 1e-7 else None
@@ -73,7 +126,6 @@ class StudyGroup:
     differences: list[Record]
     unfair: list[Inequality]
     load: dict[str, float] | None = None  # on the machine, before its real cells ran
-    findings: dict[str, list[str]] = field(default_factory=dict)  # where they were kept
 
     @property
     def loaded(self) -> bool:
@@ -169,7 +221,6 @@ def of_one_group(
     measured: Sequence[pairs.Measured],
     cell: Callable[[int, Record], StudyCell],
     notes: list[Note],
-    findings: dict[str, list[str]],
     say: Say,
 ) -> Study:
     """A comparison is a matrix with one group. `cell` makes each from its number and its row."""
@@ -180,25 +231,34 @@ def of_one_group(
         about | {"notes": []},
         [],
         {name: [note for note in notes if not isinstance(note, Inequality)]},
-        [StudyGroup(name, {}, cells, differences, unfair, findings=findings)],
+        [StudyGroup(name, {}, cells, differences, unfair)],
         pd.DataFrame(rows),
         pd.DataFrame(differences, columns=None if differences else pairs.NO_DIFFERENCES),
     )
 
 
-def of_results(about: Record, results: Sequence[Result], notes: list[Note], say: Say) -> Study:
-    """The study of a comparison that is still in memory."""
+def of_results(
+    about: Record,
+    results: Sequence[Result],
+    specs: Sequence[str | None],
+    findings: Callable[[str], list[Finding]],
+    notes: list[Note],
+    say: Say,
+) -> Study:
+    """The study of a comparison that is still in memory. `findings` go by the engine's label."""
 
     def cell(number: int, row: Record) -> StudyCell:
         result = results[number]
         return StudyCell(
             result.engine,
+            specs[number],
             lambda: result.dealer.scenario,
             about["seed"],
             row,
             partial(tables.whole, "runs", [result]),
             result.values,
             lambda run: timeline(Gaps(result.trace(run)), whole=True),
+            partial(findings, result.engine.label),
         )
 
     measured = [
@@ -209,4 +269,4 @@ def of_results(about: Record, results: Sequence[Result], notes: list[Note], say:
         )
         for result in results
     ]
-    return of_one_group(about, measured, cell, notes, {}, say)
+    return of_one_group(about, measured, cell, notes, say)

@@ -15,8 +15,10 @@ from stepgap import calibration
 from stepgap.advice import Entry, Found
 from stepgap.advice.trials import Gain
 from stepgap.advice.verifying import Verified
+from stepgap.analysis.values import as_data
 from stepgap.engines import Engine
 from stepgap.reporting import blocks, terminal
+from stepgap.reporting.sentences import advice as sentences
 from stepgap.scenario.graph import Scenario
 from stepgap.statistics import Sampling
 from stepgap.text import duration, plural
@@ -36,7 +38,9 @@ class Advice:
 
     def __init__(self, scenario: Scenario, engine: Engine, seed: int, found: Found):
         self.scenario, self.engine, self.seed, self.found = scenario, engine, seed, found
-        self.headline, self.notes = found.headline, found.notes
+        self.typed_headline, self.typed_notes = found.headline, found.notes
+        self.headline = sentences.headline(found.headline)
+        self.notes = [*map(sentences.note, found.notes)]
         self.random = engine.model().sampling(scenario) is not Sampling.EXACT
 
     @cached_property
@@ -72,13 +76,16 @@ class Advice:
             "seed": self.seed,
             "runs": self.found.runs,
             "headline": self.headline,
+            "typed_headline": as_data(self.typed_headline),
             "p95": self.found.p95,
             "perfect_p95": self.found.perfect_p95,
             "notes": self.notes,
+            "typed_notes": as_data(self.typed_notes),
             "advice": self.entries,
         }
 
     def show(self, out: Console) -> None:
+        """Print it as the command does."""
         out.print(f"{self._about()}\n", style="dim", soft_wrap=True)
         out.print(f"{self.headline}\n", style="bold", soft_wrap=True)
         if rows := self._rows():
@@ -106,6 +113,7 @@ class Advice:
         return blocks.for_notebook(self.parts())
 
     def parts(self, most: int = MAX_ROWS) -> Iterator[blocks.Block]:
+        """Its blocks for a notebook or a report, with at `most` so many changes."""
         yield blocks.Paragraph(self._about(), small=True)
         yield blocks.Paragraph(self.headline, strong=True)
         if rows := self._rows()[:most]:
@@ -115,7 +123,7 @@ class Advice:
             yield blocks.Code(wiring, "python")
 
     def _about(self) -> str:
-        model = f", simulated on {self.engine.model().name}" * self.engine.real
+        model = f", simulated on {self.engine.model().name}" if self.engine.real else ""
         model += "".join(f"; {name}" for name in calibration.named([self.engine.model()]))
         runs = plural(self.found.runs, "run")
         return f"{self.scenario.name} on {self.engine.label} ({runs}, seed {self.seed}{model})"
@@ -124,7 +132,8 @@ class Advice:
         rows = []
         for number, entry in enumerate(self.found.entries[:MAX_ROWS], 1):
             gain = entry.gain
-            row = {"": str(number), "change": entry.change.sentence, "P95": duration(gain.after)}
+            change = sentences.action(entry.change.action)
+            row = {"": str(number), "change": change, "P95": duration(gain.after)}
             row["saves"] = f"{duration(gain.saved.value)} ({gain.saved.value / gain.before:.0%})"
             rows.append(row | ({"95% interval": _interval(gain)} if self.random else {}))
         return rows
@@ -148,7 +157,8 @@ class Advice:
             if price:
                 yield f"Price of {', '.join(numbers)}", price
         if entries[1:]:
-            more = f" Left out here: {len(entries) - most} with less gain." * (len(entries) > most)
+            hidden = len(entries[most:])
+            more = f" Left out here: {hidden} with less gain." if hidden else ""
             yield "Note", f"Each change was tried alone, so gains do not add up.{more}"
         yield from (("Note", note) for note in self.notes)
 
@@ -163,14 +173,18 @@ def _interval(gain: Gain) -> str:
 
 def _price(entry: Entry) -> str:
     before, after = entry.gain.failed_before, entry.gain.failed_after
-    failures = f" Failed runs go from {before:,} to {after:,}." * (before != after)
-    return f"{entry.change.price}{failures}".strip()
+    failures = f" Failed runs go from {before:,} to {after:,}." if before != after else ""
+    return f"{sentences.price(entry.change.price)}{failures}".strip()
+
+
+def _engine(real: Verified) -> str:
+    return f"{real.engine} on its virtual clock" if real.virtual else real.engine
 
 
 def _verdict(real: Verified) -> tuple[str, str]:
     what = "the P95" if real.statistic == "p95" else "the mean" if real.runs > 1 else "the run"
     text = (
-        f"on real {real.engine} ({plural(real.runs, 'run')}), 1 takes {what} from "
+        f"on real {_engine(real)} ({plural(real.runs, 'run')}), 1 takes {what} from "
         f"{duration(real.before)} to {duration(real.after)}."
     )
     if real.holds is None:
@@ -195,11 +209,13 @@ def _entry(entry: Entry) -> dict[str, Any]:
     change, fresh = entry.change, entry.confirmed
     return {
         "kind": change.kind,
-        "change": change.sentence,
+        "change": sentences.action(change.action),
+        "typed_change": as_data(change.action),
         **_figures(entry.gain),
-        "price": change.price,
+        "price": sentences.price(change.price),
+        "typed_price": as_data(change.price),
         "confirmed": fresh and {"seed": fresh.seed, **_figures(fresh)},
-        "verified": entry.verified and asdict(entry.verified),
+        "verified": entry.verified and asdict(entry.verified) | {"engine": _engine(entry.verified)},
         **change.details,
         "scenario": change.setup.as_file(),
     }

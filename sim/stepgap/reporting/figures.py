@@ -1,4 +1,4 @@
-"""From results to each chart: which cells it shows, and what its footer says."""
+"""Each chart from the values that were gathered for it, with its title and its footer."""
 
 import re
 from collections.abc import Sequence
@@ -13,15 +13,19 @@ from matplotlib.figure import Figure
 from stepgap import calibration
 from stepgap.analysis.figures import shows
 from stepgap.analysis.timeline import Timeline
-from stepgap.benchmark.study import RANKS, Run, Study, StudyCell, StudyGroup
+from stepgap.benchmark import reading
+from stepgap.benchmark.study import RANKS, Study, StudyCell, StudyGroup
+from stepgap.benchmark.views import GraphView, RunView
+from stepgap.engines import GRAPHON_WORKERS
 from stepgap.errors import InputError
-from stepgap.reporting import reading, wording
+from stepgap.reporting import wording
 from stepgap.reporting.charts import accuracy, differences, graph, lanes, latency, load, timeline
 from stepgap.reporting.sentences import fairness
+from stepgap.scenario.settings import Settings, typed
 from stepgap.statistics import FASTER, SAME, SLOWER, TOO_FEW
-from stepgap.text import fit, listed, plural
+from stepgap.text import fit, listed, plural, printable
 
-MAX_PANELS, MAX_SERIES = 4, 8
+MAX_SERIES = 8
 Engines = Sequence[str] | None
 
 
@@ -30,6 +34,7 @@ class Nothing(InputError):
 
 
 def footer(study: Study, cells: Sequence[StudyCell], notes: Sequence[str] = ()) -> str:
+    """The run counts, seed and versions behind a chart of these cells, and then the `notes`."""
     counts: dict[str, set[int]] = {}
     for cell in cells:
         counts.setdefault(cell.label, set()).add(cell.figures["runs"])
@@ -42,42 +47,56 @@ def footer(study: Study, cells: Sequence[StudyCell], notes: Sequence[str] = ()) 
     return " ".join([f"Runs: {listed(runs, MAX_SERIES)}.", f"{'; '.join(about)}.", *notes])
 
 
+def settings(group: StudyGroup) -> list[str]:
+    """A sentence on those in force that neither the group's title nor a label shows."""
+    plain = dict(Settings())
+    pairs = (
+        printable(f"{key}={typed(value)}")
+        for cell in group.cells
+        for key, value in cell.engine.own_settings().items()
+        if value != plain[key] and key not in group.varied
+        if not wording.in_label(key, cell.engine, cell.spec)
+        if not (key == "workers" and cell.engine.family == "graphon" and value == GRAPHON_WORKERS)
+    )
+    return [f"Settings: {text}."] if (text := ", ".join(dict.fromkeys(pairs))) else []
+
+
 def _about(study: Study, group: StudyGroup, cells: Sequence[StudyCell]) -> str:
-    return footer(study, cells, [*reading.settings(group), *map(fairness.sentence, group.unfair)])
+    return footer(study, cells, [*settings(group), *map(fairness.sentence, group.unfair)])
 
 
 def _name(group: StudyGroup) -> str:
     return fit(group.title, 40) + fairness.caveat(reading.assumed(group), group.unfair)
 
 
-def _run(group: StudyGroup, which: Run, cells: Sequence[StudyCell]) -> tuple[int, StudyCell, str]:
-    """Its number, the slowest engine, and what a title calls it."""
-    run, slowest = group.run(which, cells)
-    if not group.random:
-        return run, slowest, "a run"
+def _run_name(view: RunView) -> str:
+    """What a title calls the run."""
+    which, slowest = view.which, view.slowest
+    if not view.group.random:
+        return "a run"
     if which not in RANKS or (which == "p95" and not shows(slowest.figures, "p95")):
-        return run, slowest, f"run {run}"
-    whose = f"{slowest.label}'s" if cells[1:] else "the"
-    return run, slowest, f"{whose} {'median' if which == 'median' else 'P95'} run"
+        return f"run {view.number}"
+    whose = f"{slowest.label}'s" if view.among[1:] else "the"
+    return f"{whose} {'median' if which == 'median' else 'P95'} run"
 
 
-def timelines(study: Study, group: StudyGroup, which: Run, engines: Engines = None) -> Figure:
-    cells = group.pick(engines) if engines else reading.distinct(group)
-    stable = [cell for cell in cells if engines or not cell.figures["overloaded"]] or cells
-    run, slowest, name = _run(group, which, stable)
-    wanted = [c for c in dict.fromkeys([stable[0], slowest, *stable]) if run < c.figures["runs"]]
-    shown = [cell for cell in stable if engines or cell in wanted[:MAX_PANELS]]
-    found = {c.label: _ungrouped(one, c, group) for c in shown if (one := c.timeline(run))}
-    if not found:
-        raise Nothing(f"run {run} was not kept on these engines", "run them again")
+def timelines(study: Study, view: RunView) -> Figure:
+    """One run, in a panel for each engine."""
+    group, cells = view.group, [*view.timelines]
+    if not cells:
+        raise Nothing(f"run {view.number} was not kept on these engines", "run them again")
+    found = {cell.label: _ungrouped(run, cell, group) for cell, run in view.timelines.items()}
     left = [
-        c.label + " (overloaded)" * c.figures["overloaded"] for c in cells if c.label not in found
+        f"{c.label} (overloaded)" if c.figures["overloaded"] else c.label for c in view.left_out
     ]
-    notes = f"Run {run}. " * group.random + f"Not shown: {listed(left)}. " * bool(left)
-    about = _about(study, group, [cell for cell in cells if cell.label in found])
+    notes = [f"Run {view.number}."] if group.random else []
+    if left:
+        notes.append(f"Not shown: {listed(left)}.")
     caveat = fairness.caveat(reading.assumed(group), group.unfair)
-    caveat += ", in a queue that only grows" * any(c.figures["overloaded"] for c in shown)
-    return timeline.timeline(group.title, found, notes + about, caveat, name)
+    if any(cell.figures["overloaded"] for cell in cells):
+        caveat += ", in a queue that only grows"
+    about = " ".join([*notes, _about(study, group, cells)])
+    return timeline.timeline(group.title, found, about, caveat, _run_name(view))
 
 
 def _ungrouped(run: Timeline, cell: StudyCell, group: StudyGroup) -> Timeline:
@@ -94,13 +113,13 @@ def _ungrouped(run: Timeline, cell: StudyCell, group: StudyGroup) -> Timeline:
     return replace(run, bars=bars)
 
 
-def workers(study: Study, group: StudyGroup, which: Run, engine: str | None = None) -> Figure:
-    (cell,) = group.pick([engine]) if engine else [reading.most_queued(reading.distinct(group))]
-    run, _, name = _run(group, which, [cell])
-    if not (one := cell.timeline(run)):
-        raise Nothing(f"run {run} was not kept on {cell.label}", "pick an earlier run")
-    note = f"This is {name}. " * group.random
-    return lanes.lanes(group.title, cell.label, one, note + _about(study, group, [cell]))
+def workers(study: Study, view: RunView) -> Figure:
+    """One run on one engine, in a lane for each worker."""
+    group, (cell,) = view.group, view.among
+    if not (run := view.timelines.get(cell)):
+        raise Nothing(f"run {view.number} was not kept on {cell.label}", "pick an earlier run")
+    note = f"This is {_run_name(view)}. " if group.random else ""
+    return lanes.lanes(group.title, cell.label, run, note + _about(study, group, [cell]))
 
 
 def causes(study: Study, group: StudyGroup, engines: Engines = None) -> Figure:
@@ -121,11 +140,11 @@ def ecdf(study: Study, group: StudyGroup, engines: Engines = None) -> Figure:
     return latency.ecdf(_name(group), series, _about(study, group, cells))
 
 
-def workflow(study: Study, group: StudyGroup, engine: str | None = None) -> Figure:
-    cell = group.pick((engine and [engine]) or None)[0]
-    shares, runs = reading.holding(cell)
-    about = f"From {runs:,} simulated runs, seed {cell.seed}." * group.random
-    return graph.graph(cell.scenario(), shares, cell.label, cell.engine.settings.scale, about)
+def workflow(view: GraphView) -> Figure:
+    """The graph, shaded by what runs waited for."""
+    cell, nodes = view.cell, view.nodes
+    about = f"From {nodes.runs:,} simulated runs, seed {cell.seed}." if view.random else ""
+    return graph.graph(cell.scenario(), nodes.shares, cell.label, cell.engine.settings.scale, about)
 
 
 def _cases(
@@ -204,9 +223,7 @@ def against_load(study: Study, groups: Sequence[StudyGroup], engines: Engines = 
         raise InputError("several scenarios ran under load", f"name one: {listed([*names])}")
     series = dict([*reading.by_rate(loaded, engines).items()][:MAX_SERIES])
     cells = [cell for group in loaded for cell in group.pick(engines)]
-    return load.against_rate(
-        loaded[0].scenario, series, footer(study, cells, reading.settings(loaded[0]))
-    )
+    return load.against_rate(loaded[0].scenario, series, footer(study, cells, settings(loaded[0])))
 
 
 def model_against_real(study: Study, groups: Sequence[StudyGroup]) -> Figure:

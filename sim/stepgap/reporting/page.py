@@ -9,14 +9,11 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from stepgap import __version__, advice, calibration, running
-from stepgap.analysis.figures import shows
-from stepgap.analysis.findings import findings
-from stepgap.analysis.savings import Reruns
-from stepgap.benchmark import machine
-from stepgap.benchmark.study import Study, StudyCell, StudyGroup
-from stepgap.engines import RECORDED
-from stepgap.reporting import conclusions, figures, losses, reading, sections, wording
+from stepgap import __version__, calibration
+from stepgap.benchmark import machine, reading
+from stepgap.benchmark.contents import Contents, Detail
+from stepgap.benchmark.losses import Loss
+from stepgap.reporting import figures, sections, wording
 from stepgap.reporting.advice import Advice
 from stepgap.reporting.blocks import (
     Block,
@@ -29,12 +26,11 @@ from stepgap.reporting.blocks import (
     as_markdown,
 )
 from stepgap.reporting.charts import canvas
-from stepgap.reporting.losses import Loss
+from stepgap.reporting.sentences import conclusions, findings
 from stepgap.reporting.sentences.notes import sentence
 from stepgap.text import duration, listed, plural
 
-MAX_DETAILED, MAX_ROWS, MAX_NOTES, MAX_MAPS = 4, 600, 40, 3
-MAX_ADVISED_SIZE, MAX_ADVISED_TASKS = 1000, 250_000
+MAX_LOADED, MAX_ROWS, MAX_NOTES, MAX_MAPS, MAX_CHANGES = 4, 600, 40, 3, 4
 
 _SLEEPING = (
     "Nodes sleep for times that are drawn before any engine starts, and every engine runs the same "
@@ -54,16 +50,16 @@ _METHOD = [
 
 
 class Page:
-    def __init__(self, study: Study, folder: Path, doing: Callable[[str], None]):
+    """A report's text, tables and charts. It only shows its contents, and simulates nothing."""
+
+    def __init__(self, contents: Contents, folder: Path, doing: Callable[[str], None]):
         """Its charts are saved under `folder` as they are drawn. `doing` hears of slow parts."""
-        self.study, self.folder, self.doing = study, folder, doing
-        doing(f"Costing {plural(len(study.cells), 'cell')}")
-        self.losses = losses.ranked(study.groups)
-        self.headline = conclusions.headline(study, self.losses)
-        self.findings = [*conclusions.findings(study, self.losses)]
+        self.contents, self.study, self.folder, self.doing = contents, contents.study, folder, doing
+        self.headline, *self.findings = map(conclusions.sentence, contents.conclusions)
         self.parts = [*self._parts()]
 
     def html(self) -> str:
+        """One file, with its style and charts inside."""
         style = Path(__file__).with_name("page.css").read_text()
         return (
             '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">\n'
@@ -78,6 +74,7 @@ class Page:
         )
 
     def markdown(self) -> str:
+        """The same page, with links to its charts."""
         return as_markdown(self.parts)
 
     @property
@@ -91,15 +88,15 @@ class Page:
             yield from self._ranking()
         if len(self.study.groups) > 1:
             yield from self._overview()
-        for number, (group, cell) in enumerate(self._detailed(), 1):
-            yield from self._detail(group, cell, number)
+        for number, detail in enumerate(self.contents.details, 1):
+            yield from self._detail(detail, number)
         yield from self._results()
         yield from self._fairness()
         yield from self._provenance()
 
     def _picture(self, name: str, draw: Callable[..., Figure], *arguments: Any) -> Iterator[Block]:
         try:
-            figure = draw(self.study, *arguments)
+            figure = draw(*arguments)
         except figures.Nothing:
             return
         (self.folder / "charts").mkdir(exist_ok=True)
@@ -109,8 +106,9 @@ class Page:
 
     def _ranking(self) -> Iterator[Block]:
         """A row a workflow, for the engine and settings with which it loses most."""
-        worst = {loss.group.scenario: loss for loss in reversed(self.losses)}
-        ranked = [loss for loss in self.losses if worst[loss.group.scenario] is loss]
+        losses = self.contents.losses
+        worst = {loss.group.scenario: loss for loss in reversed(losses)}
+        ranked = [loss for loss in losses if worst[loss.group.scenario] is loss]
         titles = ["workflow", "engine", "P95", "lost to the engine", "to its own limits"]
         titles += ["longest wait", "worth fixing"]
         rows = [*map(_ranked_row, ranked[:MAX_ROWS])]
@@ -123,7 +121,7 @@ class Page:
         yield Paragraph(note, small=True)
 
     def _overview(self) -> Iterator[Block]:
-        groups = self.study.groups
+        study, groups = self.study, self.study.groups
         self.doing("Charting the matrix")
         yield Heading("Across the matrix")
         cases = [case for group in groups for case in reading.pairings(group)]
@@ -131,58 +129,47 @@ class Page:
         swept = groups[0].varied and all(g.varied.keys() == groups[0].varied.keys() for g in groups)
         for number, cells in enumerate([*pairs.values()][:MAX_MAPS] if swept else [()], 1):
             labels = [cell.label for cell in cells]
-            yield from self._picture(f"winners-{number}", figures.winners, groups, *labels)
+            yield from self._picture(f"winners-{number}", figures.winners, study, groups, *labels)
         for pair, _ in Counter(case.pair for case in cases).most_common(1):
             labels = [cell.label for cell in pairs[pair]]
-            yield from self._picture("differences", figures.paired, groups, *labels)
-        for number, own in enumerate([*conclusions.loaded(self.study).values()][:MAX_DETAILED], 1):
+            yield from self._picture("differences", figures.paired, study, groups, *labels)
+        for number, own in enumerate([*reading.loaded(study).values()][:MAX_LOADED], 1):
             if len(own) > 1:
-                yield from self._picture(f"load-{number}", figures.against_load, own)
-        yield from self._picture("model-against-real", figures.model_against_real, groups)
+                yield from self._picture(f"load-{number}", figures.against_load, study, own)
+        yield from self._picture("model-against-real", figures.model_against_real, study, groups)
 
-    def _detailed(self) -> list[tuple[StudyGroup, StudyCell]]:
-        """The workflows that lose most, but first one for each kind of wait."""
-        worst: dict[str, Loss] = {}
-        for loss in self.losses:
-            first = worst.setdefault(loss.group.scenario, loss)
-            # A queue that only grows has little to show, so take that engine at a rate it can bear.
-            if first.overloaded and first.cell.label == loss.cell.label:
-                worst[loss.group.scenario] = loss
-        kinds = {
-            loss.longest_wait: loss
-            for loss in reversed(worst.values())
-            if loss.matters or loss.limited
-        }
-        ranked = sorted(worst.values(), key=lambda loss: kinds.get(loss.longest_wait) is not loss)
-        chosen = [(loss.group, loss.cell) for loss in ranked[:MAX_DETAILED]]
-        return chosen or [(self.study.groups[0], self.study.cells[0])]
+    def _detail(self, detail: Detail, number: int) -> Iterator[Block]:
+        study, group, cell = self.study, detail.group, detail.cell
 
-    def _detail(self, group: StudyGroup, cell: StudyCell, number: int) -> Iterator[Block]:
-        def picture(name: str, draw: Callable[..., Figure], *more: Any) -> Iterator[Block]:
+        def picture(name: str, draw: Callable[..., Figure], *arguments: Any) -> Iterator[Block]:
             stem = re.sub("[^a-z0-9]+", "-", f"{number} {group.scenario[:30]} {name}".lower())
-            return self._picture(stem, draw, group, *more)
+            return self._picture(stem, draw, *arguments)
 
         self.doing(f"Charting {group.title}")
-        yield from (Heading(group.title), Bullets([*_explained(group), *reading.settings(group)]))
-        spread = group.random and any(shows(c.figures, "p95") for c in group.cells)
-        yield from picture("graph", figures.workflow, cell.label)
-        yield from picture("median", figures.timelines, "median")
-        if spread:
-            yield from picture("p95", figures.timelines, "p95")
-        yield from picture("causes", figures.causes)
-        if spread:
-            yield from picture("ecdf", figures.ecdf)
-        if not cell.figures["overloaded"]:
-            yield from picture("lanes", figures.workers, "median", cell.label)
-        if len(self.study.groups) == 1:
-            yield from picture("differences", lambda study, _: figures.paired(study, [group]))
-        self.doing(f"Advising on {group.title}")
+        yield from (Heading(group.title), Bullets([*_explained(detail), *figures.settings(group)]))
+        yield from picture("graph", figures.workflow, detail.graph)
+        yield from picture("median", figures.timelines, study, detail.median)
+        if detail.p95:
+            yield from picture("p95", figures.timelines, study, detail.p95)
+        yield from picture("causes", figures.causes, study, group)
+        if detail.p95:
+            yield from picture("ecdf", figures.ecdf, study, group)
+        if detail.lanes:
+            yield from picture("lanes", figures.workers, study, detail.lanes)
+        if len(study.groups) == 1:
+            yield from picture("differences", figures.paired, study, [group])
         yield Heading(f"What to change on {cell.label}", 3)
-        yield from _advised(cell)
+        if detail.advice:
+            advice = Advice(cell.scenario(), cell.engine, cell.seed, detail.advice)
+            yield from advice.parts(MAX_CHANGES)
+        else:
+            yield Paragraph(
+                "A search would take longer than this whole report. Run stepgap advise."
+            )
 
     def _results(self) -> Iterator[Block]:
         table = sections.results_table(self.study.groups)
-        more = " The rest are in summary.csv." * (len(table.rows) > MAX_ROWS)
+        more = " The rest are in summary.csv." if table.rows[MAX_ROWS:] else ""
         yield Heading("All results")
         yield Table(table.titles, table.rows[:MAX_ROWS], table.left)
         yield Paragraph(wording.LEGEND + more, small=True)
@@ -198,10 +185,10 @@ class Page:
             if even == len(groups)
             else f" in {even:,} of {plural(len(groups), 'group')} of cells"
         )
-        checks = [f"Work, worker caps and persistence were checked, and are equal{where}."] * bool(
-            even and len(cells) > len(groups)
-        )
-        if real := [cell for cell in cells if cell.engine.slow and cell.label != RECORDED]:
+        checks = []
+        if even and len(cells) > len(groups):
+            checks.append(f"Work, worker caps and persistence were checked, and are equal{where}.")
+        if real := [cell for cell in cells if cell.engine.slow and not cell.recorded]:
             text = "Real engines were warmed up, and took turns in random order."
             if loads := [group.load["busy"] for group in groups if group.load]:
                 outliers = sum(cell.figures["outliers"] for cell in real)
@@ -222,9 +209,10 @@ class Page:
                 if (name, note) not in said:  # an old folder's notes repeat the Fairness section
                     notes.setdefault(note, []).append(name)
         several = len(self.study.notes) > 1
-        assumed = [f"{listed(names, 3)}: " * several + note for note, names in notes.items()]
-        recorded = self.study.cells[0].label == RECORDED
-        method = [_RECORDING if recorded else _SLEEPING, *_METHOD]
+        assumed = [
+            f"{listed(names, 3)}: {note}" if several else note for note, names in notes.items()
+        ]
+        method = [_RECORDING if self.study.cells[0].recorded else _SLEEPING, *_METHOD]
         general = map(sentence, self.study.general_notes)
         yield from (Heading("Assumptions"), Bullets([*general, *_some(assumed), *method]))
         facts = [f"Versions: {wording.versions(about['versions'])}.", f"Seed: {about['seed']}."]
@@ -235,7 +223,7 @@ class Page:
         yield from (
             Heading("To reproduce it"),
             Bullets(facts),
-            Code(about["command"], "python" if "stepgap.bench(" in about["command"] else "sh"),
+            Code(about["command"], about.get("command_language", "")),
         )
 
 
@@ -244,7 +232,9 @@ def _ranked_row(loss: Loss) -> list[str]:
         return f"{duration(seconds)} ({seconds / loss.latency:.0%})" if seconds else "-"
 
     worth = loss.matters or loss.limited
-    latency = "~" * loss.rough + duration(loss.latency) + " (mean)" * (loss.statistic == "mean")
+    latency = f"~{duration(loss.latency)}" if loss.rough else duration(loss.latency)
+    if loss.statistic == "mean":
+        latency += " (mean)"
     figures = (
         ["overloaded", "it falls behind", "-"]
         if loss.overloaded
@@ -259,31 +249,12 @@ def _ranked_row(loss: Loss) -> list[str]:
 
 
 def _some(notes: list[str]) -> list[str]:
-    return notes[:MAX_NOTES] + [f"And {len(notes) - MAX_NOTES:,} more."] * (len(notes) > MAX_NOTES)
+    hidden = len(notes[MAX_NOTES:])
+    return [*notes[:MAX_NOTES], f"And {hidden:,} more."] if hidden else notes
 
 
-def _explained(group: StudyGroup) -> Iterator[str]:
-    reruns = Reruns()
-    for cell in reading.distinct(group)[: figures.MAX_SERIES]:
-        own = group.findings.get(cell.label)
-        if own is None:
-            result = reading.resimulated(cell)
-            reruns.keep(result.engine, result.dealer, result.values("latency"))
-            own = findings(result, reruns)
-        name = (
-            cell.label if group.findings or not cell.engine.real else f"{cell.label}, by its model"
-        )
+def _explained(detail: Detail) -> Iterator[str]:
+    for cell, own in detail.findings.items():
+        name = f"{cell.label}, by its model" if cell.findings_by_model else cell.label
         if own:
-            yield f"{name}: {' '.join(own)}"
-
-
-def _advised(cell: StudyCell) -> Iterator[Block]:
-    scenario, engine = cell.scenario(), cell.engine
-    runs = running.usual_runs(scenario, bool(engine.settings.rate))
-    if shows(cell.figures, "p95") and not engine.real:
-        runs = min(runs, cell.figures["runs"])
-    if scenario.size > MAX_ADVISED_SIZE or runs * scenario.size > MAX_ADVISED_TASKS:
-        yield Paragraph("A search would take longer than this whole report. Run stepgap advise.")
-        return
-    found = Advice(scenario, engine, cell.seed, advice.search(scenario, engine, cell.seed, runs))
-    yield from found.parts(most=4)
+            yield f"{name}: {' '.join(map(findings.sentence, own))}"

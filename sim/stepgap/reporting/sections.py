@@ -2,17 +2,19 @@
 
 from collections.abc import Iterable
 
+from stepgap.benchmark import reading
 from stepgap.benchmark.study import StudyGroup
 from stepgap.reporting import blocks, wording
 
 
 def results_table(groups: Iterable[StudyGroup]) -> blocks.Table:
+    """A heading for each group, and a row for each cell with its verdict against the first."""
     rows = []
     for group in groups:
         rows.append([group.title])
         for cell in group.cells:
             row = cell.figures
-            against = wording.decisive(group.differences, cell.label, group.cells[0].label)
+            against = reading.decisive(group.differences, cell.label, group.cells[0].label)
             rows.append(
                 [
                     f"  {cell.label}",

@@ -3,7 +3,7 @@
 import io
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Sequence
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 from rich import box
 from rich.cells import cell_len
@@ -12,15 +12,15 @@ from rich.table import Table
 from rich.text import Text
 
 from stepgap.analysis import evidence
+from stepgap.analysis.findings import Finding
 from stepgap.analysis.measures import WAITS
 from stepgap.analysis.results import Result
 from stepgap.analysis.timeline import Bar, Timeline
 from stepgap.reporting import palette, rows, wording
+from stepgap.reporting.comparison import Compared
+from stepgap.reporting.sentences import findings, notes
 from stepgap.statistics import Sampling, enough_runs
 from stepgap.text import duration, fit, printable
-
-if TYPE_CHECKING:
-    from stepgap.reporting.comparison import Comparison
 
 MAX_ROWS = 14
 _COMPARABLE_RUNS = 20  # with fewer, a median beside that of more runs shows the luck of its draws
@@ -44,6 +44,16 @@ _UNITS: dict[str, Callable[[float], str]] = {
     "event_buffer_peak": "{:,.0f}".format,
     "peak_memory": lambda size: f"{size / 1024:,.0f} KiB",
 }
+_MARKS = {
+    "few": "few: too few runs to tell.",
+    "missing": "-: not measured.",
+    "unsettled": "~: the queue has not settled.",
+}
+
+
+class _Figure(NamedTuple):
+    text: str
+    mark: str | None = None  # the key of `_MARKS` that explains it
 
 
 def console(**options: object) -> Console:
@@ -56,7 +66,14 @@ def as_text(show: Callable[[Console], None]) -> str:
     return file.getvalue()
 
 
-def show(comparison: "Comparison", out: Console) -> None:
+def show(
+    comparison: Compared,
+    timelines: dict[str, Timeline],
+    found: dict[str, list[Finding]],
+    out: Console,
+) -> None:
+    """Print a comparison, with the first run and the findings of each engine by its label."""
+
     def say(text: str | Text) -> None:
         out.print(text, soft_wrap=True)
 
@@ -65,16 +82,16 @@ def show(comparison: "Comparison", out: Console) -> None:
     say(Text.assemble((comparison.scenario.name, "bold"), f" ({about})\n"))
     _show_tables(comparison, out)
     for note in comparison.notes:
-        say(Text.assemble(("Note: ", "bold"), note))
+        say(Text.assemble(("Note: ", "bold"), notes.sentence(note)))
     if comparison.notes:
         out.print()
-    _show_timelines(comparison.timelines(), out)
-    for label, sentences in comparison.findings.items():
-        for sentence in sentences:
+    _show_timelines(timelines, out)
+    for label, own in found.items():
+        for sentence in map(findings.sentence, own):
             say(Text.assemble((f"{label}: ", "bold"), sentence))
 
 
-def _show_tables(comparison: "Comparison", out: Console) -> None:
+def _show_tables(comparison: Compared, out: Console) -> None:
     results = comparison.results
     counts = {
         "runs": [f"{r.runs:,}" for r in results],
@@ -89,20 +106,25 @@ def _show_tables(comparison: "Comparison", out: Console) -> None:
         }
         for figures in (_FIGURES, _MORE)
     )
-    more = {title: cells for title, cells in more.items() if set(cells) - {"-", "few"}}
-    _show_table(results, counts | main, out)
-    legend = "Latency percentiles, then the P95 of each wait."
-    cells = {cell for column in main.values() for cell in column}
-    legend += " few: too few runs to tell." * ("few" in cells) + " -: not measured." * (
-        "-" in cells
+    more = {title: cells for title, cells in more.items() if any(not c.mark for c in cells)}
+    _show_table(results, counts | _texts(main), out)
+    marks = {cell.mark for cells in main.values() for cell in cells}
+    legend = " ".join(
+        [
+            "Latency percentiles, then the P95 of each wait.",
+            *(text for mark, text in _MARKS.items() if mark in marks),
+        ]
     )
-    legend += " ~: the queue has not settled." * any(cell[0] == "~" for cell in cells)
     out.print(f"{legend}\n", style="dim", soft_wrap=True)
     if any(result.load for result in results):
         _show_load(results, out)
     if more:
-        _show_table(results, more, out)
+        _show_table(results, _texts(more), out)
         out.print("The median run.\n" if any(r.random for r in results) else "", style="dim")
+
+
+def _texts(columns: dict[str, list[_Figure]]) -> dict[str, list[str]]:
+    return {title: [cell.text for cell in cells] for title, cells in columns.items()}
 
 
 def _show_load(results: list[Result], out: Console) -> None:
@@ -110,7 +132,7 @@ def _show_load(results: list[Result], out: Console) -> None:
     columns = {
         "arrival rate": [f"{load.rate:.3g}/s" for _, load in loaded],
         "throughput": [f"{load.throughput:.3g}/s" for _, load in loaded],
-        "admission wait": [_figure(r, "admission_wait", "p95", results) for r, _ in loaded],
+        "admission wait": [_figure(r, "admission_wait", "p95", results).text for r, _ in loaded],
     }
     for limit in dict.fromkeys(limit for _, load in loaded for limit in load.use):
         uses = [f"{load.use[limit]:.0%}" if limit in load.use else "-" for _, load in loaded]
@@ -140,15 +162,18 @@ def show_table(
         out.print(line, soft_wrap=True)
 
 
-def _figure(result: Result, measure: str, key: str, results: list[Result]) -> str:
+def _figure(result: Result, measure: str, key: str, results: list[Result]) -> _Figure:
     if not (figures := result.statistics(measure)):
-        return "overloaded" if result.overloaded and (measure, key) == _FIGURES["P95"] else "-"
+        overloaded = result.overloaded and (measure, key) == _FIGURES["P95"]
+        return _Figure("overloaded") if overloaded else _Figure("-", "missing")
     if _too_few(result, measure, key, results):
-        return "few"
+        return _Figure("few", "few")
     if measure == "worker_use":
-        return f"{figures[key]:.0%} of {(result.statistics('pool') or figures)[key]:,.0f}"
-    rough = "~" * (not result.settled and measure in ("latency", "admission_wait"))
-    return rough + _UNITS.get(measure, wording.seconds)(figures[key])
+        return _Figure(f"{figures[key]:.0%} of {(result.statistics('pool') or figures)[key]:,.0f}")
+    text = _UNITS.get(measure, wording.seconds)(figures[key])
+    if not result.settled and measure in ("latency", "admission_wait"):
+        return _Figure(f"~{text}", "unsettled")
+    return _Figure(text)
 
 
 def _too_few(result: Result, measure: str, key: str, results: list[Result]) -> bool:

@@ -3,9 +3,11 @@
 import re
 from math import isnan
 
+from stepgap import configuring
 from stepgap.analysis import figures
 from stepgap.columns import Record
-from stepgap.statistics import FASTER, SLOWER, TOO_FEW
+from stepgap.engines import Engine
+from stepgap.statistics import FASTER, SLOWER
 from stepgap.text import duration, plural
 
 
@@ -36,16 +38,10 @@ def change(ratio: float, digits: int = 1) -> str:
     return re.sub(r"^.(0\.?0*%)", r"\1", f"{ratio - 1:+.{digits}%}")
 
 
-def decisive(differences: list[Record], engine: str, baseline: str) -> Record | None:
-    """The pair's row for the P95, or that for the mean if only it has enough runs."""
-    own = {
-        row["statistic"]: row
-        for row in differences
-        if (row["engine"], row["baseline"]) == (engine, baseline)
-    }
-    if not own:
-        return None
-    return own["mean" if own["p95"]["verdict"] == TOO_FEW != own["mean"]["verdict"] else "p95"]
+def in_label(key: str, engine: Engine, spec: str | None) -> bool:
+    """Whether an engine's label shows this setting in full. `spec` is what the user typed."""
+    own = configuring.parse(spec)[1] if spec else {}
+    return key in own and own[key] == getattr(engine.settings, key)
 
 
 def verdict(row: Record | None) -> str:

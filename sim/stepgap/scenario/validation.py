@@ -5,12 +5,12 @@ from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
-from stepgap.errors import InputError, suggest
+from stepgap.errors import InputError, closest, suggest
 from stepgap.text import quote
 
 _EXPECTED = {"dict_type": "keys and values", "list_type": "a list", "string_type": "text"}
 # pydantic goes on past the first fault, and a generated file has the same one in every node.
-_suggest = lru_cache(suggest)
+_suggest, _closest = lru_cache(suggest), lru_cache(closest)
 
 
 class Model(BaseModel):
@@ -53,10 +53,10 @@ class Strict(Model):
         known = _keys(cls)
         for key in data:
             if key not in known:
-                fix = _suggest(cls.synonyms.get(key, str(key)), known)
+                fix = _suggest(meant := cls.synonyms.get(key, str(key)), known)
                 if any(sign in str(key) for sign in ":：="):
                     fix = "put a plain colon and a space after each key"
-                elif data[key] is None and "did you mean" not in fix:  # as in {after: A, B}
+                elif data[key] is None and not _closest(meant, known):  # as in {after: A, B}
                     fix = "a comma ends a value here: write a list as [A, B], and decimals as 1.5"
                 raise InputError(f"unknown key {quote(key)}", fix, at=(key,))
         return data

@@ -1,6 +1,5 @@
 """Paired differences: with their intervals, and as a map of where each engine wins."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import isnan, log
@@ -13,12 +12,14 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from stepgap.benchmark.pairs import BASELINE_OVERLOADED, BOTH_OVERLOADED, FAILED, OVERLOADED
+from stepgap.benchmark.concluding import outcome, tally
+from stepgap.benchmark.pairs import BASELINE_OVERLOADED, BOTH_OVERLOADED, FAILED
 from stepgap.columns import Record
 from stepgap.reporting import palette, wording
 from stepgap.reporting.charts import canvas
+from stepgap.reporting.sentences import conclusions
 from stepgap.statistics import FASTER, NEGLIGIBLE, SAME, SLOWER, TOO_FEW
-from stepgap.text import fit, listed, plural, wrap
+from stepgap.text import fit, wrap
 
 MAX_ROWS, MAX_COLUMNS = 24, 12
 _LOOKS = {
@@ -31,29 +32,11 @@ _BRIEF = {BASELINE_OVERLOADED: "keeps up", BOTH_OVERLOADED: "neither copes", FAI
 _SIGNS = "(mean): the P95 is undecided. *: something differs besides the scheduler."
 
 
-def _side(row: Record) -> str:
-    """An engine that is overloaded where the other keeps up is the slower."""
-    return str(
-        {OVERLOADED: SLOWER, BASELINE_OVERLOADED: FASTER}.get(row["verdict"], row["verdict"])
-    )
-
-
-def tally(rows: Sequence[Record]) -> str:
-    counts = Counter(map(_side, rows))
-    parts = [f"{verdict} in {counts[verdict]:,}" for verdict in (FASTER, SLOWER) if counts[verdict]]
-    parts += [f"no different in {counts[SAME]:,}"] * bool(counts[SAME])
-    other = len(rows) - sum(counts[verdict] for verdict in (FASTER, SLOWER, SAME))
-    return (
-        f"{listed([*parts, *[f'undecided in {other:,}'] * bool(other)])} "
-        f"of {plural(len(rows), 'case')}"
-    )
-
-
 def _title(rows: Sequence[Record]) -> str:
     engines, baselines = ({fit(row[key], 40) for row in rows} for key in ("engine", "baseline"))
     baseline = "their baselines" if len(baselines) > 1 else baselines.pop()
     who = "the other engines are" if len(engines) > 1 else f"{engines.pop()} is"
-    return f"Against {baseline}, {who} {tally(rows)}"
+    return f"Against {baseline}, {who} {conclusions.tally(tally(rows))}"
 
 
 def _spaced(items: Sequence[Any], most: int) -> list[Any]:
@@ -180,10 +163,10 @@ def winners(grid: Grid, footer: str) -> Figure:
 
 def _shade(row: Record) -> float:
     """From -1 for twice as fast to 1 for twice as slow. The smallest verdict still shows."""
-    if _side(row) not in (FASTER, SLOWER):
+    if outcome(row) not in (FASTER, SLOWER):
         return 0
     size = abs(np.log2(row["ratio"])) if row["ratio"] > 0 else 1
-    return float((0.2 + 0.8 * min(size, 1)) * (1 if _side(row) == SLOWER else -1))
+    return float((0.2 + 0.8 * min(size, 1)) * (1 if outcome(row) == SLOWER else -1))
 
 
 def _entry(row: Record, wide: bool) -> str:

@@ -5,11 +5,13 @@ from matplotlib.figure import Figure
 from stepgap.advice import Entry
 from stepgap.reporting import palette
 from stepgap.reporting.charts import canvas
+from stepgap.reporting.sentences.advice import action
 from stepgap.text import duration, fit, wrap
 
 
 def gains(headline: str, entries: list[Entry], footer: str) -> Figure:
-    labels = ["\n".join(wrap(fit(entry.change.sentence, 96), 52)) for entry in entries]
+    """A bar for each change, with its interval."""
+    labels = ["\n".join(wrap(fit(action(entry.change.action), 96), 52)) for entry in entries]
     footer = f"Each change was tried alone, on the same draws. Lines are 95% intervals. {footer}"
     with canvas.chart(headline, footer, 0.48 * max(len(entries), 2) + 0.8, labels) as figure:
         axes, end = figure.subplots(), 0.0

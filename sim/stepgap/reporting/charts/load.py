@@ -2,41 +2,21 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from stepgap.analysis.figures import shows
+from stepgap.benchmark.concluding import capacity
 from stepgap.columns import Record
 from stepgap.reporting import palette
 from stepgap.reporting.charts import canvas
+from stepgap.reporting.sentences import conclusions
 from stepgap.statistics import fewest_runs
-from stepgap.text import fit, listed
+from stepgap.text import fit
 
 Series = dict[str, dict[float, Record]]  # each engine's rows of the summary, by rate
-
-
-def limits(series: Series) -> str:
-    """The rate at which each engine is first overloaded."""
-    firsts: dict[float, list[str]] = {}
-    for label, rows in series.items():
-        first = min((rate for rate, row in rows.items() if row["overloaded"]), default=np.inf)
-        firsts.setdefault(first, []).append(label)
-    most = max(rate for rows in series.values() for rate in rows)
-
-    def said(rate: float, labels: list[str]) -> str:
-        who, several = (
-            ("every engine", False)
-            if len(labels) == len(series) > 1
-            else (listed(labels, 3), len(labels) > 1)
-        )
-        if rate == np.inf:
-            return f"{who} keep{'' if several else 's'} up at {most:g} runs a second"
-        return f"{who} {'are' if several else 'is'} overloaded at {rate:g} runs a second"
-
-    return "; ".join(said(rate, labels) for rate, labels in sorted(firsts.items())[:3])
 
 
 def against_rate(name: str, series: Series, footer: str) -> Figure:
@@ -48,7 +28,8 @@ def against_rate(name: str, series: Series, footer: str) -> Figure:
         f"and may read far too low. {footer}"
     )
     height = 4.4 + 0.25 * (len(series) // 2)
-    with canvas.chart(f"{fit(name, 40)}: {limits(series)}", footer, height, series) as figure:
+    title = f"{fit(name, 40)}: {conclusions.capacity(capacity(name, series))}"
+    with canvas.chart(title, footer, height, series) as figure:
         grid = figure.add_gridspec(2, 3, width_ratios=[1.4, 1, 1], height_ratios=[1, 0.001])
         latency = figure.add_subplot(grid[0, 0])
         wait, throughput = (figure.add_subplot(grid[0, n], sharex=latency) for n in (1, 2))

@@ -1,23 +1,14 @@
-"""Reading results: which cells to set side by side, and what to say of them."""
+"""Reading results: which cells to set side by side."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from stepgap import running
-from stepgap.analysis.causes import CAUSES, along_path
-from stepgap.analysis.gaps import Gaps
-from stepgap.analysis.results import Result
-from stepgap.benchmark.study import StudyCell, StudyGroup
-from stepgap.columns import Floats, Record
-from stepgap.engines import GRAPHON_WORKERS
-from stepgap.reporting import wording
-from stepgap.scenario.settings import Settings, typed
-from stepgap.statistics import Sampling
-from stepgap.text import printable
-
-MAX_TASKS = 12_000  # to simulate again for one figure
+from stepgap.analysis.causes import CAUSES
+from stepgap.benchmark.study import Study, StudyCell, StudyGroup
+from stepgap.columns import Record
+from stepgap.statistics import TOO_FEW
 
 
 def same_rules(one: StudyCell, other: StudyCell) -> bool:
@@ -40,6 +31,7 @@ def distinct(group: StudyGroup) -> list[StudyCell]:
 
 
 def most_queued(cells: Sequence[StudyCell]) -> StudyCell:
+    """The one that waits longest for workers, its dispatcher and its consumer."""
     waits = ("queue_wait_mean", "path_queue", "dispatcher_lag_mean", "path_delivery")
     return max(cells, key=lambda cell: np.nansum([cell.figures[key] for key in waits]))
 
@@ -56,70 +48,51 @@ def on_shared_runs(cells: Sequence[StudyCell]) -> dict[str, Record]:
 
 
 def assumed(group: StudyGroup) -> bool:
+    """Whether any of its scenario's values is a guess."""
     return any(node.spec.assumed for node in group.cells[0].scenario().nodes)
 
 
-def settings(group: StudyGroup) -> list[str]:
-    """A sentence on those in force that neither the group's title nor a label shows."""
-    plain = dict(Settings())
-    pairs = (
-        printable(f"{key}={typed(value)}")
-        for cell in group.cells
-        for key, value in cell.engine.own_settings().items()
-        if value != plain[key] and key not in group.varied and f"{key}=" not in cell.label
-        if not (key == "workers" and cell.engine.family == "graphon" and value == GRAPHON_WORKERS)
-    )
-    return [f"Settings: {text}."] if (text := ", ".join(dict.fromkeys(pairs))) else []
+def loaded(study: Study) -> dict[str, list[StudyGroup]]:
+    """For each scenario that ran under load, the groups that did."""
+    groups: dict[str, list[StudyGroup]] = {}
+    for group in study.groups:
+        if group.loaded:
+            groups.setdefault(group.scenario, []).append(group)
+    return groups
 
 
-def _affordable(cell: StudyCell) -> int:
-    scenario = cell.scenario()
-    if cell.engine.model().sampling(scenario) is Sampling.EXACT:
-        return 1
-    most = min(running.STEADY_RUNS, max(running.FEWEST_RUNS // 5, MAX_TASKS // scenario.size))
-    return most if cell.engine.real else min(most, cell.figures["runs"])
-
-
-def resimulated(cell: StudyCell) -> Result:
-    """All of its runs, on its model if it is real. Where they are all alike, one will do."""
-    model = cell.engine.model()
-    exact = model.sampling(cell.scenario()) is Sampling.EXACT
-    return Result.simulated(model, cell.dealer(), 1 if exact else cell.figures["runs"])
-
-
-def holding(cell: StudyCell) -> tuple[Floats, int]:
-    """Each node's share of the work that runs waited for, and from how many runs that is."""
-    seconds, runs = np.zeros(len(cell.scenario().nodes)), _affordable(cell)
-    for trace in cell.engine.model().traces(cell.dealer(), runs):
-        gaps = Gaps(trace)
-        node, work = trace.draws.node[trace.task], (trace.finish - trace.start) * ~gaps.group
-        # A wait for a turn is a wait for the work of those that held the turns.
-        turns = (
-            along_path(gaps)[:, CAUSES.index("queue")].sum()
-            - trace.start[: len(trace.draws.runs)].sum()
-        )
-        seconds += np.bincount(
-            node, work * (gaps.waited_for + max(turns, 0) / (work.sum() or 1)), len(seconds)
-        )
-    return seconds / (seconds.sum() or 1), runs
+def decisive(differences: list[Record], engine: str, baseline: str) -> Record | None:
+    """The pair's row for the P95, or that for the mean if only it has enough runs."""
+    own = {
+        row["statistic"]: row
+        for row in differences
+        if (row["engine"], row["baseline"]) == (engine, baseline)
+    }
+    if not own:
+        return None
+    return own["mean" if own["p95"]["verdict"] == TOO_FEW != own["mean"]["verdict"] else "p95"]
 
 
 @dataclass(frozen=True)
 class Pairing:
+    """One comparison that is worth showing, with the row that decides it."""
+
     group: StudyGroup
     cells: tuple[StudyCell, StudyCell]  # an engine, and its baseline
     row: Record  # of the differences
 
     @property
     def pair(self) -> str:
+        """A name that it shares with the same engines' pairings in other groups."""
         return " vs ".join(cell.label for cell in self.cells)
 
 
 def pairings(group: StudyGroup, baseline: str | None = None) -> Iterator[Pairing]:
+    """Each cell against the `baseline`, or else against its most telling rival."""
     for place, cell in enumerate(group.cells):
         earlier = group.cells[:place]
         rivals = [c for c in earlier if c.label == baseline] if baseline else _rivals(cell, earlier)
-        if rivals and (row := wording.decisive(group.differences, cell.label, rivals[0].label)):
+        if rivals and (row := decisive(group.differences, cell.label, rivals[0].label)):
             yield Pairing(group, (cell, rivals[0]), row)
 
 
@@ -131,6 +104,7 @@ def _rivals(cell: StudyCell, earlier: list[StudyCell]) -> list[StudyCell]:
 
 
 def model_errors(group: StudyGroup) -> Iterator[Record]:
+    """The error in the mean of each model that ran beside its real engine."""
     cells = {cell.label: cell for cell in group.cells}
     for row in group.differences:
         one, other = cells[row["engine"]], cells[row["baseline"]]
@@ -147,6 +121,7 @@ def model_errors(group: StudyGroup) -> Iterator[Record]:
 def by_rate(
     groups: Sequence[StudyGroup], engines: Sequence[str] | None = None
 ) -> dict[str, dict[float, Record]]:
+    """Rows of the summary by rate, for each engine and each value of other varied settings."""
     series: dict[str, dict[float, Record]] = {}
     for group in groups:
         others = [f"{key}={value}" for key, value in group.varied.items() if key != "rate"]

@@ -9,11 +9,11 @@ from stepgap import folders
 from stepgap.analysis import evidence
 from stepgap.analysis.notes import OutsideNodes
 from stepgap.analysis.results import Result
+from stepgap.api.comparison import Comparison
 from stepgap.engines import RECORDED, Engine
 from stepgap.errors import InputError
 from stepgap.importers import recorded
 from stepgap.real.observer import WATCHING, Observer
-from stepgap.reporting.comparison import Comparison
 
 
 class Recording(Comparison):
@@ -42,7 +42,7 @@ class Recording(Comparison):
 
     def __getattr__(self, name: str) -> Any:
         """The analysis waits until it is asked for, so it cannot hide the block's own exception."""
-        if name not in ("scenario", "seed", "settings", "results", "typed_notes"):
+        if name not in ("scenario", "seed", "settings", "results", "specs", "typed_notes"):
             raise AttributeError(name)
         calls = [call for call in self._calls if any(t.name != "__start__" for t in call.tasks)]
         if "_observer" in vars(self) and self._observer.broken:
@@ -58,7 +58,7 @@ class Recording(Comparison):
         unowned = result.critical_path.get("overhead", 0)
         if unowned > max(0.01, 0.03 * result.mean("latency")):
             notes.append(OutsideNodes(unowned))
-        super().__init__(dealer.scenario, 0, {}, [result], notes)
+        super().__init__(dealer.scenario, 0, {}, [result], [None], notes)
         return getattr(self, name)
 
     def save(self, out: str | os.PathLike[str]) -> None:

@@ -1,0 +1,106 @@
+"""What a piece of advice tells the user to do, and what that gives up. Nodes go by their titles."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Subgraph:
+    """Nodes to wrap as one."""
+
+    nodes: tuple[str, ...]
+    inside: str | None  # the group, map or loop that they are in
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """Wrap chains as subgraphs, so that they have steps of their own."""
+
+    subgraphs: tuple[Subgraph, ...]
+    kind: Literal["grouping"] = "grouping"
+
+
+@dataclass(frozen=True)
+class Raised:
+    """One limit, as it is and as it should be."""
+
+    key: str  # a setting, or the `parallel` of `node`
+    node: str | None
+    alias: str | None  # what the real engine calls the setting
+    before: int
+    after: int
+
+
+@dataclass(frozen=True)
+class Raising:
+    """Raise one limit, or several that only help together."""
+
+    limits: tuple[Raised, ...]
+    kind: Literal["raising"] = "raising"
+
+
+@dataclass(frozen=True)
+class Switching:
+    """Make one of the changes that an engine declares, in the engine's own words."""
+
+    name: str
+    parameter: str | None
+    instruction: str
+    kind: Literal["switching"] = "switching"
+
+
+@dataclass(frozen=True)
+class Speeding:
+    """Make one node faster, by a `fraction` of its time."""
+
+    node: str
+    path: str
+    fraction: float
+    kind: Literal["speeding"] = "speeding"
+
+
+Action = Grouping | Raising | Switching | Speeding
+
+
+@dataclass(frozen=True)
+class Drawback:
+    """A price that needs no figures."""
+
+    kind: Literal[
+        "coarser_steps",
+        "search_cut_short",
+        "more_at_once",
+        "more_slots",
+        "more_threads",
+        "items_out_of_order",
+        "time_assumed",
+    ]
+
+
+@dataclass(frozen=True)
+class Declared:
+    """The price of a `Switching`, in the engine's own words."""
+
+    text: str
+    kind: Literal["declared"] = "declared"
+
+
+@dataclass(frozen=True)
+class PastTheCap:
+    """The cap applies to each graph apart, so groups gain by running more at once."""
+
+    cap: int
+    at_once: int
+    uncapped: float  # the seconds that they would save slow runs with no cap
+    kind: Literal["past_the_cap"] = "past_the_cap"
+
+
+@dataclass(frozen=True)
+class Redrawn:
+    """Nodes that share a name got new draws inside their groups, so the pairing is looser."""
+
+    nodes: tuple[str, ...]
+    kind: Literal["redrawn"] = "redrawn"
+
+
+Price = Drawback | Declared | PastTheCap | Redrawn

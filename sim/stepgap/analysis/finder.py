@@ -1,0 +1,167 @@
+"""Find who waited in a result, and what that cost.
+
+A gap is not a cost. Every cost here comes from running the same draws again without one rule.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from stepgap.analysis import causes, measures, shares
+from stepgap.analysis.findings import (
+    Cleared,
+    Cost,
+    Crash,
+    Failures,
+    Finding,
+    Loss,
+    MostTime,
+    Overhead,
+    Overloaded,
+    Undecided,
+    Unsettled,
+    Wait,
+)
+from stepgap.analysis.gaps import Gaps
+from stepgap.analysis.load import Load
+from stepgap.analysis.results import Result
+from stepgap.analysis.rules import Rule, rules
+from stepgap.analysis.savings import Reruns, saving, shortfall
+from stepgap.columns import SECOND
+from stepgap.statistics import NEGLIGIBLE
+
+_NOTABLE = 1 / 200  # of a run; a smaller wait or cost goes unmentioned
+_LARGE_SHARE = 0.05
+
+
+def findings(result: Result, reruns: Reruns) -> list[Finding]:
+    """The findings on all of a result's runs, with what qualifies the rest first."""
+    if result.load and result.overloaded:
+        return [overloaded(result.load), *_failures(result)]
+    if not result.succeeded.any():
+        return [*_failures(result)]
+    found: list[Finding] = [*_crash(result), *_costs(result, reruns)]
+    perfect = reruns.perfect(result.engine, result.dealer, result.values("latency"))
+    if result.engine.settings.join == "resolved" and not perfect.matters:
+        short = shortfall(perfect.runs, result.random, result.settled)
+        found.insert(
+            0, Undecided(perfect, short) if short else Cleared(perfect, _most_time(result))
+        )
+    elif (own := _overhead(result)) > NEGLIGIBLE * (whole := sum(result.critical_path.values())):
+        found.append(Overhead(own, own / whole))
+    elif not found and perfect.mean.seconds > 0:
+        found.append(Loss(perfect, result.settled))
+    return [*unsettled(result), *_failures(result), *found]
+
+
+def overloaded(load: Load) -> Overloaded:
+    """The finding on a load that has a bottleneck."""
+    assert load.bottleneck
+    return Overloaded(load.rate, load.bottleneck, load.use[load.bottleneck])
+
+
+def unsettled(result: Result) -> Iterator[Unsettled]:
+    """The finding on a queue that has not settled, if this is one."""
+    if (load := result.load) and not result.settled:
+        yield Unsettled(max(load.use.values(), default=0.0), result.runs, load.runs_to_settle)
+
+
+def repeated_nodes(gaps: Gaps, *, label: bool = False) -> list[str]:
+    """The nodes of one run that ran before its crash and again after it, in order."""
+    again = np.flatnonzero(measures.repeated(gaps))
+    again = again[np.argsort(gaps.trace.start[again], kind="stable")]
+    return list(dict.fromkeys(gaps.names(again, label=label)))
+
+
+def _failures(result: Result) -> Iterator[Failures]:
+    if result.failed:
+        nodes = result.dealer.scenario.nodes
+        titles = tuple(nodes[index].title for index, _ in result.nodes["failed"].most_common())
+        yield Failures(result.failed, result.runs, titles)
+
+
+def _crash(result: Result) -> Iterator[Crash]:
+    if result.engine.settings.crash is not None:
+        gaps, seconds = result.first, float(result.values("repeated_time")[0])
+        nodes = tuple(repeated_nodes(gaps, label=True))
+        yield Crash(bool(np.isfinite(gaps.crash[0])), nodes, seconds, result.random)
+
+
+def _costs(result: Result, reruns: Reruns) -> list[Cost]:
+    """Those of the rules that made the first run wait, or that cost anything; largest first."""
+    least, found = _NOTABLE * np.nanmean(result.values("latency")), []
+    for rule in rules(result):
+        wait = _longest_wait(result.first, rule)
+        if rule.signs and not (wait or any(result.values(sign).any() for sign in rule.signs)):
+            continue
+        kept, dropped = (
+            reruns.latencies(engine, result.dealer, result.runs)
+            for engine in (rule.kept, rule.dropped)
+        )
+        saved = saving(kept, dropped)
+        if wait or max(abs(saved.mean.seconds), abs(saved.p95.seconds)) > least:
+            cost = Cost(
+                rule.name,
+                rule.parameter,
+                rule.subject,
+                wait,
+                first_run=saving(kept[:1], dropped[:1]).mean.seconds,
+                all_runs=saved if result.random and result.runs > 1 else None,
+                by_model=result.engine.real,
+                settled=result.settled,
+            )
+            found.append((saved.mean.seconds, cost))
+    return [cost for _, cost in sorted(found, key=lambda pair: -pair[0])]
+
+
+def _longest_wait(gaps: Gaps, rule: Rule) -> Wait | None:
+    """One run's longest wait for a rule's cause, on the critical path if there is one there."""
+    if not (rule.cause and rule.waited) or gaps.trace.outcome[0]:
+        return None
+    starts, draws = gaps.inner, gaps.trace.draws
+    if rule.cause == "queue":  # an item waits for its map's limit, and any other task for a worker
+        capped = [bool(node.parent and node.parent.spec.parallel) for node in draws.scenario.nodes]
+        items = draws.lookup(capped, bool)[gaps.trace.task[starts]]
+        starts = starts[items == (rule.name == "parallel")]
+    waits = causes.split(gaps, starts)[:, causes.CAUSES.index(rule.cause)]
+    waits *= waits > gaps.trace.finish[0] * _NOTABLE
+    if not waits.any():
+        return None
+    on_path = waits * gaps.critical[starts]
+    longest = (on_path if on_path.any() else waits).argmax()
+    (node,), straggler = gaps.names([starts[longest]], label=True), None
+    if rule.cause == "barrier":
+        (straggler,) = gaps.names([gaps.straggler[starts[longest]]], label=True)
+    return Wait(node, float(waits[longest]) / SECOND, rule.cause, rule.waited, straggler)
+
+
+def _overhead(result: Result) -> float:
+    """A dispatcher that nothing else slows is overhead too."""
+    settings, path = result.engine.settings, result.critical_path
+    slowed = (
+        settings.dispatch
+        or settings.version != "0.8"
+        or any(n.spec.retry for n in result.dealer.scenario.nodes)
+    )
+    return path.get("overhead", 0) + (0 if slowed else path.get("dispatcher", 0))
+
+
+def _most_time(result: Result) -> MostTime | None:
+    path, scenario = result.critical_path, result.dealer.scenario
+    if not (whole := sum(path.values())):
+        return None
+    runs, person = result.runs - result.failed, result.mean("person")
+    work, turns, retries = result.node_work / runs, path.get("queue", 0), path.get("retry", 0)
+    if path.get("barrier"):  # only then did runs wait for anything off their critical paths
+        waited = shares.waited(scenario, result.batches(), np.flatnonzero(result.succeeded))
+        work, retries = waited.holding / runs, waited.retries / runs
+        turns = (waited.admission + waited.turns) / runs
+    most = max(
+        MostTime("node", scenario.nodes[work.argmax()].title, float(work.max()) / whole),
+        MostTime("turn", None, turns / whole),
+        MostTime("retry", None, retries / whole),
+        MostTime("person", None, person / whole),
+        MostTime("before_pause", None, (path.get("pause", 0) - person) / whole),
+        key=lambda part: part.share,
+    )
+    return most if most.share >= _LARGE_SHARE else None

@@ -1,0 +1,242 @@
+"""What `compare` returns. pandas and matplotlib load only when a table or chart is asked for."""
+
+import json
+import logging
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from stepgap import calibration, folders
+from stepgap.analysis import evidence, fairness, figures, finder, tables
+from stepgap.analysis.findings import Finding
+from stepgap.analysis.gaps import Gaps
+from stepgap.analysis.notes import Note
+from stepgap.analysis.results import Result
+from stepgap.analysis.savings import Reruns
+from stepgap.analysis.timeline import Timeline, timeline
+from stepgap.analysis.values import as_data
+from stepgap.errors import InputError
+from stepgap.reporting.comparison import Compared
+from stepgap.reporting.sentences import findings
+from stepgap.reporting.sentences.notes import sentence
+from stepgap.scenario.graph import Scenario
+from stepgap.scenario.settings import merge, written
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+    from rich.console import Console
+
+    from stepgap.benchmark.study import Study
+
+
+_MANY_ROWS = 300_000
+
+
+class Comparison:
+    """One scenario's results on several engines. Every time is in seconds."""
+
+    def __init__(
+        self,
+        scenario: Scenario,
+        seed: int,
+        settings: dict[str, object],
+        results: list[Result],
+        specs: Sequence[str | None],
+        notes: list[Note],
+    ):
+        self.scenario, self.seed, self.results = scenario, seed, results
+        self.settings = settings  # those given for all engines
+        self.specs = specs  # each engine as it was typed; None for a recording
+        self.typed_notes = notes
+
+    @property
+    def _compared(self) -> Compared:
+        return Compared(self.scenario, self.seed, self.results, self.specs, self.typed_notes)
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """Sentences on what was assumed, and on what differs besides the schedulers."""
+        return [*map(sentence, self.typed_notes)]
+
+    @cached_property
+    def findings(self) -> dict[str, list[str]]:
+        """For each engine, sentences on who waited and what that cost."""
+        return {label: [*map(findings.sentence, own)] for label, own in self.typed_findings.items()}
+
+    @cached_property
+    def typed_findings(self) -> dict[str, list[Finding]]:
+        """The value behind each of `findings`. Asking first runs the same draws again."""
+        reruns = Reruns(self.results)
+        return {result.engine.label: finder.findings(result, reruns) for result in self.results}
+
+    @cached_property
+    def summary(self) -> "pd.DataFrame":
+        """One row an engine."""
+        return tables.summary(self.results)
+
+    @cached_property
+    def runs(self) -> "pd.DataFrame":
+        """One row a run: its latency, and the work and waits on its critical path."""
+        return self._table("runs")
+
+    @cached_property
+    def attempts(self) -> "pd.DataFrame":
+        """One row an attempt: its stamps, and the wait in front of it by cause."""
+        return self._table("attempts")
+
+    @cached_property
+    def gaps(self) -> "pd.DataFrame":
+        """One row a taken edge: its idle gap by cause."""
+        return self._table("gaps")
+
+    def _table(self, name: str) -> "pd.DataFrame":
+        return tables.whole(name, self.results)
+
+    @cached_property
+    def differences(self) -> "pd.DataFrame":
+        """One row for each pair of engines and each statistic, with intervals and a verdict."""
+        return self.study.differences
+
+    @cached_property
+    def study(self) -> "Study":
+        """The same results as a matrix of one group, which is what charts take."""
+        from stepgap.benchmark import study
+
+        about = {
+            "name": self.scenario.name,
+            "seed": self.seed,
+            "versions": self._compared.versions(),
+        }
+        return study.of_results(
+            about,
+            self.results,
+            self.specs,
+            lambda label: self.typed_findings[label],
+            self.typed_notes,
+            sentence,
+        )
+
+    def timeline(self, run: int = 0) -> "Figure":
+        """A chart of one run, on every engine that ran it."""
+        from stepgap.reporting.charts import timeline as charts
+
+        footer, caveat = self._compared.footer(run), self._compared.caveat()
+        return charts.timeline(self.scenario.name, self.timelines(run), footer, caveat)
+
+    def timelines(self, run: int = 0) -> dict[str, Timeline]:
+        """One run as bars, by the label of each engine that ran it."""
+        return self._timelines(run) if run else self._first_timelines
+
+    @cached_property
+    def _first_timelines(self) -> dict[str, Timeline]:
+        """The text, the JSON and the chart all show them."""
+        return self._timelines(0)
+
+    def _timelines(self, run: int) -> dict[str, Timeline]:
+        results = [result for result in self.results if 0 <= run < result.runs]
+        if not results:
+            last = max(result.runs for result in self.results) - 1
+            raise InputError(f"there is no run {run}", f"give a run from 0 to {last}")
+        return {
+            result.engine.label: timeline(Gaps(result.trace(run)) if run else result.first)
+            for result in results
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        return {
+            "format": folders.COMPARISON_FORMAT,
+            "scenario": self.scenario.name,
+            "seed": self.seed,
+            "versions": self._compared.versions(),
+            "notes": self.notes,
+            "typed_notes": as_data(self.typed_notes),
+            "assumed": dict(evidence.guesses(self.scenario)),
+            "logged": evidence.logged(self.scenario),
+            "engines": [*map(self._entry, self.results, self.specs)],
+        }
+
+    def _entry(self, result: Result, spec: str | None) -> dict[str, Any]:
+        first = self.timelines()[result.engine.label]
+        keys = ("node", "attempt", "status", "start", "finish", "gap", "critical")
+        return {
+            "engine": result.engine.name,
+            "label": result.engine.label,
+            "spec": spec,
+            "settings": result.engine.own_settings(),
+            "calibration": result.engine.calibration,
+            **figures.entry(result),
+            "repeated": _repeated(result),
+            "conduct": as_data(fairness.conduct(result)),
+            "findings": self.findings[result.engine.label],
+            "typed_findings": as_data(self.typed_findings[result.engine.label]),
+            "timeline": [{key: getattr(bar, key) for key in keys} for bar in first.bars],
+        }
+
+    def as_run(self) -> dict[str, Any]:
+        """The scenario, with the shared settings that it was run with."""
+        settings = merge(self.scenario.settings.given(), self.settings)
+        return self.scenario.data | {
+            "name": self.scenario.name,
+            "settings": written(settings),
+        }
+
+    def save(self, out: str | os.PathLike[str]) -> None:
+        """Write the tables and charts. Earlier results in the folder move to `previous/N`."""
+        from stepgap.reporting.charts import canvas
+
+        if (rows := sum(r.attempts for r in self.results if not r.load)) > _MANY_ROWS:
+            logging.getLogger("stepgap").warning(
+                "Writing %s attempts and their gaps, some %s MB. Fewer runs write less.",
+                f"{rows:,}",
+                f"{rows // 3000:,}",
+            )
+
+        plain = all(node.name.isascii() for node in self.scenario.nodes)
+        overheads = {"overheads": calibration.kept(self.results[0].engine.overheads)}
+        with folders.locked(out := Path(out)), folders.staging(out) as aside:
+            earlier = folders.COMPARISON.check(out)
+            (aside / "summary.json").write_bytes(folders.as_json(self.to_dict() | overheads))
+            real = {r.engine.label: r.timelines() for r in self.results if r.engine.real}
+            (aside / "timelines.json").write_text(json.dumps(real))
+            (aside / "scenario.json").write_bytes(folders.as_json(self.as_run()))
+            for name in tables.TABLES:
+                folders.write_csv(aside / f"{name}.csv", tables.pieces(name, self.results), plain)
+            canvas.save(self.timeline(), aside / "timeline")
+            folders.set_aside(out, [*earlier, *folders.earlier_report(out)])
+            for name in folders.COMPARISON.files:  # the marker first
+                (aside / name).rename(out / name)
+
+    def show(self, out: "Console") -> None:
+        """Print it as the command does."""
+        from stepgap.reporting import terminal
+
+        terminal.show(self._compared, self.timelines(), self.typed_findings, out)
+
+    def __repr__(self) -> str:
+        from stepgap.reporting import terminal
+
+        return terminal.as_text(self.show)
+
+    def _repr_html_(self) -> str:
+        from stepgap.reporting import blocks, sections
+
+        found = [f"{label}: {text}" for label, own in self.findings.items() for text in own]
+        parts: list[blocks.Block] = [
+            sections.results_table(self.study.groups),
+            blocks.Bullets([*found, *self.notes]),
+        ]
+        return blocks.for_notebook(parts)
+
+
+def _repeated(result: Result) -> dict[str, Any] | None:
+    if result.engine.settings.crash is None:
+        return None
+    return {
+        "nodes": finder.repeated_nodes(result.first),
+        "count": result.statistics("repeated_nodes"),
+        "time": result.statistics("repeated_time"),
+    }

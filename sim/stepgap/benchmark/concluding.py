@@ -1,0 +1,149 @@
+"""Draw a report's conclusions from a study and its losses."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import median
+
+from stepgap.analysis.inequalities import WrongWork
+from stepgap.analysis.rules import besides_scheduling
+from stepgap.benchmark import conclusions, reading
+from stepgap.benchmark.conclusions import Conclusion
+from stepgap.benchmark.losses import Loss, ranked
+from stepgap.benchmark.pairs import BASELINE_OVERLOADED, OVERLOADED
+from stepgap.benchmark.reading import Pairing
+from stepgap.benchmark.study import Study
+from stepgap.columns import Record
+from stepgap.statistics import FASTER, SAME, SLOWER
+
+MAX_PAIRS, MAX_LIMITED, MAX_WRONG = 8, 3, 2
+
+
+def conclude(study: Study, losses: Sequence[Loss]) -> list[Conclusion]:
+    """From the loss of every cell. The first conclusion is the headline."""
+    return [
+        _headline(study, losses),
+        *_own_limits(ranked(losses)),
+        *_wrong_nodes(study),
+        *_pairs(study),
+        *(capacity(name, reading.by_rate(own)) for name, own in reading.loaded(study).items()),
+        *_doubts(study),
+    ]
+
+
+def outcome(row: Record) -> str:
+    """A pair's verdict. An engine that is overloaded where the other keeps up is the slower."""
+    return str(
+        {OVERLOADED: SLOWER, BASELINE_OVERLOADED: FASTER}.get(row["verdict"], row["verdict"])
+    )
+
+
+def tally(rows: Sequence[Record]) -> conclusions.Tally:
+    """Count the verdicts of some rows of the differences."""
+    counts = Counter(map(outcome, rows))
+    faster, slower, same = (counts[verdict] for verdict in (FASTER, SLOWER, SAME))
+    return conclusions.Tally(faster, slower, same, len(rows) - faster - slower - same)
+
+
+def capacity(scenario: str, series: Mapping[str, Mapping[float, Record]]) -> conclusions.Capacity:
+    """From each engine's rows of the summary, by rate."""
+    firsts = tuple(
+        (label, min((rate for rate, row in rows.items() if row["overloaded"]), default=None))
+        for label, rows in series.items()
+    )
+    return conclusions.Capacity(scenario, firsts, max(max(rows) for rows in series.values()))
+
+
+def _headline(study: Study, losses: Sequence[Loss]) -> conclusions.Headline:
+    if not losses:
+        return conclusions.NothingToJudge()
+    if costly := [loss for loss in ranked(losses) if loss.matters]:
+        worst = costly[0]
+        return conclusions.WorstLoss(
+            _lost(worst, worst.seconds),
+            worst.overloaded,
+            besides_scheduling(worst.cell.engine),
+            worst.longest_wait,
+            costly=len({loss.group.scenario for loss in costly}),
+            workflows=len({loss.group.scenario for loss in losses}),
+        )
+    for loss in losses:
+        if short := loss.cell.shortfall():
+            return conclusions.NoLossSeen(_lost(loss, loss.seconds), short)
+    most = max(losses, key=lambda loss: loss.seconds)
+    overloaded = any(cell.figures["overloaded"] for cell in study.cells)
+    return conclusions.NoLoss(_lost(most, most.seconds), overloaded)
+
+
+def _lost(loss: Loss, seconds: float) -> conclusions.Lost:
+    where = loss.group.title, loss.cell.label
+    return conclusions.Lost(*where, loss.statistic, loss.latency, seconds, loss.rough)
+
+
+def _own_limits(losses: Sequence[Loss]) -> list[conclusions.OwnLimits]:
+    limited: dict[str, Loss] = {}
+    for loss in sorted(losses, key=lambda loss: (loss.rough, -loss.limits)):
+        if loss.limited:
+            limited.setdefault(loss.group.scenario, loss)
+    worst = [*limited.values()][:MAX_LIMITED]
+    return [conclusions.OwnLimits(_lost(loss, loss.limits)) for loss in worst]
+
+
+def _wrong_nodes(study: Study) -> list[conclusions.WrongNodes]:
+    wrong = (
+        conclusions.WrongNodes(group.scenario, one)
+        for group in study.groups
+        for one in group.unfair
+        if isinstance(one, WrongWork)
+    )
+    return [*dict.fromkeys(wrong)][:MAX_WRONG]
+
+
+def _pairs(study: Study) -> Iterator[Conclusion]:
+    cases = defaultdict(list)
+    for case in (case for group in study.groups for case in reading.pairings(group)):
+        cases[case.pair].append(case)
+    for own in sorted(cases.values(), key=lambda own: -len(own))[:MAX_PAIRS]:
+        yield _one(own[0]) if len(own) == 1 else _many(own)
+
+
+def _one(case: Pairing) -> conclusions.OneCase:
+    row = case.row
+    return conclusions.OneCase(
+        case.group.title,
+        row["engine"],
+        row["baseline"],
+        row["statistic"],
+        row["verdict"],
+        row["runs"],
+        row["difference"],
+        (row["difference_low"], row["difference_high"]),
+        row["ratio"] if row["baseline_value"] else None,
+        bool(row["unfair"]),
+    )
+
+
+def _many(cases: list[Pairing]) -> conclusions.ManyCases:
+    rows = [case.row for case in cases]
+    rated = sorted((c for c in cases if c.row["ratio"] > 0), key=lambda case: case.row["ratio"])
+    faster = [case for case in rated if case.row["verdict"] == FASTER]
+    slower = [case for case in rated if case.row["verdict"] == SLOWER]
+    best = _one(faster[0]) if faster else None
+    worst = _one(max(slower, key=lambda case: case.row["ratio"])) if slower else None
+    return conclusions.ManyCases(rows[0]["engine"], rows[0]["baseline"], tally(rows), best, worst)
+
+
+def _doubts(study: Study) -> Iterator[Conclusion]:
+    """How far to trust the rest: the models' error, failed runs and guessed times."""
+    groups = study.groups
+    if checks := [case for group in groups for case in reading.model_errors(group)]:
+        errors = [abs(check["error"]) for check in checks]
+        worst = checks[errors.index(max(errors))]
+        yield conclusions.ModelError(
+            len(errors), median(errors), max(errors), worst["engine"], worst["group"]
+        )
+    if failing := [(g, c) for g in groups for c in g.cells if c.figures["failed"]]:
+        share = max(cell.figures["failed"] / cell.figures["runs"] for _, cell in failing)
+        names = dict.fromkeys(group.scenario for group, _ in failing)
+        yield conclusions.FailingRuns(share, tuple(names))
+    if guessed := dict.fromkeys(g.scenario for g in groups if g.cells[0].figures["assumed_share"]):
+        yield conclusions.AssumedTimes(tuple(guessed))

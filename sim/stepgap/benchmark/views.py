@@ -1,0 +1,55 @@
+"""Gather what a chart of one run, or of the graph, shows. Asking a cell for it may simulate."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from stepgap.analysis.timeline import Timeline
+from stepgap.benchmark import reading
+from stepgap.benchmark.study import NodeShares, Run, StudyCell, StudyGroup
+
+MAX_PANELS = 4
+
+
+@dataclass(frozen=True)
+class RunView:
+    """One run of a group, on some of its engines."""
+
+    group: StudyGroup
+    which: Run  # as it was asked for
+    number: int
+    among: list[StudyCell]  # the cells that it was picked from
+    slowest: StudyCell  # the one of them whose median or P95 run it is
+    timelines: dict[StudyCell, Timeline]  # empty if the run was not kept
+    left_out: list[StudyCell]
+
+
+@dataclass(frozen=True)
+class GraphView:
+    """A workflow's graph, with what one engine's runs waited for."""
+
+    cell: StudyCell
+    nodes: NodeShares
+    random: bool  # whether one run can differ from another
+
+
+def across(group: StudyGroup, which: Run, engines: Sequence[str] | None = None) -> RunView:
+    """A run on the `engines`, or else on a few stable ones, the first and the slowest included."""
+    cells = group.pick(engines) if engines else reading.distinct(group)
+    stable = [cell for cell in cells if engines or not cell.figures["overloaded"]] or cells
+    run, slowest = group.run(which, stable)
+    wanted = [c for c in dict.fromkeys([stable[0], slowest, *stable]) if run < c.figures["runs"]]
+    shown = [cell for cell in stable if engines or cell in wanted[:MAX_PANELS]]
+    found = {cell: one for cell in shown if (one := cell.timeline(run))}
+    left_out = [cell for cell in cells if cell not in found]
+    return RunView(group, which, run, stable, slowest, found, left_out)
+
+
+def alone(group: StudyGroup, which: Run, engine: str | None = None) -> RunView:
+    """A run on one engine, by default the one that queues most."""
+    return across(group, which, [engine or reading.most_queued(reading.distinct(group)).label])
+
+
+def graph(group: StudyGroup, engine: str | None = None) -> GraphView:
+    """The graph on one engine, by default the first."""
+    cell = group.pick([engine] if engine else None)[0]
+    return GraphView(cell, cell.node_shares(), group.random)

@@ -1,0 +1,162 @@
+"""Advice as sentences: its headline, its changes with their prices, and its notes."""
+
+from collections.abc import Iterable
+from typing import assert_never
+
+from stepgap.advice import actions, statements
+from stepgap.analysis.findings import Finding
+from stepgap.reporting.sentences import findings, notes
+from stepgap.text import duration, listed, plural, printable
+
+_MOST_SUBGRAPHS = 3
+_DRAWBACKS = {
+    "coarser_steps": (
+        "The outer graph sees each group as one task, so its checkpoints are coarser and a group's "
+        "results show only when it ends. Streams and state show the nodes inside only with "
+        "subgraphs=True."
+    ),
+    "search_cut_short": "The graph is large, so fewer groups may do.",
+    "more_at_once": "More calls at once: check your providers' rate limits, and memory.",
+    "more_slots": "More workflow workers to pay for.",
+    "more_threads": "Each run starts more threads.",
+    "items_out_of_order": "Items must no longer rely on running in order.",
+    "time_assumed": "Its time is assumed, so measure it first.",
+}
+
+
+def headline(found: statements.Headline) -> str:
+    """What is wrong, and the best thing to do about it."""
+    match found:
+        case statements.AllFailed():
+            return "Every run failed, so there is no latency to improve. compare shows where."
+        case statements.FewSucceeded():
+            return (
+                f"Only {found.succeeded:,} of {plural(found.runs, 'run')} succeeded, and a P95 "
+                f"needs {found.needed}. Raise --runs; compare shows where they fail."
+            )
+        case statements.NeedsRoom():
+            sizes = listed([printable(f"{key}={size}") for key, size in found.sizes])
+            return (
+                f"{findings.sentence(found.overloaded)} For {found.use:.0%} use, set {sizes} or "
+                f"lower the rate to {found.rate:.3g}; then ask again."
+            )
+    if not (best := found.best):
+        return f"{_diagnosis(found)} No change that was tried has a real gain."
+    return f"{_diagnosis(found)} {action(best.action)} That takes the P95 to {duration(best.p95)}."
+
+
+def action(change: actions.Action) -> str:
+    """What to do, as an instruction."""
+    match change:
+        case actions.Grouping():
+            return _grouping(change.subgraphs)
+        case actions.Raising():
+            return f"Raise {', and '.join(map(_raised, change.limits))}."
+        case actions.Switching():
+            return change.instruction
+        case actions.Speeding():
+            return f"Make {listed([change.node])} {change.fraction:.0%} faster."
+    assert_never(change)
+
+
+def price(parts: Iterable[actions.Price]) -> str:
+    """All that a change gives up. Empty if that is nothing."""
+    return " ".join(map(_price, parts))
+
+
+def note(found: statements.AdviceNote) -> str:
+    """Any note on some advice, as it is shown."""
+    if isinstance(found, statements.OwnNote):
+        return _own_note(found)
+    return findings.sentence(found) if isinstance(found, Finding) else notes.sentence(found)
+
+
+def _diagnosis(found: statements.Diagnosis) -> str:
+    cost, whole = found.p95.seconds, f"of the P95 of {duration(found.p95.latency)}"
+    if found.p95.matters:
+        share = cost / found.p95.latency
+        return f"{findings.blamed(found.besides)} {duration(cost)} ({share:.0%}) {whole}."
+    saves = f"{findings.save(cost)} {whole}"
+    text = f"The scheduler is not the problem: a perfect one would {saves}."
+    if found.shortfall:
+        text = findings.too_few(found.shortfall, saves)
+    return f"{text} {_culprit(found.culprit)}" if found.culprit else text
+
+
+def _culprit(culprit: statements.Culprit) -> str:
+    node = listed([culprit.node])
+    text = f"The node that matters most is {node}, with {culprit.share:.0%} of a slow run"
+    if culprit.waiting > culprit.share:
+        text += f"; {culprit.waiting:.0%} is waiting for a turn, a retry or a person"
+    return f"{text}."
+
+
+def _grouping(subgraphs: tuple[actions.Subgraph, ...]) -> str:
+    shown = "; ".join(
+        listed([*one.nodes], 4) + (f" in {listed([one.inside])}" if one.inside else "")
+        for one in subgraphs[:_MOST_SUBGRAPHS]
+    )
+    if len(subgraphs) == 1:
+        return f"Group {shown} as a subgraph."
+    if hidden := subgraphs[_MOST_SUBGRAPHS:]:
+        shown += f"; and {len(hidden):,} more"
+    return f"Group nodes as {plural(len(subgraphs), 'subgraph')}: {shown}."
+
+
+def _raised(limit: actions.Raised) -> str:
+    name = listed([printable(limit.key)])
+    if limit.alias:
+        name += f" ({limit.alias})"
+    if limit.node is not None:
+        name += f" on {listed([limit.node])}"
+    return f"{name} from {limit.before:,} to {limit.after:,}"
+
+
+def _price(part: actions.Price) -> str:
+    match part:
+        case actions.Drawback():
+            return _DRAWBACKS[part.kind]
+        case actions.Declared():
+            return part.text
+        case actions.PastTheCap():
+            left = f"about {duration(part.uncapped)}" if part.uncapped else "nothing"
+            return (
+                f"The cap of {part.cap:,} applies to each graph apart, so up to {part.at_once:,} "
+                "nodes now run at once, and gain comes from that: "
+                f"with no cap, these groups would save {left}."
+            )
+        case actions.Redrawn():
+            return (
+                f"Nodes that share a name draw by path, so {listed([*part.nodes], 3)} drew anew, "
+                "which widens the interval. Give them names of their own to avoid that."
+            )
+    assert_never(part)
+
+
+def _own_note(found: statements.OwnNote) -> str:
+    match found:
+        case statements.NotConfirmed():
+            return f"Left out, as it did not gain again on fresh draws: {action(found.action)}"
+        case statements.NothingVerified():
+            return "No real run succeeded, so nothing is verified."
+        case statements.Rescue():
+            return (
+                f"{action(found.action)} That cuts failed runs from {found.failed_before:,} to "
+                f"{found.failed_after:,}, but is not ranked: with the rescued runs in it, the P95 "
+                f"is {duration(found.p95)}."
+            )
+        case statements.BarrierLeft():
+            return (
+                f"The barrier costs slow runs about {duration(found.seconds)} that groups cannot "
+                "remove, as edges or branches cross between the chains. A dependency-ready engine "
+                "has no barrier, nor has LangGraph's functional API."
+            )
+        case statements.NoGroups():
+            return f"No group was tried: with join={found.join} it would change which nodes run."
+        case statements.FailedRuns():
+            return f"{found.failed:,} of {plural(found.runs, 'run')} failed, and are in no P95."
+        case statements.MoreRuns():
+            return f"{plural(found.asked, 'run')} gave no P95, so each change got {found.runs:,}."
+        case statements.RestsOnGuesses():
+            return "Some values are assumed, and this advice rests on them. Measure with --timings."
+    assert_never(found)

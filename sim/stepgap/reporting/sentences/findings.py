@@ -1,0 +1,138 @@
+"""Findings as sentences."""
+
+from collections.abc import Sequence
+from typing import assert_never
+
+from stepgap.analysis import findings, load
+from stepgap.analysis.inequalities import StoredText
+from stepgap.analysis.savings import Saving, Shortfall
+from stepgap.statistics import fewest_runs
+from stepgap.text import duration, listed, plural, quote, shorten
+
+_NAME_WIDTH = 48
+_LIMITS = {load.SLOTS: "the slots", load.CPU: "the one process that runs them all here"}
+_PARTS = {
+    "turn": "waiting for a turn",
+    "retry": "waiting to retry",
+    "person": "waiting for a person",
+    "before_pause": "running nodes that a pause must wait for",
+}
+
+
+def sentence(finding: findings.Finding) -> str:
+    """Any finding, as it is shown."""
+    match finding:
+        case StoredText():
+            return finding.text
+        case findings.Overloaded():
+            return _overloaded(finding)
+        case findings.Unsettled():
+            needed = float(f"{finding.needed:.2g}")
+            return (
+                f"At {finding.use:.0%} use the queue has not settled after "
+                f"{plural(finding.runs, 'run')}, so its waits may read far too low. "
+                f"That takes about {needed:,.0f}."
+            )
+        case findings.Failures():
+            runs, nodes = plural(finding.runs, "run"), listed([*finding.nodes])
+            return f"{finding.failed:,} of {runs} failed, at {nodes}."
+        case findings.Crash():
+            return _crash(finding)
+        case findings.Cost():
+            return _cost(finding)
+        case findings.Cleared():
+            return _cleared(finding)
+        case findings.Undecided():
+            return too_few(finding.shortfall, save(finding.saving.mean.seconds))
+        case findings.Overhead():
+            time = duration(finding.seconds)
+            return f"The engine's own overhead is {time} ({finding.share:.0%}) of a run."
+        case findings.Loss():
+            time = duration(finding.saving.mean.seconds)
+            return f"A run takes {time} more than it would with no waits{_queue(finding.settled)}."
+    assert_never(finding)
+
+
+def save(seconds: float) -> str:
+    """What follows "a perfect one would"."""
+    return f"save {duration(seconds)}" if seconds > 0 else "save nothing"
+
+
+def too_few(short: Shortfall, saves: str, where: str = "") -> str:
+    """What is said in place of clearing the scheduler."""
+    takes = f"{short.needed:,} runs" if short.needed else "a settled queue"
+    return (
+        f"Too few runs to clear the scheduler: over {plural(short.runs, 'run')}{where} a perfect "
+        f"one would {saves}, but it takes {takes} to tell."
+    )
+
+
+def blamed(besides: Sequence[str]) -> str:
+    """All that a perfect engine goes without, and the verb to go with it."""
+    return f"{listed(['Scheduling', *besides])} {'cost' if besides else 'costs'}"
+
+
+def _overloaded(finding: findings.Overloaded) -> str:
+    arriving = plural(1, "run") if finding.rate == 1 else f"{finding.rate:g} runs"
+    limit = _LIMITS.get(finding.limit) or f"the resource {quote(load.resource(finding.limit))}"
+    return (
+        f"Overloaded: at {arriving} a second, the work is {finding.use:.0%} of what "
+        f"{limit} can serve. The queue only grows, so there is no percentile."
+    )
+
+
+def _crash(crash: findings.Crash) -> str:
+    run = "the first run" if crash.runs_differ else "the run"
+    if not crash.hit:
+        return f"The crash missed {run}, which had ended or was paused."
+    if not crash.nodes:
+        return f"After the crash, {run} repeated nothing."
+    return (
+        f"After the crash, {run} repeated {listed([*crash.nodes])}: "
+        f"{duration(crash.seconds)} of work, and any side effects."
+    )
+
+
+def _cost(cost: findings.Cost) -> str:
+    end = " (simulated on the same draws)." if cost.by_model else "."
+    first = _costs(cost.subject, "this run", cost.first_run)
+    if not cost.all_runs:
+        if cost.wait:
+            return f"{_wait(cost.wait)}; {first}{end}"
+        return f"{first[0].upper()}{first[1:]}{end}"
+    text = f"{_over_all(cost.subject, cost.all_runs)}{_queue(cost.settled)}{end}"
+    return f"In the first run, {_wait(cost.wait)}; {first}. {text}" if cost.wait else text
+
+
+def _costs(subject: str, whom: str, seconds: float) -> str:
+    # A freer scheduler can be slower: under a cap it may start the wrong task first.
+    verb = "saves" if seconds < 0 else "costs"
+    return f"{subject} {verb} {whom} {duration(abs(seconds)) if seconds else 'nothing'}"
+
+
+def _over_all(subject: str, saving: Saving) -> str:
+    mean, tail = saving.mean.seconds, saving.p95.seconds
+    text = f"Over {plural(saving.runs, 'run')}, {_costs(subject, 'the mean run', mean)}"
+    if mean:
+        text += f" ({abs(mean) / (saving.mean.latency or abs(mean)):.1%})"
+    if tail and saving.runs >= fewest_runs("p95"):
+        text += f" and {'raises' if tail > 0 else 'lowers'} the P95 by {duration(abs(tail))}"
+    return text
+
+
+def _wait(wait: findings.Wait) -> str:
+    text = f"{shorten(wait.node, _NAME_WIDTH)} waited {duration(wait.seconds)} {wait.phrase}"
+    return text if wait.straggler is None else f"{text} for {shorten(wait.straggler, _NAME_WIDTH)}"
+
+
+def _queue(settled: bool) -> str:
+    return "" if settled else ", in a queue that has not settled"
+
+
+def _cleared(cleared: findings.Cleared) -> str:
+    saves = save(cleared.saving.mean.seconds)
+    text = f"The scheduler is not your problem: a perfect one would {saves}."
+    if not (most := cleared.most):
+        return text
+    what = _PARTS[most.part] if most.node is None else shorten(most.node, _NAME_WIDTH)
+    return f"{text} The most time goes to {what} ({most.share:.0%})."
