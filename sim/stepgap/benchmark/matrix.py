@@ -114,6 +114,8 @@ class Workload:
 
 @dataclass(frozen=True)
 class Matrix:
+    """A matrix file as read, with its scenarios loaded."""
+
     name: str
     seed: int
     workloads: list[Workload]

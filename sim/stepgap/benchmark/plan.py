@@ -51,6 +51,7 @@ class Group:
 
 
 def plan(matrix: Matrix, overheads: Overheads) -> list[Group]:
+    """Every group of cells that a matrix asks for, with its run counts."""
     groups = []
     for workload in matrix.workloads:
         planner = _Planner(workload, matrix.seed, overheads)

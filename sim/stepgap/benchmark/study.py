@@ -129,21 +129,26 @@ class StudyGroup:
 
     @property
     def loaded(self) -> bool:
+        """Whether its runs arrive at a rate."""
         return any(cell.engine.settings.rate for cell in self.cells)
 
     @property
     def setting(self) -> str:
+        """Its varied settings, as a user would type them."""
         return printable(", ".join(f"{key}={value}" for key, value in self.varied.items()))
 
     @property
     def title(self) -> str:
+        """Its scenario, with its varied settings."""
         return f"{self.scenario} ({self.setting})" if self.varied else self.scenario
 
     @cached_property
     def random(self) -> bool:
+        """Whether one run can differ from another."""
         return self.cells[0].scenario().random or any(c.engine.settings.rate for c in self.cells)
 
     def pick(self, engines: Sequence[str] | None) -> list[StudyCell]:
+        """The cells with these labels, or else all."""
         labels = {cell.label: cell for cell in self.cells}
         for label in (label for label in engines or () if label not in labels):
             raise InputError(f"no cell ran on {quote(label)}", suggest(str(label), labels))
@@ -188,9 +193,11 @@ class Study:
 
     @cached_property
     def cells(self) -> list[StudyCell]:
+        """Those of every group."""
         return [cell for group in self.groups for cell in group.cells]
 
     def select(self, scenario: str | None, varied: Mapping[str, Any]) -> list[StudyGroup]:
+        """The groups that match a scenario, if one is given, and these varied settings."""
         groups = [group for group in self.groups if scenario in (None, group.scenario)]
         if not groups:
             fix = suggest(str(scenario), self.notes)
@@ -207,6 +214,7 @@ class Study:
         return groups
 
     def one(self, scenario: str | None, varied: Mapping[str, Any]) -> StudyGroup:
+        """As `select`, but it is an error if several groups match."""
         first, *others = self.select(scenario, varied)
         if others:
             cause = f"{len(others) + 1:,} groups of cells match"

@@ -1,7 +1,7 @@
 """Each model beside its real engine, on graphs that calibration never saw."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -18,7 +18,6 @@ from stepgap.simulated.overheads import Overheads
 from stepgap.statistics import percentile
 
 BUILT_IN, RANDOM, INSTANT, LOAD = KINDS = ("built-in", "random", "zero-time", "load")
-INSTANT_NAME = "random, nodes of no time"
 USE = 0.7
 LOAD_RUNS = 200
 _LIMIT = 4  # slots, or calls at once
@@ -27,17 +26,22 @@ _MOST_REPEATS, _REPEAT_SECONDS = 9, 1.0
 
 @dataclass(frozen=True)
 class Trial:
+    """One scenario to run on a real engine and on its model."""
+
     workload: str
     engine: str
     seed: int
     settings: dict[str, Any]
     measure: Callable[[], tuple[float, float]]  # the model's seconds, and the real engine's
+    instant: bool = False  # whether its nodes take no time
 
     def case(self) -> dict[str, Any]:
+        """Measure it, and give its row of the cases."""
         model, real = self.measure()
         settings = ",".join(f"{key}={value}" for key, value in self.settings.items())
         about = {"engine": self.engine, "workload": self.workload, "seed": self.seed}
         return about | {
+            "instant": self.instant,
             "settings": settings,
             "model": model,
             "real": real,
@@ -63,7 +67,8 @@ def trials(
         yield single("random, nodes of 50 to 200 ms", scenario, own, **settings)
     for own in seeds if INSTANT in kinds else ():
         scenario = Scenario(workloads.whole(own, low=0, high=0, size=12, pauses=False))
-        yield single(INSTANT_NAME, scenario, own, **_variant(spec, own))
+        trial = single("random, nodes of no time", scenario, own, **_variant(spec, own))
+        yield replace(trial, instant=True)
     for limit in ("slots", "resources.llm") if LOAD in kinds else ():
         scenario = Scenario(workloads.service(seed, None if limit == "slots" else "llm"))
         settings = _at_use(scenario, spec, limit, seed, overheads)

@@ -28,6 +28,7 @@ class Benchmark:
 
     @property
     def manifest(self) -> dict[str, Any]:
+        """What was run, on which versions and machine."""
         return self.study.about
 
     @cached_property
@@ -65,6 +66,7 @@ class Benchmark:
         return pd.concat(tables, ignore_index=True)
 
     def show(self, out: Console) -> None:
+        """Print it as the command does."""
         study = self.study
         about = [f"seed {study.about['seed']}", *calibration.named(c.engine for c in study.cells)]
         out.print(

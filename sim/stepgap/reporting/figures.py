@@ -123,6 +123,7 @@ def workers(study: Study, view: RunView) -> Figure:
 
 
 def causes(study: Study, group: StudyGroup, engines: Engines = None) -> Figure:
+    """Where the time goes on each engine's mean critical path."""
     cells = group.pick(engines) if engines else reading.distinct(group)[: 2 * MAX_SERIES]
     counts = {cell.figures["runs"] for cell in cells}
     rows, note = {cell.label: cell.figures for cell in cells}, ""
@@ -135,6 +136,7 @@ def causes(study: Study, group: StudyGroup, engines: Engines = None) -> Figure:
 
 
 def ecdf(study: Study, group: StudyGroup, engines: Engines = None) -> Figure:
+    """The share of runs that are done by each time, on each engine."""
     cells = group.pick(engines)[:MAX_SERIES]
     series = {cell.label: (cell.figures, cell.column("latency")) for cell in cells}
     return latency.ecdf(_name(group), series, _about(study, group, cells))
@@ -166,6 +168,7 @@ def paired(
     engine: str | None = None,
     baseline: str | None = None,
 ) -> Figure:
+    """The paired difference of each case, with its interval."""
     cases = _cases(groups, engine, baseline)
     judged = [
         case
@@ -215,6 +218,7 @@ def _without(group: StudyGroup, key: str) -> str:
 
 
 def against_load(study: Study, groups: Sequence[StudyGroup], engines: Engines = None) -> Figure:
+    """One scenario's figures against its arrival rate."""
     if not (loaded := [group for group in groups if group.loaded]):
         raise Nothing(
             "nothing here ran under load", "vary the rate, as in 'vary: {rate: [1, 2, 4]}'"
@@ -227,6 +231,7 @@ def against_load(study: Study, groups: Sequence[StudyGroup], engines: Engines = 
 
 
 def model_against_real(study: Study, groups: Sequence[StudyGroup]) -> Figure:
+    """The error of each model that ran beside its real engine."""
     cases: list[Any] = [case for group in groups for case in reading.model_errors(group)]
     if not cases:
         raise Nothing("no real engine ran beside its model", "run both, or use stepgap.validate()")

@@ -7,7 +7,6 @@ import pandas as pd
 from rich.console import Console
 
 from stepgap import folders
-from stepgap.benchmark.validating import INSTANT_NAME
 from stepgap.folders import Folder
 from stepgap.reporting import terminal, wording
 from stepgap.text import duration
@@ -94,8 +93,7 @@ class Validation:
         """The model's time against the real engine's, for every case."""
         from stepgap.reporting.charts import accuracy
 
-        cases = self.cases.assign(instant=self.cases.workload == INSTANT_NAME)
-        return accuracy.model_against_real(cases, self._footer())
+        return accuracy.model_against_real(self.cases, self._footer())
 
     def _footer(self) -> str:
         about = self.about

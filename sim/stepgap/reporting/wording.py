@@ -12,6 +12,7 @@ from stepgap.text import duration, plural
 
 
 def seconds(value: float) -> str:
+    """A time as a table gives it."""
     if isnan(value):
         return "-"
     return f"{value * 1000:.2f} ms" if 0 < abs(value) < 0.1 else f"{value:.3f} s"
@@ -33,6 +34,7 @@ def percentile(row: Record, key: str, *, interval: bool = False) -> str:
 
 
 def change(ratio: float, digits: int = 1) -> str:
+    """A ratio as a change, such as +33.3% or 2.5x."""
     if ratio > 1.9999:
         return f"{ratio:,.{1 if ratio < 10 else 0}f}x"
     return re.sub(r"^.(0\.?0*%)", r"\1", f"{ratio - 1:+.{digits}%}")
@@ -45,6 +47,7 @@ def in_label(key: str, engine: Engine, spec: str | None) -> bool:
 
 
 def verdict(row: Record | None) -> str:
+    """A row of the differences as a table's cell. No row means the baseline itself."""
     if row is None:
         return "baseline"
     text = str(row["verdict"])
@@ -54,7 +57,9 @@ def verdict(row: Record | None) -> str:
             if not isnan(row["ratio"])
             else f" by {duration(row['difference'])}"
         )
-    return text + " (mean)" * bool(row["statistic"] == "mean") + " *" * bool(row["unfair"])
+    if row["statistic"] == "mean":
+        text += " (mean)"
+    return f"{text} *" if row["unfair"] else text
 
 
 LEGEND = (
