@@ -2,9 +2,19 @@
 
 import random
 
-from stepgap.benchmark.workloads import graphon_settings, langgraph_settings, whole
+from stepgap.benchmark.random_scenarios import whole
+from stepgap.engines.graphon import probes as graphon
+from stepgap.engines.langgraph import probes as langgraph
 
 __all__ = ["graphon_settings", "langgraph_settings", "whole"]
+
+
+def graphon_settings(seed):
+    return graphon.random_settings(seed, 400)
+
+
+def langgraph_settings(seed):
+    return langgraph.random_settings(seed, 400)
 
 
 def branching(seed, *, groups=True, certain=False, shuffled=True):

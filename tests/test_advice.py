@@ -14,12 +14,12 @@ import graphs
 import grouping
 import stepgap
 from helpers import GRAPHON_SIM, LANGGRAPH_SIM, VIRTUAL, entry, needs_graphon
-from stepgap.advice import edits, ranking, shapes
+from stepgap.advice import edits, modules, ranking
 from stepgap.advice.actions import Speeding
 from stepgap.advice.trials import Change, Setup, Trials
-from stepgap.configuring import configure
+from stepgap.engines.configuring import configure
 from stepgap.reporting.sentences import advice as sentences
-from stepgap.scenario.dealer import Dealer
+from stepgap.workload.drawn import DrawnWorkload
 
 (READY,) = configure(["ready"], stepgap.load("3s-vs-4s"), {})
 
@@ -61,7 +61,7 @@ def test_real_graphon_verifies_more_workers():
 
 def schedule(scenario, new=()):
     """Every attempt on `ready`, by run and by its name before grouping."""
-    (trace,) = READY.traces(Dealer(scenario), 12)
+    (trace,) = READY.traces(DrawnWorkload(scenario), 12)
     draws = trace.draws
     return sorted(
         (
@@ -103,7 +103,7 @@ def test_groups_change_neither_what_runs_nor_when_it_is_ready(make):
     for seed in range(60):
         scenario = stepgap.load(make(seed))
         scenario = edits.wrapped(scenario, (), edits.unique_names(scenario))
-        candidates, expected = shapes.candidates(scenario), schedule(scenario)
+        candidates, expected = modules.candidates(scenario), schedule(scenario)
         for groups in filter(None, {tuple(candidates), tuple(candidates[1::2])}):
             new = edits.group_names(scenario, groups).values()
             assert schedule(edits.wrapped(scenario, groups), new) == expected, seed
@@ -346,7 +346,7 @@ def test_under_load_it_says_how_many_slots_and_ranks_nothing_until_the_queue_is_
 
 
 def test_a_grouped_workflow_can_take_more_batches_than_the_plain_one(monkeypatch):
-    monkeypatch.setattr("stepgap.scenario.dealer.BATCH_TASKS", 48)
+    monkeypatch.setattr("stepgap.workload.workload.BATCH_TASKS", 48)
     advice = stepgap.advise("support-agent", "langgraph-sim:workers=10", runs=100)
     assert "group" in set(advice.table.kind)
 

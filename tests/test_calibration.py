@@ -11,9 +11,10 @@ import pytest
 
 import stepgap
 from helpers import entry, latency
-from stepgap import folders
-from stepgap.benchmark import calibrating, probes, timing, validating
-from stepgap.simulated.overheads import BUILT_IN
+from stepgap.benchmark import calibrating, timing, validating
+from stepgap.engines import probes
+from stepgap.engines.calibration import BUILT_IN
+from stepgap.files import folders
 
 CHAIN = probes.chain(10, 0)
 PYTHON = platform.python_version()

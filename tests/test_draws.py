@@ -7,7 +7,7 @@ import pytest
 
 import stepgap
 from helpers import VIRTUAL, entry
-from stepgap.scenario import dealer
+from stepgap.workload import workload as workloads
 
 RANDOM = {"time": {"p50": 1, "p95": 3}}
 
@@ -54,7 +54,7 @@ def test_a_run_is_the_same_whatever_the_count_batch_or_engine(monkeypatch):
     first = times(nodes, runs=5)
     assert first.equals(times(nodes, "pregel", runs=50).head(5))
     assert first.equals(times(nodes, VIRTUAL, runs=5))
-    monkeypatch.setattr(dealer, "BATCH_TASKS", 7)
+    monkeypatch.setattr(workloads, "BATCH_TASKS", 7)
     assert first.equals(times(nodes, runs=5))
     assert not np.isclose(first, times(nodes, runs=5, seed=1)).any()
 

@@ -4,7 +4,7 @@ import pytest
 
 import stepgap
 from helpers import LANGGRAPH_SIM, VIRTUAL, entry
-from stepgap.engines import Engine
+from stepgap.engines.engine import Engine
 from stepgap.text import duration
 
 # One run in five takes the branch, on which the barrier makes 5 s of 3 s.

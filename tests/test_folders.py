@@ -12,8 +12,9 @@ import pytest
 
 import stepgap
 import user_graphs
-from stepgap import charts, folders
+from stepgap import charts
 from stepgap.benchmark import calibrating
+from stepgap.files import folders
 from stepgap.reporting import page
 
 MATRIX = {"scenarios": ["3s-vs-4s"], "engines": ["ready"]}
@@ -27,7 +28,7 @@ comparison.save(sys.argv[2])
 """
 HOLD = """
 import pathlib, sys
-from stepgap import folders
+from stepgap.files import folders
 with folders.locked(pathlib.Path(sys.argv[1])):
     print(flush=True)
     input()

@@ -9,7 +9,7 @@ import yaml
 
 import stepgap
 from dify_files import SECRET, long_run, short_run, sse, support
-from stepgap.importers import builtin
+from stepgap.sources import builtin
 from test_reading import wfformat
 
 ODD = [None, True, "", " ", "x", "²", "a.b", "a/b", "\ud83d", "1,5", "NaN", "50%", "0001-01-01"]

@@ -12,7 +12,7 @@ import pytest
 import graphs
 import stepgap
 from helpers import LANGGRAPH_SIM, VIRTUAL, attempts, entry, latency, spans
-from stepgap.scenario.attempts import Outcome
+from stepgap.workload.attempts import Outcome
 
 
 def test_pregel_and_langgraph_run_the_same_nodes_at_the_same_times(pytestconfig):

@@ -11,7 +11,7 @@ import weakref
 import pytest
 
 from helpers import entry, needs_graphon
-from stepgap.real.run import Run
+from stepgap.engines.harness.run import RealRun
 
 pytestmark = pytest.mark.parametrize(
     "engine",
@@ -67,25 +67,25 @@ def test_no_run_pays_to_collect_its_callers_heap(engine, load, monkeypatch):
     def searched():
         return any(thing is callers for thing in gc.get_objects())
 
-    def begin(run, begin=Run.begin):
+    def begin(run, begin=RealRun.begin):
         seen.append(searched())
         begin(run)
 
     callers, seen = [[]], []
-    monkeypatch.setattr(Run, "begin", begin)
+    monkeypatch.setattr(RealRun, "begin", begin)
     entry({"A": {}}, engine + load, runs=2)
     assert seen and not any(seen)
     assert searched()
 
 
 def test_runs_do_not_pile_up(engine, monkeypatch):
-    def begin(run, begin=Run.begin):
+    def begin(run, begin=RealRun.begin):
         alive.add(run)
         counts.append(len(alive))
         begin(run)
 
     alive, counts = weakref.WeakSet(), []
-    monkeypatch.setattr(Run, "begin", begin)
+    monkeypatch.setattr(RealRun, "begin", begin)
     entry({"A": {}}, engine, runs=10)
     assert len(counts) >= 10 and max(counts) <= 2
 

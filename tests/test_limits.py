@@ -12,8 +12,8 @@ import pytest
 import stepgap
 from dify_files import export, node
 from helpers import GRAPHON_SIM, LANGGRAPH_SIM, latency
-from stepgap import running
-from stepgap.configuring import configure
+from stepgap.analysis import running
+from stepgap.engines.configuring import configure
 from stepgap.scenario import document, graph
 
 ENGINES = ["ready", "pregel", "batch", LANGGRAPH_SIM]

@@ -11,7 +11,7 @@ import stepgap
 from helpers import VIRTUAL, entry, needs_graphon, spans, waits
 from stepgap.analysis import results
 from stepgap.analysis.causes import CAUSES
-from stepgap.scenario import dealer
+from stepgap.workload import workload as workloads
 
 SIMULATED = ["ready", "pregel", "langgraph-sim", "graphon-sim", "graphon-sim:version=0.6"]
 REAL = ["langgraph", "langgraph:mode=sync", pytest.param("graphon", marks=needs_graphon)]
@@ -44,7 +44,7 @@ def test_waits_match_erlang_c(limit, servers, rate):
 
 
 def test_one_slot_follows_lindleys_recursion_across_batches(monkeypatch):
-    monkeypatch.setattr(dealer, "BATCH_TASKS", 50)
+    monkeypatch.setattr(workloads, "BATCH_TASKS", 50)
     settings = {"rate": 0.2, "slots": 1}
     result = stepgap.compare("3s-vs-4s", ["ready", "pregel"], runs=200, settings=settings)
     for engine, service in (("ready", 3), ("pregel", 4)):

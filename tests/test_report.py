@@ -16,8 +16,7 @@ from markdown_it import MarkdownIt
 import graphs
 import stepgap
 from helpers import VIRTUAL
-from stepgap import running
-from stepgap.analysis import figures, tables
+from stepgap.analysis import figures, running, tables
 from stepgap.analysis.savings import Reruns
 from stepgap.benchmark import concluding, losses, stored
 from stepgap.reporting import blocks
@@ -153,7 +152,7 @@ SERIAL_MAP = {"nodes": {"M": {"map": {"items": 4, "parallel": 1}, "nodes": {"A":
 def test_findings_blame_the_right_thing(tmp_path, scenario, settings, finding):
     stepgap.compare(scenario, ["ready", "pregel"], runs=100, settings=settings, out=tmp_path)
     study = stepgap.results(tmp_path).study
-    found = concluding.conclude(study, losses.measured(study.groups, Reruns()))
+    found = concluding.conclude(study, losses.measured(study.combinations, Reruns()))
     assert finding in " ".join(map(conclusions.sentence, found))
 
 
@@ -237,7 +236,7 @@ def test_a_loss_covers_every_run_of_its_cell(monkeypatch, tmp_path):
     nodes = {"A": {"time": 1}, "C": {"time": 1, "after": "A"}, "B": {"time": {"uniform": [3, 9]}}}
     matrix = {"scenarios": [{"nodes": nodes}], "engines": ["pregel"], "runs": 500}
     bench = stepgap.bench(matrix, tmp_path, jobs=1)
-    (loss,) = losses.measured(bench.study.groups, Reruns())
+    (loss,) = losses.measured(bench.study.combinations, Reruns())
     assert (loss.latency, loss.seconds) == (bench.summary.p95[0], pytest.approx(1))
 
 

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from stepgap.analysis import load
-from stepgap.statistics import Sampling, estimates, fewest_runs, p95_saved, paired
+from stepgap.analysis.statistics import Sampling, estimates, fewest_runs, p95_saved, paired
 
 TRIALS = 1000
 SHAPES = {"lognormal": stats.lognorm(0.8), "exponential": stats.expon(), "flat": stats.uniform()}

@@ -11,7 +11,6 @@ import graphs
 import stepgap
 from helpers import VIRTUAL, entry
 from stepgap.advice import settings
-from stepgap.advice.switches import Switch
 from stepgap.analysis import finder
 from stepgap.analysis.findings import Finding, Wait
 from stepgap.analysis.notes import Note
@@ -19,9 +18,9 @@ from stepgap.analysis.rules import Rule
 from stepgap.analysis.savings import Reruns
 from stepgap.analysis.values import from_data
 from stepgap.benchmark import contents
-from stepgap.engines import Engine
+from stepgap.engines.engine import Engine, Switch
 from stepgap.reporting.page import Page
-from stepgap.scenario.dealer import Dealer
+from stepgap.workload.workload import Workload
 
 STORED = Path(__file__).parent / "stored"
 
@@ -96,7 +95,7 @@ def test_a_page_is_made_with_simulation_disabled(tmp_path, monkeypatch):
     matrix |= {"vary": {"rate": [0.01, 0.02]}}
     gathered = contents.gather(stepgap.bench(matrix, tmp_path, jobs=1).study)
     # Every simulation deals its draws, and builds its engine.
-    monkeypatch.delattr(Dealer, "deal")
+    monkeypatch.delattr(Workload, "deal")
     monkeypatch.delattr(Engine, "build")
     page = Page(gathered, tmp_path, lambda _: None).markdown()
     assert "the worker limit costs the mean run 1.0 s" in page

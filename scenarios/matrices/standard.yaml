@@ -23,6 +23,7 @@ scenarios:
   - retry-stall
   - slow-writes
   - join-trap
+  - {scenario: long-path-first, engines: [ready, "ready:order=critical", graphon-sim, langgraph-sim], settings: {workers: 2}}
   - scenario: tiny-serial
     vary: {scale: [0.01, 0.1, 1, 10]}
     real_time: 1s

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from stepgap.errors import InputError as InputError
+from stepgap.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from stepgap import charts as charts
@@ -20,11 +21,11 @@ if TYPE_CHECKING:
     from stepgap.api.measuring import validate as validate
     from stepgap.api.presenting import export as export
     from stepgap.api.presenting import report as report
-    from stepgap.importers import load as load
+    from stepgap.engines.ideal.scheduler import Scheduler as Scheduler
+    from stepgap.engines.ideal.scheduler import Task as Task
     from stepgap.reporting.advice import Advice as Advice
     from stepgap.reporting.benchmark import Benchmark as Benchmark
-
-__version__ = "0.2.0"
+    from stepgap.sources import load as load
 
 # Each is imported on first use, so that `stepgap --help` does not wait for NumPy.
 _HOMES = {
@@ -34,7 +35,8 @@ _HOMES = {
     **dict.fromkeys(("calibrate", "validate"), "api.measuring"),
     **dict.fromkeys(("report", "export"), "api.presenting"),
     "advise": "api.advising",
-    "load": "importers",
+    **dict.fromkeys(("Scheduler", "Task"), "engines.ideal.scheduler"),
+    "load": "sources",
     "Advice": "reporting.advice",
     "Benchmark": "reporting.benchmark",
     "Comparison": "api.comparison",

@@ -1,6 +1,6 @@
 """Charts of what `compare`, `bench` or `results` returned. Each function gives a matplotlib figure.
 
-For a matrix, pick one group of cells with its `scenario` and varied settings: `workers=4`.
+For a matrix, pick one combination with its `scenario` and varied settings: `workers=4`.
 """
 
 from collections.abc import Sequence
@@ -9,12 +9,12 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from stepgap import folders
 from stepgap.api.comparison import Comparison
 from stepgap.benchmark import views
-from stepgap.benchmark.study import Run, Study
+from stepgap.benchmark.study import Study, WhichRun
 from stepgap.errors import InputError
-from stepgap.folders import Folder
+from stepgap.files import folders
+from stepgap.files.folders import Folder
 from stepgap.reporting import figures
 from stepgap.reporting.benchmark import Benchmark
 from stepgap.reporting.charts import canvas
@@ -39,7 +39,7 @@ def timeline(
     results: Results,
     scenario: str | None = None,
     *,
-    run: Run = "median",
+    run: WhichRun = "median",
     engines: Engines = None,
     **varied: Any,
 ) -> Figure:
@@ -52,7 +52,7 @@ def lanes(
     results: Results,
     scenario: str | None = None,
     *,
-    run: Run = "median",
+    run: WhichRun = "median",
     engine: str | None = None,
     **varied: Any,
 ) -> Figure:
@@ -90,7 +90,7 @@ def differences(
     baseline: str | None = None,
     **varied: Any,
 ) -> Figure:
-    """Paired changes in the P95, with their intervals, for every group that matches."""
+    """Paired changes in the P95, with their intervals, for every combination that matches."""
     return figures.paired(
         study := _study(results), study.select(scenario, varied), engine, baseline
     )

@@ -19,6 +19,7 @@ Record = dict[str, Any]  # a row of a table, or a JSON object
 
 
 def ticks(seconds: float) -> float:
+    """Seconds as whole ticks."""
     return float(round(seconds * SECOND))
 
 

@@ -38,20 +38,21 @@ def wrap(text: str, cells: int) -> list[str]:
 
 
 def quote(value: object) -> str:
+    """A value as a message shows it: short, in quotes, and never a whole list or mapping."""
     if isinstance(value, dict | list):
         return "a mapping" if isinstance(value, dict) else "a list"
     return "nothing" if value is None else f"'{shorten(str(value), 60)}'"
 
 
 def plural(count: int, noun: str) -> str:
+    """A count with its noun: 1 run, 2,000 runs."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def listed(names: list[str], most: int = 6) -> str:
-    """A, B and C."""
-    names = [shorten(name, 48) for name in names[:most]] + [f"{len(names) - most:,} more"] * (
-        len(names) > most
-    )
+    """Names as a sentence lists them: A, B and C. Past the first `most`, they are counted."""
+    more = [f"{len(names) - most:,} more"] if len(names) > most else []
+    names = [shorten(name, 48) for name in names[:most]] + more
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 

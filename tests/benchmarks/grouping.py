@@ -16,7 +16,7 @@ import graphs
 import stepgap
 from stepgap.advice import groups
 from stepgap.advice.trials import Setup, Trials, p95
-from stepgap.configuring import configure
+from stepgap.engines.configuring import configure
 
 
 def _time(rng, varied):

@@ -10,7 +10,7 @@ import sys
 import tempfile
 
 import stepgap
-from stepgap.benchmark import probes
+from stepgap.engines import probes
 
 MATRICES, RUNS = 40, 100
 CHAIN = {"nodes": probes.chain(5, 0)}

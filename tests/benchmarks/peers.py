@@ -19,7 +19,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 import graphs
 import stepgap
 import textbook
-from stepgap.scenario.dealer import Dealer
+from stepgap.workload.drawn import DrawnWorkload
 
 SEED, WORKERS, ROUNDS = 77, 8, 3
 SIZES = {"12 nodes x 25,000 runs": (3, 4, 25_000), "1,500 nodes x 200 runs": (50, 30, 200)}
@@ -45,7 +45,7 @@ def measure(size, python):
     nodes = scenario.root.children
     successors = [[other.place for other in node.successors] for node in nodes]
     inputs = [len(node.inputs) for node in nodes]
-    times = Dealer(scenario).deal(range(runs)).time[runs:].reshape(runs, -1).tolist()
+    times = DrawnWorkload(scenario).draws(range(runs)).time[runs:].reshape(runs, -1).tolist()
     job = {"successors": successors, "inputs": inputs, "times": times, "workers": WORKERS}
 
     def ours(engine):

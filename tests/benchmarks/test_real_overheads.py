@@ -7,8 +7,9 @@ Each figure is the engine's own latency, without setting it up or analysing the 
 import pytest
 
 from helpers import needs_graphon
-from stepgap.benchmark import calibrating, probes
+from stepgap.benchmark import calibrating
 from stepgap.benchmark.timing import Case
+from stepgap.engines import probes
 from stepgap.scenario.graph import Scenario
 
 ENGINES = [

@@ -11,8 +11,8 @@ import pytest
 import graphs
 import stepgap
 import textbook
-from stepgap.configuring import configure
-from stepgap.scenario.dealer import Dealer
+from stepgap.engines.configuring import configure
+from stepgap.workload.drawn import DrawnWorkload
 
 WORKERS = 8
 SIZES = {"12 nodes x 4000 runs": (3, 4, 4000), "1500 nodes x 32 runs": (50, 30, 32)}
@@ -26,7 +26,7 @@ def workload(size):
     nodes = scenario.root.children
     successors = [[other.place for other in node.successors] for node in nodes]
     inputs = [len(node.inputs) for node in nodes]
-    times = Dealer(scenario).deal(range(runs)).time[runs:].reshape(runs, -1).tolist()
+    times = DrawnWorkload(scenario).draws(range(runs)).time[runs:].reshape(runs, -1).tolist()
 
     def run_textbook():
         return [textbook.makespan(successors, inputs, own, WORKERS) for own in times]
@@ -45,7 +45,7 @@ def test_simulator_alone(benchmark, size):
     scenario, runs, _, expected = workload(size)
     benchmark.group = size
     (engine,) = configure(["ready"], scenario, {"workers": WORKERS})
-    draws = Dealer(scenario).deal(range(runs))
+    draws = DrawnWorkload(scenario).draws(range(runs))
     assert list(benchmark(lambda: engine.build(draws).simulate()).finish[:runs]) == expected
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
-from stepgap.advice.shapes import Members
+from stepgap.advice.modules import Members
 from stepgap.scenario.graph import Node, Scenario
 
 Data = dict[str, Any]
@@ -75,7 +75,7 @@ def unique_names(scenario: Scenario) -> dict[Node, str]:
 def wrapped(
     scenario: Scenario, groups: Sequence[Members], renamed: Mapping[Node, str] | None = None
 ) -> Scenario:
-    """With some of `shapes.candidates` wrapped. They must be in the order that it gave."""
+    """With some of `modules.candidates` wrapped. They must be in the order that it gave."""
     wrapper = _Wrapper(group_names(scenario, groups), renamed or {})
     return Scenario(wrapper.rewrite(scenario.root, scenario.data), scenario.name)
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from itertools import combinations
 
-from stepgap.advice import edits, shapes, wiring
+from stepgap.advice import edits, modules, wiring
 from stepgap.advice.actions import Drawback, Grouping, PastTheCap, Price, Redrawn, Subgraph
-from stepgap.advice.shapes import Members
+from stepgap.advice.modules import Members
 from stepgap.advice.trials import Change, Setup, Trials, good_enough
 
 SEARCH_TASKS = 250_000
@@ -18,7 +18,7 @@ def changes(trials: Trials) -> Iterator[Change]:
     """The best set of groups, if any gains."""
     base = trials.base
     # With joins as people write them, a group would change which nodes run.
-    if not base.engine.stepped or base.engine.settings.join != "resolved":
+    if not base.traits.barrier or base.traits.loose_joins:
         return
     groups, finished = _choose(trials)
     if not groups:
@@ -39,7 +39,7 @@ def changes(trials: Trials) -> Iterator[Change]:
 def _choose(trials: Trials) -> tuple[Choice, bool]:
     """The groups, and whether the search ended within its budget."""
     scenario = trials.base.scenario
-    if not (candidates := tuple(shapes.candidates(scenario))):
+    if not (candidates := tuple(modules.candidates(scenario))):
         return (), True
     renamed = edits.unique_names(scenario)  # so that every trial has the same draws
     scores: dict[Choice, float] = {}
@@ -89,8 +89,8 @@ def _subgraph(members: Members) -> Subgraph:
 
 def _past_the_cap(trials: Trials, grouped: Setup) -> Iterator[PastTheCap]:
     """LangGraph caps each graph apart, so groups can gain by running more at once."""
-    base, model = trials.base, grouped.engine.model()
-    if model.family != "langgraph" or not (cap := model.settings.cap()):
+    base = trials.base
+    if not grouped.traits.cap_per_graph or not (cap := grouped.traits.cap):
         return
     before, after = (int(r.values("most_at_once").max()) for r in trials.results(base, grouped))
     if after <= max(cap, before):

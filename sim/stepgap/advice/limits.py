@@ -7,8 +7,9 @@ from stepgap.advice import edits
 from stepgap.advice.actions import Drawback, Raised, Raising
 from stepgap.advice.trials import Change, Setup, Trials, good_enough
 from stepgap.analysis import load
+from stepgap.engines.registry import read_settings
+from stepgap.engines.settings import merge
 from stepgap.scenario.graph import Node, Scenario
-from stepgap.scenario.settings import Settings, merge
 
 MOST_AT_ONCE = 2000  # as many threads as a real engine is given
 MOST_MAPS = 5
@@ -43,8 +44,8 @@ def changes(trials: Trials) -> Iterator[Change]:
 
 def _shared(base: Setup) -> Iterator[_Limit]:
     settings = base.engine.settings
-    if cap := settings.cap():
-        alias = "max_concurrency" if base.engine.family == "langgraph" else None
+    if cap := base.traits.cap:
+        alias = base.traits.cap_alias
         yield _Limit("workers", cap, alias=alias)
     for key, size in load.limits(settings).items():
         if key != load.SLOTS:
@@ -54,8 +55,8 @@ def _shared(base: Setup) -> Iterator[_Limit]:
 
 
 def _least_pool(base: Setup) -> Iterator[_Limit]:
-    if "min_workers" in base.engine.keys:
-        now, most = base.engine.settings.min_workers, base.engine.settings.workers or MOST_AT_ONCE
+    if now := base.traits.least_workers:
+        most = base.engine.settings.workers or MOST_AT_ONCE
         yield _Limit("min_workers", now, (Drawback("more_threads"),), most)
 
 
@@ -85,7 +86,7 @@ class _Search:
                 setup = setup.on(
                     edits.with_keys(setup.scenario, node, map=keys | {"parallel": count})
                 )
-        if given := Settings.read(_settings(counts)).given():
+        if given := read_settings(_settings(counts)):
             kept = {"resources": setup.engine.settings.resources} if "resources" in given else {}
             setup = setup.changed(**merge(kept, given))
         return setup

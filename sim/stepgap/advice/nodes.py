@@ -33,7 +33,7 @@ def profile(trials: Trials) -> Profile:
     """Where the slowest of the screening runs spend their time."""
     base, runs = trials.base, trials.screen_runs
     slow = slow_runs(trials.latencies[:runs])
-    traces = base.engine.model().traces(base.dealer(trials.seed), runs)
+    traces = base.engine.model().traces(base.workload(trials.seed), runs)
     times, total = waited(base.scenario, map(Gaps, traces), slow), trials.latencies[slow].sum() or 1
     return Profile(times.holding / total, times.working / total)
 

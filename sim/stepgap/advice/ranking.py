@@ -3,17 +3,17 @@
 from dataclasses import dataclass, replace
 from math import inf
 
-from stepgap import running
 from stepgap.advice import groups, nodes, settings, statements, summary, verifying
 from stepgap.advice.entry import Entry
 from stepgap.advice.statements import AdviceNote, Headline
 from stepgap.advice.trials import Setup, Trials, p95
+from stepgap.analysis import running
 from stepgap.analysis.results import Result
 from stepgap.analysis.savings import Saved
-from stepgap.engines import Engine
+from stepgap.analysis.statistics import NEGLIGIBLE, Sampling, enough_runs, fewest_runs
+from stepgap.engines import registry
+from stepgap.engines.engine import Engine
 from stepgap.scenario.graph import Scenario
-from stepgap.scenario.settings import Settings
-from stepgap.statistics import NEGLIGIBLE, Sampling, enough_runs, fewest_runs
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def search(
     runs, load = result.runs, result.load
     trials = Trials(base := Setup(scenario, engine), seed, runs, load.runs_to_settle if load else 0)
     trials.latencies = result.values("latency")
-    trials.reruns.keep(result.engine, result.dealer, trials.latencies)
+    trials.reruns.keep(result.engine, result.workload, trials.latencies)
     if (before := p95(trials.latencies)) == inf:
         return Found(statements.AllFailed(), [], [], runs, None, None)
 
@@ -67,7 +67,7 @@ def search(
         if verified is None:
             notes.append(statements.NothingVerified())
 
-    perfect = trials.reruns.perfect(engine, result.dealer, trials.latencies).p95
+    perfect = trials.reruns.perfect(engine, result.workload, trials.latencies).p95
     # The entries' P95 also covers any run that fails only on a perfect engine.
     perfect = Saved(before, max(perfect.seconds, 0.0))
     if runs > asked:
@@ -82,7 +82,7 @@ def _with_a_p95(scenario: Scenario, model: Engine, seed: int, runs: int) -> Resu
     """Simulate `runs` runs, or more if too few succeed for the P95 that changes are ranked by."""
     most = min(running.STEADY_RUNS, running.MAX_TASKS // scenario.size)
     while True:
-        (result,) = running.run(running.plan(scenario, [model], seed, runs, None))
+        (result,) = running.run(running.make_plans(scenario, [model], seed, runs, None))
         exact = result.sampling is Sampling.EXACT  # then more runs would fail just the same
         if exact or runs >= most or enough_runs("p95", runs - result.failed, result.sampling):
             return result
@@ -91,7 +91,7 @@ def _with_a_p95(scenario: Scenario, model: Engine, seed: int, runs: int) -> Resu
 
 def grouped(scenario: Scenario, seed: int) -> Scenario | None:
     """With the groups that escape the barrier, if that costs anything worth the name."""
-    engine = Engine("pregel", "pregel", Settings())
+    engine = registry.ENGINES["pregel"]
     trials = Trials(Setup(scenario, engine), seed, running.usual_runs(scenario, False))
     for change in groups.changes(trials):
         if trials.score(change.setup) < trials.base_score * (1 - NEGLIGIBLE):

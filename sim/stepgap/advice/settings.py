@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from stepgap.advice import limits
 from stepgap.advice.actions import Declared, Switching
-from stepgap.advice.switches import switches
 from stepgap.advice.trials import Change, Trials
 
 
@@ -12,7 +11,7 @@ def changes(trials: Trials) -> Iterator[Change]:
     """The raised limits and the engine's switches that look like gaining anything."""
     yield from limits.changes(trials)
     base = trials.base
-    for switch in switches(base.engine, base.scenario):
+    for switch in base.engine.switches(base.scenario):
         setup = base.changed(**switch.settings)
         if trials.promising(trials.score(setup)):
             action = Switching(switch.name, switch.parameter, switch.instruction)

@@ -3,21 +3,20 @@
 from collections.abc import Iterator
 from math import ceil
 
-from stepgap import running
-from stepgap.advice import edits, shapes, statements
+from stepgap.advice import edits, modules, statements
 from stepgap.advice.actions import Speeding
 from stepgap.advice.entry import Entry
 from stepgap.advice.nodes import Profile
 from stepgap.advice.statements import AdviceNote
 from stepgap.advice.trials import Setup, Trials
-from stepgap.analysis import evidence, finder
+from stepgap.analysis import evidence, finder, running
 from stepgap.analysis.findings import Unsettled
 from stepgap.analysis.load import SLOTS, Load, limits
 from stepgap.analysis.results import Result
 from stepgap.analysis.rules import besides_scheduling
 from stepgap.analysis.savings import Saved, shortfall
-from stepgap.scenario.settings import Resources
-from stepgap.statistics import NEGLIGIBLE
+from stepgap.analysis.statistics import NEGLIGIBLE
+from stepgap.engines.settings import Resources
 
 _ROOMY = 0.7
 
@@ -27,7 +26,7 @@ def headline(
 ) -> statements.Diagnosis:
     """For the unchanged `result`, of whose P95 a `perfect` scheduler would save so much."""
     best = statements.Best(entries[0].change.action, entries[0].gain.after) if entries else None
-    besides = besides_scheduling(result.engine)
+    besides = besides_scheduling(result.engine, result.workload.shapes)
     if perfect.matters:
         return statements.Diagnosis(perfect, besides, None, None, best)
     short = shortfall(result.runs - result.failed, result.random, result.settled)
@@ -57,7 +56,7 @@ def _culprit(result: Result, entries: list[Entry], shares: Profile) -> statement
     actions = (entry.change.action for entry in entries)
     tried = next((action.path for action in actions if isinstance(action, Speeding)), None)
     least = shares.holding.max() / 2
-    tasks = (node for node in result.dealer.scenario.nodes if shares.holding[node.index] >= least)
+    tasks = (node for node in result.workload.shapes.nodes if shares.holding[node.index] >= least)
     node = max(tasks, key=lambda node: (node.path == tried, shares.holding[node.index]))
     share, waiting = shares.holding[node.index], 1 - shares.holding.sum()
     return statements.Culprit(node.title, float(share), float(waiting))
@@ -67,7 +66,7 @@ def notes(
     trials: Trials, result: Result, entries: list[Entry], perfect: Saved
 ) -> Iterator[AdviceNote]:
     """What the entries leave unmended, and how far they can be trusted."""
-    scenario, join = trials.base.scenario, trials.base.engine.settings.join
+    scenario, join = trials.base.scenario, trials.base.traits.loose_joins
     if perfect.matters:
         if left := _barrier_left(trials, entries):
             yield statements.BarrierLeft(left)
@@ -77,7 +76,7 @@ def notes(
             # No group or setting gets half of the cost back, so say where it lies.
             found = finder.findings(result, trials.reruns)
             yield from (one for one in found if not isinstance(one, Unsettled))
-    if join != "resolved":
+    if join:
         yield statements.NoGroups(join)
     if result.failed:
         yield statements.FailedRuns(result.failed, result.runs)
@@ -100,15 +99,15 @@ def _barrier_left(trials: Trials, entries: list[Entry]) -> float:
     """What the barrier costs slow runs in spite of any groups; 0 if that is negligible."""
     base = trials.base
     # With a pause, the two sides would also differ in what it holds up.
-    if not base.engine.stepped or base.scenario.pauses:
+    if not base.traits.barrier or base.scenario.pauses:
         return 0.0
-    policy = "batch" if base.engine.name == "batch" else "pregel"
+    release = base.traits.release
     advised = next((e.change.setup for e in entries if e.change.kind == "group"), base)
-    every = base.on(edits.wrapped(base.scenario, shapes.candidates(base.scenario)))
+    every = base.on(edits.wrapped(base.scenario, modules.candidates(base.scenario)))
 
     def left(setup: Setup, runs: int) -> float:
         # Writes and overheads come with steps, and a cap hides the barrier, so both go without.
-        return trials.score(setup.perfect(policy), runs) - trials.score(setup.perfect(), runs)
+        return trials.score(setup.perfect(release), runs) - trials.score(setup.perfect(), runs)
 
     least = NEGLIGIBLE * trials.base_score
     screened = [(left(setup, trials.screen_runs), setup) for setup in (advised, every)]

@@ -7,16 +7,20 @@ from typing import Any, Literal
 
 import numpy as np
 
-from stepgap import running
 from stepgap.advice.actions import Action, Price
-from stepgap.analysis.results import Result
+from stepgap.analysis import running
+from stepgap.analysis.results import Result, sampling_of
 from stepgap.analysis.savings import Reruns
+from stepgap.analysis.statistics import Estimate, Sampling, p95_saved, percentile
 from stepgap.columns import Floats
-from stepgap.engines import Engine
-from stepgap.scenario.dealer import Dealer
+from stepgap.engines import registry
+from stepgap.engines.engine import Engine
+from stepgap.engines.registry import settings_of
+from stepgap.engines.settings import merge
+from stepgap.engines.traits import ReleaseRule, Traits
 from stepgap.scenario.graph import Scenario
-from stepgap.scenario.settings import merge
-from stepgap.statistics import Estimate, Sampling, p95_saved, percentile
+from stepgap.workload.drawn import DrawnWorkload
+from stepgap.workload.workload import Workload
 
 LEAST_GAIN = 0.005  # of the P95; less is not advice
 ENOUGH = 0.98  # of a gain: a smaller change that gets this much will do
@@ -38,23 +42,28 @@ class Setup:
     def on(self, scenario: Scenario) -> "Setup":
         return replace(self, scenario=scenario)
 
-    def perfect(self, policy: str = "ready") -> "Setup":
+    def perfect(self, release: ReleaseRule = "ready") -> "Setup":
         """On an ideal engine, with no cap, writes, overhead, consumer or crash."""
-        return replace(self, engine=replace(self.engine.perfect(), name=policy))
+        return replace(self, engine=registry.perfect(self.engine, release))
+
+    @property
+    def traits(self) -> Traits:
+        """How the engine schedules this workflow."""
+        return self.engine.model().traits(self.scenario)
 
     @property
     def sampling(self) -> Sampling:
-        return self.engine.model().sampling(self.scenario)
+        return sampling_of(self.engine.model(), self.scenario)
 
-    def dealer(self, seed: int) -> Dealer:
-        return Dealer(self.scenario, seed, self.engine.settings.scale)
+    def workload(self, seed: int) -> Workload:
+        return DrawnWorkload(self.scenario, seed, self.engine.settings.scale)
 
     def latencies(self, seed: int, runs: int) -> Floats:
-        return self.engine.model().latencies(self.dealer(seed), runs)
+        return self.engine.model().latencies(self.workload(seed), runs)
 
     def as_file(self) -> dict[str, Any]:
         """The scenario with the settings in force, so that the engine's bare name runs this."""
-        settings = merge(self.scenario.settings.given(), self.engine.settings.given())
+        settings = merge(settings_of(self.scenario), self.engine.settings.given())
         return self.scenario.data | {"name": self.scenario.name, "settings": settings}
 
 
@@ -123,7 +132,7 @@ class Trials:
         It is taken over the screening runs. A figure that is to be shown needs all `runs`.
         """
         if runs:
-            latencies = self.reruns.latencies(setup.engine.model(), setup.dealer(self.seed), runs)
+            latencies = self.reruns.latencies(setup.engine.model(), setup.workload(self.seed), runs)
         else:
             latencies = setup.latencies(self.seed, self.screen_runs)
         slow = latencies[slow_runs(latencies)]
@@ -131,10 +140,10 @@ class Trials:
 
     def results(self, *setups: Setup) -> list[Result]:
         """Every measure, on the screening runs."""
-        jobs = [
-            running.Job(s.engine.model(), s.dealer(self.seed), self.screen_runs) for s in setups
+        plans = [
+            running.Plan(s.engine.model(), s.workload(self.seed), self.screen_runs) for s in setups
         ]
-        return running.run(jobs)
+        return running.run(plans)
 
     def promising(self, score: float, base: float | None = None) -> bool:
         """Screening is rough, so half of the least gain passes."""

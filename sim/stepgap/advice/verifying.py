@@ -4,14 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stepgap import running
 from stepgap.advice.trials import Setup
-from stepgap.configuring import engines_for
-from stepgap.engines import Engine
-from stepgap.errors import InputError
-from stepgap.statistics import NEGLIGIBLE, Sampling, enough_runs, paired
+from stepgap.analysis import running
+from stepgap.analysis.statistics import NEGLIGIBLE, Sampling, enough_runs, paired
+from stepgap.engines.configuring import engines_for
+from stepgap.engines.engine import Engine
 
-_REAL = {"pregel": "langgraph", "langgraph": "langgraph", "graphon": "graphon"}
 _TOLERANCE = 0.25  # of the predicted gain
 
 
@@ -31,30 +29,20 @@ class Verified:
 
 def real_engine(setup: Setup) -> Engine:
     """The real engine that this one stands for, with the same settings."""
-    engine, settings = setup.engine, setup.engine.settings
+    engine = setup.engine
     if engine.real:
         return engine
-    if engine.family not in _REAL:
-        fix = "use -e langgraph-sim or -e graphon-sim, or leave out --verify"
-        raise InputError(f"no real engine follows the rules of {engine.name}", fix)
-    if settings.version != "0.8":
-        cause = f"only Graphon 0.8 can be run for real, not {settings.version}"
-        raise InputError(cause, "leave out --verify, or the version")
-    (real,) = engines_for(
-        [_REAL[engine.family]], setup.scenario, settings.given(), engine.overheads
-    )
-    if settings.dispatch and "dispatch" not in real.keys:
-        raise InputError("real LangGraph has no dispatcher", "leave out --verify, or dispatch")
-    return real
+    given = engine.settings.given()
+    return engines_for([engine.real_name()], setup.scenario, given, engine.overheads)[0]
 
 
 def verify(
     before: Setup, after: Setup, seed: int, runs: int, progress: running.Progress | None = None
 ) -> Verified | None:
     """None if no run succeeded both ways."""
-    jobs = _jobs(before, after, seed, runs)
-    count = jobs[0].runs
-    real = [result.values("latency") for result in running.run(jobs, progress)]
+    plans = _plans(before, after, seed, runs)
+    count = plans[0].runs
+    real = [result.values("latency") for result in running.run(plans, progress)]
     if not (succeeded := int(np.isfinite(real[0] + real[1]).sum())):
         return None
     statistic = "p95" if enough_runs("p95", succeeded, Sampling.NOISY) else "mean"
@@ -63,24 +51,22 @@ def verify(
     saved, predicted = seen.difference.value, model[statistic].difference.value
     margin = max(_TOLERANCE * predicted, NEGLIGIBLE * seen.value)
     holds = (saved > 0 and saved >= predicted - margin) if predicted > 0 else None
-    engine = jobs[0].engine
+    engine = plans[0].engine
     figures = seen.value, seen.baseline, predicted
-    return Verified(engine.name, not engine.slow, succeeded, statistic, *figures, holds)
+    return Verified(engine.name, not engine.on_wall_clock, succeeded, statistic, *figures, holds)
 
 
-def _jobs(before: Setup, after: Setup, seed: int, runs: int) -> list[running.Job]:
-    def plan(**settings: object) -> list[running.Job]:
-        jobs = []
+def _plans(before: Setup, after: Setup, seed: int, runs: int) -> list[running.Plan]:
+    def planned(virtual: bool) -> list[running.Plan]:
+        plans = []
         for side, setup in (("before", before), ("after", after)):
-            engine = real_engine(setup).changed(**settings)
+            engine = real_engine(setup)
+            engine = (virtual and engine.on_virtual_clock()) or engine
             engine = replace(engine, label=f"{engine.name} {side}")
-            jobs += running.plan(setup.scenario, [engine], seed, runs, None)
-        return jobs
+            plans += running.make_plans(setup.scenario, [engine], seed, runs, None)
+        return plans
 
-    jobs = plan()
-    if "clock" in jobs[0].engine.keys - before.engine.settings.given().keys() and (
-        running.too_long(jobs[0])
-    ):
-        jobs = plan(clock="virtual")
-    count = min(job.runs for job in jobs)
-    return [replace(job, runs=count, seconds=job.seconds * count / job.runs) for job in jobs]
+    if running.too_long((plans := planned(virtual=False))[0]):
+        plans = planned(virtual=True)
+    count = min(plan.runs for plan in plans)
+    return [replace(plan, runs=count, seconds=plan.seconds * count / plan.runs) for plan in plans]

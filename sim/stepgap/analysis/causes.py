@@ -4,7 +4,7 @@ import numpy as np
 
 from stepgap.analysis.gaps import Gaps
 from stepgap.columns import Floats, Ints, pairs
-from stepgap.trace import Span
+from stepgap.kernel.trace import Period
 
 # In the order in which a task meets them, which is how timelines draw them.
 CAUSES = (
@@ -12,7 +12,7 @@ CAUSES = (
     *("dispatcher", "retry", "queue", "overhead"),
 )
 _COLUMN = {cause: column for column, cause in enumerate(CAUSES)}
-_CAUSE_OF = {"write": "persist", "slot": "queue"}  # kinds of span
+_CAUSE_OF = {"write": "persist", "slot": "queue", "held": "barrier"}  # kinds of period
 
 
 class _Waits:
@@ -42,9 +42,11 @@ def split(gaps: Gaps, moments: Ints) -> Floats:
 
     straggler = np.where(starting, gaps.straggler[attempt], -1)
     waits.charge("barrier", np.where(straggler >= 0, trace.finish[straggler], np.nan))
-    if spans := trace.spans["pause"]:  # a step that is held up by a person is no barrier's fault
+    if periods := trace.periods[
+        "pause"
+    ]:  # a step that is held up by a person is no barrier's fault
         paused = _overlap(
-            spans, gaps.run[attempt], waits.since - waits.parts[_COLUMN["barrier"]], waits.since
+            periods, gaps.run[attempt], waits.since - waits.parts[_COLUMN["barrier"]], waits.since
         )
         waits.parts[_COLUMN["barrier"]] -= paused
         waits.parts[_COLUMN["pause"]] += paused
@@ -59,6 +61,7 @@ def split(gaps: Gaps, moments: Ints) -> Floats:
 
     own_group = trace.task[np.where(starting, gaps.inside[attempt], attempt)]
     owners = {
+        "held": trace.task[attempt],
         "write": gaps.run[attempt],
         "delivery": own_group,
         "persist": own_group,
@@ -73,8 +76,8 @@ def split(gaps: Gaps, moments: Ints) -> Floats:
         left = stop - start
         known = [("retry", retry)] if retry is not None else []
         for kind, owner in owners.items():
-            if spans := trace.spans[kind]:
-                known.append((_CAUSE_OF.get(kind, kind), _overlap(spans, owner, start, stop)))
+            if periods := trace.periods[kind]:
+                known.append((_CAUSE_OF.get(kind, kind), _overlap(periods, owner, start, stop)))
         for cause, time in known:
             waits.parts[_COLUMN[cause]] += (part := np.minimum(time, left))
             left -= part
@@ -92,9 +95,9 @@ def split(gaps: Gaps, moments: Ints) -> Floats:
     return waits.parts.T
 
 
-def _overlap(spans: list[Span], owners: Ints, start: Floats, end: Floats) -> Floats:
-    """How much of each stretch its owner's spans cover."""
-    table = np.array(spans, dtype=float)
+def _overlap(periods: list[Period], owners: Ints, start: Floats, end: Floats) -> Floats:
+    """How much of each stretch its owner's periods cover."""
+    table = np.array(periods, dtype=float)
     keys = pairs(table[:, 0], table[:, 1])
     order = np.argsort(keys)
     keys, length = keys[order], (table[:, 2] - table[:, 1])[order]

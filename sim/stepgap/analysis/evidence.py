@@ -7,8 +7,8 @@ import numpy as np
 
 from stepgap.analysis.notes import Assumed, Logged, Note, Remark, ScenarioNote
 from stepgap.analysis.results import Result
+from stepgap.analysis.statistics import describe
 from stepgap.scenario.graph import Scenario
-from stepgap.statistics import describe
 
 
 def guesses(scenario: Scenario) -> Counter[str]:
@@ -18,7 +18,7 @@ def guesses(scenario: Scenario) -> Counter[str]:
 
 def assumed_share(result: Result) -> float:
     """The share of the work and pauses on the critical path whose length or number is a guess."""
-    nodes = result.dealer.scenario.nodes
+    nodes = result.workload.shapes.nodes
     repeats: dict[Any, bool] = {None: False}
     for node in nodes:  # parents come first
         repeats[node] = repeats[node.parent] or bool({"map", "loop"} & {*node.spec.assumed})

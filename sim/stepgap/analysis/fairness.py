@@ -21,13 +21,15 @@ from stepgap.analysis.inequalities import (
 )
 from stepgap.analysis.notes import Note, SharedRuns
 from stepgap.analysis.results import Result
-from stepgap.engines import Engine
+from stepgap.analysis.statistics import Sampling, enough_runs, percentile
+from stepgap.engines.engine import Engine
+from stepgap.engines.traits import Traits
 from stepgap.scenario.graph import Scenario
-from stepgap.statistics import Sampling, enough_runs, percentile
+from stepgap.workload.shapes import Shapes
 
 
 @dataclass(frozen=True)
-class Conduct:
+class Behaviour:
     """What an engine did, as far as fairness goes. Folders keep it, since they keep no trace."""
 
     widest: float  # the most tasks that ran at once
@@ -41,59 +43,68 @@ class Side:
 
     engine: Engine
     scenario: Scenario
-    conduct: Conduct
+    behaviour: Behaviour
+
+    @property
+    def traits(self) -> Traits:
+        """How the engine schedules this scenario."""
+        return self.engine.traits(self.scenario)
 
 
-def conduct(result: Result) -> Conduct:
+def behaviour(result: Result) -> Behaviour:
     """Sum up a result for the checks."""
-    return Conduct(
+    return Behaviour(
         float(result.values("most_at_once").max()),
         bool(result.values("queue_wait").any()),
-        tuple(miscounts(result.engine, result.dealer.scenario, result.nodes, result.runs)),
+        tuple(miscounts(result.engine, result.workload.shapes, result.nodes, result.runs)),
     )
 
 
 def miscounts(
-    engine: Engine, scenario: Scenario, nodes: Mapping[str, Counter[int]], runs: int
+    engine: Engine, shapes: Shapes, nodes: Mapping[str, Counter[int]], runs: int
 ) -> Iterator[Miscount]:
     """From how often each node, by its index, ran "twice" and "never"."""
     for ran in ("twice", "never"):
         if counts := nodes[ran]:
-            titles = tuple(scenario.nodes[index].title for index, _ in counts.most_common())
-            yield Miscount(ran, titles, counts.total(), runs, engine.settings.join)
+            titles = tuple(shapes.nodes[index].title for index, _ in counts.most_common())
+            yield Miscount(
+                ran, titles, counts.total(), runs, engine.traits(shapes).loose_joins or "resolved"
+            )
 
 
 def notes(scenario: Scenario, results: Sequence[Result]) -> list[Note]:
     """All that keeps these results from being compared as they stand."""
-    sides = [Side(result.engine, scenario, conduct(result)) for result in results]
+    sides = [Side(result.engine, scenario, behaviour(result)) for result in results]
     return [*differences(sides), *_shared_runs(results)]
 
 
 def differences(sides: Sequence[Side]) -> list[Inequality]:
     """Each way in which these engines were on unequal terms."""
     scenario = sides[0].scenario
-    widest = max(side.conduct.widest for side in sides)
+    widest = max(side.behaviour.widest for side in sides)
     checks: dict[Aspect, Callable[[Side], Term]] = {
         "cap": lambda side: _cap(side, widest),
-        "persistence": lambda side: _writes(side.engine, scenario),
+        "persistence": _writes,
         "scale": lambda side: side.engine.settings.scale,
-        "dispatch": lambda side: side.engine.settings.dispatch or None,
+        "dispatch": lambda side: side.traits.dispatch or None,
         "delivery": lambda side: side.engine.settings.delivery or None,
         "crash": lambda side: side.engine.settings.crash or None,
         "load": lambda side: _demand(side.engine),
     }
     retries = (node.spec.retry for node in scenario.nodes)
     if any(retry and (retry.jitter or retry.backoff != 1) for retry in retries):
-        checks["retry"] = _retry_intervals
+        checks["retry"] = lambda side: "fixed" if side.traits.fixed_retry_wait else "written"
     found: list[Inequality] = []
     for aspect, check in checks.items():
         found += _unequal(aspect, sides, check)
     names = [[child.name for child in node.children] for node in scenario.nodes]
     if any(own != sorted(own) for own in names):
-        queueing = [side for side in sides if _cap(side, widest) and side.conduct.queued]
-        found += _unequal("order", queueing, _order)
+        queueing = [side for side in sides if _cap(side, widest) and side.behaviour.queued]
+        # An order that is set on purpose is the scheduler itself, and so no unfairness.
+        in_turn = [side for side in queueing if side.traits.tie_order]
+        found += _unequal("order", in_turn, lambda side: side.traits.tie_order)
     for side in sides:
-        found += [WrongWork(side.engine.label, one) for one in side.conduct.miscounts]
+        found += [WrongWork(side.engine.label, one) for one in side.behaviour.miscounts]
     return found
 
 
@@ -107,24 +118,21 @@ def _unequal(aspect: Aspect, sides: Sequence[Side], check: Callable[[Side], Term
 
 def _cap(side: Side, widest: float) -> Cap | None:
     """A cap that no engine's runs go past is as good as none."""
-    settings = side.engine.settings
-    if (most := settings.cap()) is None:
+    traits = side.traits
+    if (most := traits.cap) is None:
         return None
-    if settings.version != "0.8":
-        return Cap(most, least=min(settings.min_workers, most))
+    if traits.least_workers:
+        return Cap(most, least=min(traits.least_workers, most))
     if most > widest:
         return None
     nested = any(node.children for node in side.scenario.root.children)
-    return Cap(most, per_group=nested and side.engine.family == "langgraph")
+    return Cap(most, per_group=nested and traits.cap_per_graph)
 
 
-def _writes(engine: Engine, scenario: Scenario) -> Writes | None:
-    settings = engine.settings
-    if not engine.stepped:
-        return None if settings.persist is None else Writes("node", settings.persist)
-    if not (saver := settings.saver(scenario.pauses)):
+def _writes(side: Side) -> Writes | None:
+    if not (writes := side.traits.persistence):
         return None
-    return Writes(settings.durability, settings.persist or 0.0, sqlite=saver == "sqlite")
+    return Writes(writes.durability or "node", writes.seconds, sqlite=bool(writes.database))
 
 
 def _demand(engine: Engine) -> Demand | None:
@@ -133,14 +141,6 @@ def _demand(engine: Engine) -> Demand | None:
         return None
     slots = settings.slots if settings.rate else None
     return Demand(settings.rate, slots, tuple(settings.resources.items()))
-
-
-def _retry_intervals(side: Side) -> Term:
-    return "fixed" if side.engine.family == "graphon" else "written"
-
-
-def _order(side: Side) -> Term:
-    return "name" if side.engine.family == "langgraph" else "file"
 
 
 def _shared_runs(results: Sequence[Result]) -> list[SharedRuns]:

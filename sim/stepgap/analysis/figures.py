@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from stepgap import statistics
+from stepgap.analysis import statistics
 from stepgap.analysis.causes import CAUSES
 from stepgap.analysis.evidence import assumed_share
 from stepgap.analysis.results import MEASURES, Result
+from stepgap.analysis.statistics import Sampling
 from stepgap.columns import Floats, Record
-from stepgap.statistics import Sampling
 
 
 def entry(result: Result) -> Record:

@@ -25,10 +25,11 @@ from stepgap.analysis.findings import (
 from stepgap.analysis.gaps import Gaps
 from stepgap.analysis.load import Load
 from stepgap.analysis.results import Result
-from stepgap.analysis.rules import Rule, rules
+from stepgap.analysis.rules import rules
 from stepgap.analysis.savings import Reruns, saving, shortfall
+from stepgap.analysis.statistics import NEGLIGIBLE
 from stepgap.columns import SECOND
-from stepgap.statistics import NEGLIGIBLE
+from stepgap.engines.engine import Rule
 
 _NOTABLE = 1 / 200  # of a run; a smaller wait or cost goes unmentioned
 _LARGE_SHARE = 0.05
@@ -41,8 +42,8 @@ def findings(result: Result, reruns: Reruns) -> list[Finding]:
     if not result.succeeded.any():
         return [*_failures(result)]
     found: list[Finding] = [*_crash(result), *_costs(result, reruns)]
-    perfect = reruns.perfect(result.engine, result.dealer, result.values("latency"))
-    if result.engine.settings.join == "resolved" and not perfect.matters:
+    perfect = reruns.perfect(result.engine, result.workload, result.values("latency"))
+    if not result.traits.loose_joins and not perfect.matters:
         short = shortfall(perfect.runs, result.random, result.settled)
         found.insert(
             0, Undecided(perfect, short) if short else Cleared(perfect, _most_time(result))
@@ -75,7 +76,7 @@ def repeated_nodes(gaps: Gaps, *, label: bool = False) -> list[str]:
 
 def _failures(result: Result) -> Iterator[Failures]:
     if result.failed:
-        nodes = result.dealer.scenario.nodes
+        nodes = result.workload.shapes.nodes
         titles = tuple(nodes[index].title for index, _ in result.nodes["failed"].most_common())
         yield Failures(result.failed, result.runs, titles)
 
@@ -95,7 +96,7 @@ def _costs(result: Result, reruns: Reruns) -> list[Cost]:
         if rule.signs and not (wait or any(result.values(sign).any() for sign in rule.signs)):
             continue
         kept, dropped = (
-            reruns.latencies(engine, result.dealer, result.runs)
+            reruns.latencies(engine, result.workload, result.runs)
             for engine in (rule.kept, rule.dropped)
         )
         saved = saving(kept, dropped)
@@ -120,7 +121,7 @@ def _longest_wait(gaps: Gaps, rule: Rule) -> Wait | None:
         return None
     starts, draws = gaps.inner, gaps.trace.draws
     if rule.cause == "queue":  # an item waits for its map's limit, and any other task for a worker
-        capped = [bool(node.parent and node.parent.spec.parallel) for node in draws.scenario.nodes]
+        capped = [bool(node.parent and node.parent.spec.parallel) for node in draws.shapes.nodes]
         items = draws.lookup(capped, bool)[gaps.trace.task[starts]]
         starts = starts[items == (rule.name == "parallel")]
     waits = causes.split(gaps, starts)[:, causes.CAUSES.index(rule.cause)]
@@ -130,24 +131,20 @@ def _longest_wait(gaps: Gaps, rule: Rule) -> Wait | None:
     on_path = waits * gaps.critical[starts]
     longest = (on_path if on_path.any() else waits).argmax()
     (node,), straggler = gaps.names([starts[longest]], label=True), None
-    if rule.cause == "barrier":
-        (straggler,) = gaps.names([gaps.straggler[starts[longest]]], label=True)
+    if rule.cause == "barrier" and (last := gaps.straggler[starts[longest]]) >= 0:
+        (straggler,) = gaps.names([last], label=True)
     return Wait(node, float(waits[longest]) / SECOND, rule.cause, rule.waited, straggler)
 
 
 def _overhead(result: Result) -> float:
     """A dispatcher that nothing else slows is overhead too."""
-    settings, path = result.engine.settings, result.critical_path
-    slowed = (
-        settings.dispatch
-        or settings.version != "0.8"
-        or any(n.spec.retry for n in result.dealer.scenario.nodes)
-    )
+    traits, path = result.traits, result.critical_path
+    slowed = traits.dispatch or traits.dispatcher_sleeps
     return path.get("overhead", 0) + (0 if slowed else path.get("dispatcher", 0))
 
 
 def _most_time(result: Result) -> MostTime | None:
-    path, scenario = result.critical_path, result.dealer.scenario
+    path, scenario = result.critical_path, result.workload.shapes
     if not (whole := sum(path.values())):
         return None
     runs, person = result.runs - result.failed, result.mean("person")
@@ -157,7 +154,7 @@ def _most_time(result: Result) -> MostTime | None:
         work, retries = waited.holding / runs, waited.retries / runs
         turns = (waited.admission + waited.turns) / runs
     most = max(
-        MostTime("node", scenario.nodes[work.argmax()].title, float(work.max()) / whole),
+        MostTime("node", scenario.nodes[int(work.argmax())].title, float(work.max()) / whole),
         MostTime("turn", None, turns / whole),
         MostTime("retry", None, retries / whole),
         MostTime("person", None, person / whole),

@@ -16,8 +16,8 @@ from functools import cached_property
 import numpy as np
 
 from stepgap.columns import Bools, Floats, Ints, pairs
-from stepgap.scenario.attempts import Outcome
-from stepgap.trace import Trace
+from stepgap.kernel.trace import Trace
+from stepgap.workload.attempts import Outcome
 
 
 class Gaps:
@@ -29,7 +29,7 @@ class Gaps:
         self.run, self.group = draws.run[trace.task], draws.group[trace.task]
         self.time = np.concatenate([trace.start, trace.finish])
         self.inner = np.arange(len(draws.runs), size)  # all but the runs themselves
-        self._levels = draws.lookup([node.level for node in draws.scenario.nodes], int)
+        self._levels = draws.lookup([node.level for node in draws.shapes.nodes], int)
         self.level = self._levels[trace.task]
         self.attempts = np.bincount(trace.task, minlength=len(draws))  # of each task
         self._first = np.cumsum(self.attempts) - self.attempts

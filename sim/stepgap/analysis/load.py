@@ -6,7 +6,7 @@ from math import ceil, sqrt
 import numpy as np
 
 from stepgap.columns import Floats
-from stepgap.scenario.settings import Settings
+from stepgap.engines.settings import Settings
 
 SLOTS, CPU = "slots", "cpu"
 RESOURCE = "resources."  # and its name

@@ -8,8 +8,8 @@ import numpy as np
 from stepgap.analysis import causes, load
 from stepgap.analysis.gaps import Gaps
 from stepgap.columns import SECOND, Bools, Floats, Ints, pairs
-from stepgap.scenario.attempts import Outcome
-from stepgap.trace import Span, Trace
+from stepgap.kernel.trace import Period, Trace
+from stepgap.workload.attempts import Outcome
 
 WAITS = ("queue_wait", "dispatcher_lag", "idle_gap")
 
@@ -31,15 +31,16 @@ def per_run(gaps: Gaps, workers: int | None) -> dict[str, Floats]:
     runs = len(draws.runs)
     work = (trace.finish - trace.start) * ~gaps.group
     again = repeated(gaps)
-    writes = [*trace.spans["write"], *trace.spans["persist"]]
+    writes = [*trace.periods["write"], *trace.periods["persist"]]
 
     times = {
         "latency": trace.latency,
+        "arrival": trace.arrival,
         "ended": trace.finish[:runs],
         "admission_wait": trace.start[:runs] - trace.queued[:runs],
         "first_output": trace.first_output,
         "persistence": _total(trace, writes) if writes else np.full(runs, np.nan),
-        "person": _total(trace, trace.spans["pause"]),
+        "person": _total(trace, trace.periods["pause"]),
         "cpu": trace.cpu,
         "build": trace.build,
         "repeated_time": np.bincount(gaps.run, work * again, runs),
@@ -67,16 +68,16 @@ def held(gaps: Gaps, resources: Iterable[str]) -> dict[str, Floats]:
     trace, draws = gaps.trace, gaps.trace.draws
     runs, time = len(draws.runs), trace.finish - trace.start
     found: dict[str, np.ndarray] = {
-        load.SLOTS: time[:runs] - _total(trace, [*trace.spans["pause"], *trace.spans["slot"]])
+        load.SLOTS: time[:runs] - _total(trace, [*trace.periods["pause"], *trace.periods["slot"]])
     }
     for name in resources:
-        uses = draws.lookup([node.spec.uses == name for node in draws.scenario.nodes], bool)
+        uses = draws.lookup([node.spec.uses == name for node in draws.shapes.nodes], bool)
         found[load.RESOURCE + name] = np.bincount(gaps.run, time * uses[trace.task], runs)
     return {name: values / SECOND for name, values in found.items()}
 
 
-def _total(trace: Trace, spans: list[Span]) -> Floats:
-    owner, start, end = np.array(spans).reshape(-1, 3).T
+def _total(trace: Trace, periods: list[Period]) -> Floats:
+    owner, start, end = np.array(periods).reshape(-1, 3).T
     run = trace.draws.run[owner.astype(int)]
     return np.bincount(run, end - start, len(trace.draws.runs)).astype(float)
 
@@ -104,11 +105,11 @@ def _buffer_peak(trace: Trace) -> Floats:
     if not trace.events:
         return peaks
     runs, *stamps = zip(*trace.events, strict=True)
-    (leg, made, number), (taker, taken, _) = (_flatten(lists) for lists in stamps)
+    (segment, made, number), (taker, taken, _) = (_flatten(lists) for lists in stamps)
     # An event that is taken at the instant it is made still counts as in the buffer.
-    before = np.searchsorted(taker, leg)
-    gone = np.searchsorted(pairs(taker, taken), pairs(leg, made), side="right") - before
-    np.maximum.at(peaks, np.array(runs)[leg], number + 1.0 - np.minimum(gone, number))
+    before = np.searchsorted(taker, segment)
+    gone = np.searchsorted(pairs(taker, taken), pairs(segment, made), side="right") - before
+    np.maximum.at(peaks, np.array(runs)[segment], number + 1.0 - np.minimum(gone, number))
     return peaks
 
 

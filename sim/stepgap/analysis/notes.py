@@ -1,10 +1,12 @@
 """Notes: what a reader must know to judge a result, beside its figures."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 from stepgap.analysis.inequalities import Inequality, StoredText
+from stepgap.engines.engine import Engine
+from stepgap.engines.traits import OwnRules
 
 
 @dataclass(frozen=True)
@@ -97,6 +99,20 @@ class NotInstalled:
 
 
 @dataclass(frozen=True)
+class OwnScheduler:
+    """One of the engines is a scheduler that the user wrote."""
+
+    engine: str  # its label
+    rules: OwnRules
+    kind: Literal["own_scheduler"] = "own_scheduler"
+
+
+def own_schedulers(engines: Iterable[Engine]) -> list[OwnScheduler]:
+    """A note for each of the engines that is one."""
+    return [OwnScheduler(e.label, rules) for e in engines if (rules := e.own_rules)]
+
+
+@dataclass(frozen=True)
 class OutsideNodes:
     """A recorded run spent these `seconds` in no node, and a replay would leave them out."""
 
@@ -116,6 +132,7 @@ Note = (
     | UnusedResource
     | DefaultEngine
     | NotInstalled
+    | OwnScheduler
     | OutsideNodes
     | Inequality
 )

@@ -11,13 +11,14 @@ import numpy as np
 from stepgap.analysis import load, measures
 from stepgap.analysis.causes import CAUSES
 from stepgap.analysis.gaps import Gaps
+from stepgap.analysis.statistics import Sampling, describe
 from stepgap.analysis.timeline import timeline
 from stepgap.columns import SECOND, Bools, Floats
-from stepgap.engines import Engine
-from stepgap.scenario.attempts import Outcome
-from stepgap.scenario.dealer import Dealer
-from stepgap.statistics import describe
-from stepgap.trace import Trace
+from stepgap.engines.engine import Engine
+from stepgap.kernel.trace import Trace
+from stepgap.workload.attempts import Outcome
+from stepgap.workload.shapes import Shapes
+from stepgap.workload.workload import Workload
 
 MEASURES = (
     *("latency", "admission_wait", "queue_wait", "dispatcher_lag", "idle_gap", "first_output"),
@@ -27,6 +28,15 @@ _USE_RUNS, _USE_TASKS = 2000, 50_000
 _GROWING = ("latency", "admission_wait", "queue_wait", "idle_gap", "first_output")
 
 
+def sampling_of(engine: Engine, shapes: Shapes) -> Sampling:
+    """What makes one run of these shapes differ from another on this engine."""
+    if engine.settings.rate:
+        return Sampling.QUEUED
+    if shapes.random:
+        return Sampling.INDEPENDENT
+    return Sampling.NOISY if engine.on_wall_clock else Sampling.EXACT
+
+
 class Result:
     """Measures, gathered a batch at a time.
 
@@ -34,21 +44,22 @@ class Result:
     which gives the same trace and saves holding millions of rows.
     """
 
-    def __init__(self, engine: Engine, dealer: Dealer):
-        self.engine, self.dealer = engine, dealer
+    def __init__(self, engine: Engine, workload: Workload):
+        self.engine, self.workload = engine, workload
         self.runs = self.failed = self.attempts = 0
-        self.node_work = np.zeros(len(dealer.scenario.nodes))  # seconds on critical paths
+        self.node_work = np.zeros(len(workload.shapes.nodes))  # seconds on critical paths
         # By node index: how often each failed a run, ran more than once, or never ran.
         self.nodes: dict[str, Counter[int]] = defaultdict(Counter)
         self._samples: dict[str, list[Floats]] = defaultdict(list)
         self._traces: list[Trace] = []
-        self.sampling = engine.sampling(dealer.scenario)
-        self.random = dealer.scenario.random or bool(engine.settings.rate)
+        self.traits = engine.traits(workload.shapes)
+        self.sampling = sampling_of(engine, workload.shapes)
+        self.random = workload.shapes.random or bool(engine.settings.rate)
 
     @classmethod
-    def simulated(cls, engine: Engine, dealer: Dealer, runs: int) -> "Result":
-        result = cls(engine, dealer)
-        for trace in engine.traces(dealer, runs):
+    def simulated(cls, engine: Engine, workload: Workload, runs: int) -> "Result":
+        result = cls(engine, workload)
+        for trace in engine.traces(workload, runs):
             result.add(trace)
         return result
 
@@ -66,7 +77,7 @@ class Result:
         seconds = (trace.finish - trace.start)[on_path] / SECOND
         self.node_work += np.bincount(node[on_path], seconds, len(self.node_work))
         self.nodes["failed"].update(node[work & (trace.outcome == Outcome.FATAL)].tolist())
-        if self.engine.real or self.engine.settings.join != "resolved":
+        if self.engine.real or self.traits.loose_joins:
             twice, never = measures.miscounted(gaps)
             self.nodes["twice"].update(draws.node[twice].tolist())
             self.nodes["never"].update(draws.node[never].tolist())
@@ -87,14 +98,6 @@ class Result:
         return np.isfinite(self.values("latency"))
 
     @cached_property
-    def arrivals(self) -> Floats:
-        """When each run was submitted, under load."""
-        rate = self.engine.settings.rate
-        return (
-            self.dealer.arrivals(self.runs, rate) / SECOND if rate else np.full(self.runs, np.nan)
-        )
-
-    @cached_property
     def load(self) -> load.Load | None:
         """Throughput, use and overload. None if runs do not arrive at a rate."""
         if not (rate := self.engine.settings.rate):
@@ -105,10 +108,10 @@ class Result:
         """A few runs cannot tell overload from bad luck, so many on the model stand in for them."""
         sizes = load.limits(self.engine.settings)
         demand = {name: self.values(name) / size for name, size in sizes.items()}
-        many = min(_USE_RUNS, _USE_TASKS // self.dealer.scenario.size)
+        many = min(_USE_RUNS, _USE_TASKS // self.workload.shapes.size)
         if demand and self.runs < many:
-            bare = self.engine.model().changed(overhead=False)
-            model = Result.simulated(bare, self.dealer, many)
+            bare = self.engine.bare()
+            model = Result.simulated(bare, self.workload, many)
             for name, own in demand.items():
                 held = model.values(name) / sizes[name]
                 # Scaled by how these runs compare with the model's on the same draws.
@@ -151,7 +154,7 @@ class Result:
     def traces(self) -> Iterator[Trace]:
         if self.engine.real:
             return iter(self._traces)
-        return self.engine.traces(self.dealer, self.runs)
+        return self.engine.traces(self.workload, self.runs)
 
     def batches(self) -> Iterator[Gaps]:
         """The gaps of all its runs, a batch at a time. A single batch is not simulated again."""
@@ -163,7 +166,7 @@ class Result:
         """The trace of one run alone."""
         if self.engine.real:
             return self._traces[run]
-        return self.engine.trace(self.dealer, self.runs, run)
+        return self.engine.trace(self.workload, self.runs, run)
 
     def timelines(self) -> list[dict[str, Any]]:
         """Every real run, as data to store."""
@@ -174,7 +177,9 @@ class Result:
         """The first run alone. Its batch is kept, since every comparison shows this run."""
         trace = self._opening.trace
         return (
-            Gaps(trace.only(self.dealer.deal(range(1)))) if trace.draws.runs[1:] else self._opening
+            Gaps(trace.only(self.workload.draws(range(1))))
+            if trace.draws.runs[1:]
+            else self._opening
         )
 
 

@@ -9,11 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stepgap.analysis.results import Result
+from stepgap.analysis.results import Result, sampling_of
+from stepgap.analysis.statistics import NEGLIGIBLE, Sampling, describe, fewest_runs
 from stepgap.columns import Floats
-from stepgap.engines import Engine
-from stepgap.scenario.dealer import Dealer
-from stepgap.statistics import NEGLIGIBLE, Sampling, describe, fewest_runs
+from stepgap.engines import registry
+from stepgap.engines.engine import Engine
+from stepgap.workload.workload import Workload
 
 _MOST_KEPT = 256  # series of latencies; a matrix has thousands of cells
 
@@ -81,33 +82,33 @@ class Reruns:
         """The latencies of the `known` results are used wherever their engines are asked for."""
         self._kept: dict[Hashable, Floats] = {}
         for result in known:
-            self.keep(result.engine, result.dealer, result.values("latency"))
+            self.keep(result.engine, result.workload, result.values("latency"))
 
-    def keep(self, engine: Engine, dealer: Dealer, latency: Floats) -> None:
+    def keep(self, engine: Engine, workload: Workload, latency: Floats) -> None:
         """Remember what an engine has already run."""
-        key = _identity(engine, dealer, len(latency))
+        key = _identity(engine, workload, len(latency))
         if len(latency) >= len(self._kept.get(key, ())):
             self._kept[key] = latency
         if len(self._kept) > _MOST_KEPT:
             del self._kept[next(iter(self._kept))]
 
-    def latencies(self, engine: Engine, dealer: Dealer, runs: int) -> Floats:
+    def latencies(self, engine: Engine, workload: Workload, runs: int) -> Floats:
         """Those of the first `runs` runs on a simulated engine."""
-        needed = 1 if engine.sampling(dealer.scenario) is Sampling.EXACT else runs
-        latency = self._kept.get(_identity(engine, dealer, needed))
+        needed = 1 if sampling_of(engine, workload.shapes) is Sampling.EXACT else runs
+        latency = self._kept.get(_identity(engine, workload, needed))
         if latency is None or len(latency) < needed:
-            self.keep(engine, dealer, latency := engine.latencies(dealer, needed))
+            self.keep(engine, workload, latency := engine.latencies(workload, needed))
         return np.resize(latency, runs)
 
-    def perfect(self, engine: Engine, dealer: Dealer, latency: Floats) -> Saving:
+    def perfect(self, engine: Engine, workload: Workload, latency: Floats) -> Saving:
         """What a perfect scheduler would save of runs that took `latency` on `engine`."""
-        return saving(latency, self.latencies(engine.perfect(), dealer, len(latency)))
+        return saving(latency, self.latencies(registry.perfect(engine), workload, len(latency)))
 
 
-def _identity(engine: Engine, dealer: Dealer, runs: int) -> Hashable:
+def _identity(engine: Engine, workload: Workload, runs: int) -> Hashable:
     """All that latencies depend on. Only under load does a run depend on how many follow it."""
     return (
-        (engine.name, engine.without, tuple(engine.own_settings().items()), engine.calibration),
-        (dealer.scenario, dealer.seed, dealer.scale),
+        engine.identity,
+        (workload.shapes, workload.seed, workload.scale),
         runs if engine.settings.rate else None,
     )

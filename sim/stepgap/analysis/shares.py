@@ -12,7 +12,7 @@ import numpy as np
 from stepgap.analysis import causes
 from stepgap.analysis.gaps import Gaps
 from stepgap.columns import SECOND, Floats, Ints
-from stepgap.scenario.graph import Scenario
+from stepgap.workload.shapes import Shapes
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,9 @@ class Waited:
         return shares
 
 
-def waited(scenario: Scenario, batches: Iterable[Gaps], runs: Ints | None = None) -> Waited:
-    """Add up batches of a scenario's runs: those numbered in `runs`, or else all."""
-    holding, working = np.zeros((2, len(scenario.nodes)))
+def waited(shapes: Shapes, batches: Iterable[Gaps], runs: Ints | None = None) -> Waited:
+    """Add up batches of runs: those numbered in `runs`, or else all."""
+    holding, working = np.zeros((2, len(shapes.nodes)))
     waits, admission = np.zeros(len(causes.CAUSES)), 0.0
     for gaps in batches:
         trace, draws = gaps.trace, gaps.trace.draws

@@ -14,7 +14,7 @@ from stepgap.analysis.measures import WAITS, repeated
 from stepgap.analysis.results import MEASURES, Result
 from stepgap.analysis.timeline import STATUS
 from stepgap.columns import SECOND, Floats
-from stepgap.trace import Trace
+from stepgap.kernel.trace import Trace
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,7 +40,7 @@ def _runs(result: Result) -> Iterator[Columns]:
         "failed": ~result.succeeded,
         "assumed_share": assumed_share(result),
     }
-    yield columns | {name: result.values(name) for name in names} | {"arrival": result.arrivals}
+    yield columns | {name: result.values(name) for name in (*names, "arrival")}
 
 
 def _traces(result: Result) -> Iterator[Trace]:
@@ -52,7 +52,7 @@ def _traces(result: Result) -> Iterator[Trace]:
 
 def _attempts(result: Result) -> Iterator[Columns]:
     statuses = np.array([STATUS[outcome] for outcome in sorted(STATUS)], dtype=object)
-    guessed = np.array(["time" in node.spec.assumed for node in result.dealer.scenario.nodes])
+    guessed = np.array(["time" in node.spec.assumed for node in result.workload.shapes.nodes])
     for trace in _traces(result):
         gaps = Gaps(trace)
         rows = np.flatnonzero(~gaps.group)

@@ -11,7 +11,7 @@ import numpy as np
 from stepgap.analysis.causes import CAUSES, since_work
 from stepgap.analysis.gaps import Gaps
 from stepgap.columns import SECOND, Floats
-from stepgap.scenario.attempts import Outcome
+from stepgap.workload.attempts import Outcome
 
 STATUS = {
     Outcome.OK: "ok",
@@ -104,7 +104,7 @@ def timeline(gaps: Gaps, *, whole: bool = False) -> Timeline:
     attempts = np.flatnonzero(~gaps.group)
     attempts = attempts[np.lexsort((gaps.level[attempts], trace.start[attempts]))]
     tasks = trace.task[attempts].tolist()
-    titles = [node.title for node in trace.draws.scenario.nodes]
+    titles = [node.title for node in trace.draws.shapes.nodes]
     bars = [
         Bar(*fields)
         for fields in zip(
@@ -159,12 +159,14 @@ def _edges(gaps: Gaps, attempts: list[int]) -> list[tuple[int, int]]:
 
 
 def _buffer(gaps: Gaps) -> Steps | None:
-    if (legs := gaps.trace.events) is None:
+    if (segments := gaps.trace.events) is None:
         return None
     made, taken = [], []
-    for leg in legs:
-        made += leg.made
+    for segment in segments:
+        made += segment.made
         # What a crash or a failure leaves unread is gone with its process.
-        end = min(gaps.trace.finish[0], gaps.crash[0] if leg is not legs[-1] else np.inf)
-        taken += [min(time, end) for time in leg.taken] + [end] * (len(leg.made) - len(leg.taken))
+        end = min(gaps.trace.finish[0], gaps.crash[0] if segment is not segments[-1] else np.inf)
+        taken += [min(time, end) for time in segment.taken] + [end] * (
+            len(segment.made) - len(segment.taken)
+        )
     return steps((float(time) / SECOND for time in made), (float(time) / SECOND for time in taken))

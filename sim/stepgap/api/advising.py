@@ -4,25 +4,24 @@ import os
 from collections.abc import Mapping
 from dataclasses import replace
 
-from stepgap import calibration as calibrations
-from stepgap import running
 from stepgap.advice import search
 from stepgap.advice.statements import AdviceNote
-from stepgap.analysis.notes import DefaultEngine, UnusedSetting
+from stepgap.analysis import running
+from stepgap.analysis.notes import DefaultEngine, UnusedSetting, own_schedulers
 from stepgap.api import arguments
 from stepgap.api.comparison import Comparison
-from stepgap.configuring import configure, unused
+from stepgap.engines import calibration as calibrations
+from stepgap.engines import registry
+from stepgap.engines.configuring import Spec, configure, unused
+from stepgap.engines.registry import settings_of
 from stepgap.errors import InputError
-from stepgap.importers import Paths, Source, load
 from stepgap.reporting.advice import Advice
-
-_ENGINE_OF_SOURCE: dict[str | None, str] = {"dify": "graphon-sim", "langgraph": "langgraph-sim"}
-_USUAL_ENGINE = "langgraph-sim"
+from stepgap.sources import Paths, Source, load
 
 
 def advise(
     scenario: Source | Comparison,
-    engine: str | None = None,
+    engine: Spec | None = None,
     *,
     runs: int | None = None,
     seed: int = 0,
@@ -36,7 +35,7 @@ def advise(
 
     Args:
         scenario: Anything that `compare` takes.
-        engine: A name, with any settings of its own. A real engine is searched on its model.
+        engine: A name with any settings, or a `Scheduler`. A real engine is searched on its model.
             The default is `graphon-sim` if the scenario's `source` is Dify, else `langgraph-sim`.
         runs: Runs for each change. The default is that of `compare`, but at most 20,000.
             It is raised if too few succeed for a P95.
@@ -51,17 +50,20 @@ def advise(
         InputError: Something given is wrong. The message says where, why, and a likely fix.
     """
     arguments.check(seed, settings, runs=runs)
-    if not isinstance(engine, str | None):
-        raise InputError("advice is for one engine", 'name it as text, like "pregel:workers=4"')
+    if not isinstance(engine, Spec | None):
+        raise InputError(
+            "advice is for one engine", 'give "pregel:workers=4", or a stepgap.Scheduler'
+        )
     loaded = load(scenario.scenario if isinstance(scenario, Comparison) else scenario, timings)
-    spec = engine or _ENGINE_OF_SOURCE.get(loaded.source, _USUAL_ENGINE)
+    spec = engine or registry.model_for(loaded.source).name
     (chosen,) = configure([spec], loaded, settings or {}, calibrations.load(calibration))
     found = search(
         loaded, chosen, int(seed or 0), runs and int(runs), verify=verify, progress=progress
     )
     notes: list[AdviceNote] = [
-        UnusedSetting(key, chosen.name) for key in unused(loaded.settings.given(), [chosen])
+        UnusedSetting(key, chosen.name) for key in unused(settings_of(loaded), [chosen])
     ]
+    notes += own_schedulers([chosen])
     if not engine:
         notes.append(DefaultEngine(chosen.name, loaded.source))
     return Advice(loaded, chosen, int(seed or 0), replace(found, notes=notes + found.notes))

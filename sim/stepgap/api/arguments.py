@@ -1,8 +1,10 @@
 """Checks on what a program passes in. The command line's parser has made them already."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
 
+from stepgap.engines.configuring import Spec
+from stepgap.engines.ideal.scheduler import Scheduler
 from stepgap.errors import InputError
 from stepgap.text import quote
 
@@ -17,8 +19,22 @@ def check(seed: object = None, settings: object = None, **counts: object) -> Non
         raise InputError(f"settings cannot be {quote(settings)}", 'give a dict: {"workers": 4}')
 
 
-def engine_specs(engines: Sequence[str] | None, default: Sequence[str]) -> list[str]:
-    specs = [engines] if isinstance(engines, str) else list(engines or default)
-    if not all(isinstance(spec, str) for spec in specs):
-        raise InputError("each engine must be text", 'write it like "ready:workers=4"')
-    return specs
+def engine_specs(engines: object, default: Sequence[str]) -> list[Spec]:
+    """The engines as a list, even if one was given bare."""
+    if isinstance(engines, str) or not isinstance(engines, Iterable):
+        engines = [engines] if engines else []
+    specs = [*engines]
+    if not all(isinstance(spec, Spec) for spec in specs):
+        fix = 'write it like "ready:workers=4", or stepgap.Scheduler("mine", order=function)'
+        raise InputError("each engine must be text or a stepgap.Scheduler", fix)
+    return specs or [*default]
+
+
+def labels(engines: object) -> list[str]:
+    """What results call these engines."""
+    return [spec if isinstance(spec, str) else spec.name for spec in engine_specs(engines, ())]
+
+
+def schedulers(given: object) -> list[Scheduler]:
+    """Users' schedulers as a list. The names of engines may stand among them, and are left out."""
+    return [spec for spec in engine_specs(given, ()) if isinstance(spec, Scheduler)]

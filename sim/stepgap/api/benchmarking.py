@@ -2,15 +2,16 @@
 
 import os
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from stepgap import calibration as calibrations
 from stepgap.api import arguments
 from stepgap.benchmark import matrix as matrices
 from stepgap.benchmark import plan, run, store, stored
+from stepgap.engines import calibration as calibrations
+from stepgap.engines.ideal.scheduler import Scheduler
 from stepgap.errors import InputError
-from stepgap.folders import Folder
+from stepgap.files.folders import Folder
 from stepgap.reporting.benchmark import Benchmark
 from stepgap.reporting.sentences.notes import sentence
 
@@ -48,16 +49,18 @@ def bench(
     overrides = {key: int(value) for key, value in given.items() if value is not None}
     overheads = calibrations.load(calibration)
     with matrices.opened(matrix, overrides) as read:
-        groups = plan.plan(read, overheads)
-    command = _command(matrix, overrides, groups)
+        combinations = plan.plan(read, overheads)
+    command = _command(matrix, overrides, combinations)
     folder = store.Store(
-        Path(out), store.manifest(read, groups, overheads, command, sentence), sentence
+        Path(out), store.manifest(read, combinations, overheads, command, sentence), sentence
     )
-    return Benchmark(run.run(groups, folder, jobs, cluster, progress))
+    return Benchmark(run.run(combinations, folder, jobs, cluster, progress))
 
 
 def _command(
-    matrix: matrices.Source, overrides: Mapping[str, int], groups: list[plan.Group]
+    matrix: matrices.Source,
+    overrides: Mapping[str, int],
+    combinations: list[plan.PlannedCombination],
 ) -> store.Command:
     """It goes into reports, so it shows no folder of this machine."""
     if isinstance(matrix, Mapping):
@@ -67,11 +70,16 @@ def _command(
         return store.Command(f"{comment}\n{call}", "python")
     path = Path(matrix)
     options = "".join(f" --{key.replace('_', '-')} {value}" for key, value in overrides.items())
-    options += calibrations.option(row.cell.engine for group in groups for row in group.rows)
+    options += calibrations.option(
+        row.cell.engine for combination in combinations for row in combination.rows
+    )
     name = path.name if path.is_absolute() else os.fspath(matrix)
     return store.Command(f"stepgap bench {shlex.quote(name)} --out results{options}", "sh")
 
 
-def results(folder: Folder) -> Benchmark:
-    """Open what `bench`, or `compare` with `out`, left in a folder."""
-    return Benchmark(stored.read(Path(folder), sentence))
+def results(folder: Folder, *, schedulers: Sequence[Scheduler] = ()) -> Benchmark:
+    """Open what `bench`, or `compare` with `out`, left in a folder.
+
+    `schedulers` are your own that made the results. With them, any of their runs can be charted.
+    """
+    return Benchmark(stored.read(Path(folder), sentence, arguments.schedulers(schedulers)))

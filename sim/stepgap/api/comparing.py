@@ -5,26 +5,26 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from stepgap import folders, running
-from stepgap.analysis import evidence, fairness
-from stepgap.analysis.notes import Note, UnusedResource, UnusedSetting, VirtualClock
+from stepgap.analysis import evidence, fairness, running
+from stepgap.analysis.notes import Note, UnusedResource, UnusedSetting, VirtualClock, own_schedulers
 from stepgap.api import arguments
 from stepgap.api.comparison import Comparison
-from stepgap.calibration import Choice
-from stepgap.calibration import load as load_calibration
-from stepgap.configuring import configure, resources_of, unused
-from stepgap.importers import Paths, Source, load
-from stepgap.scenario.settings import Settings
+from stepgap.engines import registry
+from stepgap.engines.calibration import Choice
+from stepgap.engines.calibration import load as load_calibration
+from stepgap.engines.configuring import Spec, configure, resources_of, unused
+from stepgap.engines.engine import Engine
+from stepgap.engines.registry import read_settings, settings_of
+from stepgap.files import folders
+from stepgap.sources import Paths, Source, load
 
 if TYPE_CHECKING:
     from stepgap.api.recording import Recording
 
-DEFAULT_ENGINES = ("ready", "pregel", "langgraph")
-
 
 def compare(
     scenario: Source | Comparison,
-    engines: Sequence[str] | None = None,
+    engines: Sequence[Spec] | None = None,
     *,
     runs: int | None = None,
     real_runs: int | None = None,
@@ -41,7 +41,8 @@ def compare(
         scenario: A built-in name, a path, a dict shaped like a scenario file, what `load` gave,
             or a recording.
         engines: Names, each with any settings of its own: `["ready", "pregel:workers=2"]`.
-            The default is `ready`, `pregel` and `langgraph`.
+            A `Scheduler` of your own may stand among them. The default is `ready`, `pregel`
+            and `langgraph`.
         runs: Runs for each engine. The default is 1 if nothing is random, and else up to 2,000.
         real_runs: Runs for each real engine. The default is `runs` where both `runs` and
             `engines` are given, and else as many as fit in about 15 seconds.
@@ -50,40 +51,38 @@ def compare(
         timings: Logs whose measured times, odds and counts replace the scenario's.
         calibration: A calibration file or "built-in". The default is what `calibrate` saved.
         out: A folder to write the tables and charts into.
-        progress: Called between runs with the planned jobs and the runs that each has done.
+        progress: Called between runs with the planned plans and the runs that each has done.
 
     Raises:
         InputError: Something given is wrong. The message says where, why, and a likely fix.
     """
     arguments.check(seed, settings, runs=runs, real_runs=real_runs)
     loaded = load(scenario.scenario if isinstance(scenario, Comparison) else scenario, timings)
-    specs = arguments.engine_specs(engines, DEFAULT_ENGINES)
+    specs = arguments.engine_specs(engines, registry.DEFAULTS)
     shared = dict(settings or {})
     overheads = load_calibration(calibration)
     real_runs = real_runs or (runs if engines else None)
 
-    def plan() -> list[running.Job]:
-        configured = configure(specs, loaded, shared, overheads)
-        return running.plan(loaded, configured, int(seed or 0), runs, real_runs)
+    def planned(chosen: list[Engine]) -> list[running.Plan]:
+        return running.make_plans(loaded, chosen, int(seed or 0), runs, real_runs)
 
-    jobs, notes = plan(), list[Note]()
-    clock_chosen = engines or "clock" in shared or "clock" in loaded.settings.given()
-    if not clock_chosen and running.too_long(last := jobs[-1]):
+    plans = planned(chosen := configure(specs, loaded, shared, overheads))
+    notes: list[Note] = [*own_schedulers(chosen)]
+    if not engines and running.too_long(last := plans[-1]):
         notes.append(VirtualClock(last.engine.name, last.seconds / last.runs))
-        specs[-1] += ":clock=virtual"
-        jobs = plan()
-    notes += map(UnusedSetting, unused(loaded.settings.given(), [job.engine for job in jobs]))
-    notes += map(UnusedResource, sorted(loaded.settings.resources.keys() - resources_of(loaded)))
+        plans = planned([engine.on_virtual_clock() or engine for engine in chosen])
+    own = settings_of(loaded)
+    notes += map(UnusedSetting, unused(own, chosen))
+    notes += map(UnusedResource, sorted(own.get("resources", {}).keys() - resources_of(loaded)))
     if out is not None:
         folders.COMPARISON.check(Path(out))  # before the runs, which may be long
 
-    results = running.run(jobs, progress)
+    results = running.run(plans, progress)
     comparison = Comparison(
         loaded,
         int(seed or 0),
-        Settings.read(shared).given(),
+        read_settings(shared),
         results,
-        specs,
         evidence.notes(loaded, results) + notes + fairness.notes(loaded, results),
     )
     if out is not None:

@@ -3,12 +3,10 @@
 import json
 import logging
 import os
-from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from stepgap import calibration, folders
 from stepgap.analysis import evidence, fairness, figures, finder, tables
 from stepgap.analysis.findings import Finding
 from stepgap.analysis.gaps import Gaps
@@ -17,12 +15,15 @@ from stepgap.analysis.results import Result
 from stepgap.analysis.savings import Reruns
 from stepgap.analysis.timeline import Timeline, timeline
 from stepgap.analysis.values import as_data
+from stepgap.engines import calibration
+from stepgap.engines.registry import settings_of
+from stepgap.engines.settings import merge, written
 from stepgap.errors import InputError
+from stepgap.files import folders
 from stepgap.reporting.comparison import Compared
 from stepgap.reporting.sentences import findings
 from stepgap.reporting.sentences.notes import sentence
 from stepgap.scenario.graph import Scenario
-from stepgap.scenario.settings import merge, written
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,17 +45,15 @@ class Comparison:
         seed: int,
         settings: dict[str, object],
         results: list[Result],
-        specs: Sequence[str | None],
         notes: list[Note],
     ):
         self.scenario, self.seed, self.results = scenario, seed, results
         self.settings = settings  # those given for all engines
-        self.specs = specs  # each engine as it was typed; None for a recording
         self.typed_notes = notes
 
     @property
     def _compared(self) -> Compared:
-        return Compared(self.scenario, self.seed, self.results, self.specs, self.typed_notes)
+        return Compared(self.scenario, self.seed, self.results, self.typed_notes)
 
     @cached_property
     def notes(self) -> list[str]:
@@ -102,7 +101,7 @@ class Comparison:
 
     @cached_property
     def study(self) -> "Study":
-        """The same results as a matrix of one group, which is what charts take."""
+        """The same results as a matrix of one combination, which is what charts take."""
         from stepgap.benchmark import study
 
         about = {
@@ -112,8 +111,8 @@ class Comparison:
         }
         return study.of_results(
             about,
+            self.scenario,
             self.results,
-            self.specs,
             lambda label: self.typed_findings[label],
             self.typed_notes,
             sentence,
@@ -156,21 +155,18 @@ class Comparison:
             "typed_notes": as_data(self.typed_notes),
             "assumed": dict(evidence.guesses(self.scenario)),
             "logged": evidence.logged(self.scenario),
-            "engines": [*map(self._entry, self.results, self.specs)],
+            "engines": [*map(self._entry, self.results)],
         }
 
-    def _entry(self, result: Result, spec: str | None) -> dict[str, Any]:
+    def _entry(self, result: Result) -> dict[str, Any]:
         first = self.timelines()[result.engine.label]
         keys = ("node", "attempt", "status", "start", "finish", "gap", "critical")
         return {
-            "engine": result.engine.name,
-            "label": result.engine.label,
-            "spec": spec,
-            "settings": result.engine.own_settings(),
+            **result.engine.as_data(),
             "calibration": result.engine.calibration,
             **figures.entry(result),
             "repeated": _repeated(result),
-            "conduct": as_data(fairness.conduct(result)),
+            "behaviour": as_data(fairness.behaviour(result)),
             "findings": self.findings[result.engine.label],
             "typed_findings": as_data(self.typed_findings[result.engine.label]),
             "timeline": [{key: getattr(bar, key) for key in keys} for bar in first.bars],
@@ -178,7 +174,7 @@ class Comparison:
 
     def as_run(self) -> dict[str, Any]:
         """The scenario, with the shared settings that it was run with."""
-        settings = merge(self.scenario.settings.given(), self.settings)
+        settings = merge(settings_of(self.scenario), self.settings)
         return self.scenario.data | {
             "name": self.scenario.name,
             "settings": written(settings),
@@ -202,13 +198,18 @@ class Comparison:
             (aside / "summary.json").write_bytes(folders.as_json(self.to_dict() | overheads))
             real = {r.engine.label: r.timelines() for r in self.results if r.engine.real}
             (aside / "timelines.json").write_text(json.dumps(real))
+            if any(one.engine.has_code for one in self.results):
+                from stepgap.benchmark import keeping
+
+                (aside / folders.SCHEDULERS).write_bytes(keeping.kept(self.study))
             (aside / "scenario.json").write_bytes(folders.as_json(self.as_run()))
             for name in tables.TABLES:
                 folders.write_csv(aside / f"{name}.csv", tables.pieces(name, self.results), plain)
             canvas.save(self.timeline(), aside / "timeline")
             folders.set_aside(out, [*earlier, *folders.earlier_report(out)])
             for name in folders.COMPARISON.files:  # the marker first
-                (aside / name).rename(out / name)
+                if (aside / name).exists():
+                    (aside / name).rename(out / name)
 
     def show(self, out: "Console") -> None:
         """Print it as the command does."""
@@ -226,7 +227,7 @@ class Comparison:
 
         found = [f"{label}: {text}" for label, own in self.findings.items() for text in own]
         parts: list[blocks.Block] = [
-            sections.results_table(self.study.groups),
+            sections.results_table(self.study.combinations),
             blocks.Bullets([*found, *self.notes]),
         ]
         return blocks.for_notebook(parts)

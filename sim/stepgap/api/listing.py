@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from stepgap.engines import KINDS
-from stepgap.importers import builtin
+from stepgap.engines.registry import ENGINES
+from stepgap.sources import builtin
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,8 +21,13 @@ def catalogue() -> dict[str, list[dict[str, str]]]:
             for name, path in builtin.matrices().items()
         ],
         "engines": [
-            {"engine": name, "kind": k.kind, "rule": k.rule, "settings": ", ".join(sorted(k.keys))}
-            for name, k in KINDS.items()
+            {
+                "engine": name,
+                "kind": e.kind,
+                "rule": e.summary,
+                "settings": ", ".join(sorted(e.possible_keys)),
+            }
+            for name, e in ENGINES.items()
         ],
     }
 

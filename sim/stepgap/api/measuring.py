@@ -5,17 +5,17 @@ import logging
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar
 
-from stepgap import calibration as calibrations
-from stepgap import configuring, folders
 from stepgap.api import arguments
 from stepgap.benchmark import calibrating, machine, validating
 from stepgap.columns import Record
+from stepgap.engines import calibration as calibrations
+from stepgap.engines import configuring, registry
 from stepgap.errors import InputError, suggest
-from stepgap.folders import Folder
+from stepgap.files import folders
+from stepgap.files.folders import Folder
 from stepgap.reporting.measurements import Calibration, Validation
 from stepgap.scenario.graph import Scenario
 from stepgap.text import quote
@@ -124,7 +124,7 @@ def validate(
         folders.check_writable(Path(out))
     seed = secrets.randbelow(10**9) if seed is None else int(seed)
     trials = [t for spec in specs for t in validating.trials(spec, kinds, graphs, seed, overheads)]
-    names = {configuring.parse(spec)[0] for spec in specs}
+    names = {configuring.parse(spec).name for spec in specs}
     about = {
         "seed": seed,
         "versions": machine.versions(*names),
@@ -146,13 +146,13 @@ def validate(
 
 
 def _real(engines: Sequence[str] | None) -> list[str]:
-    installed = [name for name in ("langgraph", "graphon") if find_spec(name)]
+    installed = [name for name, engine in registry.REAL.items() if engine.installed]
     specs = arguments.engine_specs(engines, installed)
     for engine in configuring.configure(specs, Scenario({"nodes": {"any": None}}), {}):
-        if not engine.slow:
+        if not engine.on_wall_clock:
             cause = f"{quote(engine.label)} is not a real engine on the wall clock"
-            raise InputError(cause, "give langgraph or graphon")
-    return specs
+            raise InputError(cause, f"give {' or '.join(registry.REAL)}")
+    return arguments.labels(specs)
 
 
 def _ticker(steps: int, progress: Progress | None) -> Callable[[], None]:

@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from stepgap import folders
 from stepgap.api import arguments
 from stepgap.api.comparison import Comparison
 from stepgap.benchmark import contents, stored
 from stepgap.benchmark.conclusions import Conclusion
-from stepgap.benchmark.study import Run, Study
+from stepgap.benchmark.study import Study, WhichRun
+from stepgap.engines.ideal.scheduler import Scheduler
 from stepgap.errors import InputError
-from stepgap.folders import Folder
+from stepgap.files import folders
+from stepgap.files.folders import Folder
 from stepgap.reporting import chrome
 from stepgap.reporting.benchmark import Benchmark
 from stepgap.reporting.sentences.notes import sentence
@@ -37,7 +38,11 @@ class Report:
 
 
 def report(
-    folder: Folder, *, out: Folder | None = None, progress: Callable[[str], None] | None = None
+    folder: Folder,
+    *,
+    out: Folder | None = None,
+    schedulers: Sequence[Scheduler] = (),
+    progress: Callable[[str], None] | None = None,
 ) -> Report:
     """Write `report.html`, and `report.md` with its `charts`, for the results in a folder.
 
@@ -45,6 +50,7 @@ def report(
         folder: What `bench`, or `compare` with `out`, wrote.
         out: Where to write. The default is the same folder; another must hold no results. A
             file that would be replaced by a different one moves to `previous/N`.
+        schedulers: Your own that made these results. Advice on one needs its functions.
         progress: Called with a few words as each slow part begins.
     """
     from stepgap.reporting.page import Page
@@ -61,7 +67,9 @@ def report(
             cause = f"{quote(into)} holds other results, and this report would pass for theirs"
             raise InputError(cause, "give another folder")
         doing = progress or (lambda _: None)
-        gathered = contents.gather(stored.read(source, sentence), doing)
+        gathered = contents.gather(
+            stored.read(source, sentence, arguments.schedulers(schedulers)), doing
+        )
         page = Page(gathered, aside, doing)
         (aside / html).write_text(page.html(), "utf-8")
         (aside / markdown).write_text(page.markdown(), "utf-8")
@@ -74,7 +82,7 @@ def export(
     results: Comparison | Benchmark | Folder,
     scenario: str | None = None,
     *,
-    run: Run = 0,
+    run: WhichRun = 0,
     engines: Sequence[str] | None = None,
     varied: Mapping[str, Any] | None = None,
     out: Folder | None = None,
@@ -83,7 +91,7 @@ def export(
 
     Args:
         results: What `compare`, `bench` or `record` returned, or a result folder.
-        scenario, varied: For a matrix, the group of cells.
+        scenario, varied: For a matrix, the combination.
         run: A number, "median" or "p95".
         engines: Their labels. The default is every engine that made this run.
         out: A file to write it to. One that it would replace moves to `previous/N`.
@@ -104,18 +112,18 @@ def export(
 def _trace(
     study: Study,
     scenario: str | None,
-    run: Run,
+    run: WhichRun,
     engines: Sequence[str] | None,
     varied: Mapping[str, Any],
 ) -> dict[str, Any]:
-    group = study.one(scenario, varied)
-    cells = group.pick(arguments.engine_specs(engines, ()))
-    number, _ = group.run(run, cells)
+    combination = study.one(scenario, varied)
+    cells = combination.pick(arguments.labels(engines))
+    number, _ = combination.run(run, cells)
     found = {cell.label: one for cell in cells if (one := cell.timeline(number))}
     if missing := [
         cell.label for cell in cells if cell.label not in found and (engines or not found)
     ]:
         cause = f"run {number} was not kept on {listed([*map(quote, missing)])}"
         raise InputError(cause, "pick an earlier run, or run them again")
-    about = {"scenario": group.title, "run": number, "seed": study.about["seed"]}
+    about = {"scenario": combination.title, "run": number, "seed": study.about["seed"]}
     return chrome.trace(found, about | study.about["versions"])

@@ -1,19 +1,21 @@
 """`stepgap.record()`: time your own LangGraph run, and keep it as a scenario."""
 
 import os
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
 
-from stepgap import folders
 from stepgap.analysis import evidence
 from stepgap.analysis.notes import OutsideNodes
 from stepgap.analysis.results import Result
 from stepgap.api.comparison import Comparison
-from stepgap.engines import RECORDED, Engine
+from stepgap.engines.configuring import configure
+from stepgap.engines.registry import RECORDED
 from stepgap.errors import InputError
-from stepgap.importers import recorded
-from stepgap.real.observer import WATCHING, Observer
+from stepgap.files import folders
+from stepgap.sources import recorded
+from stepgap.sources.observer import WATCHING, Observer
 
 
 class Recording(Comparison):
@@ -42,7 +44,7 @@ class Recording(Comparison):
 
     def __getattr__(self, name: str) -> Any:
         """The analysis waits until it is asked for, so it cannot hide the block's own exception."""
-        if name not in ("scenario", "seed", "settings", "results", "specs", "typed_notes"):
+        if name not in ("scenario", "seed", "settings", "results", "typed_notes"):
             raise AttributeError(name)
         calls = [call for call in self._calls if any(t.name != "__start__" for t in call.tasks)]
         if "_observer" in vars(self) and self._observer.broken:
@@ -51,14 +53,15 @@ class Recording(Comparison):
         if not calls:
             fix = "run the graph inside the `with` block, on the same thread; read results after it"
             raise InputError("no LangGraph node has been recorded", fix)
-        dealer, trace = recorded.convert(calls, self._name)
-        result = Result(Engine("langgraph", RECORDED, dealer.scenario.settings), dealer)
+        workload, trace = recorded.convert(calls, self._name)
+        (engine,) = configure([recorded.SOURCE], workload.scenario, {})
+        result = Result(replace(engine, label=RECORDED, recorded=True), workload)
         result.add(trace)
-        notes = evidence.about(dealer.scenario)
+        notes = evidence.about(workload.scenario)
         unowned = result.critical_path.get("overhead", 0)
         if unowned > max(0.01, 0.03 * result.mean("latency")):
             notes.append(OutsideNodes(unowned))
-        super().__init__(dealer.scenario, 0, {}, [result], [None], notes)
+        super().__init__(workload.scenario, 0, {}, [result], notes)
         return getattr(self, name)
 
     def save(self, out: str | os.PathLike[str]) -> None:

@@ -2,8 +2,8 @@
 
 import math
 import random
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
 from datetime import datetime
 from functools import partial
 from typing import Any
@@ -11,39 +11,23 @@ from typing import Any
 import numpy as np
 from scipy.optimize import least_squares
 
-from stepgap.benchmark import machine, probes
+from stepgap.benchmark import machine
 from stepgap.benchmark.timing import Case
 from stepgap.columns import SECOND, Floats
+from stepgap.engines import probes
+from stepgap.engines.overheads import Overheads
+from stepgap.engines.probes import Variant
+from stepgap.engines.registry import REAL
 from stepgap.scenario.graph import Scenario
-from stepgap.simulated.overheads import BUILT_IN, THREADED, variant
 
 ROUNDS = 9
 _STEPS, _WIDTH = 6, 4  # of the stencil that efficiency is measured on
 _TASK_TIMES = [0.0001 * 2.0**power for power in range(12)]
-_POLLING = ("oversleep", "worker")  # costs of releases that cannot be installed beside 0.8
 
 
-@dataclass(frozen=True)
-class Variant:
-    engine: str
-    name: str
-    spec: str
-    unused: tuple[str, ...]  # the costs that it does not have
-
-
-def variants(engine: str) -> list[Variant]:
-    if engine == "graphon":
-        return [Variant(engine, THREADED, engine, _POLLING)]
-    return [
-        Variant(
-            engine,
-            variant(mode, saver),
-            f"{engine}:mode={mode},checkpointer={saver or 'none'}",
-            () if saver == "sqlite" else ("checkpoint", "task_write"),
-        )
-        for mode in ("async", "sync")
-        for saver in (None, "memory", "sqlite")
-    ]
+def variants(name: str) -> Sequence[Variant]:
+    """The ways to run a real engine that are measured apart."""
+    return REAL[name].variants()
 
 
 def measure(engine: str, rounds: int, done: Callable[[], None]) -> dict[str, Any]:
@@ -51,8 +35,8 @@ def measure(engine: str, rounds: int, done: Callable[[], None]) -> dict[str, Any
     own: dict[str, Any] = {"costs": {}, "fit_error": {}, "half_efficient": {}}
     load = machine.load()
     for one in variants(engine):
-        own["costs"][one.name], own["fit_error"][one.name] = fit(one, timed(one, rounds))
-        own["half_efficient"][one.name] = half_efficient(partial(_efficiency, one, rounds))
+        own["costs"][one.name], own["fit_error"][one.name] = fit(one, timed(engine, one, rounds))
+        own["half_efficient"][one.name] = half_efficient(partial(_efficiency, engine, one, rounds))
         done()
     versions = machine.versions(engine)
     return {
@@ -63,24 +47,18 @@ def measure(engine: str, rounds: int, done: Callable[[], None]) -> dict[str, Any
     } | own
 
 
-def _case(nodes: probes.Nodes, one: Variant, **settings: object) -> Case:
-    return Case(Scenario({"nodes": nodes}), one.spec, settings)
+def _case(engine: str, one: Variant, nodes: probes.Nodes, **settings: object) -> Case:
+    return Case(Scenario({"nodes": nodes}), engine, {**one.settings, **settings})
 
 
-def timed(one: Variant, rounds: int) -> list[Case]:
-    """The shapes take turns, so that a slow moment of the machine falls on all of them."""
-    instant, sleeping = (
-        [_case(nodes, one) for nodes in shapes.values()]
-        for shapes in (probes.instant(), probes.sleeping())
-    )
-    sleeping.append(_case(probes.stream(12), one, delivery=probes.SLOW))
-    if one.engine == "graphon":
-        sleeping.append(_case(probes.chain(3, probes.SLEEP), one, dispatch=probes.SLOW))
-    if "checkpoint" not in one.unused:  # waiting for writes, or making none, tells their cost apart
-        for durability in ("sync", "exit"):
-            shapes = (probes.chain(8, 0), probes.fan(8, 0), probes.groups(2, 1, probes.chain(1, 0)))
-            instant += [_case(nodes, one, durability=durability) for nodes in shapes]
-            sleeping.append(_case(probes.chain(3, probes.SLEEP), one, durability=durability))
+def timed(engine: str, one: Variant, rounds: int) -> list[Case]:
+    """Time every probe. They take turns, so that a slow moment of the machine falls on all."""
+    case_of = partial(_case, engine, one)
+    instant = [*map(case_of, probes.instant().values())]
+    sleeping = [*map(case_of, probes.sleeping().values())]
+    sleeping.append(case_of(probes.stream(12), delivery=probes.SLOW))
+    instant += [case_of(nodes, **settings) for nodes, settings in one.instant]
+    sleeping += [case_of(nodes, **settings) for nodes, settings in one.sleeping]
     order = random.Random(0)
     for _ in range(rounds):
         for case in order.sample(sleeping, len(sleeping)):
@@ -92,14 +70,15 @@ def timed(one: Variant, rounds: int) -> list[Case]:
 
 def fit(one: Variant, cases: list[Case]) -> tuple[dict[str, int], float]:
     """The costs with which the model comes closest, and its median error in the overhead."""
-    start = BUILT_IN.costs[one.engine][one.name]
+    engine = cases[0].engine
+    start = engine.built_in_costs[one.name]
     names = [name for name in asdict(start) if name not in one.unused]
     real = np.array([case.real for case in cases])
-    bare = np.array([case.simulated(case.engine.model().changed(overhead=False)) for case in cases])
+    bare = np.array([case.simulated(case.engine.bare()) for case in cases])
 
     def errors(costs: Floats) -> Floats:
         own = replace(start, **dict(zip(names, costs.tolist(), strict=True)))
-        trial = replace(BUILT_IN, costs={one.engine: {one.name: own}})
+        trial = Overheads.built_in({engine.family: {one.name: own}})
         model = [case.simulated(replace(case.engine.model(), overheads=trial)) for case in cases]
         relative: Floats = (np.array(model) - real) / np.maximum(real - bare, 100 / SECOND)
         return relative
@@ -119,8 +98,8 @@ def fit(one: Variant, cases: list[Case]) -> tuple[dict[str, int], float]:
     return costs, round(float(np.median(np.abs(best.fun))), 3)
 
 
-def _efficiency(one: Variant, rounds: int, time: float) -> float:
-    case = _case(probes.stencil(_STEPS, _WIDTH, time), one)
+def _efficiency(engine: str, one: Variant, rounds: int, time: float) -> float:
+    case = _case(engine, one, probes.stencil(_STEPS, _WIDTH, time))
     for _ in range(rounds):
         case.run()
     return _STEPS * time / case.real

@@ -11,19 +11,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from stepgap import statistics
-from stepgap.analysis import fairness, figures, tables
+from stepgap.analysis import fairness, figures, finder, statistics, tables
 from stepgap.analysis.results import Result
+from stepgap.analysis.savings import Reruns
 from stepgap.analysis.values import as_data
 from stepgap.benchmark import machine
 from stepgap.columns import Bools
-from stepgap.engines import Engine
+from stepgap.engines.engine import Engine
 from stepgap.errors import InputError
-from stepgap.scenario.dealer import Dealer
 from stepgap.scenario.graph import Scenario
+from stepgap.workload.drawn import DrawnWorkload
+from stepgap.workload.workload import Workload
 
 FORMAT = 1
 TIMELINE = "timeline"  # a real run cannot be made again, so its row holds this too, as JSON
+BEHAVIOUR = "conduct"  # the key of `fairness.behaviour` in a cell's metadata
 _OUTLIER = 10  # robust standard deviations
 
 
@@ -36,20 +38,22 @@ class Cell:
     runs: int
     seed: int
     code: str
-    beside: tuple[Any, ...] = ()  # for a real engine: the machine, and whom it takes turns with
+    # For a real engine, the machine and whom it takes turns with. For a user's functions, a nonce.
+    beside: tuple[Any, ...] = ()
 
     @cached_property
     def key(self) -> str:
         engine = self.engine
         inputs = [FORMAT, self.code, self.nodes, self.runs, self.seed, self.beside, engine.name]
         inputs += [engine.own_settings(), machine.versions("numpy", "scipy", "simpy")]
+        inputs += [engine.own_rules and asdict(engine.own_rules)]
         if engine.calibration:
-            costs = engine.overheads.costs[engine.family]
-            inputs += [[asdict(own) for own in costs.values()], engine.overheads.threads]
+            threads = engine.overheads and engine.overheads.threads
+            inputs += [[asdict(own) for own in engine.costs.values()], threads]
         return blake2b(json.dumps(inputs, sort_keys=True).encode(), digest_size=12).hexdigest()
 
-    def dealer(self) -> Dealer:
-        return Dealer(_scenario(self.nodes), self.seed, self.engine.settings.scale)
+    def workload(self) -> Workload:
+        return DrawnWorkload(_scenario(self.nodes), self.seed, self.engine.settings.scale)
 
 
 @lru_cache(maxsize=2)
@@ -61,7 +65,7 @@ def simulate(cell: Cell) -> bytes:
     if cell.code != machine.code():
         fix = "install the same stepgap on every worker, and do not edit it during a run"
         raise InputError("a worker runs a different stepgap from this one", fix)
-    return pack(Result.simulated(cell.engine, cell.dealer(), cell.runs))
+    return pack(Result.simulated(cell.engine, cell.workload(), cell.runs))
 
 
 def pack(result: Result, **more: object) -> bytes:
@@ -76,9 +80,11 @@ def pack(result: Result, **more: object) -> bytes:
     about = {
         "format": FORMAT,
         "figures": row,
-        "conduct": as_data(fairness.conduct(result)),
+        BEHAVIOUR: as_data(fairness.behaviour(result)),
         **more,
     }
+    if result.engine.has_code:  # a report could not work them out
+        about["findings"] = as_data(finder.findings(result, Reruns([result])))
     table = pa.table(columns).replace_schema_metadata({"stepgap": json.dumps(about)})
     sink = pa.BufferOutputStream()
     pq.write_table(table, sink, compression="zstd", use_dictionary=False, write_page_checksum=True)
@@ -87,8 +93,8 @@ def pack(result: Result, **more: object) -> bytes:
 
 def _outliers(result: Result) -> Bools:
     """Runs that the machine held up: those far behind what the engine's rules alone explain."""
-    rules = result.engine.model().changed(overhead=False)
-    extra = np.nan_to_num(result.values("latency") - rules.latencies(result.dealer, result.runs))
+    rules = result.engine.bare()
+    extra = np.nan_to_num(result.values("latency") - rules.latencies(result.workload, result.runs))
     extra -= np.median(extra)
     spread = 1.4826 * np.median(np.abs(extra))
     late: Bools = extra > np.maximum(

@@ -6,6 +6,7 @@ from statistics import median
 
 from stepgap.analysis.inequalities import WrongWork
 from stepgap.analysis.rules import besides_scheduling
+from stepgap.analysis.statistics import FASTER, SAME, SLOWER
 from stepgap.benchmark import conclusions, reading
 from stepgap.benchmark.conclusions import Conclusion
 from stepgap.benchmark.losses import Loss, ranked
@@ -13,7 +14,6 @@ from stepgap.benchmark.pairs import BASELINE_OVERLOADED, OVERLOADED
 from stepgap.benchmark.reading import Pairing
 from stepgap.benchmark.study import Study
 from stepgap.columns import Record
-from stepgap.statistics import FASTER, SAME, SLOWER
 
 MAX_PAIRS, MAX_LIMITED, MAX_WRONG = 8, 3, 2
 
@@ -61,10 +61,10 @@ def _headline(study: Study, losses: Sequence[Loss]) -> conclusions.Headline:
         return conclusions.WorstLoss(
             _lost(worst, worst.seconds),
             worst.overloaded,
-            besides_scheduling(worst.cell.engine),
+            besides_scheduling(worst.cell.engine, worst.cell.scenario()),
             worst.longest_wait,
-            costly=len({loss.group.scenario for loss in costly}),
-            workflows=len({loss.group.scenario for loss in losses}),
+            costly=len({loss.combination.scenario for loss in costly}),
+            workflows=len({loss.combination.scenario for loss in losses}),
         )
     for loss in losses:
         if short := loss.cell.shortfall():
@@ -75,7 +75,7 @@ def _headline(study: Study, losses: Sequence[Loss]) -> conclusions.Headline:
 
 
 def _lost(loss: Loss, seconds: float) -> conclusions.Lost:
-    where = loss.group.title, loss.cell.label
+    where = loss.combination.title, loss.cell.label
     return conclusions.Lost(*where, loss.statistic, loss.latency, seconds, loss.rough)
 
 
@@ -83,16 +83,16 @@ def _own_limits(losses: Sequence[Loss]) -> list[conclusions.OwnLimits]:
     limited: dict[str, Loss] = {}
     for loss in sorted(losses, key=lambda loss: (loss.rough, -loss.limits)):
         if loss.limited:
-            limited.setdefault(loss.group.scenario, loss)
+            limited.setdefault(loss.combination.scenario, loss)
     worst = [*limited.values()][:MAX_LIMITED]
     return [conclusions.OwnLimits(_lost(loss, loss.limits)) for loss in worst]
 
 
 def _wrong_nodes(study: Study) -> list[conclusions.WrongNodes]:
     wrong = (
-        conclusions.WrongNodes(group.scenario, one)
-        for group in study.groups
-        for one in group.unfair
+        conclusions.WrongNodes(combination.scenario, one)
+        for combination in study.combinations
+        for one in combination.unfair
         if isinstance(one, WrongWork)
     )
     return [*dict.fromkeys(wrong)][:MAX_WRONG]
@@ -100,7 +100,9 @@ def _wrong_nodes(study: Study) -> list[conclusions.WrongNodes]:
 
 def _pairs(study: Study) -> Iterator[Conclusion]:
     cases = defaultdict(list)
-    for case in (case for group in study.groups for case in reading.pairings(group)):
+    for case in (
+        case for combination in study.combinations for case in reading.pairings(combination)
+    ):
         cases[case.pair].append(case)
     for own in sorted(cases.values(), key=lambda own: -len(own))[:MAX_PAIRS]:
         yield _one(own[0]) if len(own) == 1 else _many(own)
@@ -109,7 +111,7 @@ def _pairs(study: Study) -> Iterator[Conclusion]:
 def _one(case: Pairing) -> conclusions.OneCase:
     row = case.row
     return conclusions.OneCase(
-        case.group.title,
+        case.combination.title,
         row["engine"],
         row["baseline"],
         row["statistic"],
@@ -134,16 +136,20 @@ def _many(cases: list[Pairing]) -> conclusions.ManyCases:
 
 def _doubts(study: Study) -> Iterator[Conclusion]:
     """How far to trust the rest: the models' error, failed runs and guessed times."""
-    groups = study.groups
-    if checks := [case for group in groups for case in reading.model_errors(group)]:
+    combinations = study.combinations
+    if checks := [
+        case for combination in combinations for case in reading.model_errors(combination)
+    ]:
         errors = [abs(check["error"]) for check in checks]
         worst = checks[errors.index(max(errors))]
         yield conclusions.ModelError(
             len(errors), median(errors), max(errors), worst["engine"], worst["group"]
         )
-    if failing := [(g, c) for g in groups for c in g.cells if c.figures["failed"]]:
+    if failing := [(g, c) for g in combinations for c in g.cells if c.figures["failed"]]:
         share = max(cell.figures["failed"] / cell.figures["runs"] for _, cell in failing)
-        names = dict.fromkeys(group.scenario for group, _ in failing)
+        names = dict.fromkeys(combination.scenario for combination, _ in failing)
         yield conclusions.FailingRuns(share, tuple(names))
-    if guessed := dict.fromkeys(g.scenario for g in groups if g.cells[0].figures["assumed_share"]):
+    if guessed := dict.fromkeys(
+        g.scenario for g in combinations if g.cells[0].figures["assumed_share"]
+    ):
         yield conclusions.AssumedTimes(tuple(guessed))

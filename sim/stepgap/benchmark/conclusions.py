@@ -11,7 +11,7 @@ from stepgap.analysis.savings import Shortfall
 class Lost:
     """The `seconds` that one cell loses of one statistic of its latency."""
 
-    group: str  # its title
+    combination: str  # its title
     engine: str
     statistic: str
     latency: float
@@ -79,9 +79,9 @@ class WrongNodes:
 
 @dataclass(frozen=True)
 class OneCase:
-    """An engine against its baseline, in one group. The figures are its row of the differences."""
+    """An engine against its baseline, in one combination. `figures` is its row of differences."""
 
-    group: str
+    combination: str
     engine: str
     baseline: str
     statistic: str
@@ -106,7 +106,7 @@ class Tally:
 
 @dataclass(frozen=True)
 class ManyCases:
-    """An engine against its baseline, over all the groups that have both."""
+    """An engine against its baseline, over all the combinations that have both."""
 
     engine: str
     baseline: str
@@ -133,8 +133,8 @@ class ModelError:
     cells: int
     median: float
     worst: float
-    engine: str  # and `group`: where the worst is
-    group: str
+    engine: str  # and `combination`: where the worst is
+    combination: str
     kind: Literal["model_error"] = "model_error"
 
 

@@ -3,14 +3,15 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from stepgap import advice, running
+from stepgap import advice
+from stepgap.analysis import running
 from stepgap.analysis.figures import shows
 from stepgap.analysis.findings import Finding
 from stepgap.analysis.savings import Reruns
 from stepgap.benchmark import concluding, losses, reading, views
 from stepgap.benchmark.conclusions import Conclusion
 from stepgap.benchmark.losses import Loss
-from stepgap.benchmark.study import Study, StudyCell, StudyGroup
+from stepgap.benchmark.study import Combination, Study, StudyCell
 from stepgap.text import plural
 
 MAX_DETAILED, MAX_EXPLAINED = 4, 8
@@ -21,14 +22,14 @@ MAX_ADVISED_SIZE, MAX_ADVISED_TASKS = 1000, 250_000
 class Detail:
     """One workflow's part of a report. It is about `cell`, the one that loses most."""
 
-    group: StudyGroup
+    combination: Combination
     cell: StudyCell
     findings: dict[StudyCell, list[Finding]]
     graph: views.GraphView
     median: views.RunView
     p95: views.RunView | None  # None if the runs are all alike, or too few to have one
     lanes: views.RunView | None  # None if the cell is overloaded
-    advice: advice.Found | None  # None if the search would take too long
+    advice: advice.Found | None  # None if the search would take too long, or needs a function
 
 
 @dataclass(frozen=True)
@@ -44,47 +45,53 @@ class Contents:
 def gather(study: Study, doing: Callable[[str], None] = lambda _: None) -> Contents:
     """Do all of a report's simulating. `doing` hears of each slow part as it begins."""
     doing(f"Costing {plural(len(study.cells), 'cell')}")
-    every = losses.measured(study.groups, reruns := Reruns())
+    every = losses.measured(study.combinations, reruns := Reruns())
     ranked, details = losses.ranked(every), []
-    for group, cell in _detailed(study, ranked):
-        doing(f"Explaining and advising on {group.title}")
-        details.append(_detail(group, cell, reruns))
+    for combination, cell in _detailed(study, ranked):
+        doing(f"Explaining and advising on {combination.title}")
+        details.append(_detail(combination, cell, reruns))
     return Contents(study, ranked, concluding.conclude(study, every), details)
 
 
-def _detailed(study: Study, ranked: list[Loss]) -> Iterator[tuple[StudyGroup, StudyCell]]:
+def _detailed(study: Study, ranked: list[Loss]) -> Iterator[tuple[Combination, StudyCell]]:
     """The workflows that lose most, but first one for each kind of wait."""
     if not ranked:
-        yield study.groups[0], study.cells[0]
+        yield study.combinations[0], study.cells[0]
     worst: dict[str, Loss] = {}
     for loss in ranked:
-        first = worst.setdefault(loss.group.scenario, loss)
+        first = worst.setdefault(loss.combination.scenario, loss)
         # A queue that only grows has little to show, so take that engine at a rate it can bear.
         if first.overloaded and first.cell.label == loss.cell.label:
-            worst[loss.group.scenario] = loss
+            worst[loss.combination.scenario] = loss
     kinds = {
         loss.longest_wait: loss for loss in reversed(worst.values()) if loss.matters or loss.limited
     }
     chosen = sorted(worst.values(), key=lambda loss: kinds.get(loss.longest_wait) is not loss)
-    yield from ((loss.group, loss.cell) for loss in chosen[:MAX_DETAILED])
+    yield from ((loss.combination, loss.cell) for loss in chosen[:MAX_DETAILED])
 
 
-def _detail(group: StudyGroup, cell: StudyCell, reruns: Reruns) -> Detail:
-    spread = group.random and any(shows(one.figures, "p95") for one in group.cells)
+def _detail(combination: Combination, cell: StudyCell, reruns: Reruns) -> Detail:
+    spread = combination.random and any(shows(one.figures, "p95") for one in combination.cells)
     return Detail(
-        group,
+        combination,
         cell,
-        findings={one: one.findings(reruns) for one in reading.distinct(group)[:MAX_EXPLAINED]},
-        graph=views.graph(group, cell.label),
-        median=views.across(group, "median"),
-        p95=views.across(group, "p95") if spread else None,
-        lanes=None if cell.figures["overloaded"] else views.alone(group, "median", cell.label),
+        findings={
+            one: one.findings(reruns) for one in reading.distinct(combination)[:MAX_EXPLAINED]
+        },
+        graph=views.graph(combination, cell.label),
+        median=views.across(combination, "median"),
+        p95=views.across(combination, "p95") if spread else None,
+        lanes=None
+        if cell.figures["overloaded"]
+        else views.alone(combination, "median", cell.label),
         advice=_advice(cell),
     )
 
 
 def _advice(cell: StudyCell) -> advice.Found | None:
     scenario, engine = cell.scenario(), cell.engine
+    if not engine.can_run:
+        return None
     runs = running.usual_runs(scenario, bool(engine.settings.rate))
     if shows(cell.figures, "p95") and not engine.real:
         runs = min(runs, cell.figures["runs"])

@@ -5,84 +5,89 @@ They kept notes and fairness only as sentences. Those are shown as they stand, a
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from stepgap import folders
 from stepgap.analysis import fairness
-from stepgap.analysis.fairness import Conduct
+from stepgap.analysis.fairness import Behaviour
 from stepgap.analysis.inequalities import StoredText
 from stepgap.analysis.results import Result
 from stepgap.columns import Record
-from stepgap.engines import RECORDED, Engine
-from stepgap.scenario.attempts import Outcome
-from stepgap.scenario.dealer import Dealer
+from stepgap.engines.engine import Engine
+from stepgap.engines.registry import RECORDED, settings_of
+from stepgap.engines.settings import typed
+from stepgap.files import folders
 from stepgap.scenario.graph import Scenario
-from stepgap.scenario.settings import typed
+from stepgap.workload.attempts import Outcome
+from stepgap.workload.workload import Workload
 
 _COLUMNS = ["engine", "run", "node", "status", "start", "finish", "queue_wait", "repeated"]
 
 
-def comparison_spec(engine: Engine, scenario: Scenario) -> str | None:
-    """What `-e` takes to run an engine again on the stored scenario. None for a recording."""
-    if engine.label == RECORDED:  # all that these folders have to mark one
-        return None
-    usual = dict(scenario.settings)
-    return _spec(
-        engine, [key for key, value in engine.own_settings().items() if value != usual[key]]
-    )
+def in_comparison(engine: Engine, scenario: Scenario) -> Engine:
+    """An engine, with the `spec` that runs it again on the stored scenario."""
+    if engine.label == RECORDED:  # all that these folders have to mark a recording
+        return replace(engine, recorded=True)
+    usual = dict(type(engine.settings)()) | settings_of(scenario)
+    return _with_spec(engine, {k: v for k, v in engine.own_settings().items() if v != usual[k]})
 
 
-def matrix_spec(engine: Engine, group: Sequence[Engine]) -> str:
-    """An engine of a matrix, with the settings in which it differs from others of its group."""
-    others = [other.own_settings() for other in group]
-    own = engine.own_settings().items()
-    return _spec(engine, [k for k, value in own if any(o.get(k, value) != value for o in others)])
+def in_matrix(engine: Engine, combination: Sequence[Engine]) -> Engine:
+    """An engine, with a `spec` of the settings that set it apart within its combination."""
+    others, own = [other.own_settings() for other in combination], engine.own_settings().items()
+    return _with_spec(engine, {k: v for k, v in own if any(o.get(k, v) != v for o in others)})
 
 
-def _spec(engine: Engine, keys: Sequence[str]) -> str:
-    pairs = ",".join(f"{key}={typed(getattr(engine.settings, key))}" for key in keys)
-    return f"{engine.name}:{pairs}" if pairs else engine.name
+def _with_spec(engine: Engine, options: Record) -> Engine:
+    pairs = ",".join(f"{key}={typed(value)}" for key, value in options.items())
+    return replace(engine, spec=f"{engine.name}:{pairs}" if pairs else engine.name, options=options)
 
 
-def cell_conduct(kept: Record) -> Conduct:
+def cell_behaviour(kept: Record) -> Behaviour:
     """From a matrix cell's metadata, which has a sentence for each miscount."""
-    return Conduct(kept["widest"], kept["queued"], tuple(map(StoredText, kept["miscounts"])))
+    return Behaviour(kept["widest"], kept["queued"], tuple(map(StoredText, kept["miscounts"])))
 
 
-def conducts(
-    path: Path, engines: Sequence[Engine], dealers: Sequence[Dealer], runs: Sequence[pd.DataFrame]
-) -> list[Conduct]:
+def behaviours(
+    path: Path,
+    engines: Sequence[Engine],
+    workloads: Sequence[Workload],
+    runs: Sequence[pd.DataFrame],
+) -> list[Behaviour]:
     """What each engine of a comparison did, from `attempts.csv` at `path` and its table of runs."""
-    sides = list(zip(engines, dealers, runs, strict=True))
+    sides = list(zip(engines, workloads, runs, strict=True))
     try:
         # A node may be called NA, or 007.
         table = pd.read_csv(
             path, usecols=_COLUMNS, converters={"engine": str, "node": str}, memory_map=True
         )
         return [
-            _conduct(table[table.engine == e.label], e, dealer, own) for e, dealer, own in sides
+            _behaviour(table[table.engine == e.label], e, workload, own)
+            for e, workload, own in sides
         ]
     except (OSError, ValueError, LookupError, TypeError):
         # These folders opened without that file, which is large, so it may be gone or edited.
-        models = (Result.simulated(e.model(), dealer, len(own)) for e, dealer, own in sides)
-        return [*map(fairness.conduct, models)]
+        models = (Result.simulated(e.model(), workload, len(own)) for e, workload, own in sides)
+        return [*map(fairness.behaviour, models)]
 
 
-def _conduct(attempts: pd.DataFrame, engine: Engine, dealer: Dealer, runs: pd.DataFrame) -> Conduct:
+def _behaviour(
+    attempts: pd.DataFrame, engine: Engine, workload: Workload, runs: pd.DataFrame
+) -> Behaviour:
     # Under load, the file holds only the first runs.
     covered = int(attempts.run.max()) + 1 if engine.settings.rate else len(runs)
     succeeded = ~runs.failed.to_numpy(bool)[:covered]
     counted = attempts[succeeded[attempts.run]]
     miscounted = {"twice": Counter[int](), "never": Counter[int]()}
-    if engine.settings.join != "resolved":
-        miscounted = _miscounted(counted, dealer, succeeded)
-    return Conduct(
+    if engine.traits(workload.shapes).loose_joins:
+        miscounted = _miscounted(counted, workload, succeeded)
+    return Behaviour(
         _most_at_once(attempts),
         bool(counted.queue_wait.to_numpy(float).any()),
-        tuple(fairness.miscounts(engine, dealer.scenario, miscounted, covered)),
+        tuple(fairness.miscounts(engine, workload.shapes, miscounted, covered)),
     )
 
 
@@ -96,14 +101,14 @@ def _most_at_once(attempts: pd.DataFrame) -> float:
 
 
 def _miscounted(
-    attempts: pd.DataFrame, dealer: Dealer, succeeded: np.ndarray
+    attempts: pd.DataFrame, workload: Workload, succeeded: np.ndarray
 ) -> dict[str, Counter[int]]:
     """Set the attempts against the tasks that the seed draws, which are those that were due."""
     made = set(zip(attempts.run, attempts.node, strict=True))
     fresh = attempts[~attempts.repeated.astype(bool)]
     ended = Counter(zip(fresh.run, fresh.node, fresh.status, strict=True))
     found = {"twice": Counter[int](), "never": Counter[int]()}
-    for draws in dealer.batches(len(succeeded)):
+    for draws in workload.batches(len(succeeded)):
         runs = draws.run + draws.runs.start
         due = np.flatnonzero(draws.live & ~draws.group & succeeded[runs]).tolist()
         for task, name in zip(due, draws.names(due), strict=True):

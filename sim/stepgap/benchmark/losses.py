@@ -4,22 +4,23 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import inf, isnan
 
-from stepgap import running
+from stepgap.analysis import running
 from stepgap.analysis.causes import CAUSES
 from stepgap.analysis.inequalities import WrongWork
-from stepgap.analysis.results import Result
+from stepgap.analysis.results import Result, sampling_of
 from stepgap.analysis.savings import Reruns, Saved, saving
+from stepgap.analysis.statistics import NEGLIGIBLE, enough_runs
 from stepgap.benchmark import reading
-from stepgap.benchmark.study import StudyCell, StudyGroup
-from stepgap.scenario.settings import Resources
-from stepgap.statistics import NEGLIGIBLE, enough_runs
+from stepgap.benchmark.study import Combination, StudyCell
+from stepgap.engines import registry
+from stepgap.engines.settings import Resources
 
 
 @dataclass(frozen=True)
 class Loss:
     """What one cell loses, over all of its runs."""
 
-    group: StudyGroup
+    combination: Combination
     cell: StudyCell
     statistic: str  # the mean, where runs are too few for a P95
     latency: float  # infinite if it is overloaded, and a perfect engine is not
@@ -59,44 +60,44 @@ class Loss:
         return max(CAUSES[1:], key=lambda cause: self.cell.figures[f"path_{cause}"])
 
 
-def measured(groups: Sequence[StudyGroup], reruns: Reruns) -> list[Loss]:
+def measured(combinations: Sequence[Combination], reruns: Reruns) -> list[Loss]:
     """The loss of each cell that has a latency to judge, and did the scenario's work."""
-    return [loss for group in groups for loss in _losses(group, reruns)]
+    return [loss for combination in combinations for loss in _losses(combination, reruns)]
 
 
 def ranked(losses: Sequence[Loss]) -> list[Loss]:
-    """For each scenario and engine, its worst stable group and one that is not; worst first."""
+    """Per scenario and engine, its worst stable combination and one that is not; worst first."""
     worst: dict[tuple[str, str, bool], Loss] = {}
     for loss in losses:
-        name = (loss.group.scenario, loss.cell.label, loss.overloaded)
+        name = (loss.combination.scenario, loss.cell.label, loss.overloaded)
         worst[name] = min(worst.get(name, loss), loss, key=Loss.rank)
     return sorted(worst.values(), key=Loss.rank)
 
 
-def _losses(group: StudyGroup, reruns: Reruns) -> Iterator[Loss]:
-    wrong = {one.engine for one in group.unfair if isinstance(one, WrongWork)}
-    for cell in reading.distinct(group):
+def _losses(combination: Combination, reruns: Reruns) -> Iterator[Loss]:
+    wrong = {one.engine for one in combination.unfair if isinstance(one, WrongWork)}
+    for cell in reading.distinct(combination):
         if cell.grouped or cell.label in wrong:
             continue
         if cell.figures["overloaded"]:
-            perfect = cell.engine.perfect()
-            if not Result.simulated(perfect, cell.dealer(), running.FEWEST_RUNS).overloaded:
-                yield Loss(group, cell, "p95", inf, inf, 0.0)
+            perfect = registry.perfect(cell.engine)
+            if not Result.simulated(perfect, cell.workload(), running.FEWEST_RUNS).overloaded:
+                yield Loss(combination, cell, "p95", inf, inf, 0.0)
         elif not isnan(cell.figures["mean"]):
-            yield from _stable(group, cell, reruns)
+            yield from _stable(combination, cell, reruns)
 
 
-def _stable(group: StudyGroup, cell: StudyCell, reruns: Reruns) -> Iterator[Loss]:
-    own, dealer = cell.column("latency"), cell.dealer()
-    reruns.keep(cell.engine, dealer, own)
-    if not (lost := reruns.perfect(cell.engine, dealer, own)).runs:
+def _stable(combination: Combination, cell: StudyCell, reruns: Reruns) -> Iterator[Loss]:
+    own, workload = cell.column("latency"), cell.workload()
+    reruns.keep(cell.engine, workload, own)
+    if not (lost := reruns.perfect(cell.engine, workload, own)).runs:
         return
-    enough = enough_runs("p95", lost.runs, cell.engine.sampling(dealer.scenario))
-    perfect, limits = cell.engine.perfect(), 0.0
-    capped = any(node.spec.parallel for node in dealer.scenario.nodes)
+    enough = enough_runs("p95", lost.runs, sampling_of(cell.engine, workload.shapes))
+    perfect, limits = registry.perfect(cell.engine), 0.0
+    capped = any(node.spec.parallel for node in workload.shapes.nodes)
     if capped or perfect.settings.slots or perfect.settings.resources:
         free = perfect.changed("parallel", slots=None, resources=Resources())
-        lifted = saving(*(reruns.latencies(one, dealer, len(own)) for one in (perfect, free)))
+        lifted = saving(*(reruns.latencies(one, workload, len(own)) for one in (perfect, free)))
         limits = (lifted.p95 if enough else lifted.mean).seconds
     statistic, saved = ("p95", lost.p95) if enough else ("mean", lost.mean)
-    yield Loss(group, cell, statistic, saved.latency, max(saved.seconds, 0), max(limits, 0))
+    yield Loss(combination, cell, statistic, saved.latency, max(saved.seconds, 0), max(limits, 0))

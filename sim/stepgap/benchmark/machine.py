@@ -13,7 +13,7 @@ from typing import Any
 
 import psutil
 
-from stepgap import __version__
+from stepgap.version import __version__
 
 BUSY = 0.25  # of all cores; other work beyond this disturbs a real engine's times
 _PACKAGE = Path(__file__).parents[1]

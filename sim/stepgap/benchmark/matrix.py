@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from importlib.util import find_spec
 from itertools import product
 from math import prod
 from pathlib import Path
@@ -14,16 +13,20 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, PlainValidator
 
-from stepgap import configuring
 from stepgap.analysis.notes import Note, NotInstalled
+from stepgap.engines import configuring
+from stepgap.engines.configuring import Spec
+from stepgap.engines.ideal.scheduler import Scheduler
+from stepgap.engines.registry import REAL, read_setting, read_settings
+from stepgap.engines.settings import merge
 from stepgap.errors import InputError, Place, suggest
-from stepgap.importers import builtin, load
 from stepgap.scenario import values
 from stepgap.scenario.document import copy_of, document
+from stepgap.scenario.fields import Seconds
 from stepgap.scenario.graph import Scenario
 from stepgap.scenario.schema import Name, Text, listed
-from stepgap.scenario.settings import Seconds, Settings, merge
 from stepgap.scenario.validation import Strict
+from stepgap.sources import builtin, load
 from stepgap.text import printable, quote
 
 MAX_CELLS = 100_000
@@ -34,7 +37,10 @@ Runs = Annotated[int | None, PlainValidator(lambda n: None if n is None else val
 Varied = dict[str, Annotated[list[Any], BeforeValidator(listed)]]
 
 
-def _engine(spec: object) -> str:
+def _engine(spec: object) -> Spec:
+    if isinstance(spec, Scheduler):
+        configuring.parse(spec)
+        return spec
     if isinstance(spec, dict):
         fix = "leave out the space after the colon: langgraph:workers=4"
         raise InputError("YAML reads this engine as a key and a value", fix)
@@ -42,6 +48,12 @@ def _engine(spec: object) -> str:
         fix = 'put an engine with several settings in quotes: "langgraph:mode=sync,workers=4"'
         raise InputError(f"{quote(text)} is not an engine", fix)
     configuring.parse(text)
+    return text
+
+
+def _real(name: object) -> str:
+    if (text := values.name(name)) not in REAL:
+        raise InputError(f"{quote(text)} is not a real engine", suggest(text, REAL))
     return text
 
 
@@ -61,10 +73,10 @@ class _Shared(Strict):
     """What a matrix sets for all its scenarios, and an entry for one."""
 
     engines: Annotated[
-        tuple[Annotated[str, PlainValidator(_engine)], ...], BeforeValidator(listed)
+        tuple[Annotated[Any, PlainValidator(_engine)], ...], BeforeValidator(listed)
     ] = ()
     vary: Annotated[Varied, BeforeValidator(lambda data: data or {})] = {}  # noqa: RUF012
-    settings: Settings = Settings()
+    settings: Annotated[dict[str, Any], PlainValidator(lambda data: read_settings(data))] = {}  # noqa: RUF012
     runs: Runs = None
     real_runs: Runs = None
     real_time: Seconds = 15.0
@@ -87,29 +99,36 @@ class _Matrix(_Shared):
     scenarios: Annotated[
         tuple[Annotated[_Entry, BeforeValidator(_entry)], ...], BeforeValidator(listed)
     ]
-    if_installed: Annotated[tuple[Literal["graphon"], ...], BeforeValidator(listed)] = ()
+    if_installed: Annotated[
+        tuple[Annotated[str, PlainValidator(_real)], ...], BeforeValidator(listed)
+    ] = ()
     seed: Annotated[int, PlainValidator(lambda seed: values.whole(seed, 0, 2**53))] = 0
 
 
 @dataclass(frozen=True)
-class Workload:
+class Sweep:
     """One scenario of a matrix, with all that applies to it."""
 
     name: str
     scenario: Scenario
     grouped: Scenario | Literal["auto"] | None  # the same work, wrapped in subgraphs
-    engines: tuple[str, ...]
+    engines: tuple[Spec, ...]
     settings: dict[str, Any]
     vary: dict[str, list[Any]]  # as read
     runs: int | None
     real_runs: int | None
     real_time: float
 
+    @property
+    def schedulers(self) -> list[Scheduler]:
+        """Those of its engines that the user wrote."""
+        return [spec for spec in self.engines if isinstance(spec, Scheduler)]
+
     def combinations(self) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
         """Each combination of the varied values, with all the settings that it stands for."""
         for combination in product(*self.vary.values()):
             varied = dict(zip(self.vary, combination, strict=True))
-            yield varied, merge(self.settings, Settings.read(varied).given())
+            yield varied, merge(self.settings, read_settings(varied))
 
 
 @dataclass(frozen=True)
@@ -118,7 +137,7 @@ class Matrix:
 
     name: str
     seed: int
-    workloads: list[Workload]
+    sweeps: list[Sweep]
     notes: list[Note]
 
 
@@ -145,7 +164,7 @@ def _matrix(data: Any, name: str, path: Path, overrides: Mapping[str, int]) -> M
     if spec.grouped not in (None, AUTO):
         fix = "write 'grouped: auto', or name the grouped file in that scenario's own entry"
         raise InputError("one grouped scenario cannot fit them all", fix, at=("grouped",))
-    workloads = []
+    sweeps = []
     for place, entry in enumerate(spec.scenarios):
         at: Place = ("scenarios", place)
         own: dict[str, Any] = _resolved(spec, entry, at) | {
@@ -156,26 +175,28 @@ def _matrix(data: Any, name: str, path: Path, overrides: Mapping[str, int]) -> M
             own["grouped"] = _load(_matches(own["grouped"], path, at)[0], logs, at)
         for source in _matches(entry.scenario, path, at):
             scenario = _load(source, logs, at)
-            workload = Workload(printable(entry.name or scenario.name), scenario, **own)
-            workloads.append((workload, source))
-    cells = sum(len(w.engines) * prod(map(len, w.vary.values())) for w, _ in workloads)
+            sweep = Sweep(printable(entry.name or scenario.name), scenario, **own)
+            sweeps.append((sweep, source))
+    cells = sum(len(w.engines) * prod(map(len, w.vary.values())) for w, _ in sweeps)
     if cells > MAX_CELLS:
         raise InputError(f"{cells:,} cells are over the limit of {MAX_CELLS:,}", "vary less")
-    notes: list[Note] = [NotInstalled(name) for name in spec.if_installed if not find_spec(name)]
+    notes: list[Note] = [
+        NotInstalled(name) for name in spec.if_installed if not REAL[name].installed
+    ]
     seed = overrides.get("seed", spec.seed)
-    return Matrix(printable(spec.name or name), seed, _named(workloads), notes)
+    return Matrix(printable(spec.name or name), seed, _named(sweeps), notes)
 
 
 def _resolved(spec: _Matrix, entry: _Entry, at: Place) -> dict[str, Any]:
     """What applies to an entry: its own values, and the matrix's for the rest."""
     own = {key: getattr(spec, key) for key in _Shared.model_fields}
     own |= {key: getattr(entry, key) for key in entry.model_fields_set & own.keys()}
-    own["settings"] = merge(spec.settings.given(), entry.settings.given())
+    own["settings"] = merge(spec.settings, entry.settings)
     # An entry's own setting stands in for the matrix's list of values.
-    vary = {k: v for k, v in _varied(spec, ()).items() if k not in entry.settings.given()}
+    vary = {k: v for k, v in _varied(spec, ()).items() if k not in entry.settings}
     own["vary"] = vary | _varied(entry, at)
-    absent = {name for name in spec.if_installed if not find_spec(name)}
-    own["engines"] = tuple(e for e in own["engines"] if configuring.parse(e)[0] not in absent)
+    absent = {name for name in spec.if_installed if not REAL[name].installed}
+    own["engines"] = tuple(e for e in own["engines"] if configuring.parse(e).name not in absent)
     if not own["engines"]:
         raise InputError("'engines' is missing", "add 'engines: [ready, pregel]'")
     _check_overridden(own["engines"], own["vary"])
@@ -186,10 +207,10 @@ def _varied(spec: _Shared, at: Place) -> dict[str, list[Any]]:
     varied = {}
     for key, typed in spec.vary.items():
         here = (*at, "vary", key)
-        if key in spec.settings.given() and key != "resources":
+        if key in spec.settings and key != "resources":
             raise InputError("it is in 'settings' too", "remove it from one", at=here)
         try:
-            varied[key] = read = [Settings.one(key, value) for value in typed]
+            varied[key] = read = [read_setting(key, value) for value in typed]
         except InputError as error:
             error.at = here
             if any(", " in str(value) for value in typed):
@@ -201,13 +222,13 @@ def _varied(spec: _Shared, at: Place) -> dict[str, list[Any]]:
     return varied
 
 
-def _check_overridden(engines: tuple[str, ...], vary: dict[str, list[Any]]) -> None:
+def _check_overridden(engines: tuple[Spec, ...], vary: dict[str, list[Any]]) -> None:
     """Or a row would be labelled with a value that it did not run with."""
     for spec in engines:
-        own = configuring.parse(spec)[1]
+        own = (engine := configuring.parse(spec)).options
         fixed = {*own, *(f"resources.{name}" for name in own.get("resources", ()))}
         for key in fixed & vary.keys():
-            cause = f"{quote(spec)} fixes {quote(key)}, which the matrix varies"
+            cause = f"{quote(engine.label)} fixes {quote(key)}, which the matrix varies"
             raise InputError(cause, "remove it from the engine or from 'vary'", at=("vary", key))
 
 
@@ -241,15 +262,15 @@ def _load(source: Any, logs: list[Path], at: Place) -> Scenario:
         raise
 
 
-def _named(workloads: list[tuple[Workload, Any]]) -> list[Workload]:
+def _named(sweeps: list[tuple[Sweep, Any]]) -> list[Sweep]:
     """Rows are told apart by name. Files that share one go by their own names instead."""
-    uses = Counter(workload.name for workload, _ in workloads)
+    uses = Counter(sweep.name for sweep, _ in sweeps)
     named = []
     taken = Counter[str]()
-    for workload, source in workloads:
-        name = workload.name
+    for sweep, source in sweeps:
+        name = sweep.name
         if uses[name] > 1 and isinstance(source, Path) and source.stem != name:
             name = printable(f"{name} ({source.name})")
         taken[name] += 1
-        named.append(replace(workload, name=name + f" #{taken[name]}" * (taken[name] > 1)))
+        named.append(replace(sweep, name=name + f" #{taken[name]}" * (taken[name] > 1)))
     return named

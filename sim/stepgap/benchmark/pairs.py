@@ -1,4 +1,4 @@
-"""The summary's rows, and the paired differences between the cells of a group."""
+"""The summary's rows, and the paired differences between the cells of a combination."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -6,12 +6,12 @@ from itertools import combinations
 
 import numpy as np
 
-from stepgap import statistics
-from stepgap.analysis import fairness
+from stepgap.analysis import fairness, statistics
 from stepgap.analysis.inequalities import work_differs
 from stepgap.analysis.notes import Say
+from stepgap.analysis.results import sampling_of
+from stepgap.analysis.statistics import STATISTICS, Sampling
 from stepgap.columns import Floats, Record
-from stepgap.statistics import STATISTICS, Sampling
 
 UNEQUAL, OVERLOADED, BASELINE_OVERLOADED = "unequal work", "overloaded", "baseline overloaded"
 BOTH_OVERLOADED, FAILED = "both overloaded", "every run failed"
@@ -38,7 +38,7 @@ class Measured:
 
     @property
     def sampling(self) -> Sampling:
-        return self.side.engine.sampling(self.side.scenario)
+        return sampling_of(self.side.engine, self.side.scenario)
 
 
 def rows(

@@ -3,22 +3,24 @@
 import json
 from dataclasses import dataclass, field, replace
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 
-from stepgap import advice, configuring, running
-from stepgap.analysis import fairness
+from stepgap import advice
+from stepgap.analysis import fairness, running
 from stepgap.analysis.inequalities import Inequality
 from stepgap.analysis.results import Result
+from stepgap.analysis.statistics import Sampling, fewest_runs
 from stepgap.benchmark import machine
 from stepgap.benchmark.cells import Cell
-from stepgap.benchmark.matrix import Matrix, Workload
-from stepgap.engines import Engine
+from stepgap.benchmark.matrix import Matrix, Sweep
+from stepgap.engines import configuring
+from stepgap.engines.engine import Engine
+from stepgap.engines.overheads import Overheads
 from stepgap.errors import InputError
-from stepgap.scenario.dealer import Dealer
 from stepgap.scenario.graph import Scenario
-from stepgap.simulated.overheads import Overheads
-from stepgap.statistics import Sampling, fewest_runs
+from stepgap.workload.drawn import DrawnWorkload
 
 GROUPED = " (grouped)"
 REPEATS = 200  # of a real engine, where nothing is random but the machine
@@ -31,17 +33,17 @@ class Row:
     """A row of the summary. Rows whose inputs are all the same share a cell's file."""
 
     cell: Cell
-    spec: str  # its engine, as the matrix gives it
+    spec: configuring.Spec  # its engine, as the matrix gives it
     scenario: Scenario
     grouped: bool
     seconds: float  # about how long it takes
 
 
 @dataclass(frozen=True)
-class Group:
+class PlannedCombination:
     """The rows that run the same draws with the same varied settings, and so are compared."""
 
-    workload: Workload
+    sweep: Sweep
     varied: dict[str, Any]
     rows: list[Row] = field(default_factory=list)
 
@@ -50,79 +52,86 @@ class Group:
         return [row for row in self.rows if row.cell.engine.real]
 
 
-def plan(matrix: Matrix, overheads: Overheads) -> list[Group]:
-    """Every group of cells that a matrix asks for, with its run counts."""
-    groups = []
-    for workload in matrix.workloads:
-        planner = _Planner(workload, matrix.seed, overheads)
-        groups += [planner.group(*combination) for combination in workload.combinations()]
-    _check_settings(groups)
-    return groups
+def plan(matrix: Matrix, overheads: Overheads) -> list[PlannedCombination]:
+    """Every combination that a matrix asks for, with its run counts."""
+    combinations = []
+    for sweep in matrix.sweeps:
+        planner = _Planner(sweep, matrix.seed, overheads)
+        combinations += [planner.combination(*combination) for combination in sweep.combinations()]
+    _check_settings(combinations)
+    return combinations
 
 
 class _Planner:
-    def __init__(self, workload: Workload, seed: int, overheads: Overheads):
-        self.workload, self.seed, self.overheads = workload, seed, overheads
-        self.grouped = _grouped(workload, seed)
-        scenarios = filter(None, (workload.scenario, self.grouped))
+    def __init__(self, sweep: Sweep, seed: int, overheads: Overheads):
+        self.sweep, self.seed, self.overheads = sweep, seed, overheads
+        self.grouped = _grouped(sweep, seed)
+        scenarios = filter(None, (sweep.scenario, self.grouped))
         self.nodes = {one: json.dumps(one.data["nodes"], default=str) for one in scenarios}
 
-    def group(self, varied: dict[str, Any], settings: dict[str, Any]) -> Group:
-        workload, scenario = self.workload, self.workload.scenario
-        engines = configuring.engines_for(workload.engines, scenario, settings, self.overheads)
+    def combination(self, varied: dict[str, Any], settings: dict[str, Any]) -> PlannedCombination:
+        sweep, scenario = self.sweep, self.sweep.scenario
+        engines = configuring.engines_for(sweep.engines, scenario, settings, self.overheads)
         entries = []
-        for spec, engine in zip(workload.engines, engines, strict=True):
+        for spec, engine in zip(sweep.engines, engines, strict=True):
             entries.append((spec, engine, scenario))
-            if self.grouped and engine.stepped:
+            if self.grouped and engine.traits(scenario).barrier:
                 entries.append((spec, replace(engine, label=engine.label + GROUPED), self.grouped))
-        runs = workload.runs or running.default_runs(scenario, engines, self.seed)
-        running.check_size(scenario, engines, max(runs, workload.real_runs or 0))
-        jobs = self._real_jobs([(engine, own) for _, engine, own in entries if engine.real], runs)
+        runs = sweep.runs or running.default_runs(scenario, engines, self.seed)
+        running.check_size(scenario, engines, max(runs, sweep.real_runs or 0))
+        plans = self._real_plans([(engine, own) for _, engine, own in entries if engine.real], runs)
         # A real time holds for one machine, and for the cells that it took turns with.
         beside = (
             machine.describe(),
-            machine.versions(*{job.engine.name for job in jobs.values()}),
-            [(job.engine.name, job.engine.own_settings(), job.runs) for job in jobs.values()],
-            [self.nodes[job.dealer.scenario] for job in jobs.values()],
+            machine.versions(*{plan.engine.name for plan in plans.values()}),
+            [(plan.engine.name, plan.engine.own_settings(), plan.runs) for plan in plans.values()],
+            [self.nodes[own] for _, engine, own in entries if engine.real],
         )
-        group = Group(workload, varied)
+        combination = PlannedCombination(sweep, varied)
         for spec, engine, own in entries:
             cell = Cell(self.nodes[own], engine, runs, self.seed, machine.code())
             seconds = runs * own.size / _TASKS_A_SECOND
-            if job := jobs.get(engine.label):
-                cell = replace(cell, runs=job.runs, beside=(*beside, len(group.real)))
-                seconds = job.seconds + _START_SECONDS
-            group.rows.append(Row(cell, spec, own, own is not scenario, seconds))
-        return group
+            if engine.has_code:  # which may have changed since an earlier run
+                cell = replace(cell, beside=(uuid4().hex,))
+            if plan := plans.get(engine.label):
+                cell = replace(cell, runs=plan.runs, beside=(*beside, len(combination.real)))
+                seconds = plan.seconds + _START_SECONDS
+            combination.rows.append(Row(cell, spec, own, own is not scenario, seconds))
+        return combination
 
-    def _real_jobs(
+    def _real_plans(
         self, entries: list[tuple[Engine, Scenario]], runs: int
-    ) -> dict[str, running.Job]:
+    ) -> dict[str, running.Plan]:
         """Engines on one clock all get one count, so that they share every draw."""
-        workload, jobs = self.workload, dict[str, running.Job]()
+        sweep, plans = self.sweep, dict[str, running.Plan]()
         for slow in (True, False):
             own = [
-                running.Job(engine, Dealer(scenario, self.seed, engine.settings.scale), runs)
+                running.Plan(
+                    engine, DrawnWorkload(scenario, self.seed, engine.settings.scale), runs
+                )
                 for engine, scenario in entries
-                if engine.slow == slow
+                if engine.on_wall_clock == slow
             ]
             if own:
-                count = workload.real_runs or self._fitting(own, slow)
-                jobs |= {job.engine.label: running.real_job(job, count) for job in own}
-        return jobs
+                count = sweep.real_runs or self._fitting(own, slow)
+                plans |= {plan.engine.label: running.for_real_engine(plan, count) for plan in own}
+        return plans
 
-    def _fitting(self, jobs: list[running.Job], slow: bool) -> int:
-        workload, most = self.workload, jobs[0].runs
-        if not workload.scenario.random:  # only the machine can make one run differ
-            most = (workload.runs or max(most, REPEATS)) if slow else 1
+    def _fitting(self, plans: list[running.Plan], slow: bool) -> int:
+        sweep, most = self.sweep, plans[0].runs
+        if not sweep.scenario.random:  # only the machine can make one run differ
+            most = (sweep.runs or max(most, REPEATS)) if slow else 1
         fitting = (
-            running.real_job(replace(job, runs=most), None, workload.real_time) for job in jobs
+            running.for_real_engine(replace(plan, runs=most), None, sweep.real_time)
+            for plan in plans
         )
-        return max(min(job.runs for job in fitting), min(most, fewest_runs("mean", Sampling.NOISY)))
+        return max(
+            min(plan.runs for plan in fitting), min(most, fewest_runs("mean", Sampling.NOISY))
+        )
 
 
-def _grouped(workload: Workload, seed: int) -> Scenario | None:
-    scenario, given = workload.scenario, workload.grouped
+def _grouped(sweep: Sweep, seed: int) -> Scenario | None:
+    scenario, given = sweep.scenario, sweep.grouped
     if isinstance(given, str):
         found = advice.grouped(scenario, seed)
         return found if found and _same_work(scenario, found, seed) else None
@@ -134,7 +143,7 @@ def _grouped(workload: Workload, seed: int) -> Scenario | None:
 
 def _same_work(scenario: Scenario, grouped: Scenario, seed: int) -> bool:
     def work(one: Scenario) -> Any:
-        draws = next(Dealer(one, seed).batches(20))
+        draws = next(DrawnWorkload(one, seed).batches(20))
         return np.bincount(draws.run, draws.time * draws.live)
 
     plain, wrapped = work(scenario), work(grouped)
@@ -142,26 +151,27 @@ def _same_work(scenario: Scenario, grouped: Scenario, seed: int) -> bool:
     return bool((plain[:shared] == wrapped[:shared]).all())
 
 
-def _check_settings(groups: list[Group]) -> None:
+def _check_settings(combinations: list[PlannedCombination]) -> None:
     """A setting may miss some cells, but not all."""
-    rows = [row for group in groups for row in group.rows]
+    rows = [row for combination in combinations for row in combination.rows]
     engines = [row.cell.engine for row in rows]
-    workloads = {id(group.workload): group.workload for group in groups}.values()
-    scenarios = [workload.scenario for workload in workloads]
-    for workload in workloads:
-        configuring.check_used(workload.settings, engines, scenarios, "settings")
-        configuring.check_used(next(workload.combinations())[1], engines, scenarios, "vary")
-        for spec in workload.engines:
+    sweeps = {id(combination.sweep): combination.sweep for combination in combinations}.values()
+    scenarios = [sweep.scenario for sweep in sweeps]
+    for sweep in sweeps:
+        configuring.check_used(sweep.settings, engines, scenarios, "settings")
+        configuring.check_used(next(sweep.combinations())[1], engines, scenarios, "vary")
+        for spec in sweep.engines:
             own = [row.cell.engine for row in rows if row.spec == spec]
-            configuring.check_used(configuring.parse(spec)[1], own, scenarios, spec)
+            parsed = configuring.parse(spec)
+            configuring.check_used(parsed.options, own, scenarios, parsed.label)
 
 
-def unfair(group: Group) -> list[Inequality]:
+def unfair(combination: PlannedCombination) -> list[Inequality]:
     """What differs besides the schedulers, going by a few simulated runs."""
     sides = []
-    for row in group.rows:
+    for row in combination.rows:
         model = row.cell.engine.model()
-        result = Result(model, Dealer(row.scenario, row.cell.seed, model.settings.scale))
-        result.add(next(model.traces(result.dealer, min(row.cell.runs, 20))))
-        sides.append(fairness.Side(row.cell.engine, row.scenario, fairness.conduct(result)))
+        result = Result(model, DrawnWorkload(row.scenario, row.cell.seed, model.settings.scale))
+        result.add(next(model.traces(result.workload, min(row.cell.runs, 20))))
+        sides.append(fairness.Side(row.cell.engine, row.scenario, fairness.behaviour(result)))
     return fairness.differences(sides)

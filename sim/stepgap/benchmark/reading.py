@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from stepgap.analysis.causes import CAUSES
-from stepgap.benchmark.study import Study, StudyCell, StudyGroup
+from stepgap.analysis.statistics import TOO_FEW
+from stepgap.benchmark.study import Combination, Study, StudyCell
 from stepgap.columns import Record
-from stepgap.statistics import TOO_FEW
 
 
 def same_rules(one: StudyCell, other: StudyCell) -> bool:
@@ -19,14 +19,16 @@ def same_rules(one: StudyCell, other: StudyCell) -> bool:
     return a.model().own_settings() == b.model().own_settings()
 
 
-def distinct(group: StudyGroup) -> list[StudyCell]:
+def distinct(combination: Combination) -> list[StudyCell]:
     """Of a real engine and its model, one: the model if it made more of the random draws."""
 
     def gives_way(cell: StudyCell, twin: StudyCell) -> bool:
         real, model = (cell, twin) if cell.engine.real else (twin, cell)
-        return (cell is real) == (group.random and real.figures["runs"] < model.figures["runs"])
+        return (cell is real) == (
+            combination.random and real.figures["runs"] < model.figures["runs"]
+        )
 
-    cells = group.cells
+    cells = combination.cells
     return [c for c in cells if not any(same_rules(c, o) and gives_way(c, o) for o in cells)]
 
 
@@ -47,18 +49,18 @@ def on_shared_runs(cells: Sequence[StudyCell]) -> dict[str, Record]:
     return rows
 
 
-def assumed(group: StudyGroup) -> bool:
+def assumed(combination: Combination) -> bool:
     """Whether any of its scenario's values is a guess."""
-    return any(node.spec.assumed for node in group.cells[0].scenario().nodes)
+    return any(node.spec.assumed for node in combination.cells[0].scenario().nodes)
 
 
-def loaded(study: Study) -> dict[str, list[StudyGroup]]:
-    """For each scenario that ran under load, the groups that did."""
-    groups: dict[str, list[StudyGroup]] = {}
-    for group in study.groups:
-        if group.loaded:
-            groups.setdefault(group.scenario, []).append(group)
-    return groups
+def loaded(study: Study) -> dict[str, list[Combination]]:
+    """For each scenario that ran under load, the combinations that did."""
+    combinations: dict[str, list[Combination]] = {}
+    for combination in study.combinations:
+        if combination.loaded:
+            combinations.setdefault(combination.scenario, []).append(combination)
+    return combinations
 
 
 def decisive(differences: list[Record], engine: str, baseline: str) -> Record | None:
@@ -77,23 +79,23 @@ def decisive(differences: list[Record], engine: str, baseline: str) -> Record | 
 class Pairing:
     """One comparison that is worth showing, with the row that decides it."""
 
-    group: StudyGroup
+    combination: Combination
     cells: tuple[StudyCell, StudyCell]  # an engine, and its baseline
     row: Record  # of the differences
 
     @property
     def pair(self) -> str:
-        """A name that it shares with the same engines' pairings in other groups."""
+        """A name that it shares with the same engines' pairings in other combinations."""
         return " vs ".join(cell.label for cell in self.cells)
 
 
-def pairings(group: StudyGroup, baseline: str | None = None) -> Iterator[Pairing]:
+def pairings(combination: Combination, baseline: str | None = None) -> Iterator[Pairing]:
     """Each cell against the `baseline`, or else against its most telling rival."""
-    for place, cell in enumerate(group.cells):
-        earlier = group.cells[:place]
+    for place, cell in enumerate(combination.cells):
+        earlier = combination.cells[:place]
         rivals = [c for c in earlier if c.label == baseline] if baseline else _rivals(cell, earlier)
-        if rivals and (row := decisive(group.differences, cell.label, rivals[0].label)):
-            yield Pairing(group, (cell, rivals[0]), row)
+        if rivals and (row := decisive(combination.differences, cell.label, rivals[0].label)):
+            yield Pairing(combination, (cell, rivals[0]), row)
 
 
 def _rivals(cell: StudyCell, earlier: list[StudyCell]) -> list[StudyCell]:
@@ -103,29 +105,29 @@ def _rivals(cell: StudyCell, earlier: list[StudyCell]) -> list[StudyCell]:
     return [*others, *(first for first in earlier[:1] if not same_rules(cell, first)), *alike]
 
 
-def model_errors(group: StudyGroup) -> Iterator[Record]:
+def model_errors(combination: Combination) -> Iterator[Record]:
     """The error in the mean of each model that ran beside its real engine."""
-    cells = {cell.label: cell for cell in group.cells}
-    for row in group.differences:
+    cells = {cell.label: cell for cell in combination.cells}
+    for row in combination.differences:
         one, other = cells[row["engine"]], cells[row["baseline"]]
         if row["statistic"] == "mean" and same_rules(one, other) and row["ratio"] > 0:
             real, model = (row["value"], row["baseline_value"])[:: 1 if one.engine.real else -1]
             yield {
                 "engine": one.engine.family,
-                "group": group.title,
+                "group": combination.title,
                 "real": real,
                 "error": model / real - 1,
             }
 
 
 def by_rate(
-    groups: Sequence[StudyGroup], engines: Sequence[str] | None = None
+    combinations: Sequence[Combination], engines: Sequence[str] | None = None
 ) -> dict[str, dict[float, Record]]:
     """Rows of the summary by rate, for each engine and each value of other varied settings."""
     series: dict[str, dict[float, Record]] = {}
-    for group in groups:
-        others = [f"{key}={value}" for key, value in group.varied.items() if key != "rate"]
-        for cell in group.pick(engines):
+    for combination in combinations:
+        others = [f"{key}={value}" for key, value in combination.varied.items() if key != "rate"]
+        for cell in combination.pick(engines):
             label = cell.label + f" ({', '.join(others)})" * bool(others)
             if rate := cell.engine.settings.rate:
                 series.setdefault(label, {})[rate] = cell.figures

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from stepgap.analysis.notes import Say
-from stepgap.benchmark import machine, plan, stored, workers
+from stepgap.benchmark import keeping, machine, plan, stored, workers
 from stepgap.benchmark.cells import Cell
-from stepgap.benchmark.plan import Group, Row
+from stepgap.benchmark.plan import PlannedCombination, Row
 from stepgap.benchmark.store import Store
 from stepgap.benchmark.study import Study
+from stepgap.files import folders
 from stepgap.text import plural
 
 _WORTH_PROCESSES = 2.0  # seconds of simulation; less is done before they have started
@@ -62,19 +63,21 @@ class _Meter:
 
 
 def run(
-    groups: list[Group],
+    combinations: list[PlannedCombination],
     store: Store,
     jobs: int | None,
     cluster: str | None,
     progress: Progress | None,
 ) -> Study:
     """Run the cells that `store` lacks, and read the results before another matrix can start."""
-    rows = {row.cell.key: row for group in groups for row in group.rows}
+    rows = {row.cell.key: row for combination in combinations for row in combination.rows}
     with workers.connect(cluster) if cluster else nullcontext() as client, store.opened():
         todo = {key: row for key, row in rows.items() if not store.has(row.cell)}
         # Real cells that took turns are redone together, so that they take turns again.
-        turns = {g.real[0].cell.key: g for g in groups if any(r.cell.key in todo for r in g.real)}
-        todo |= {row.cell.key: row for group in turns.values() for row in group.real}
+        turns = {
+            g.real[0].cell.key: g for g in combinations if any(r.cell.key in todo for r in g.real)
+        }
+        todo |= {row.cell.key: row for combination in turns.values() for row in combination.real}
         store.redo(row.cell for row in todo.values())
         _warn_of_unfairness(turns.values(), store.say)
 
@@ -82,18 +85,20 @@ def run(
         if jobs is None:
             worth = sum(row.seconds for row in simulated) > _WORTH_PROCESSES
             jobs = machine.cores() if worth else 1
+        if client or (jobs > 1 and simulated[1:]):
+            workers.check_sendable(row.cell.engine for row in simulated)
         meter = _Meter(len(rows), todo, jobs := max(1, min(jobs, len(simulated))), progress)
         try:
             with closing(_simulate(simulated, jobs, client)) as finished:
                 for cell, content in finished:
                     store.put(cell, content)
                     meter.finished(cell)
-            for group in turns.values():
-                real = [row.cell for row in group.real]
+            for combination in turns.values():
+                real = [row.cell for row in combination.real]
                 for cell, content in zip(real, workers.in_turns(real, meter.ran), strict=True):
                     store.put(cell, content)
                     meter.finished(cell)
-            store.finish(groups)
+            store.finish(combinations)
         except BaseException:
             logging.getLogger("stepgap").warning(
                 "Stopped with %s of %s kept. The same command goes on from there.",
@@ -101,7 +106,11 @@ def run(
                 plural(meter.cells, "cell"),
             )
             raise
-        return stored.read(store.out, store.say)
+        schedulers = {own for one in combinations for own in one.sweep.schedulers}
+        study = stored.read_unchecked(store.out, store.say, [*schedulers])
+        if any(cell.engine.has_code for cell in study.cells):
+            folders.write_whole(store.out / folders.SCHEDULERS, keeping.kept(study))
+        return study
 
 
 def _simulate(rows: list[Row], jobs: int, client: Any) -> Generator[tuple[Cell, bytes], None, None]:
@@ -112,8 +121,8 @@ def _simulate(rows: list[Row], jobs: int, client: Any) -> Generator[tuple[Cell, 
     return workers.in_processes(todo, jobs) if jobs > 1 else workers.here(todo)
 
 
-def _warn_of_unfairness(groups: Iterable[Group], say: Say) -> None:
+def _warn_of_unfairness(combinations: Iterable[PlannedCombination], say: Say) -> None:
     """Before minutes go into timing real engines."""
-    notes = (f"{g.workload.name}: {say(note)}" for g in groups for note in plan.unfair(g))
+    notes = (f"{g.sweep.name}: {say(note)}" for g in combinations for note in plan.unfair(g))
     for note in dict.fromkeys(notes):
         logging.getLogger("stepgap").warning("%s", note)

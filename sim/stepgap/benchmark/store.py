@@ -12,18 +12,19 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from stepgap import calibration, folders
 from stepgap.analysis import evidence, fairness
-from stepgap.analysis.notes import Note, Say
+from stepgap.analysis.notes import Note, Say, own_schedulers
 from stepgap.analysis.values import as_data, from_data
 from stepgap.benchmark import cells, machine, pairs
 from stepgap.benchmark.cells import FORMAT, Cell
 from stepgap.benchmark.matrix import Matrix
-from stepgap.benchmark.plan import Group
+from stepgap.benchmark.plan import PlannedCombination
 from stepgap.columns import Record
+from stepgap.engines import calibration
+from stepgap.engines.overheads import Overheads
+from stepgap.engines.settings import typed
 from stepgap.errors import InputError
-from stepgap.scenario.settings import typed
-from stepgap.simulated.overheads import Overheads
+from stepgap.files import folders
 
 MANIFEST, CELLS = folders.BENCHMARK.files[0], "cells"
 
@@ -36,11 +37,18 @@ class Command(NamedTuple):
 
 
 def manifest(
-    matrix: Matrix, groups: list[Group], overheads: Overheads, command: Command, say: Say
+    matrix: Matrix,
+    combinations: list[PlannedCombination],
+    overheads: Overheads,
+    command: Command,
+    say: Say,
 ) -> dict[str, Any]:
     """All that a folder says of its matrix before any cell has run."""
-    real = {row.cell.engine.name for group in groups for row in group.real}
-    grouped = {g.workload.name: row.scenario.data for g in groups for row in g.rows if row.grouped}
+    engines = (row.cell.engine for one in combinations for row in one.rows if not row.grouped)
+    real = {row.cell.engine.name for combination in combinations for row in combination.real}
+    grouped = {
+        g.sweep.name: row.scenario.data for g in combinations for row in g.rows if row.grouped
+    }
     return {
         "format": FORMAT,
         "name": matrix.name,
@@ -48,20 +56,20 @@ def manifest(
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
         "command": command.text,
         "command_language": command.language,
-        **_both("notes", matrix.notes, say),
+        **_both("notes", [*matrix.notes, *dict.fromkeys(own_schedulers(engines))], say),
         "seed": matrix.seed,
         "versions": machine.versions("numpy", "scipy", "simpy", *real),
         "machine": machine.describe(),
         "overheads": calibration.kept(overheads),
         "scenarios": {
-            workload.name: {
-                "scenario": workload.scenario.data,
-                "grouped": grouped.get(workload.name),
-                **_both("notes", evidence.about(workload.scenario), say),
+            sweep.name: {
+                "scenario": sweep.scenario.data,
+                "grouped": grouped.get(sweep.name),
+                **_both("notes", evidence.about(sweep.scenario), say),
             }
-            for workload in matrix.workloads
+            for sweep in matrix.sweeps
         },
-        "groups": [_listed(group) for group in groups],
+        "groups": [_listed(combination) for combination in combinations],
     }
 
 
@@ -70,21 +78,18 @@ def _both(key: str, notes: Sequence[Note], say: Say) -> dict[str, Any]:
     return {key: [*map(say, notes)], f"typed_{key}": as_data(notes)}
 
 
-def _listed(group: Group) -> dict[str, Any]:
+def _listed(combination: PlannedCombination) -> dict[str, Any]:
     return {
-        "scenario": group.workload.name,
-        "varied": {key: typed(value) for key, value in group.varied.items()},
+        "scenario": combination.sweep.name,
+        "varied": {key: typed(value) for key, value in combination.varied.items()},
         "cells": [
             {
-                "engine": row.cell.engine.name,
-                "label": row.cell.engine.label,
-                "spec": row.spec,
-                "settings": row.cell.engine.own_settings(),
+                **row.cell.engine.as_data(),
                 "grouped": row.grouped,
                 "runs": row.cell.runs,
                 "file": f"{CELLS}/{row.cell.key}.parquet",
             }
-            for row in group.rows
+            for row in combination.rows
         ],
     }
 
@@ -162,21 +167,23 @@ class Store:
     def put(self, cell: Cell, content: bytes) -> None:
         folders.write_whole(self.path(cell), content)
 
-    def finish(self, groups: list[Group]) -> None:
-        """Write the tables, reading one group's runs at a time."""
-        keys = dict.fromkeys((key for group in groups for key in group.varied), "")
+    def finish(self, combinations: list[PlannedCombination]) -> None:
+        """Write the tables, reading one combination's runs at a time."""
+        keys = dict.fromkeys(
+            (key for combination in combinations for key in combination.varied), ""
+        )
         tables: dict[str, list[Record]] = {"summary": [], "differences": []}
-        for group, listed in zip(groups, self.manifest["groups"], strict=True):
+        for combination, listed in zip(combinations, self.manifest["groups"], strict=True):
             measured = []
-            for row in group.rows:
+            for row in combination.rows:
                 runs, about = cells.read(self.path(row.cell), ["latency"])
-                conduct = from_data(fairness.Conduct, about["conduct"])
-                side = fairness.Side(row.cell.engine, row.scenario, conduct)
+                behaviour = from_data(fairness.Behaviour, about[cells.BEHAVIOUR])
+                side = fairness.Side(row.cell.engine, row.scenario, behaviour)
                 measured.append(pairs.Measured(side, about["figures"], runs["latency"].to_numpy()))
                 listed["load"] = about.get("load") or listed.get("load")
             unfair = fairness.differences([one.side for one in measured])
             listed |= _both("unfair", unfair, self.say)
-            found = pairs.rows(group.workload.name, keys | listed["varied"], measured, self.say)
+            found = pairs.rows(combination.sweep.name, keys | listed["varied"], measured, self.say)
             for table, rows in zip(tables.values(), found, strict=True):
                 table += rows
         with folders.locked(self.out):
@@ -188,12 +195,15 @@ class Store:
 
 
 def _identity(manifest: dict[str, Any]) -> list[Any]:
-    groups = [(group["scenario"], group["varied"], group["cells"]) for group in manifest["groups"]]
-    return [manifest["name"], manifest["scenarios"], groups]
+    combinations = [
+        (combination["scenario"], combination["varied"], combination["cells"])
+        for combination in manifest["groups"]
+    ]
+    return [manifest["name"], manifest["scenarios"], combinations]
 
 
 def _files(manifest: dict[str, Any]) -> set[str]:
-    names = (cell["file"] for group in manifest["groups"] for cell in group["cells"])
+    names = (cell["file"] for combination in manifest["groups"] for cell in combination["cells"])
     return {f"{CELLS}/{Path(name).name}" for name in names}
 
 

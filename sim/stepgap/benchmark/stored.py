@@ -2,7 +2,9 @@
 
 import json
 import shlex
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -11,25 +13,26 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from stepgap import calibration, folders
 from stepgap.analysis import fairness, figures
 from stepgap.analysis.causes import CAUSES
 from stepgap.analysis.findings import Finding
 from stepgap.analysis.inequalities import Inequality, StoredText
 from stepgap.analysis.notes import Note, Say
+from stepgap.analysis.results import sampling_of
+from stepgap.analysis.statistics import STATISTICS, describe
 from stepgap.analysis.timeline import Timeline
 from stepgap.analysis.values import from_data
-from stepgap.benchmark import cells, earlier, pairs, store, study
-from stepgap.benchmark.study import Study, StudyCell, StudyGroup
+from stepgap.benchmark import cells, earlier, keeping, pairs, store, study
+from stepgap.benchmark.study import Combination, Study, StudyCell
 from stepgap.columns import Floats, Record
-from stepgap.engines import Engine
+from stepgap.engines import calibration, configuring
+from stepgap.engines.engine import Engine
+from stepgap.engines.ideal.scheduler import Scheduler
 from stepgap.errors import InputError
-from stepgap.scenario.dealer import Dealer
+from stepgap.files import folders
 from stepgap.scenario.graph import Scenario
-from stepgap.scenario.settings import Settings
-from stepgap.simulated.overheads import Overheads
-from stepgap.statistics import STATISTICS, describe
 from stepgap.text import quote
+from stepgap.workload.drawn import DrawnWorkload
 
 
 def check(folder: Path) -> None:
@@ -39,11 +42,20 @@ def check(folder: Path) -> None:
         raise InputError(f"{quote(folder)} holds no stepgap results", fix)
 
 
-def read(folder: Path, say: Say) -> Study:
-    """Open a folder's results. Real timelines and a matrix's runs are read when asked for."""
+def read(folder: Path, say: Say, given: Sequence[Scheduler] = ()) -> Study:
+    """Open a folder's results, with any of the user's schedulers that made them."""
+    study = read_unchecked(folder, say, given)
+    keeping.check_given(study, [configuring.parse(one).name for one in given])
+    return study
+
+
+def read_unchecked(folder: Path, say: Say, given: Sequence[Scheduler]) -> Study:
+    """As `read`, but trusts `given`. Timelines and a matrix's runs are read when asked for."""
     check(folder)
     try:
-        return _benchmark(folder) if folders.BENCHMARK.holds(folder) else _comparison(folder, say)
+        if folders.BENCHMARK.holds(folder):
+            return _benchmark(folder, given)
+        return _comparison(folder, say, given)
     except InputError as error:
         error.source = error.source or str(folder)
         raise
@@ -52,11 +64,6 @@ def read(folder: Path, say: Say) -> Study:
         what = f"{Path(missing).name} is missing" if missing else "a file was changed or damaged"
         cause = f"the results in {quote(folder)} cannot be read: {what}"
         raise InputError(cause, "run the command that made them again") from None
-
-
-def _engine(entry: Record, overheads: Overheads) -> Engine:
-    settings = Settings.read(entry["settings"])
-    return Engine(entry["engine"], entry["label"], settings, overheads=overheads)
 
 
 def _typed(annotation: Any, holder: Record, key: str) -> list[Any]:
@@ -68,7 +75,7 @@ def _typed(annotation: Any, holder: Record, key: str) -> list[Any]:
     return values
 
 
-def _benchmark(folder: Path) -> Study:
+def _benchmark(folder: Path, given: Sequence[Scheduler]) -> Study:
     manifest = store.read_manifest(folder)
     if not manifest["complete"]:
         fix = "run the same `stepgap bench` again, and it goes on where it stopped"
@@ -84,44 +91,52 @@ def _benchmark(folder: Path) -> Study:
     def scenario(name: str, grouped: bool) -> Scenario:
         return Scenario(manifest["scenarios"][name]["grouped" if grouped else "scenario"], name)
 
-    def cell(name: str, entry: Record, engine: Engine, group: list[Engine]) -> StudyCell:
-        path = _cell_path(folder, entry)
+    kept = keeping.Kept(folder)
+
+    def cell(number: int, name: str, entry: Record, engine: Engine) -> StudyCell:
+        path, own = _cell_path(folder, entry), engine.has_code
         return StudyCell(
             engine,
-            entry.get("spec") or earlier.matrix_spec(engine, group),
             partial(scenario, name, entry["grouped"]),
             manifest["seed"],
             next(rows),
             partial(_cell_runs, path),
             partial(_cell_column, path),
-            lambda run: Timeline.read(json.loads(_cell_column(path, cells.TIMELINE)[run])),
-            grouped=entry["grouped"],
+            partial(kept.timeline, number, engine.label) if own else partial(_cell_timeline, path),
+            partial(_cell_findings, path) if own else None,
+            entry["grouped"],
+            partial(kept.shares, number, engine.label),
         )
 
-    groups = []
-    for group in manifest["groups"]:
-        engines = [_engine(entry, overheads) for entry in group["cells"]]
-        own = [
-            cell(group["scenario"], entry, engine, engines)
-            for entry, engine in zip(group["cells"], engines, strict=True)
-        ]
+    combinations = []
+    for number, combination in enumerate(manifest["groups"]):
+        entries = combination["cells"]
+        engines = [configuring.restored(entry, overheads, given) for entry in entries]
+        if "spec" not in entries[0]:
+            engines = [earlier.in_matrix(engine, engines) for engine in engines]
+        own = [*map(partial(cell, number, combination["scenario"]), entries, engines)]
         pairings = [next(compared) for _ in range(len(own) * (len(own) - 1) // 2 * len(STATISTICS))]
-        about = (_unfair(folder, group, own), group["load"])
-        groups.append(StudyGroup(group["scenario"], group["varied"], own, pairings, *about))
+        about = (_unfair(folder, combination, own), combination["load"])
+        combinations.append(
+            Combination(combination["scenario"], combination["varied"], own, pairings, *about)
+        )
     notes = {name: _typed(Note, own, "notes") for name, own in manifest["scenarios"].items()}
-    return Study(manifest, _typed(Note, manifest, "notes"), notes, groups, *tables)
+    return Study(manifest, _typed(Note, manifest, "notes"), notes, combinations, *tables)
 
 
-def _unfair(folder: Path, group: Record, own: list[StudyCell]) -> list[Inequality]:
-    """What differs in a group of a matrix. 0.2.0 kept the grounds for it only in the cells."""
-    if "typed_unfair" in group:
-        return list(from_data(list[Inequality], group["typed_unfair"]))
-    if not group["unfair"]:
+def _unfair(folder: Path, combination: Record, own: list[StudyCell]) -> list[Inequality]:
+    """What differs in a combination of a matrix. 0.2.0 kept the grounds only in the cells."""
+    if "typed_unfair" in combination:
+        return list(from_data(list[Inequality], combination["typed_unfair"]))
+    if not combination["unfair"]:
         return []
-    kept = (cells.read(_cell_path(folder, entry), [])[1]["conduct"] for entry in group["cells"])
+    kept = (
+        cells.read(_cell_path(folder, entry), [])[1][cells.BEHAVIOUR]
+        for entry in combination["cells"]
+    )
     sides = [
-        fairness.Side(cell.engine, cell.scenario(), earlier.cell_conduct(conduct))
-        for cell, conduct in zip(own, kept, strict=True)
+        fairness.Side(cell.engine, cell.scenario(), earlier.cell_behaviour(behaviour))
+        for cell, behaviour in zip(own, kept, strict=True)
     ]
     return fairness.differences(sides)
 
@@ -135,11 +150,19 @@ def _cell_runs(path: Path) -> pd.DataFrame:
     return runs.drop(columns=cells.TIMELINE, errors="ignore")
 
 
+def _cell_timeline(path: Path, run: int) -> Timeline:
+    return Timeline.read(json.loads(_cell_column(path, cells.TIMELINE)[run]))
+
+
+def _cell_findings(path: Path) -> list[Finding]:
+    return list(from_data(list[Finding], cells.read(path, [])[1]["findings"]))
+
+
 def _cell_column(path: Path, name: str) -> Any:
     return cells.read(path, [name])[0][name].to_numpy()
 
 
-def _comparison(folder: Path, say: Say) -> Study:
+def _comparison(folder: Path, say: Say, given: Sequence[Scheduler]) -> Study:
     summary = json.loads((folder / "summary.json").read_bytes())
     if summary["format"] > folders.COMPARISON_FORMAT:
         raise InputError("it was written by a newer stepgap", "upgrade stepgap")
@@ -147,20 +170,23 @@ def _comparison(folder: Path, say: Say) -> Study:
     scenario = Scenario(json.loads((folder / "scenario.json").read_bytes()), summary["scenario"])
     runs = _checked_runs(folder / "runs.csv", entries)
     overheads = calibration.restored(summary.get("overheads"))
-    engines = [_engine(entry, overheads) for entry in entries]
+    engines = [configuring.restored(entry, overheads, given) for entry in entries]
+    engines = [
+        replace(engine, recorded=entry["spec"] is None)
+        if "spec" in entry
+        else earlier.in_comparison(engine, scenario)
+        for entry, engine in zip(entries, engines, strict=True)
+    ]
     if typed := "typed_notes" in summary:
-        conducts = [from_data(fairness.Conduct, entry["conduct"]) for entry in entries]
+        behaviours = [from_data(fairness.Behaviour, entry["behaviour"]) for entry in entries]
     else:
-        dealers = [Dealer(scenario, summary["seed"], e.settings.scale) for e in engines]
-        conducts = earlier.conducts(folder / "attempts.csv", engines, dealers, runs)
-    sides = [fairness.Side(e, scenario, own) for e, own in zip(engines, conducts, strict=True)]
+        workloads = [DrawnWorkload(scenario, summary["seed"], e.settings.scale) for e in engines]
+        behaviours = earlier.behaviours(folder / "attempts.csv", engines, workloads, runs)
+    sides = [fairness.Side(e, scenario, own) for e, own in zip(engines, behaviours, strict=True)]
     if not typed:
         notes += fairness.differences(sides)
 
-    specs = [
-        entry["spec"] if "spec" in entry else earlier.comparison_spec(engine, scenario)
-        for entry, engine in zip(entries, engines, strict=True)
-    ]
+    kept = keeping.Kept(folder)
     findings = [_typed(Finding, entry, "findings") for entry in entries]
 
     def column(number: int, name: str) -> Floats:
@@ -168,30 +194,31 @@ def _comparison(folder: Path, say: Say) -> Study:
 
     def measured(number: int) -> pairs.Measured:
         engine, latency = engines[number], column(number, "latency")
-        row = figures.with_intervals(entries[number], latency, engine.sampling(scenario))
+        row = figures.with_intervals(entries[number], latency, sampling_of(engine, scenario))
         return pairs.Measured(sides[number], row, latency)
 
     def cell(number: int, row: Record) -> StudyCell:
+        label = engines[number].label
         return StudyCell(
             engines[number],
-            specs[number],
             lambda: scenario,
             summary["seed"],
             row,
             partial(runs[number].drop, columns="engine"),
             partial(column, number),
-            partial(_recorded, folder / "timelines.json", engines[number].label),
+            partial(kept.timeline, 0, label)
+            if engines[number].has_code
+            else partial(_recorded, folder / "timelines.json", label),
             findings[number].copy,
+            kept_shares=partial(kept.shares, 0, label),
         )
 
     about = {key: summary[key] for key in ("seed", "versions")}
-    about |= {
-        "name": summary["scenario"],
-        "command": _command(summary, engines, specs),
-        "command_language": "sh",
-    }
+    command = _command(summary, engines)
+    about |= {"name": summary["scenario"], "command": command.text}
+    about["command_language"] = command.language
     compared = [*map(measured, range(len(entries)))]
-    return study.of_one_group(about, compared, cell, notes, say)
+    return study.of_one_combination(about, compared, cell, notes, say)
 
 
 def _checked_runs(path: Path, entries: list[Record]) -> list[pd.DataFrame]:
@@ -230,11 +257,20 @@ def _recorded(path: Path, label: str, run: int) -> Timeline | None:
         return None
 
 
-def _command(summary: Record, engines: list[Engine], specs: list[str | None]) -> str:
-    words = ["stepgap", "compare", "scenario.json", "--seed", str(summary["seed"])]
-    counts = {e.real: entry["runs"] for e, entry in zip(engines, summary["engines"], strict=True)}
-    for real, runs in sorted(counts.items()):
-        words += ["--real-runs" if real else "--runs", str(runs)]
-    for engine, spec in zip(engines, specs, strict=True):
-        words += ["-e", spec or engine.name]
-    return f"# In the folder of these results:\n{shlex.join(words)}{calibration.option(engines)}"
+def _command(summary: Record, engines: list[Engine]) -> store.Command:
+    runs = {e.real: entry["runs"] for e, entry in zip(engines, summary["engines"], strict=True)}
+    counts = {"real_runs" if real else "runs": count for real, count in sorted(runs.items())}
+    options, built_in = {"seed": summary["seed"], **counts}, calibration.option(engines)
+    if any(engine.own_rules for engine in engines):
+        names = (f"schedulers[{e.name!r}]" if e.own_rules else repr(e.spec) for e in engines)
+        words = ['"scenario.json"', f"[{', '.join(names)}]"]
+        words += [f"{key}={value}" for key, value in options.items()]
+        words += ['calibration="built-in"'] if built_in else []
+        comment = "# In the folder of these results, with your own schedulers by name:"
+        return store.Command(f"{comment}\nstepgap.compare({', '.join(words)})", "python")
+    words = ["stepgap", "compare", "scenario.json"]
+    for key, value in options.items():
+        words += [f"--{key.replace('_', '-')}", str(value)]
+    for engine in engines:
+        words += ["-e", engine.spec or engine.name]
+    return store.Command(f"# In the folder of these results:\n{shlex.join(words)}{built_in}", "sh")

@@ -8,26 +8,27 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stepgap import running
-from stepgap.analysis import fairness, figures, finder, inequalities, shares, tables
+from stepgap.analysis import fairness, figures, finder, inequalities, running, shares, tables
 from stepgap.analysis.findings import Finding
 from stepgap.analysis.gaps import Gaps
 from stepgap.analysis.inequalities import Inequality
 from stepgap.analysis.notes import Note, Say
-from stepgap.analysis.results import Result
+from stepgap.analysis.results import Result, sampling_of
 from stepgap.analysis.savings import Reruns, Shortfall, shortfall
+from stepgap.analysis.statistics import Sampling, percentile
 from stepgap.analysis.timeline import Timeline, timeline
 from stepgap.benchmark import pairs
 from stepgap.columns import Floats, Record
-from stepgap.engines import Engine
+from stepgap.engines.engine import Engine
+from stepgap.engines.registry import read_setting
+from stepgap.engines.settings import typed
 from stepgap.errors import InputError, suggest
-from stepgap.scenario.dealer import Dealer
 from stepgap.scenario.graph import Scenario
-from stepgap.scenario.settings import Settings, typed
-from stepgap.statistics import Sampling, percentile
 from stepgap.text import printable, quote
+from stepgap.workload.drawn import DrawnWorkload
+from stepgap.workload.workload import Workload
 
-Run = int | str  # a number, "median" or "p95"
+WhichRun = int | str  # a number, "median" or "p95"
 RANKS = {"median": 50, "p95": 95}
 _SHARE_TASKS = 12_000  # to simulate for the shading of a graph
 
@@ -49,15 +50,15 @@ class StudyCell:
     """
 
     engine: Engine
-    spec: str | None  # what `-e` takes to run it again; None for a recording of the user's own run
     scenario: Callable[[], Scenario]
     seed: int
     figures: Record  # its row of the summary
     runs: Callable[[], pd.DataFrame]
     column: Callable[[str], Floats]  # of its runs
-    kept_timeline: Callable[[int], Timeline | None]  # of a real run
+    kept_timeline: Callable[[int], Timeline | None]  # of a run that cannot be made again
     kept_findings: Callable[[], list[Finding]] | None = None
     grouped: bool = False
+    kept_shares: Callable[[], NodeShares] | None = None  # of a scheduler that cannot be run
 
     @property
     def label(self) -> str:
@@ -65,40 +66,37 @@ class StudyCell:
         return self.engine.label
 
     @property
-    def recorded(self) -> bool:
-        """Whether it is a user's own run, which stepgap only watched."""
-        return self.spec is None
-
-    @property
     def findings_by_model(self) -> bool:
         """Whether its findings are those of its engine's model, on the same draws."""
         return self.engine.real and not self.kept_findings
 
-    def dealer(self) -> Dealer:
-        """Deals the draws that it ran."""
-        return Dealer(self.scenario(), self.seed, self.engine.settings.scale)
+    def workload(self) -> Workload:
+        """The runs that it was given."""
+        return DrawnWorkload(self.scenario(), self.seed, self.engine.settings.scale)
 
     def findings(self, reruns: Reruns) -> list[Finding]:
         """Who waited in all of its runs, and what that cost."""
         if self.kept_findings:
             return self.kept_findings()
         runs = 1 if self._exact() else self.figures["runs"]
-        result = Result.simulated(self.engine.model(), self.dealer(), runs)
-        reruns.keep(result.engine, result.dealer, result.values("latency"))
+        result = Result.simulated(self.engine.model(), self.workload(), runs)
+        reruns.keep(result.engine, result.workload, result.values("latency"))
         return finder.findings(result, reruns)
 
     def node_shares(self) -> NodeShares:
         """What its first runs waited for, on its model if it is real."""
+        if self.kept_shares and not self.engine.can_run:
+            return self.kept_shares()
         scenario = self.scenario()
         affordable = max(running.FEWEST_RUNS // 5, _SHARE_TASKS // scenario.size)
         runs = 1 if self._exact() else min(running.STEADY_RUNS, affordable)
         runs = runs if self.engine.real else min(runs, self.figures["runs"])
-        traces = self.engine.model().traces(self.dealer(), runs)
+        traces = self.engine.model().traces(self.workload(), runs)
         return NodeShares(shares.waited(scenario, map(Gaps, traces)).shares(), runs)
 
     def _exact(self) -> bool:
         """Whether one simulated run stands for all."""
-        return self.engine.model().sampling(self.scenario()) is Sampling.EXACT
+        return sampling_of(self.engine.model(), self.scenario()) is Sampling.EXACT
 
     def shortfall(self) -> Shortfall | None:
         """Why its runs could not clear the scheduler; None if they are enough."""
@@ -109,15 +107,15 @@ class StudyCell:
         """A simulated run is made again. None if it was not run, or now comes out otherwise."""
         if run >= self.figures["runs"]:
             return None
-        if self.engine.real:
+        if self.engine.real or not self.engine.can_run:
             return self.kept_timeline(run)
-        trace = self.engine.trace(self.dealer(), self.figures["runs"], run)
+        trace = self.engine.trace(self.workload(), self.figures["runs"], run)
         again = timeline(Gaps(trace), whole=True)
         return again if abs(again.latency - self.column("ended")[run]) < 1e-7 else None
 
 
 @dataclass(frozen=True, eq=False)
-class StudyGroup:
+class Combination:
     """Cells that ran the same draws with the same varied settings."""
 
     scenario: str
@@ -154,7 +152,7 @@ class StudyGroup:
             raise InputError(f"no cell ran on {quote(label)}", suggest(str(label), labels))
         return [labels[label] for label in engines or labels]
 
-    def run(self, which: Run, among: Sequence[StudyCell]) -> tuple[int, StudyCell]:
+    def run(self, which: WhichRun, among: Sequence[StudyCell]) -> tuple[int, StudyCell]:
         """Its number, and the slowest engine. The median or the P95 run is that engine's.
 
         It is one of the runs that all of them made, unless those are too few to have a P95.
@@ -167,12 +165,21 @@ class StudyGroup:
         series = {c: c.column("latency")[:shared] for c in among if c.figures["runs"] >= shared}
         slowest = max(series, key=lambda cell: _at(series[cell], RANKS.get(str(which), 95)))
         if which in RANKS:
-            latency = series[slowest]
-            return int(np.argmax(latency == _at(latency, RANKS[str(which)]))), slowest
+            return _run_at(series[slowest], RANKS[str(which)]), slowest
         if not str(which).isdecimal() or int(which) >= max(counts):
             fix = f"give median, p95, or a run from 0 to {max(counts) - 1}"
             raise InputError(f"there is no run {quote(which)}", fix)
         return int(which), slowest
+
+    def notable_runs(self) -> list[int]:
+        """The first run, and each that `run` could pick as a median or a P95."""
+        counts = {cell.figures["runs"] for cell in self.cells}
+        series = [cell.column("latency")[:count] for cell in self.cells for count in counts]
+        return sorted({0, *(_run_at(one, rank) for one in series for rank in RANKS.values())})
+
+
+def _run_at(latency: Floats, rank: int) -> int:
+    return int(np.argmax(latency == _at(latency, rank)))
 
 
 def _at(latency: Floats, rank: int) -> float:
@@ -182,39 +189,47 @@ def _at(latency: Floats, rank: int) -> float:
 
 @dataclass(frozen=True)
 class Study:
-    """Groups of cells, with the tables that compare them."""
+    """Combinations, with the tables that compare them."""
 
     about: Record  # name, command, seed, versions; for a matrix, its whole manifest
     general_notes: list[Note]
     notes: dict[str, list[Note]]  # for each scenario
-    groups: list[StudyGroup]
+    combinations: list[Combination]
     summary: pd.DataFrame
     differences: pd.DataFrame
 
     @cached_property
     def cells(self) -> list[StudyCell]:
-        """Those of every group."""
-        return [cell for group in self.groups for cell in group.cells]
+        """Those of every combination."""
+        return [cell for combination in self.combinations for cell in combination.cells]
 
-    def select(self, scenario: str | None, varied: Mapping[str, Any]) -> list[StudyGroup]:
-        """The groups that match a scenario, if one is given, and these varied settings."""
-        groups = [group for group in self.groups if scenario in (None, group.scenario)]
-        if not groups:
+    def select(self, scenario: str | None, varied: Mapping[str, Any]) -> list[Combination]:
+        """The combinations that match a scenario, if one is given, and these varied settings."""
+        combinations = [
+            combination
+            for combination in self.combinations
+            if scenario in (None, combination.scenario)
+        ]
+        if not combinations:
             fix = suggest(str(scenario), self.notes)
             raise InputError(f"there is no scenario {quote(scenario)} in these results", fix)
         for key, value in varied.items():
-            wanted = typed(Settings.one(key, value))
-            known = [group.varied[key] for group in groups if key in group.varied]
+            wanted = typed(read_setting(key, value))
+            known = [
+                combination.varied[key] for combination in combinations if key in combination.varied
+            ]
             if wanted not in known:
                 fix = f"use one of: {', '.join(dict.fromkeys(known))}"
                 raise InputError(
                     f"no cell has {key}={wanted}", fix if known else "it was not varied"
                 )
-            groups = [group for group in groups if group.varied.get(key) == wanted]
-        return groups
+            combinations = [
+                combination for combination in combinations if combination.varied.get(key) == wanted
+            ]
+        return combinations
 
-    def one(self, scenario: str | None, varied: Mapping[str, Any]) -> StudyGroup:
-        """As `select`, but it is an error if several groups match."""
+    def one(self, scenario: str | None, varied: Mapping[str, Any]) -> Combination:
+        """As `select`, but it is an error if several combinations match."""
         first, *others = self.select(scenario, varied)
         if others:
             cause = f"{len(others) + 1:,} groups of cells match"
@@ -224,14 +239,14 @@ class Study:
         return first
 
 
-def of_one_group(
+def of_one_combination(
     about: Record,
     measured: Sequence[pairs.Measured],
     cell: Callable[[int, Record], StudyCell],
     notes: list[Note],
     say: Say,
 ) -> Study:
-    """A comparison is a matrix with one group. `cell` makes each from its number and its row."""
+    """A comparison is a matrix with one combination. `cell` makes each from its number and row."""
     name, unfair = about["name"], inequalities.among(notes)
     rows, differences = pairs.rows(name, {}, measured, say)
     cells = [cell(number, row) for number, row in enumerate(rows)]
@@ -239,7 +254,7 @@ def of_one_group(
         about | {"notes": []},
         [],
         {name: [note for note in notes if not isinstance(note, Inequality)]},
-        [StudyGroup(name, {}, cells, differences, unfair)],
+        [Combination(name, {}, cells, differences, unfair)],
         pd.DataFrame(rows),
         pd.DataFrame(differences, columns=None if differences else pairs.NO_DIFFERENCES),
     )
@@ -247,8 +262,8 @@ def of_one_group(
 
 def of_results(
     about: Record,
+    scenario: Scenario,
     results: Sequence[Result],
-    specs: Sequence[str | None],
     findings: Callable[[str], list[Finding]],
     notes: list[Note],
     say: Say,
@@ -259,8 +274,7 @@ def of_results(
         result = results[number]
         return StudyCell(
             result.engine,
-            specs[number],
-            lambda: result.dealer.scenario,
+            lambda: scenario,
             about["seed"],
             row,
             partial(tables.whole, "runs", [result]),
@@ -271,10 +285,10 @@ def of_results(
 
     measured = [
         pairs.Measured(
-            fairness.Side(result.engine, result.dealer.scenario, fairness.conduct(result)),
+            fairness.Side(result.engine, scenario, fairness.behaviour(result)),
             figures.of(result),
             result.values("latency"),
         )
         for result in results
     ]
-    return of_one_group(about, measured, cell, notes, say)
+    return of_one_combination(about, measured, cell, notes, say)

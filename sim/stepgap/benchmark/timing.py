@@ -4,11 +4,11 @@ from statistics import median_low
 from typing import Any
 
 from stepgap.columns import SECOND
-from stepgap.configuring import engines_for
-from stepgap.engines import Engine
-from stepgap.scenario.dealer import Dealer
+from stepgap.engines.configuring import engines_for
+from stepgap.engines.engine import Engine
+from stepgap.engines.overheads import Overheads
 from stepgap.scenario.graph import Scenario
-from stepgap.simulated.overheads import BUILT_IN, Overheads
+from stepgap.workload.drawn import DrawnWorkload
 
 
 class Case:
@@ -20,15 +20,15 @@ class Case:
         spec: str,
         settings: dict[str, Any] | None = None,
         seed: int = 0,
-        overheads: Overheads = BUILT_IN,
+        overheads: Overheads | None = None,
     ):
         (self.engine,) = engines_for([spec], scenario, settings or {}, overheads)
-        self.dealer = Dealer(scenario, seed, self.engine.settings.scale)
+        self.workload = DrawnWorkload(scenario, seed, self.engine.settings.scale)
         self._runner = self.engine.runner()
         self._times: list[float] = []
 
     def run(self) -> float:
-        (self.last,) = self._runner.traces(self.dealer, range(1))
+        (self.last,) = self._runner.traces(self.workload, range(1))
         self._times.append(float(self.last.finish[0]) / SECOND)
         return self._times[-1]
 
@@ -38,5 +38,5 @@ class Case:
         return median_low(self._times)
 
     def simulated(self, model: Engine | None = None) -> float:
-        trace = (model or self.engine.model()).trace(self.dealer, 1, 0)
+        trace = (model or self.engine.model()).trace(self.workload, 1, 0)
         return float(trace.finish[0]) / SECOND

@@ -5,17 +5,17 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from stepgap import running
+from stepgap.analysis import running
 from stepgap.analysis.results import Result
-from stepgap.benchmark import workloads
+from stepgap.analysis.statistics import percentile
+from stepgap.benchmark import random_scenarios
 from stepgap.benchmark.timing import Case
-from stepgap.configuring import engines_for, parse
-from stepgap.importers import builtin, load
-from stepgap.scenario.dealer import Dealer
+from stepgap.engines.configuring import engines_for, parse
+from stepgap.engines.overheads import Overheads
+from stepgap.engines.registry import read_settings
 from stepgap.scenario.graph import Scenario
-from stepgap.scenario.settings import Settings
-from stepgap.simulated.overheads import Overheads
-from stepgap.statistics import percentile
+from stepgap.sources import builtin, load
+from stepgap.workload.drawn import DrawnWorkload
 
 BUILT_IN, RANDOM, INSTANT, LOAD = KINDS = ("built-in", "random", "zero-time", "load")
 USE = 0.7
@@ -53,39 +53,36 @@ def trials(
     spec: str, kinds: list[str], graphs: int, seed: int, overheads: Overheads
 ) -> Iterator[Trial]:
     def single(workload: str, scenario: Scenario, seed: int, **settings: Any) -> Trial:
-        given = Settings.read(settings).given()
+        given = read_settings(settings)
         measure = partial(_single, scenario, spec, given, seed, overheads)
         return Trial(workload, spec, seed, settings, measure)
+
+    engine = parse(spec)
+    variants = [one for one in engine.variants() if one.validated]
+
+    def variant(seed: int) -> dict[str, Any]:
+        """Cases take turns at each. Only the settings that set it apart are named."""
+        own = variants[seed % len(variants)].settings
+        return {key: value for key, value in own.items() if value != engine.settings.default(key)}
 
     if BUILT_IN in kinds:
         for name, path in builtin.files().items():
             yield single(name, load(path), seed)
     seeds = range(seed, seed + graphs)
     for own in seeds if RANDOM in kinds else ():
-        scenario = Scenario(workloads.whole(own, low=50, high=200, fatal=False))
-        settings = _settings(spec, own) | _variant(spec, own)
+        scenario = Scenario(random_scenarios.whole(own, low=50, high=200, fatal=False))
+        settings = engine.random_settings(own, 100) | variant(own)
         yield single("random, nodes of 50 to 200 ms", scenario, own, **settings)
     for own in seeds if INSTANT in kinds else ():
-        scenario = Scenario(workloads.whole(own, low=0, high=0, size=12, pauses=False))
-        trial = single("random, nodes of no time", scenario, own, **_variant(spec, own))
+        scenario = Scenario(random_scenarios.whole(own, low=0, high=0, size=12, pauses=False))
+        trial = single("random, nodes of no time", scenario, own, **variant(own))
         yield replace(trial, instant=True)
     for limit in ("slots", "resources.llm") if LOAD in kinds else ():
-        scenario = Scenario(workloads.service(seed, None if limit == "slots" else "llm"))
+        scenario = Scenario(random_scenarios.service(seed, None if limit == "slots" else "llm"))
         settings = _at_use(scenario, spec, limit, seed, overheads)
-        measure = partial(_loaded, scenario, spec, Settings.read(settings).given(), seed, overheads)
+        measure = partial(_loaded, scenario, spec, read_settings(settings), seed, overheads)
         what = "slots" if limit == "slots" else "a resource"
         yield Trial(f"P95 at {USE:.0%} use of {what}", spec, seed, settings, measure)
-
-
-def _settings(spec: str, seed: int) -> dict[str, Any]:
-    graphon = parse(spec)[0] == "graphon"
-    return (workloads.graphon_settings if graphon else workloads.langgraph_settings)(seed, 100)
-
-
-def _variant(spec: str, seed: int) -> dict[str, Any]:
-    """LangGraph's cases take turns at being async, sync and on SQLite."""
-    variants: list[dict[str, Any]] = [{}, {"mode": "sync"}, {"checkpointer": "sqlite"}]
-    return {} if parse(spec)[0] == "graphon" else variants[seed % 3]
 
 
 def _single(
@@ -103,9 +100,9 @@ def _at_use(
     scenario: Scenario, spec: str, limit: str, seed: int, overheads: Overheads
 ) -> dict[str, Any]:
     """The settings that keep `limit` so busy."""
-    given = Settings.read({limit: _LIMIT, "rate": 0.001}).given()
+    given = read_settings({limit: _LIMIT, "rate": 0.001})
     (engine,) = engines_for([spec], scenario, given, overheads)
-    result = Result.simulated(engine.model(), Dealer(scenario, seed), LOAD_RUNS)
+    result = Result.simulated(engine.model(), DrawnWorkload(scenario, seed), LOAD_RUNS)
     return {limit: _LIMIT, "rate": round(USE * _LIMIT / float(result.values(limit).mean()), 3)}
 
 
@@ -113,7 +110,9 @@ def _loaded(
     scenario: Scenario, spec: str, settings: dict[str, Any], seed: int, overheads: Overheads
 ) -> tuple[float, float]:
     (engine,) = engines_for([spec], scenario, settings, overheads)
-    dealer = Dealer(scenario, seed, engine.settings.scale)
-    results = running.run([running.Job(one, dealer, LOAD_RUNS) for one in (engine.model(), engine)])
+    workload = DrawnWorkload(scenario, seed, engine.settings.scale)
+    results = running.run(
+        [running.Plan(one, workload, LOAD_RUNS) for one in (engine.model(), engine)]
+    )
     model, real = (percentile(result.values("latency"), [95])[0] for result in results)
     return model, real

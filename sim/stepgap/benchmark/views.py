@@ -5,17 +5,17 @@ from dataclasses import dataclass
 
 from stepgap.analysis.timeline import Timeline
 from stepgap.benchmark import reading
-from stepgap.benchmark.study import NodeShares, Run, StudyCell, StudyGroup
+from stepgap.benchmark.study import Combination, NodeShares, StudyCell, WhichRun
 
 MAX_PANELS = 4
 
 
 @dataclass(frozen=True)
 class RunView:
-    """One run of a group, on some of its engines."""
+    """One run of a combination, on some of its engines."""
 
-    group: StudyGroup
-    which: Run  # as it was asked for
+    combination: Combination
+    which: WhichRun  # as it was asked for
     number: int
     among: list[StudyCell]  # the cells that it was picked from
     slowest: StudyCell  # the one of them whose median or P95 run it is
@@ -32,24 +32,28 @@ class GraphView:
     random: bool  # whether one run can differ from another
 
 
-def across(group: StudyGroup, which: Run, engines: Sequence[str] | None = None) -> RunView:
+def across(
+    combination: Combination, which: WhichRun, engines: Sequence[str] | None = None
+) -> RunView:
     """A run on the `engines`, or else on a few stable ones, the first and the slowest included."""
-    cells = group.pick(engines) if engines else reading.distinct(group)
+    cells = combination.pick(engines) if engines else reading.distinct(combination)
     stable = [cell for cell in cells if engines or not cell.figures["overloaded"]] or cells
-    run, slowest = group.run(which, stable)
+    run, slowest = combination.run(which, stable)
     wanted = [c for c in dict.fromkeys([stable[0], slowest, *stable]) if run < c.figures["runs"]]
     shown = [cell for cell in stable if engines or cell in wanted[:MAX_PANELS]]
     found = {cell: one for cell in shown if (one := cell.timeline(run))}
     left_out = [cell for cell in cells if cell not in found]
-    return RunView(group, which, run, stable, slowest, found, left_out)
+    return RunView(combination, which, run, stable, slowest, found, left_out)
 
 
-def alone(group: StudyGroup, which: Run, engine: str | None = None) -> RunView:
+def alone(combination: Combination, which: WhichRun, engine: str | None = None) -> RunView:
     """A run on one engine, by default the one that queues most."""
-    return across(group, which, [engine or reading.most_queued(reading.distinct(group)).label])
+    return across(
+        combination, which, [engine or reading.most_queued(reading.distinct(combination)).label]
+    )
 
 
-def graph(group: StudyGroup, engine: str | None = None) -> GraphView:
+def graph(combination: Combination, engine: str | None = None) -> GraphView:
     """The graph on one engine, by default the first."""
-    cell = group.pick([engine] if engine else None)[0]
-    return GraphView(cell, cell.node_shares(), group.random)
+    cell = combination.pick([engine] if engine else None)[0]
+    return GraphView(cell, cell.node_shares(), combination.random)

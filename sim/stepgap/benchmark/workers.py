@@ -18,14 +18,17 @@ from concurrent.futures import (
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from itertools import islice
+from pickle import PicklingError
 from typing import Any, ClassVar
 
+import cloudpickle
 from loky import ProcessPoolExecutor
 
-from stepgap import running
+from stepgap.analysis import running
 from stepgap.analysis.results import Result
 from stepgap.benchmark import cells, machine
 from stepgap.benchmark.cells import Cell
+from stepgap.engines.engine import Engine
 from stepgap.errors import InputError
 from stepgap.runtime import result_of, silenced
 from stepgap.text import printable, quote
@@ -34,6 +37,18 @@ Done = Generator[tuple[Cell, bytes], None, None]
 _DIED = "a worker process died, perhaps for lack of memory"
 _GONE = "the cluster went away, or has no worker left"
 _CONNECT_SECONDS = 10
+
+
+def check_sendable(engines: Iterable[Engine]) -> None:
+    """Refuse a user's scheduler whose functions cannot be pickled."""
+    for engine in {engine.name: engine for engine in engines if engine.has_code}.values():
+        try:
+            cloudpickle.dumps(engine)
+        except (PicklingError, TypeError, AttributeError) as error:
+            cause = f"{quote(engine.name)} cannot be sent to a worker: {printable(str(error))}"
+            raise InputError(
+                cause, "use jobs=1, or keep such objects out of its functions"
+            ) from None
 
 
 def here(todo: Iterable[Cell]) -> Done:
@@ -141,7 +156,7 @@ def in_turns(real: Sequence[Cell], ran: Callable[[Cell, int], None]) -> list[byt
         starts = [pool.submit(_Session.start, cell) for pool, cell in zip(pools, real, strict=True)]
         for started in starts:
             result_of(started)
-        load = machine.load() if any(cell.engine.slow for cell in real) else None
+        load = machine.load() if any(cell.engine.on_wall_clock for cell in real) else None
         for number, runs in running.turns(real):
             result_of(pools[number].submit(_Session.run, runs))
             ran(real[number], len(runs))
@@ -156,12 +171,12 @@ class _Session:
 
     @classmethod
     def start(cls, cell: Cell) -> None:
-        cls.result, cls.runner = Result(cell.engine, cell.dealer()), cell.engine.runner()
-        cls.runner.warm_up(cls.result.dealer)
+        cls.result, cls.runner = Result(cell.engine, cell.workload()), cell.engine.runner()
+        cls.runner.warm_up(cls.result.workload)
 
     @classmethod
     def run(cls, runs: range) -> None:
-        for trace in cls.runner.traces(cls.result.dealer, runs):
+        for trace in cls.runner.traces(cls.result.workload, runs):
             cls.result.add(trace)
 
     @classmethod

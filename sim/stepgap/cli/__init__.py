@@ -11,10 +11,10 @@ from typing import Annotated
 
 import typer
 
-from stepgap import __version__
 from stepgap.cli import benchmarks, presenting, scenarios
 from stepgap.errors import InputError
 from stepgap.text import printable
+from stepgap.version import __version__
 
 app = typer.Typer(
     no_args_is_help=True,

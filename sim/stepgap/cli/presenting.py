@@ -50,7 +50,7 @@ def export(
     ] = None,
 ) -> None:
     """Give one run as Chrome trace JSON, for Perfetto."""
-    from stepgap.configuring import split_pairs
+    from stepgap.engines.configuring import split_pairs
 
     where = split_pairs(varied or [], "--where")
     trace = stepgap.export(folder, scenario, run=run, engines=engines, varied=where, out=out)

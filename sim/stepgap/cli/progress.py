@@ -8,8 +8,8 @@ from rich.progress import BarColumn, MofNCompleteColumn, ProgressColumn, TaskID,
 from rich.progress import Progress as Bars
 from rich.text import Text
 
+from stepgap.analysis.running import LONG_SECONDS, Plan, Progress
 from stepgap.reporting.terminal import console
-from stepgap.running import LONG_SECONDS, Job, Progress
 from stepgap.text import plural, printable
 
 if TYPE_CHECKING:
@@ -35,10 +35,10 @@ def run_bars() -> Iterator[Progress]:
     bars = _bars(MofNCompleteColumn())
     tasks: list[TaskID] = []
 
-    def report(jobs: Sequence[Job], done: Sequence[int]) -> None:
+    def report(plans: Sequence[Plan], done: Sequence[int]) -> None:
         if not tasks:
-            bars.console.print(_announce(jobs), soft_wrap=True)
-            tasks.extend(bars.add_task(job.engine.label, total=job.runs) for job in jobs)
+            bars.console.print(_announce(plans), soft_wrap=True)
+            tasks.extend(bars.add_task(plan.engine.label, total=plan.runs) for plan in plans)
         for task, runs in zip(tasks, done, strict=True):
             bars.update(task, completed=runs)
         bars.refresh()
@@ -47,9 +47,11 @@ def run_bars() -> Iterator[Progress]:
         yield report
 
 
-def _announce(jobs: Sequence[Job]) -> str:
-    text = "Running " + ", ".join(f"{job.engine.label} ({plural(job.runs, 'run')})" for job in jobs)
-    if (seconds := sum(job.seconds for job in jobs)) >= 1:
+def _announce(plans: Sequence[Plan]) -> str:
+    text = "Running " + ", ".join(
+        f"{plan.engine.label} ({plural(plan.runs, 'run')})" for plan in plans
+    )
+    if (seconds := sum(plan.seconds for plan in plans)) >= 1:
         text += f": about {_roughly(seconds)}"
     if seconds > LONG_SECONDS:
         text += ". To answer sooner, use --real-runs, --set scale=0.1 or --set clock=virtual"

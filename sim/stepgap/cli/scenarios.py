@@ -34,9 +34,9 @@ def compare(
     ] = None,
 ) -> None:
     """Run a scenario on several engines, on the same draws."""
-    from stepgap import folders
     from stepgap.cli.progress import run_bars
-    from stepgap.configuring import split_pairs
+    from stepgap.engines.configuring import split_pairs
+    from stepgap.files import folders
 
     shared = split_pairs(settings or [], "--set")
     if out is not None:
@@ -82,7 +82,7 @@ def advise(
 ) -> None:
     """Rank groups, settings and faster nodes by the P95 that they save."""
     from stepgap.cli.progress import run_bars
-    from stepgap.configuring import split_pairs
+    from stepgap.engines.configuring import split_pairs
 
     if engines and engines[1:]:  # or else all but the last would be ignored
         raise stepgap.InputError("advice is for one engine", "give -e once")

@@ -11,16 +11,17 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from stepgap import calibration
 from stepgap.advice import Entry, Found
 from stepgap.advice.trials import Gain
 from stepgap.advice.verifying import Verified
+from stepgap.analysis.results import sampling_of
+from stepgap.analysis.statistics import Sampling
 from stepgap.analysis.values import as_data
-from stepgap.engines import Engine
+from stepgap.engines import calibration
+from stepgap.engines.engine import Engine
 from stepgap.reporting import blocks, terminal
 from stepgap.reporting.sentences import advice as sentences
 from stepgap.scenario.graph import Scenario
-from stepgap.statistics import Sampling
 from stepgap.text import duration, plural
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ class Advice:
         self.typed_headline, self.typed_notes = found.headline, found.notes
         self.headline = sentences.headline(found.headline)
         self.notes = [*map(sentences.note, found.notes)]
-        self.random = engine.model().sampling(scenario) is not Sampling.EXACT
+        self.random = sampling_of(engine.model(), scenario) is not Sampling.EXACT
 
     @cached_property
     def entries(self) -> list[dict[str, Any]]:

@@ -7,9 +7,9 @@ import pandas as pd
 from rich.console import Console
 from rich.text import Text
 
-from stepgap import calibration
 from stepgap.analysis.notes import Note
-from stepgap.benchmark.study import Study, StudyCell, StudyGroup
+from stepgap.benchmark.study import Combination, Study, StudyCell
+from stepgap.engines import calibration
 from stepgap.errors import InputError, suggest
 from stepgap.reporting import blocks, sections, terminal, wording
 from stepgap.reporting.sentences.notes import sentence
@@ -37,7 +37,11 @@ class Benchmark:
         study = self.study
         notes: list[tuple[str | None, Note]] = [(None, note) for note in study.general_notes]
         notes += [(name, note) for name, own in study.notes.items() for note in own]
-        notes += [(group.scenario, note) for group in study.groups for note in group.unfair]
+        notes += [
+            (combination.scenario, note)
+            for combination in study.combinations
+            for note in combination.unfair
+        ]
         # What would read the same is said once.
         return [*{(name, sentence(note)): (name, note) for name, note in notes}.values()]
 
@@ -54,11 +58,13 @@ class Benchmark:
     ) -> pd.DataFrame:
         """One row a run, for every cell that matches."""
         tables = [
-            pd.concat([pd.DataFrame(_keys(group, cell), index=runs.index), runs], axis=1)
-            for group in self.study.select(scenario, varied)
-            for cell in group.cells
+            pd.concat([pd.DataFrame(_keys(combination, cell), index=runs.index), runs], axis=1)
+            for combination in self.study.select(scenario, varied)
+            for cell in combination.cells
             if engine in (None, cell.label)
-            for runs in [cell.runs().rename(columns={key: f"path_{key}" for key in group.varied})]
+            for runs in [
+                cell.runs().rename(columns={key: f"path_{key}" for key in combination.varied})
+            ]
         ]
         if not tables:
             labels = [cell.label for cell in self.study.cells]
@@ -73,7 +79,7 @@ class Benchmark:
             Text.assemble((study.about["name"], "bold"), f" ({'; '.join(about)})\n"),
             soft_wrap=True,
         )
-        table = sections.results_table(study.groups)
+        table = sections.results_table(study.combinations)
         rows = [[fit(row[0], 60), *row[1:]] for row in table.rows]
         terminal.show_table(table.titles, rows[:MAX_ROWS], out, table.left)
         if (hidden := len(rows) - MAX_ROWS) > 0:
@@ -86,11 +92,11 @@ class Benchmark:
         return terminal.as_text(self.show)
 
     def _repr_html_(self) -> str:
-        table = sections.results_table(self.study.groups[:MAX_ROWS])
+        table = sections.results_table(self.study.combinations[:MAX_ROWS])
         return blocks.for_notebook(
             [table, blocks.Paragraph(wording.LEGEND), blocks.Bullets(self.notes)]
         )
 
 
-def _keys(group: StudyGroup, cell: StudyCell) -> dict[str, Any]:
-    return {key: cell.figures[key] for key in ("scenario", "engine", *group.varied)}
+def _keys(combination: Combination, cell: StudyCell) -> dict[str, Any]:
+    return {key: cell.figures[key] for key in ("scenario", "engine", *combination.varied)}

@@ -4,15 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 
-from stepgap import __version__, calibration
 from stepgap.analysis import evidence, inequalities
 from stepgap.analysis.notes import Note, Remark
 from stepgap.analysis.results import Result
+from stepgap.engines import calibration
+from stepgap.engines.settings import typed
 from stepgap.reporting import wording
 from stepgap.reporting.sentences import fairness, notes
 from stepgap.scenario.graph import Scenario
-from stepgap.scenario.settings import typed
 from stepgap.text import printable
+from stepgap.version import __version__
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,6 @@ class Compared:
     scenario: Scenario
     seed: int
     results: list[Result]
-    specs: Sequence[str | None]  # each engine as the user typed it; None for a recording
     notes: Sequence[Note]
 
     def versions(self) -> dict[str, str]:
@@ -38,9 +38,9 @@ class Compared:
         """The settings in force that no engine's label shows."""
         pairs = (
             f"{key}={printable(typed(value))}"
-            for result, spec in zip(self.results, self.specs, strict=True)
+            for result in self.results
             for key, value in sorted(result.engine.settings.given().items())
-            if not wording.in_label(key, result.engine, spec)
+            if not result.engine.shows(key)
         )
         return list(dict.fromkeys(pairs))
 

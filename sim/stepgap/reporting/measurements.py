@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from rich.console import Console
 
-from stepgap import folders
-from stepgap.folders import Folder
+from stepgap.files import folders
+from stepgap.files.folders import Folder
 from stepgap.reporting import terminal, wording
 from stepgap.text import duration
 

@@ -9,10 +9,10 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from stepgap import __version__, calibration
 from stepgap.benchmark import machine, reading
 from stepgap.benchmark.contents import Contents, Detail
 from stepgap.benchmark.losses import Loss
+from stepgap.engines import calibration
 from stepgap.reporting import figures, sections, wording
 from stepgap.reporting.advice import Advice
 from stepgap.reporting.blocks import (
@@ -29,6 +29,7 @@ from stepgap.reporting.charts import canvas
 from stepgap.reporting.sentences import conclusions, findings
 from stepgap.reporting.sentences.notes import sentence
 from stepgap.text import duration, listed, plural
+from stepgap.version import __version__
 
 MAX_LOADED, MAX_ROWS, MAX_NOTES, MAX_MAPS, MAX_CHANGES = 4, 600, 40, 3, 4
 
@@ -40,6 +41,10 @@ _RECORDING = (
     "This is a recording of your own run. Costs and advice come "
     "from a model of it, and the command "
     "below replays it with sleeping nodes."
+)
+_NEEDS_FUNCTIONS = (
+    "Advice needs this scheduler's functions, which a folder does not hold. In Python, call "
+    "stepgap.report() with schedulers=[...], or stepgap.advise()."
 )
 _METHOD = [
     "A perfect engine starts each node the moment its inputs are done, with no cap, writes, "
@@ -86,7 +91,7 @@ class Page:
         yield from (Paragraph(self.headline, strong=True), Bullets(self.findings))
         if len(self.study.notes) > 1:
             yield from self._ranking()
-        if len(self.study.groups) > 1:
+        if len(self.study.combinations) > 1:
             yield from self._overview()
         for number, detail in enumerate(self.contents.details, 1):
             yield from self._detail(detail, number)
@@ -107,8 +112,8 @@ class Page:
     def _ranking(self) -> Iterator[Block]:
         """A row a workflow, for the engine and settings with which it loses most."""
         losses = self.contents.losses
-        worst = {loss.group.scenario: loss for loss in reversed(losses)}
-        ranked = [loss for loss in losses if worst[loss.group.scenario] is loss]
+        worst = {loss.combination.scenario: loss for loss in reversed(losses)}
+        ranked = [loss for loss in losses if worst[loss.combination.scenario] is loss]
         titles = ["workflow", "engine", "P95", "lost to the engine", "to its own limits"]
         titles += ["longest wait", "worth fixing"]
         rows = [*map(_ranked_row, ranked[:MAX_ROWS])]
@@ -121,76 +126,93 @@ class Page:
         yield Paragraph(note, small=True)
 
     def _overview(self) -> Iterator[Block]:
-        study, groups = self.study, self.study.groups
+        study, combinations = self.study, self.study.combinations
         self.doing("Charting the matrix")
         yield Heading("Across the matrix")
-        cases = [case for group in groups for case in reading.pairings(group)]
+        cases = [case for combination in combinations for case in reading.pairings(combination)]
         pairs = {case.pair: case.cells for case in cases}
-        swept = groups[0].varied and all(g.varied.keys() == groups[0].varied.keys() for g in groups)
+        swept = combinations[0].varied and all(
+            g.varied.keys() == combinations[0].varied.keys() for g in combinations
+        )
         for number, cells in enumerate([*pairs.values()][:MAX_MAPS] if swept else [()], 1):
             labels = [cell.label for cell in cells]
-            yield from self._picture(f"winners-{number}", figures.winners, study, groups, *labels)
+            yield from self._picture(
+                f"winners-{number}", figures.winners, study, combinations, *labels
+            )
         for pair, _ in Counter(case.pair for case in cases).most_common(1):
             labels = [cell.label for cell in pairs[pair]]
-            yield from self._picture("differences", figures.paired, study, groups, *labels)
+            yield from self._picture("differences", figures.paired, study, combinations, *labels)
         for number, own in enumerate([*reading.loaded(study).values()][:MAX_LOADED], 1):
             if len(own) > 1:
                 yield from self._picture(f"load-{number}", figures.against_load, study, own)
-        yield from self._picture("model-against-real", figures.model_against_real, study, groups)
+        yield from self._picture(
+            "model-against-real", figures.model_against_real, study, combinations
+        )
 
     def _detail(self, detail: Detail, number: int) -> Iterator[Block]:
-        study, group, cell = self.study, detail.group, detail.cell
+        study, combination, cell = self.study, detail.combination, detail.cell
 
         def picture(name: str, draw: Callable[..., Figure], *arguments: Any) -> Iterator[Block]:
-            stem = re.sub("[^a-z0-9]+", "-", f"{number} {group.scenario[:30]} {name}".lower())
+            stem = re.sub("[^a-z0-9]+", "-", f"{number} {combination.scenario[:30]} {name}".lower())
             return self._picture(stem, draw, *arguments)
 
-        self.doing(f"Charting {group.title}")
-        yield from (Heading(group.title), Bullets([*_explained(detail), *figures.settings(group)]))
+        self.doing(f"Charting {combination.title}")
+        yield from (
+            Heading(combination.title),
+            Bullets([*_explained(detail), *figures.settings(combination)]),
+        )
         yield from picture("graph", figures.workflow, detail.graph)
         yield from picture("median", figures.timelines, study, detail.median)
         if detail.p95:
             yield from picture("p95", figures.timelines, study, detail.p95)
-        yield from picture("causes", figures.causes, study, group)
+        yield from picture("causes", figures.causes, study, combination)
         if detail.p95:
-            yield from picture("ecdf", figures.ecdf, study, group)
+            yield from picture("ecdf", figures.ecdf, study, combination)
         if detail.lanes:
             yield from picture("lanes", figures.workers, study, detail.lanes)
-        if len(study.groups) == 1:
-            yield from picture("differences", figures.paired, study, [group])
+        if len(study.combinations) == 1:
+            yield from picture("differences", figures.paired, study, [combination])
         yield Heading(f"What to change on {cell.label}", 3)
         if detail.advice:
             advice = Advice(cell.scenario(), cell.engine, cell.seed, detail.advice)
             yield from advice.parts(MAX_CHANGES)
+        elif not cell.engine.can_run:
+            yield Paragraph(_NEEDS_FUNCTIONS)
         else:
             yield Paragraph(
                 "A search would take longer than this whole report. Run stepgap advise."
             )
 
     def _results(self) -> Iterator[Block]:
-        table = sections.results_table(self.study.groups)
+        table = sections.results_table(self.study.combinations)
         more = " The rest are in summary.csv." if table.rows[MAX_ROWS:] else ""
         yield Heading("All results")
         yield Table(table.titles, table.rows[:MAX_ROWS], table.left)
         yield Paragraph(wording.LEGEND + more, small=True)
 
     def _fairness(self) -> Iterator[Block]:
-        groups, cells = self.study.groups, self.study.cells
+        combinations, cells = self.study.combinations, self.study.cells
         unfair = list(
-            dict.fromkeys(f"{g.scenario}: {sentence(one)}" for g in groups for one in g.unfair)
+            dict.fromkeys(
+                f"{g.scenario}: {sentence(one)}" for g in combinations for one in g.unfair
+            )
         )
-        even = sum(not group.unfair for group in groups)
+        even = sum(not combination.unfair for combination in combinations)
         where = (
             ""
-            if even == len(groups)
-            else f" in {even:,} of {plural(len(groups), 'group')} of cells"
+            if even == len(combinations)
+            else f" in {even:,} of {plural(len(combinations), 'group')} of cells"
         )
         checks = []
-        if even and len(cells) > len(groups):
+        if even and len(cells) > len(combinations):
             checks.append(f"Work, worker caps and persistence were checked, and are equal{where}.")
-        if real := [cell for cell in cells if cell.engine.slow and not cell.recorded]:
+        if real := [
+            cell for cell in cells if cell.engine.on_wall_clock and not cell.engine.recorded
+        ]:
             text = "Real engines were warmed up, and took turns in random order."
-            if loads := [group.load["busy"] for group in groups if group.load]:
+            if loads := [
+                combination.load["busy"] for combination in combinations if combination.load
+            ]:
                 outliers = sum(cell.figures["outliers"] for cell in real)
                 runs = plural(sum(cell.figures["runs"] for cell in real), "real run")
                 text += f" Of {runs}, {outliers:,} were flagged as outliers, and kept."
@@ -203,7 +225,7 @@ class Page:
     def _provenance(self) -> Iterator[Block]:
         about = self.study.about
         notes: dict[str, list[str]] = {}
-        said = {(g.scenario, sentence(one)) for g in self.study.groups for one in g.unfair}
+        said = {(g.scenario, sentence(one)) for g in self.study.combinations for one in g.unfair}
         for name, own in self.study.notes.items():
             for note in map(sentence, own):
                 if (name, note) not in said:  # an old folder's notes repeat the Fairness section
@@ -212,7 +234,7 @@ class Page:
         assumed = [
             f"{listed(names, 3)}: {note}" if several else note for note, names in notes.items()
         ]
-        method = [_RECORDING if self.study.cells[0].recorded else _SLEEPING, *_METHOD]
+        method = [_RECORDING if self.study.cells[0].engine.recorded else _SLEEPING, *_METHOD]
         general = map(sentence, self.study.general_notes)
         yield from (Heading("Assumptions"), Bullets([*general, *_some(assumed), *method]))
         facts = [f"Versions: {wording.versions(about['versions'])}.", f"Seed: {about['seed']}."]
@@ -241,7 +263,7 @@ def _ranked_row(loss: Loss) -> list[str]:
         else [latency, part(loss.seconds), part(loss.limits)]
     )
     return [
-        loss.group.title,
+        loss.combination.title,
         loss.cell.label,
         *figures,
         *([loss.longest_wait, "yes"] if worth else ["-", "unknown" if loss.rough else "no"]),

@@ -3,18 +3,20 @@
 from collections.abc import Iterable
 
 from stepgap.benchmark import reading
-from stepgap.benchmark.study import StudyGroup
+from stepgap.benchmark.study import Combination
 from stepgap.reporting import blocks, wording
 
 
-def results_table(groups: Iterable[StudyGroup]) -> blocks.Table:
-    """A heading for each group, and a row for each cell with its verdict against the first."""
+def results_table(combinations: Iterable[Combination]) -> blocks.Table:
+    """A heading per combination, and a row per cell with its verdict against the first."""
     rows = []
-    for group in groups:
-        rows.append([group.title])
-        for cell in group.cells:
+    for combination in combinations:
+        rows.append([combination.title])
+        for cell in combination.cells:
             row = cell.figures
-            against = reading.decisive(group.differences, cell.label, group.cells[0].label)
+            against = reading.decisive(
+                combination.differences, cell.label, combination.cells[0].label
+            )
             rows.append(
                 [
                     f"  {cell.label}",

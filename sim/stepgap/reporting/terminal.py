@@ -15,11 +15,11 @@ from stepgap.analysis import evidence
 from stepgap.analysis.findings import Finding
 from stepgap.analysis.measures import WAITS
 from stepgap.analysis.results import Result
+from stepgap.analysis.statistics import Sampling, enough_runs
 from stepgap.analysis.timeline import Bar, Timeline
 from stepgap.reporting import palette, rows, wording
 from stepgap.reporting.comparison import Compared
 from stepgap.reporting.sentences import findings, notes
-from stepgap.statistics import Sampling, enough_runs
 from stepgap.text import duration, fit, printable
 
 MAX_ROWS = 14

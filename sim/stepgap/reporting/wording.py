@@ -3,11 +3,9 @@
 import re
 from math import isnan
 
-from stepgap import configuring
 from stepgap.analysis import figures
+from stepgap.analysis.statistics import FASTER, SLOWER
 from stepgap.columns import Record
-from stepgap.engines import Engine
-from stepgap.statistics import FASTER, SLOWER
 from stepgap.text import duration, plural
 
 
@@ -38,12 +36,6 @@ def change(ratio: float, digits: int = 1) -> str:
     if ratio > 1.9999:
         return f"{ratio:,.{1 if ratio < 10 else 0}f}x"
     return re.sub(r"^.(0\.?0*%)", r"\1", f"{ratio - 1:+.{digits}%}")
-
-
-def in_label(key: str, engine: Engine, spec: str | None) -> bool:
-    """Whether an engine's label shows this setting in full. `spec` is what the user typed."""
-    own = configuring.parse(spec)[1] if spec else {}
-    return key in own and own[key] == getattr(engine.settings, key)
 
 
 def verdict(row: Record | None) -> str:

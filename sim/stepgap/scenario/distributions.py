@@ -1,38 +1,38 @@
-"""The distributions that a scenario can name, and sampling many of them in one call."""
+"""The distributions that a scenario can name."""
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Any
 
-import numpy as np
-
-from stepgap.columns import Floats, Keys
 from stepgap.errors import InputError, Place, suggest
-from stepgap.scenario import dice, values
+from stepgap.scenario import values
 from stepgap.text import quote
 
-_Z95 = NormalDist().inv_cdf(0.95)
+Z95 = NormalDist().inv_cdf(0.95)
 _FORMS = "{p50: 1s, p95: 3s}, {exponential: 1s}, {uniform: [1s, 2s]} or {samples: [1s, 2s]}"
 KEYS = ("p50", "p95", "exponential", "uniform", "samples")
 
 
 @dataclass(frozen=True, slots=True)
 class Distribution:
+    """How a time or a count varies: its kind, and the values that the scenario gives for it."""
+
     kind: str
     values: tuple[float, ...]
 
     @property
     def random(self) -> bool:
+        """Whether two samples can differ."""
         return self.values[0] > 0 if self.kind == "exponential" else len(set(self.values)) > 1
 
     @property
     def mean(self) -> float:
+        """The average sample."""
         if self.kind == "lognormal":
             p50, p95 = self.values
-            return p50 * math.exp(min(50, (math.log(p95 / p50) / _Z95) ** 2 / 2))
+            return p50 * math.exp(min(50, (math.log(p95 / p50) / Z95) ** 2 / 2))
         return sum(self.values) / len(self.values)
 
     def chance_above(self, limit: float) -> float:
@@ -40,7 +40,7 @@ class Distribution:
         a, b = self.values[0], self.values[-1]
         match self.kind if self.random else "fixed":
             case "lognormal":
-                return NormalDist().cdf(_Z95 * (math.log(a) - math.log(limit)) / math.log(b / a))
+                return NormalDist().cdf(Z95 * (math.log(a) - math.log(limit)) / math.log(b / a))
             case "exponential":
                 return math.exp(-limit / a)
             case "uniform":
@@ -49,6 +49,7 @@ class Distribution:
 
 
 def fixed(value: float) -> Distribution:
+    """The distribution that always gives `value`."""
     return Distribution("fixed", (value,))
 
 
@@ -107,35 +108,3 @@ def _listed(kind: str, items: tuple[float, ...]) -> Distribution:
     if kind == "uniform" and (len(items) != 2 or items[0] > items[1]):
         raise InputError("expected the lowest value, then the highest", "write [1s, 2s]", at=at)
     return Distribution(kind, items)
-
-
-class Sampler:
-    """Samples a row of distributions at once: a few NumPy calls a kind, not a node."""
-
-    def __init__(self, distributions: Sequence[Distribution]):
-        places = defaultdict(list)
-        for place, distribution in enumerate(distributions):
-            places[distribution.kind].append(place)
-        self._kinds = []
-        for kind, members in places.items():
-            sizes = np.array([len(distributions[i].values) for i in members])
-            pool = np.array([v for i in members for v in distributions[i].values], dtype=float)
-            self._kinds.append((kind, np.array(members), pool, np.cumsum(sizes) - sizes, sizes))
-
-    def __call__(self, keys: Keys) -> Floats:
-        """`keys` has one column a distribution."""
-        drawn = np.empty(keys.shape)
-        for kind, columns, pool, first, sizes in self._kinds:
-            a, b, own = pool[first], pool[first + sizes - 1], keys[:, columns]
-            match kind:
-                case "fixed":
-                    drawn[:, columns] = a
-                case "lognormal":
-                    drawn[:, columns] = a * np.exp(np.log(b / a) / _Z95 * dice.normal(own))
-                case "exponential":
-                    drawn[:, columns] = -a * np.log(dice.uniform(own))
-                case "uniform":
-                    drawn[:, columns] = a + (b - a) * dice.uniform(own)
-                case "samples":
-                    drawn[:, columns] = pool[first + (dice.uniform(own) * sizes).astype(int)]
-        return drawn

@@ -319,6 +319,7 @@ def _line_at(raw: bytes, position: int) -> int:
 
 
 def not_text(raw: bytes, position: int) -> InputError:
+    """The error for a file whose bytes stop being UTF-8 at `position`."""
     fix = "save the file as UTF-8"
     return InputError("this is not UTF-8 text", fix, line=_line_at(raw, position))
 

@@ -2,6 +2,7 @@
 
 import textwrap
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
@@ -10,7 +11,6 @@ from typing import Any, Literal
 import yaml
 
 from stepgap.errors import InputError, Place, suggest
-from stepgap.scenario import attempts
 from stepgap.scenario.schema import NodeSpec, ScenarioSpec
 from stepgap.text import printable, quote, shorten
 
@@ -27,13 +27,18 @@ _ASSUMED = (
 
 
 class _Dumper(yaml.SafeDumper):
+    """Writes YAML in full, with no aliases."""
+
     def ignore_aliases(self, data: Any) -> bool:
         return True  # or editing one node would edit another
 
 
 @dataclass(eq=False, slots=True)
 class Node:
-    """A map or a loop has one child, its `item`: the group that it runs many times."""
+    """One node of a scenario, linked to its group, its inputs and its successors.
+
+    A map or a loop has one child, its `item`: the group that it runs many times.
+    """
 
     name: str
     spec: NodeSpec
@@ -51,15 +56,18 @@ class Node:
 
     @property
     def names(self) -> tuple[str, ...]:
+        """The names of the groups around it, and then its own."""
         outer = self.parent.names if self.parent else ()
         return (*outer, self.name) if self.name else outer
 
     @property
     def path(self) -> str:
+        """What results call it: `group/node`."""
         return "/".join(self.names)
 
     @property
     def label(self) -> str:
+        """What charts call it, which is its name unless the scenario gives a label."""
         return printable(self.spec.label or self.name)
 
     @property
@@ -68,6 +76,12 @@ class Node:
         outer = self.parent.title if self.parent else ""
         return "/".join(filter(None, (outer, self.label)))
 
+    def walk(self) -> Iterator["Node"]:
+        """Itself and all the nodes inside it. From a root, each comes at its `index`."""
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
     @property
     def has_steps(self) -> bool:
         """An item with one node in it is just that node, with no steps of its own."""
@@ -75,6 +89,7 @@ class Node:
 
     @property
     def at(self) -> Place:
+        """Where it stands in the scenario's file, for errors."""
         return tuple(key for name in self.names for key in ("nodes", name))
 
 
@@ -91,7 +106,7 @@ class Scenario:
         self.data: dict[str, Any] = data
         self.name = printable(spec.name or name)
         self.source = spec.source  # None if it was written by hand
-        self.settings = spec.settings
+        self.settings: Any = spec.settings  # as written
         self.notes = [printable(note) for note in spec.notes]  # to show beside every result
         self.remarks: list[str] = []  # on how it was imported
         self.logged: list[tuple[float, float]] = []  # whole runs in a log: seconds, and of no node
@@ -108,7 +123,7 @@ class Scenario:
 
     def to_yaml(self) -> str:
         """As a file that people can edit, with the remarks on its import as comments."""
-        remarks = [*self.remarks, *[_ASSUMED] * any(node.spec.assumed for node in self.nodes)]
+        remarks = [*self.remarks, *([_ASSUMED] if any(n.spec.assumed for n in self.nodes) else [])]
         lines = [line for remark in remarks for line in textwrap.wrap(printable(remark), 98)]
         data = {"name": self.name} | self.data
         body = yaml.dump(
@@ -128,6 +143,7 @@ class Scenario:
 
     @cached_property
     def pauses(self) -> bool:
+        """Whether any node can stop a run to wait for a person."""
         return any(node.spec.pause for node in self.nodes)
 
     @cached_property
@@ -187,7 +203,7 @@ def _set_size(node: Node) -> None:
     """Its children's sizes must be set."""
     spec, node.edges = node.spec, len(node.inputs)
     if not node.children:
-        node.size = attempts.expected(spec) + (spec.stream.chunks if spec.stream else 0)
+        node.size = spec.mean_attempts + (spec.stream.chunks if spec.stream else 0)
         return
     size = sum(child.size for child in node.children)
     edges = sum(child.edges for child in node.children)
@@ -205,6 +221,7 @@ def _set_size(node: Node) -> None:
 
 
 def too_large(node: Node) -> InputError:
+    """The error for a node that expands to more than one run may hold."""
     cause = f"one run would have over {MAX_RUN_TASKS:,} tasks, retries and chunks"
     return InputError(cause, "lower the counts of its maps, loops, retries or streams", at=node.at)
 

@@ -8,12 +8,13 @@ from pydantic import BeforeValidator, PlainValidator, model_validator
 from stepgap.errors import InputError
 from stepgap.scenario import distributions, values
 from stepgap.scenario.distributions import Distribution
-from stepgap.scenario.settings import Cap, Seconds, Settings, Switch
+from stepgap.scenario.fields import Cap, Seconds, Switch
 from stepgap.scenario.validation import Strict
 from stepgap.text import quote
 
 
 def listed(data: Any) -> Any:
+    """Let one value stand for a list of one, and nothing for an empty list."""
     return [] if data is None else data if isinstance(data, list | tuple) else [data]
 
 
@@ -76,6 +77,8 @@ def _or_just(key: str) -> BeforeValidator:
 
 
 class MapSpec(Strict):
+    """A node's `map`: how many items, and how many of them at once."""
+
     example: ClassVar = "{items: 20, parallel: 10}"
 
     items: Count
@@ -83,6 +86,8 @@ class MapSpec(Strict):
 
 
 class FailSpec(Strict):
+    """A node's `fail`: how many attempts are sure to fail, and the chance that any other does."""
+
     example: ClassVar = "0.1, or {first: 2}"
 
     chance: Annotated[float, PlainValidator(values.probability)] = 0.0
@@ -90,6 +95,8 @@ class FailSpec(Strict):
 
 
 class RetrySpec(Strict):
+    """A node's `retry`: its most attempts, and the waits between them."""
+
     example: ClassVar = "{attempts: 3, wait: 1s}"
     synonyms: ClassVar = {"interval": "wait", "delay": "wait", "max_retries": "attempts"}
 
@@ -107,6 +114,8 @@ class RetrySpec(Strict):
 
 
 class StreamSpec(Strict):
+    """A node's `stream`: how many chunks, and when the first comes."""
+
     example: ClassVar = "{first: 300ms, chunks: 200}"
 
     first: Seconds | None = None
@@ -120,6 +129,8 @@ _WORK_KEYS = (
 
 
 class NodeSpec(Strict):
+    """One node as a scenario file describes it. docs/scenarios.md says what each key means."""
+
     example: ClassVar = "{time: 1s, after: A}"
     synonyms: ClassVar = {
         **dict.fromkeys(("duration", "latency", "runtime", "p50", "p95"), "time"),
@@ -183,7 +194,29 @@ class NodeSpec(Strict):
         return [*(self.choose or [""]), *(["failed"] if self.on_error == "branch" else [])]
 
     @property
+    def mean_attempts(self) -> float:
+        """How many attempts it makes, on average."""
+        if not self.retry:
+            return 1
+        most, doomed, fails = self._odds()
+        return most if fails == 1 else doomed + (1 - fails ** (most - doomed)) / (1 - fails)
+
+    @property
+    def chance_of_failing(self) -> float:
+        """The chance that all of its attempts fail or time out."""
+        most, doomed, fails = self._odds()
+        return fails ** (most - doomed)
+
+    def _odds(self) -> tuple[int, int, float]:
+        """Its most attempts, how many are sure to fail, and the chance that any other does."""
+        most = self.retry.attempts if self.retry else 1
+        doomed, chance = (min(self.fail.first, most), self.fail.chance) if self.fail else (0, 0.0)
+        late = self.time.chance_above(self.timeout) if self.timeout else 0
+        return most, doomed, 1 - (1 - chance) * (1 - late)
+
+    @property
     def random(self) -> bool:
+        """Whether it can go differently from one run to another."""
         return bool(
             any(value.random for value in (self.time, self.count, self.pause) if value)
             or sum(map(bool, (self.choose or {}).values())) > 1
@@ -201,4 +234,4 @@ class ScenarioSpec(Strict):
     source: Origin | None = None
     notes: Annotated[tuple[Name, ...], BeforeValidator(listed)] = ()
     nodes: Annotated[dict[str, NodeSpec], BeforeValidator(_named)]
-    settings: Settings = Settings()
+    settings: Any = None  # each engine declares its own, so they are checked with the engines

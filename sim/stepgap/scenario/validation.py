@@ -13,7 +13,7 @@ _EXPECTED = {"dict_type": "keys and values", "list_type": "a list", "string_type
 _suggest, _closest = lru_cache(suggest), lru_cache(closest)
 
 
-class Model(BaseModel):
+class Schema(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     @classmethod
@@ -34,7 +34,7 @@ class Model(BaseModel):
         )
 
 
-class Strict(Model):
+class Strict(Schema):
     """A part of our own formats, where an unknown key is a mistake."""
 
     example: ClassVar[str]

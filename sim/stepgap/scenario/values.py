@@ -38,6 +38,7 @@ def _quantity(value: object, units: dict[str, float], kind: str, fix: str) -> fl
 
 
 def seconds(value: object) -> float:
+    """A time such as `1.5s`, `250ms` or `2min`. A bare number is in seconds."""
     time = _quantity(value, _UNITS, "a time", "write it like 1.5s, 250ms or 2min")
     if time > MAX_SECONDS:
         raise InputError(
@@ -47,20 +48,24 @@ def seconds(value: object) -> float:
 
 
 def seconds_or_none(value: object) -> float | None:
+    """A time, or None for `none` and `never`."""
     return None if str(value).lower() in ("none", "never") else seconds(value)
 
 
 def number(value: object) -> float:
+    """A number of 0 or more, such as `0.7` or `70%`."""
     return _quantity(value, {"": 1.0, "%": 0.01}, "a number", "write it like 3, 0.7 or 70%")
 
 
 def positive(value: object) -> float:
+    """A number above 0."""
     if (result := number(value)) == 0:
         raise InputError("it cannot be 0", "give a number above 0")
     return result
 
 
 def whole(value: object, least: int = 0, most: int = 10**9) -> int:
+    """A whole number from `least` to `most`."""
     fix = f"give a whole number of {least} or more"
     result = _quantity(value, {"": 1.0}, "a whole number", fix)
     if not result.is_integer() or result < least:
@@ -71,12 +76,14 @@ def whole(value: object, least: int = 0, most: int = 10**9) -> int:
 
 
 def probability(value: object) -> float:
+    """A number from 0 to 1."""
     if (result := number(value)) > 1:
         raise InputError(f"{quote(value)} is not a probability", "write it like 0.05 or 5%")
     return result
 
 
 def switch(value: object) -> bool:
+    """True or false, written in any of the usual ways."""
     word = str(value).strip().lower()
     if word not in _SWITCHES:
         raise InputError(f"{quote(value)} is neither on nor off", "write true or false")
@@ -89,6 +96,7 @@ def cap(value: object) -> int | None:
 
 
 def name(value: object) -> str:
+    """Text that is not blank, without the spaces around it."""
     if isinstance(value, bool) or not isinstance(value, str | Real):
         raise InputError(f"expected a name, found {quote(value)}", "write it as text, in quotes")
     if not (text := str(value).strip()):

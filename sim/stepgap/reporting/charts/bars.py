@@ -6,12 +6,14 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
-Span = tuple[float, float, float]  # its row, start and finish
+Period = tuple[float, float, float]  # its row, start and finish
 
 _MANY = 1500
 
 
-def draw(axes: Axes, spans: Iterable[Span], end: float, height: float = 0.7, **style: Any) -> None:
+def draw(
+    axes: Axes, spans: Iterable[Period], end: float, height: float = 0.7, **style: Any
+) -> None:
     """`end` is the length of the axis."""
     spans = sorted(spans)
     if len(spans) > _MANY:
@@ -26,7 +28,7 @@ def draw(axes: Axes, spans: Iterable[Span], end: float, height: float = 0.7, **s
     axes.add_collection(PolyCollection(corners, **look), autolim=False)
 
 
-def _merged(spans: list[Span], finest: float) -> list[Span]:
+def _merged(spans: list[Period], finest: float) -> list[Period]:
     """Join those that no eye could tell apart."""
     merged = spans[:1]
     for row, start, finish in spans[1:]:

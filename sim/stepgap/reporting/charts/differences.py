@@ -12,13 +12,13 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from stepgap.analysis.statistics import FASTER, NEGLIGIBLE, SAME, SLOWER, TOO_FEW
 from stepgap.benchmark.concluding import outcome, tally
 from stepgap.benchmark.pairs import BASELINE_OVERLOADED, BOTH_OVERLOADED, FAILED
 from stepgap.columns import Record
 from stepgap.reporting import palette, wording
 from stepgap.reporting.charts import canvas
 from stepgap.reporting.sentences import conclusions
-from stepgap.statistics import FASTER, NEGLIGIBLE, SAME, SLOWER, TOO_FEW
 from stepgap.text import fit, wrap
 
 MAX_ROWS, MAX_COLUMNS = 24, 12

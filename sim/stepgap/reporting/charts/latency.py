@@ -8,10 +8,10 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
+from stepgap.analysis.statistics import NEGLIGIBLE
 from stepgap.columns import Floats, Record
 from stepgap.reporting import palette, wording
 from stepgap.reporting.charts import canvas
-from stepgap.statistics import NEGLIGIBLE
 from stepgap.text import duration, fit, listed
 
 _POINTS = 500

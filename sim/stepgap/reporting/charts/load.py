@@ -8,12 +8,12 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from stepgap.analysis.figures import shows
+from stepgap.analysis.statistics import fewest_runs
 from stepgap.benchmark.concluding import capacity
 from stepgap.columns import Record
 from stepgap.reporting import palette
 from stepgap.reporting.charts import canvas
 from stepgap.reporting.sentences import conclusions
-from stepgap.statistics import fewest_runs
 from stepgap.text import fit
 
 Series = dict[str, dict[float, Record]]  # each engine's rows of the summary, by rate

@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from stepgap.analysis.statistics import NEGLIGIBLE
 from stepgap.analysis.timeline import Bar, Timeline, waits_until
 from stepgap.reporting import palette, rows
 from stepgap.reporting.charts import bars, canvas
-from stepgap.statistics import NEGLIGIBLE
 from stepgap.text import duration, fit, listed
 
 MAX_ROWS, FEWEST_ROWS, ALL_ROWS = 20, 12, 40

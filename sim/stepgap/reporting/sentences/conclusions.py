@@ -3,10 +3,10 @@
 from math import inf
 from typing import assert_never
 
+from stepgap.analysis.statistics import FASTER, SAME, SLOWER, TOO_FEW
 from stepgap.benchmark import conclusions
 from stepgap.reporting import wording
 from stepgap.reporting.sentences import fairness, findings
-from stepgap.statistics import FASTER, SAME, SLOWER, TOO_FEW
 from stepgap.text import duration, listed, plural
 
 _STATISTICS = {"p95": "P95", "mean": "mean"}
@@ -19,7 +19,8 @@ def sentence(found: conclusions.Conclusion) -> str:
     match found:
         case conclusions.OwnLimits():
             return (
-                f"Even on a perfect engine with no worker cap, {found.lost.group} would wait for "
+                f"Even on a perfect engine with no worker cap, {found.lost.combination} "
+                "would wait for "
                 "its own limits (a map's parallel items, slots or resources). "
                 f"Lifting those as well would save {_part(found.lost)}."
             )
@@ -35,7 +36,7 @@ def sentence(found: conclusions.Conclusion) -> str:
             return (
                 f"Over {plural(found.cells, 'real cell')}, the models' median error is "
                 f"{found.median:.1%}. The worst is {found.worst:.1%}, for {found.engine} on "
-                f"{found.group}."
+                f"{found.combination}."
             )
         case conclusions.FailingRuns():
             names = listed([*found.scenarios], 4)
@@ -107,7 +108,7 @@ def _headline(found: conclusions.Headline) -> str:
 
 
 def _where(lost: conclusions.Lost) -> str:
-    return f"{lost.group} on {lost.engine}"
+    return f"{lost.combination} on {lost.engine}"
 
 
 def _part(lost: conclusions.Lost) -> str:
@@ -119,7 +120,7 @@ def _part(lost: conclusions.Lost) -> str:
 
 
 def _one(case: conclusions.OneCase) -> str:
-    lead, engine, baseline = f"On {case.group},", case.engine, case.baseline
+    lead, engine, baseline = f"On {case.combination},", case.engine, case.baseline
     at = f"at the {_STATISTICS[case.statistic]}"
     caveat = " More differs than the scheduler: see Fairness." if case.unfair else ""
     if case.verdict == SAME:
@@ -142,7 +143,7 @@ def _many(cases: conclusions.ManyCases) -> str:
     for word, case in (("best", cases.best), ("worst", cases.worst)):
         if case and case.ratio:
             unfair = " (not on equal terms)" if case.unfair else ""
-            text += f" At {word} it takes {_than(case.ratio)}, on {case.group}{unfair}."
+            text += f" At {word} it takes {_than(case.ratio)}, on {case.combination}{unfair}."
     return text
 
 

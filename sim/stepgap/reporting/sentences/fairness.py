@@ -15,7 +15,7 @@ from stepgap.analysis.inequalities import (
     WrongWork,
     work_differs,
 )
-from stepgap.scenario.settings import typed
+from stepgap.engines.settings import typed
 from stepgap.text import duration, listed, plural, printable
 
 _TITLES: dict[Aspect, str] = {

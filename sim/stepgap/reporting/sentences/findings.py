@@ -6,7 +6,7 @@ from typing import assert_never
 from stepgap.analysis import findings, load
 from stepgap.analysis.inequalities import StoredText
 from stepgap.analysis.savings import Saving, Shortfall
-from stepgap.statistics import fewest_runs
+from stepgap.analysis.statistics import fewest_runs
 from stepgap.text import duration, listed, plural, quote, shorten
 
 _NAME_WIDTH = 48

@@ -4,6 +4,7 @@ from typing import assert_never
 
 from stepgap.analysis import notes
 from stepgap.analysis.inequalities import StoredText, Unequal, WrongWork
+from stepgap.engines.traits import FUNCTION
 from stepgap.reporting.sentences import fairness
 from stepgap.text import duration, listed, plural, printable, quote
 
@@ -45,6 +46,8 @@ def sentence(note: notes.Note) -> str:
             return _default_engine(note)
         case notes.NotInstalled():
             return f"Real {note.engine} is not installed, so it is left out."
+        case notes.OwnScheduler():
+            return _own_scheduler(note)
         case notes.OutsideNodes():
             return (
                 f"{duration(note.seconds)} of this run was outside any node, as with a "
@@ -78,6 +81,20 @@ def _shared_runs(note: notes.SharedRuns) -> str:
     figures = ", ".join(f"{label} {mean:.3f} s{p95s.get(label, '')}" for label, mean in note.means)
     what = "Mean and P95 latency" if p95s else "Mean latency"
     return f"Run counts differ. {what} on the {plural(note.runs, 'run')} they share: {figures}."
+
+
+def _own_scheduler(note: notes.OwnScheduler) -> str:
+    rules = note.rules
+    release = "by its own function" if rules.release == FUNCTION else f"as {rules.release} does"
+    orders = {
+        FUNCTION: "in the order that its own function gives",
+        "fifo": "first come, first served",
+        "critical": "longest expected path first",
+    }
+    return (
+        f"{note.engine} is a scheduler of your own, with no overhead. It releases tasks {release}, "
+        f"and starts them {orders[rules.order]}. {rules.about}"
+    ).rstrip()
 
 
 def _default_engine(note: notes.DefaultEngine) -> str:

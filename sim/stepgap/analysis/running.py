@@ -1,0 +1,180 @@
+"""Decide how many runs each engine gets, and run them."""
+
+import random
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import zip_longest
+from math import inf
+from typing import Protocol
+
+import numpy as np
+
+from stepgap.analysis.results import Result
+from stepgap.columns import SECOND
+from stepgap.engines.engine import Engine
+from stepgap.errors import InputError
+from stepgap.scenario.graph import Scenario
+from stepgap.text import plural
+from stepgap.workload.drawn import DrawnWorkload
+from stepgap.workload.workload import Workload
+
+STEADY_RUNS = 2000  # puts 100 runs beyond the P95
+FEWEST_RUNS = 100
+DEFAULT_TASKS = 500_000  # a large graph gets fewer runs
+SETTLING_TASKS = 1_500_000
+MAX_TASKS = 100_000_000
+MAX_RUNS = 10_000_000
+REAL_SECONDS = 15.0  # what a real engine gets when nobody chose its run count
+LONG_SECONDS = 60.0
+MAX_UNDER_WAY = 500
+_LONGEST = 100 * 365 * 86400.0  # beyond this, a float cannot count whole microseconds
+_REAL_TASK_SECONDS = 0.0004  # a guess at a real engine's own time, for estimates only
+
+
+@dataclass(frozen=True)
+class Plan:
+    engine: Engine
+    workload: Workload
+    runs: int
+    seconds: float = 0.0  # roughly how long its real runs will take
+
+
+# Called before the first run and after each batch, with the plans and the runs that each has done.
+Progress = Callable[[Sequence[Plan], Sequence[int]], None]
+
+
+def make_plans(
+    scenario: Scenario,
+    engines: Sequence[Engine],
+    seed: int,
+    runs: int | None,
+    real_runs: int | None,
+) -> list[Plan]:
+    """Without `real_runs`, a real engine does as many of `runs` as fit in REAL_SECONDS."""
+    if runs is None:
+        runs = default_runs(scenario, engines, seed)
+    check_size(scenario, engines, max(runs, real_runs or 0))
+    workload = cache(lambda scale: DrawnWorkload(scenario, seed, scale))
+    plans = [Plan(engine, workload(engine.settings.scale), runs) for engine in engines]
+    return [for_real_engine(plan, real_runs) if plan.engine.real else plan for plan in plans]
+
+
+def check_size(scenario: Scenario, engines: Sequence[Engine], runs: int) -> None:
+    if runs > (most := min(MAX_RUNS, MAX_TASKS // scenario.size)):
+        cause = f"{plural(runs, 'run')} of this scenario would not fit in memory"
+        raise InputError(cause, f"ask for at most {plural(most, 'run')}")
+    if any((rate := engine.settings.rate) and runs / rate > _LONGEST for engine in engines):
+        cause = f"at this rate, {plural(runs, 'run')} would take over a century to arrive"
+        raise InputError(cause, "raise the rate, which is in runs a second")
+
+
+def usual_runs(scenario: Scenario, loaded: bool) -> int:
+    steady = STEADY_RUNS * (10 if loaded else 1)
+    enough = max(FEWEST_RUNS, min(steady, DEFAULT_TASKS // scenario.size))
+    return min(enough, MAX_TASKS // scenario.size) if scenario.random or loaded else 1
+
+
+def default_runs(scenario: Scenario, engines: Sequence[Engine], seed: int) -> int:
+    """Under load, enough for the busiest stable queue to settle, as far as that is affordable."""
+    loaded = [engine.bare() for engine in engines if engine.settings.rate]
+    runs = usual_runs(scenario, bool(loaded))
+    check_size(scenario, engines, runs)
+    pilot = max(1, min(STEADY_RUNS, runs // 10))
+    plans = [
+        Plan(engine, DrawnWorkload(scenario, seed, engine.settings.scale), pilot)
+        for engine in loaded
+    ]
+    needed = max((result.load.runs_to_settle for result in run(plans) if result.load), default=0)
+    # Twice, since the pilot's use is rough and a little more of it needs many more runs.
+    return max(runs, min(int(float(f"{2 * needed:.1g}")), SETTLING_TASKS // scenario.size))
+
+
+def for_real_engine(plan: Plan, real_runs: int | None, budget: float = REAL_SECONDS) -> Plan:
+    """Its estimates leave out calibrated overheads, so that a calibration changes no count."""
+    engine, workload, rate = plan.engine, plan.workload, plan.engine.settings.rate
+    runs = real_runs or plan.runs
+    if rate:
+        return _under_load(replace(plan, runs=runs), rate, None if real_runs else budget)
+    draws = next(workload.batches(min(runs, 20)))
+    each = float(draws.live.sum() + 5 * len(draws.runs)) * _REAL_TASK_SECONDS
+    if engine.on_wall_clock:  # but it does not sit out the wait for a person
+        trace = engine.bare().simulate(draws)
+        people = sum(period.end - period.start for period in trace.periods["pause"])
+        each += float(trace.finish[: len(draws.runs)].sum() - people) / SECOND
+    each /= len(draws.runs)
+    count = real_runs or max(1, min(runs, int(budget / each)))
+    return replace(plan, runs=count, seconds=count * each)
+
+
+def _under_load(plan: Plan, rate: float, budget: float | None) -> Plan:
+    """Each run that is under way has threads of its own, so there can be only so many."""
+    runs = plan.runs if budget is None else max(1, min(plan.runs, int(budget * rate)))
+    arrivals = plan.workload.arrival_times(runs, rate)
+    traces = plan.engine.bare().traces(plan.workload, runs)
+    ends = arrivals + np.concatenate([t.finish[: len(t.draws.runs)] for t in traces])
+    under_way = np.arange(runs) - np.searchsorted(np.sort(ends), arrivals)
+    seconds = (np.maximum.accumulate(ends) - arrivals[0]) / SECOND
+    fits = np.maximum.accumulate(under_way) < MAX_UNDER_WAY
+    if budget is None and not fits.all():
+        cause = f"real {plan.engine.name} would have over {MAX_UNDER_WAY} runs under way or waiting"
+        raise InputError(cause, f"ask for at most {fits.sum():,} real runs, or lower the rate")
+    count = max(
+        1, int((fits & (seconds <= seconds[0] + (inf if budget is None else budget))).sum())
+    )
+    return replace(plan, runs=count, seconds=float(seconds[count - 1]))
+
+
+def too_long(plan: Plan) -> bool:
+    """Whether a real engine whose clock the user did not choose should leave the wall clock."""
+    return bool(plan.engine.on_virtual_clock()) and plan.seconds / plan.runs > LONG_SECONDS
+
+
+def run(plans: Sequence[Plan], progress: Progress | None = None) -> list[Result]:
+    results = [Result(plan.engine, plan.workload) for plan in plans]
+
+    def report() -> None:
+        if progress:
+            progress(plans, [result.runs for result in results])
+
+    report()
+    # Simulated engines go in step, so that each batch is drawn once.
+    simulated = [number for number, plan in enumerate(plans) if not plan.engine.real]
+    streams = [plans[n].engine.traces(plans[n].workload, plans[n].runs) for n in simulated]
+    for traces in zip_longest(*streams):  # a larger scenario has more batches
+        for number, trace in zip(simulated, traces, strict=True):
+            if trace:
+                results[number].add(trace)
+        report()
+
+    runners = {
+        number: plan.engine.runner() for number, plan in enumerate(plans) if plan.engine.real
+    }
+    for number, runs in turns(plans):
+        for trace in runners[number].traces(plans[number].workload, runs):
+            results[number].add(trace)
+        report()
+    return results
+
+
+class _Counted(Protocol):
+    @property
+    def engine(self) -> Engine: ...
+    @property
+    def runs(self) -> int: ...
+
+
+def turns(plans: Sequence[_Counted]) -> Iterator[tuple[int, range]]:
+    """Which real plan does which runs next. The order is random, so that drift favours none.
+
+    Under load a plan's runs overlap, so it does them all in one turn.
+    """
+    real, order = ([n for n, plan in enumerate(plans) if plan.engine.real], random.Random(0))
+    for run in range(max((plans[number].runs for number in real), default=0)):
+        for number in order.sample(real, len(real)):
+            plan = plans[number]
+            if run < (1 if plan.engine.settings.rate else plan.runs):
+                yield (
+                    number,
+                    range(plan.runs) if plan.engine.settings.rate else range(run, run + 1),
+                )

@@ -1,0 +1,151 @@
+"""From what the user typed to engines with their settings, checked against the scenario."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from stepgap.engines.engine import Engine
+from stepgap.engines.ideal.engine import Ideal
+from stepgap.engines.ideal.scheduler import Scheduler, absent
+from stepgap.engines.overheads import Overheads
+from stepgap.engines.registry import ENGINES, read_settings, settings_of
+from stepgap.engines.settings import merge
+from stepgap.engines.traits import FUNCTION
+from stepgap.errors import InputError, suggest
+from stepgap.scenario.graph import Scenario
+from stepgap.text import printable, quote
+
+Spec = str | Scheduler  # `NAME`, `NAME:KEY=VALUE,KEY=VALUE`, or a user's scheduler
+
+_COMMAS = re.compile(r",(?![^{]*})")  # but for those inside braces
+
+
+def configure(
+    specs: Sequence[Spec],
+    scenario: Scenario,
+    shared: Mapping[str, object],
+    overheads: Overheads | None = None,
+) -> list[Engine]:
+    """The engines that were asked for. Later settings win: the scenario's, `shared`, their own."""
+    given = read_settings(shared, "--set")
+    engines = engines_for(specs, scenario, given, overheads)
+    check_used(given, engines, [scenario], "--set")
+    for spec, engine in zip(specs, engines, strict=True):
+        check_used(engine.options, [engine], [scenario], _source(spec))
+    return engines
+
+
+def engines_for(
+    specs: Sequence[Spec],
+    scenario: Scenario,
+    given: Mapping[str, Any],
+    overheads: Overheads | None = None,
+) -> list[Engine]:
+    """As `configure`, for settings that have been read. One that no engine has is let be."""
+    engines, uses, defaults = [], Counter[str](), settings_of(scenario)
+    for engine in map(parse, specs):
+        merged = merge(defaults, given, engine.options)
+        engine = engine.changed(**{key: merged[key] for key in engine.possible_keys & {*merged}})
+        uses[label := engine.label] += 1
+        if uses[label] > 1:
+            label += f" #{uses[label]}"
+        engines.append(engine := replace(engine, label=label, overheads=overheads))
+        engine.check()
+        _check_resources(engine, scenario)
+    return engines
+
+
+def parse(spec: Spec) -> Engine:
+    """The engine that `spec` names, with its label and `options`. Those are not applied yet."""
+    if isinstance(spec, Scheduler):
+        if (name := printable(spec.name.strip())) in ENGINES:
+            raise InputError(
+                f"{quote(name)} is a built-in engine", "give your scheduler another name"
+            )
+        return replace(
+            Ideal.of(spec),
+            name=name,
+            label=name,
+            options=read_settings(spec.settings, _source(spec)),
+        )
+    name, _, pairs = (part.strip() for part in spec.partition(":"))
+    if name not in ENGINES:
+        fix = "give -e once for each engine" if "," in name else suggest(name, ENGINES)
+        raise InputError(f"unknown engine {quote(name)}", fix)
+    options = read_settings(split_pairs([pairs], _source(spec)), _source(spec))
+    return replace(ENGINES[name], label=printable(spec.strip()), spec=spec, options=options)
+
+
+def restored(data: Mapping[str, Any], overheads: Overheads, given: Sequence[Scheduler]) -> Engine:
+    """The engine that `Engine.as_data` described. A user's scheduler runs only if it is `given`."""
+    name, spec = data["engine"], data.get("spec")
+    if own := data.get("scheduler"):
+        order, release = (absent if own[k] == FUNCTION else own[k] for k in ("order", "release"))
+        stored = Scheduler(name, about=own["about"], order=order, release=release)
+        same = (one for one in given if printable(one.name.strip()) == name)
+        engine: Engine = Ideal.of(next(same, stored))
+    else:
+        engine = parse(spec) if spec else ENGINES[name]
+    engine = engine.changed(**read_settings(data["settings"]))
+    return replace(engine, name=name, label=data["label"], overheads=overheads)
+
+
+def _source(spec: Spec) -> str:
+    return f"-e {spec}" if isinstance(spec, str) else f"the scheduler {quote(spec.name)}"
+
+
+def split_pairs(texts: Sequence[str], source: str) -> dict[str, object]:
+    """The settings in texts such as `workers=4,scale=0.1`, not yet checked."""
+    pairs: dict[str, object] = {}
+    for pair in (pair for text in texts for pair in _COMMAS.split(text) if pair.strip()):
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise InputError(f"{source}: {quote(pair)} is not KEY=VALUE", "write it like workers=4")
+        pairs[key.strip()] = value.strip()
+    return pairs
+
+
+def unused(settings: Mapping[str, object], engines: Sequence[Engine]) -> list[str]:
+    """The keys of `settings` that apply to none of the engines."""
+    return [key for key in settings if not any(key in engine.keys for engine in engines)]
+
+
+def check_used(
+    settings: Mapping[str, Any],
+    engines: Sequence[Engine],
+    scenarios: Sequence[Scenario],
+    source: str,
+) -> None:
+    """Refuse a setting that would change nothing, since that is a mistake."""
+    if "resources" in settings:
+        used = {name for scenario in scenarios for name in resources_of(scenario)}
+        for name in settings["resources"].keys() - used:
+            fix = suggest(name, sorted(used)) if used else f"give a node 'uses: {name}'"
+            raise InputError(f"{source}: no node uses the resource {quote(name)}", fix)
+    for key in unused(settings, engines):
+        if key == "slots":
+            cause = f"{source}: 'slots' does nothing while runs go one at a time"
+            raise InputError(cause, "set a rate too, such as rate=2 for two runs a second")
+        owners = ", ".join(
+            f"{name} with {needs}" if (needs := owner.needs(key)) else name
+            for name, owner in ENGINES.items()
+            if key in owner.possible_keys
+        )
+        names = " or ".join(dict.fromkeys(engine.name for engine in engines))
+        cause = f"{source}: {quote(key)} is not a setting of {names}"
+        raise InputError(cause, f"remove it, or use an engine that has it: {owners}")
+
+
+def resources_of(scenario: Scenario) -> set[str]:
+    """The names of the resources that its nodes use."""
+    return {node.spec.uses for node in scenario.nodes if node.spec.uses}
+
+
+def _check_resources(engine: Engine, scenario: Scenario) -> None:
+    known = engine.settings.resources
+    for name in sorted(resources_of(scenario) - known.keys()):
+        fix = f"set one, as in 'settings: {{resources: {{{name}: 8}}}}'"
+        fix += f", or {suggest(name, known)}" if known else ""
+        raise InputError(f"a node of {scenario.name} uses {quote(name)}, which has no limit", fix)

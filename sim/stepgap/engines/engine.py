@@ -1,0 +1,341 @@
+"""What an engine declares. The rest of stepgap knows no more of an engine than this."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from importlib.util import find_spec
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+
+from stepgap.columns import SECOND, Floats
+from stepgap.engines.harness.runner import Runner
+from stepgap.engines.overheads import Overheads
+from stepgap.engines.probes import Variant
+from stepgap.engines.settings import Resources, Settings
+from stepgap.engines.traits import FUNCTION, OwnRules, Traits
+from stepgap.errors import InputError
+from stepgap.kernel import alone
+from stepgap.kernel.load import Server
+from stepgap.kernel.resources import AtOnce, Resource
+from stepgap.kernel.run import Simulation
+from stepgap.kernel.trace import Trace
+from stepgap.text import quote
+from stepgap.workload.draws import Draws
+from stepgap.workload.shapes import Shapes
+from stepgap.workload.workload import Workload
+
+# Behind a barrier, a wait for a turn can hide in the step's straggler.
+_TURN_SIGNS = ("queue", "barrier")
+BARRIER_SIGNS = (*_TURN_SIGNS, "pause")
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Something that an engine does, and two simulated engines that differ in nothing else.
+
+    It brings its own noun phrases, so a new rule needs no change to `reporting`.
+    """
+
+    name: str  # such as "barrier" or "workers"
+    subject: str  # as in "SUBJECT costs this run 1.0 s"
+    kept: "Engine"
+    dropped: "Engine"
+    cause: str | None = None  # of the waits that it makes, if a trace tells them from others
+    waited: str | None = None  # as in "C waited 2.0 s WAITED"
+    signs: tuple[str, ...] = ()  # if given, it costs nothing unless one is on a critical path
+    parameter: str | None = None  # which one, such as a resource's name
+
+
+@dataclass(frozen=True)
+class Switch:
+    """A change of settings that advice can try. It brings its own words, as a rule does."""
+
+    name: str  # such as "durability"
+    settings: Mapping[str, object]
+    instruction: str
+    price: str  # what it gives up
+    parameter: str | None = None  # which of several, such as the new durability
+
+
+@dataclass(frozen=True)
+class Engine(ABC):
+    """One engine with its settings. Each family subclasses this once, and declares its own values.
+
+    An *ideal* engine is a scheduling rule and nothing more. A *real* one runs the installed library
+    on sleeping nodes, and its *model* simulates that library.
+    """
+
+    name: str
+    kind: Literal["ideal", "model", "real"]
+    settings: Settings
+    label: str = ""  # what tables call it
+    spec: str = ""  # what `-e` takes to run it again; blank for a user's own scheduler
+    options: Mapping[str, Any] = field(default_factory=dict, compare=False)  # the settings in that
+    recorded: bool = False  # whether it stands for a user's own runs, which stepgap only watched
+    without: frozenset[str] = frozenset()  # rules left out, to find what they cost
+    overheads: Overheads | None = None  # None for the built-in ones
+
+    # For a family with a real engine:
+    package: ClassVar[str] = ""  # the library, which also names the family
+    sources: ClassVar[tuple[str, ...]] = ()  # of the scenarios that were made to run on it
+    modelled: ClassVar[str] = ""  # its release whose costs the model has
+    built_in_costs: ClassVar[Mapping[str, Any]] = {}  # for each variant
+
+    # What each family declares.
+
+    @property
+    @abstractmethod
+    def summary(self) -> str:
+        """Its rule in one line, for `stepgap list`."""
+
+    @property
+    @abstractmethod
+    def possible_keys(self) -> set[str]:
+        """The settings that it can have, though some apply only along with others."""
+
+    @abstractmethod
+    def traits(self, shapes: Shapes) -> Traits:
+        """How it schedules runs of these shapes."""
+
+    @abstractmethod
+    def simulation(self, draws: Draws) -> Simulation:
+        """Put the kernel's parts together for a batch. Only a simulated engine is asked."""
+
+    def needs(self, key: str) -> str:
+        """What else must be set for one of `possible_keys` to apply, if it does not yet."""
+        return "a rate" if key == "slots" and not self.settings.rate else ""
+
+    def check(self) -> None:  # noqa: B027
+        """Raise InputError if it cannot run with these settings, or on this machine."""
+
+    def rules(self, shapes: Shapes) -> Iterator[Rule]:
+        """The rules that can be left out to price them. These are the ones that any engine has."""
+        settings, traits = self.settings, self.traits(shapes)
+        if traits.cap:
+            # A trace does not tell a wait for a worker from one for a resource.
+            cause = None if settings.resources else "queue"
+            yield Rule("workers", "the worker limit", *self.cap_and_none(), cause, "for a worker")
+        if any(node.spec.parallel for node in shapes.nodes):
+            subject, free = "the limit on parallel items", self.changed("parallel")
+            yield Rule("parallel", subject, self, free, "queue", "for its turn", _TURN_SIGNS)
+        if settings.rate and settings.slots:
+            yield Rule(
+                "slots", "the limit on slots", self, self.changed(slots=None), signs=("queue",)
+            )
+        for name in (name for name, limit in settings.resources.items() if limit):
+            free = self.changed(resources=Resources(settings.resources | {name: None}))
+            subject = f"the limit on {quote(name)}"
+            yield Rule("resource", subject, self, free, signs=_TURN_SIGNS, parameter=name)
+        if traits.dispatch:
+            free = self.changed(dispatch=0.0)
+            yield Rule("dispatch", "the dispatcher", self, free, "dispatcher", "for the dispatcher")
+        if traits.persistence and traits.persistence.takes_time:
+            free = self.with_free_writes()
+            yield Rule("persist", "persistence", self, free, "persist", "for a write")
+        if settings.delivery:
+            free = self.changed(delivery=0.0)
+            yield Rule("delivery", "the consumer", self, free, "delivery", "for the consumer")
+        if settings.crash is not None:
+            free = self.changed(crash=None, persist=settings.persist or 0.0)
+            yield Rule("crash", "the crash", self, free)
+
+    def cap_and_none(self) -> tuple[Self, Self]:
+        """Itself with its limit on workers and without, the same in all else."""
+        return self, self.changed(workers=None)
+
+    def with_free_writes(self) -> Self:
+        """The same, but its writes take no time."""
+        return self.changed(persist=0.0)
+
+    def switches(self, shapes: Shapes) -> Iterator[Switch]:
+        """The changes that advice should try, other than higher limits."""
+        traits = self.traits(shapes)
+        if (writes := traits.persistence) and writes.durability:
+            for looser in _LOOSER[writes.durability]:
+                instruction = f"Change durability from {writes.durability} to {looser}."
+                settings = self.durability_settings(looser, shapes)
+                yield Switch("durability", settings, instruction, _RISKS[looser], looser)
+        elif writes and writes.seconds:
+            yield _BACKGROUND_WRITES
+        if traits.dispatch:
+            yield _BACKGROUND_EVENTS
+
+    def durability_settings(self, durability: str, shapes: Shapes) -> dict[str, object]:
+        """The settings that change its durability and nothing else."""
+        return {"durability": durability}
+
+    def real_name(self) -> str:
+        """The name of the real engine that follows its rules. Raises InputError if none does."""
+        fix = "name a model of a real engine, or leave out --verify"
+        raise InputError(f"no real engine follows the rules of {self.name}", fix)
+
+    # What a family with a real engine declares too.
+
+    def model(self) -> Self:
+        """The simulated engine that stands in for this one, which is itself unless it is real."""
+        return self
+
+    def runner(self) -> Runner[Any]:
+        """What runs a workload on a real engine."""
+        raise NotImplementedError(f"{self.name} is not a real engine")
+
+    @property
+    def on_wall_clock(self) -> bool:
+        """Whether a run takes as long as the workflow does."""
+        return self.real
+
+    def on_virtual_clock(self) -> Self | None:
+        """The same real engine with no sleeping, if it can do that and no clock was chosen."""
+        return None
+
+    @property
+    def has_overhead(self) -> bool:
+        """Whether it is a model that spends the real engine's own time."""
+        return False
+
+    def variants(self) -> Sequence[Variant]:
+        """The ways to run the real engine that calibration measures apart."""
+        return ()
+
+    def random_settings(self, seed: int, longest: float) -> dict[str, Any]:
+        """Seeded settings to validate the model with, with times of about `longest` ms at most."""
+        return {}
+
+    # What a user's own scheduler declares too.
+
+    @property
+    def own_rules(self) -> OwnRules | None:
+        """If it is a user's scheduler, what results say of it."""
+        return None
+
+    @property
+    def has_code(self) -> bool:
+        """Whether it takes a user's functions to run it."""
+        return bool((own := self.own_rules) and FUNCTION in (own.order, own.release))
+
+    @property
+    def can_run(self) -> bool:
+        """False for a user's scheduler that was read from a folder, which holds no function."""
+        return True
+
+    @property
+    def identity(self) -> Hashable:
+        """All that its results depend on, besides the workload."""
+        return self.name, self.without, tuple(self.own_settings().items()), self.calibration
+
+    # The same for every engine.
+
+    def as_data(self) -> dict[str, Any]:
+        """What results hold of it. `configuring.restored` reads that back."""
+        return {
+            "engine": self.name,
+            "label": self.label,
+            "spec": None if self.recorded else self.spec,
+            "settings": self.own_settings(),
+            **({"scheduler": asdict(self.own_rules)} if self.own_rules else {}),
+        }
+
+    def shows(self, key: str) -> bool:
+        """Whether its label shows this setting in full."""
+        shown = bool(self.spec) and key in self.options
+        return shown and self.options[key] == getattr(self.settings, key)
+
+    @property
+    def real(self) -> bool:
+        """Whether it runs an installed library, and not the simulator."""
+        return self.kind == "real"
+
+    @property
+    def family(self) -> str:
+        """A name that a real engine and its model share."""
+        return self.package or self.name
+
+    @property
+    def installed(self) -> bool:
+        """Whether all that it needs is on this machine."""
+        return not self.real or bool(find_spec(self.package))
+
+    @property
+    def keys(self) -> set[str]:
+        """The settings that apply to it, as it is set now."""
+        return {key for key in self.possible_keys if not self.needs(key)}
+
+    def own_settings(self) -> dict[str, object]:
+        """The value of each of `keys`."""
+        keys = self.keys
+        return {key: value for key, value in self.settings if key in keys}
+
+    @property
+    def costs(self) -> Mapping[str, Any]:
+        """Its family's overheads, for each variant."""
+        return self.overheads.costs[self.family] if self.overheads else self.built_in_costs
+
+    @property
+    def calibration(self) -> str | None:
+        """The name of the overheads that its figures rest on, if they rest on any."""
+        if not self.has_overhead:
+            return None
+        return self.overheads.names[self.family] if self.overheads else "built-in"
+
+    def changed(self, *without: str, **settings: object) -> Self:
+        """A copy with these rules left out, and these settings."""
+        updated = self.settings.model_copy(update=settings)
+        return replace(self, settings=updated, without=self.without | {*without})
+
+    def with_option(self, key: str, value: str) -> Self:
+        """A copy with one more setting of its own, which its label shows."""
+        more, options = f"{',' if self.options else ':'}{key}={value}", {**self.options, key: value}
+        changed = self.changed(**{key: value})
+        return replace(changed, label=self.label + more, spec=self.spec + more, options=options)
+
+    def bare(self) -> Self:
+        """Its model with no overhead, whose results no calibration can change."""
+        model = self.model()
+        return model.changed(overhead=False) if model.has_overhead else model
+
+    def resources(self) -> dict[str | None, Resource]:
+        """New resources with the limits in its settings, for simulated runs to share."""
+        return {name: AtOnce(limit) for name, limit in self.settings.resources.items() if limit}
+
+    def simulate(self, draws: Draws) -> Trace:
+        """Simulate a batch, one run at a time."""
+        return alone.simulate(self.simulation(draws), self.resources())
+
+    def traces(self, workload: Workload, runs: int) -> Iterator[Trace]:
+        """Simulate the first `runs` runs, a batch at a time."""
+        if not (rate := self.settings.rate):
+            return map(self.simulate, workload.batches(runs))
+        simulations = map(self.simulation, workload.batches(runs))
+        arrivals = workload.arrivals(runs, rate)
+        return Server(simulations, arrivals, runs, self.settings.slots, self.resources()).traces()
+
+    def trace(self, workload: Workload, runs: int, run: int) -> Trace:
+        """Simulate one of those runs. Under load, that takes the runs around it too."""
+        draws = workload.draws(range(run, run + 1))
+        if self.settings.rate:
+            return next(t for t in self.traces(workload, runs) if run in t.draws.runs).only(draws)
+        return self.simulate(draws)
+
+    def latencies(self, workload: Workload, runs: int) -> Floats:
+        """The seconds that each simulated run takes; NaN where it fails."""
+        return np.concatenate([trace.latency for trace in self.traces(workload, runs)]) / SECOND
+
+
+_LOOSER = {"sync": ("async", "exit"), "async": ("exit",), "exit": ()}
+_RISKS = {
+    "async": "A step starts before the last one is saved, so a crash can repeat finished nodes.",
+    "exit": "Nothing is saved until the run ends or pauses, so a crash repeats all of it.",
+}
+_BACKGROUND_WRITES = Switch(
+    "persist",
+    {"persist": 0.0},
+    "Move writes off the dispatcher, to a background queue.",
+    "Records lag behind the run, and a crash loses those still queued.",
+)
+_BACKGROUND_EVENTS = Switch(
+    "dispatch",
+    {"dispatch": 0.0},
+    "Move the work done for each event off the dispatcher.",
+    "Whatever listens to events hears of them later, and cannot hold a run back.",
+)

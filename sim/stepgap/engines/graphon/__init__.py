@@ -1,0 +1,1 @@
+"""Graphon, which is Dify's engine: the real one, and models of three releases."""

@@ -1,0 +1,335 @@
+"""Graphon's executor: dependency-ready scheduling, with one dispatcher that sees every event.
+
+For a completion the dispatcher emits an event for each edge settled, queues the successors, and
+only then emits Succeeded. It sleeps a retry's interval itself. Entry nodes, exit nodes and
+containers take no time, but each queues for a worker like any task.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from math import inf, isnan
+
+from stepgap.engines.graphon import wiring
+from stepgap.engines.graphon.costs import Costs
+from stepgap.engines.graphon.model.containers import Container
+from stepgap.engines.graphon.model.elastic import TurningDispatcher
+from stepgap.engines.graphon.model.instance import POLL, ChildInstance, Instance, Threads
+from stepgap.engines.overheads import COLD
+from stepgap.kernel.dispatcher import NOTHING, Handler
+from stepgap.kernel.release import WhenReady
+from stepgap.kernel.run import Run
+from stepgap.scenario.graph import Node
+from stepgap.workload.attempts import COMPLETES, Outcome
+
+
+@dataclass(frozen=True, slots=True)
+class Parts:
+    """What a release and its settings make of the executor. Times are in ticks."""
+
+    threads: Callable[[Run], Threads]
+    container: type[Container]
+    costs: Costs
+    dispatch: float  # that the layers take for each event
+    write: float | None  # and for each write, if there is persistence
+    stalls: bool  # whether retries are slept on the dispatcher
+    emits: bool  # whether emitting an event takes time, or must be passed up by a child engine
+    edges: Mapping[Node, int]  # how many leave each node; needed only with `dispatch`
+
+
+class GraphonExecutor:
+    """Runs one segment of a run with the given parts, as kernel/executor.py asks."""
+
+    __slots__ = (
+        "active", "children", "containers", "costs", "emits", "failed", "new_threads", "nodes",
+        "parts", "polls", "restoring", "run", "top",
+    )  # fmt: skip
+
+    release = WhenReady()  # it has no state
+
+    def __init__(self, parts: Parts, run: Run):
+        self.parts, self.run, self.nodes = parts, run, run.batch.nodes
+        self.costs, self.emits, self.new_threads = parts.costs, parts.emits, parts.threads
+        self.active = run.clock.now  # when a task last started or was handled
+        self.containers: dict[int, Container] = {}
+        self.children: dict[int, ChildInstance] = {}
+        self.failed: set[int] = set()  # the groups that have a failure in them
+        self.restoring: list[int] | None = None  # the snapshot's queue, while it is rebuilt
+
+    def start(self) -> None:
+        """Start the engine's threads, after the overhead of making it."""
+        self.run.clock.after(self.costs.run + self.parts.dispatch, self._start_engine, self.run)
+
+    def _start_engine(self, run: Run) -> None:
+        self.top = Instance(run, self.new_threads(run), self.parts.dispatch, self.parts.write)
+        self.polls = isinstance(self.top.dispatcher, TurningDispatcher)
+        if run.row not in run.saved.restored:
+            self.open(run.row)
+            return
+        self.restoring = []
+        self.open(run.row)
+        tasks, self.restoring = self.restoring, None
+        places = {task: place for place, task in enumerate(run.saved.queue)}
+        for task in sorted(tasks, key=lambda task: places.get(task, inf)):
+            self.request(task)
+
+    def instance_of(self, task: int) -> Instance:
+        """The engine that runs `task`."""
+        return self._instance_inside(self.run.batch.parent[task])
+
+    def _instance_inside(self, group: int) -> Instance:
+        while group != self.run.row and group not in self.children:
+            group = self.run.batch.parent[group]
+        return self.children.get(group, self.top)
+
+    # Tasks.
+
+    def request(self, task: int) -> None:
+        """Queue a node for a worker. An item waits for its container instead."""
+        node = self.nodes[task]
+        if node.kind == "task" and self.restoring is None:
+            instance = self.instance_of(task) if self.children else self.top
+            instance.pool.request(self.run.begin, task)
+        elif node.kind == "item":
+            self.containers[self.run.batch.parent[task]].waiting.append(task)
+        elif self._holds_worker(task):
+            self.instance_of(task).pool.request(self._pick_up, task)
+        elif task in self.run.saved.restored:
+            self.open(task)
+        elif self.restoring is not None:
+            self.restoring.append(task)
+        else:
+            self.instance_of(task).pool.request(self._pick_up, task)
+
+    def started(self, task: int) -> None:
+        """Tell the dispatcher, whose layers see a start for the first attempt only."""
+        run = self.run
+        run.stamps.picked[task] = self.active = run.clock.now
+        if self.emits:
+            instance, first = self.instance_of(task), task not in run.state.retried
+            instance.dispatcher.post(instance.emit(first, write=first))
+        elif self.polls:
+            instance = self.instance_of(task) if self.children else self.top
+            instance.dispatcher.post(NOTHING)  # the event still makes it take a turn
+
+    def chunk(self, task: int) -> None:
+        """Send the chunk through the dispatcher."""
+        self.run.consumer.made.append(self.run.clock.now)
+        instance = self.instance_of(task)
+        instance.dispatcher.post(self._passing_on(instance, task))
+
+    def _passing_on(self, instance: Instance, task: int) -> Handler:
+        yield self.costs.chunk
+        instance.show(task)  # the consumer gets an event before the layers do
+        if self.emits:
+            yield from instance.emit(1)
+
+    def finished(self, task: int) -> None:
+        """Post the result to the dispatcher. The worker is free at once."""
+        run, instance = self.run, self.instance_of(task) if self.children else self.top
+        if run.stamps.outcome[task] <= COMPLETES:
+            run.consumer.made.append(run.clock.now)
+        instance.dispatcher.post(self._handling(instance, task))
+        instance.pool.release(task)
+
+    def _handling(self, instance: Instance, task: int) -> Handler:
+        run, costs = self.run, self.costs
+        outcome, cold = run.stamps.outcome[task], run.clock.now - self.active > COLD
+        yield costs.task + costs.nap * (run.batch.time[task] > 0) + costs.wake * cold
+        self.active = run.clock.now
+        if outcome <= COMPLETES:
+            if outcome or task in run.state.retried:
+                run.state.attempted(task)
+            yield from self._settle(instance, task)
+        elif outcome == Outcome.RETRY:
+            yield from self._sleep_retry(instance, task)
+        elif outcome == Outcome.PAUSED:
+            run.handle(task)
+            yield from instance.emit(1)
+        else:
+            yield from instance.emit(1, write=True)
+            run.handle(task)
+
+    def _settle(self, instance: Instance, task: int) -> Handler:
+        """Settle a completed task's edges, queue its successors, and then report its success."""
+        run, batch, dispatch = self.run, self.run.batch, self.parts.dispatch
+        group, decided = batch.parent[task], batch.inputs.decide(task)
+        run.stamps.handled[task] = run.clock.now + (dispatch if instance is self.top else 0)
+        if dispatch:
+            settled = [self.nodes[source] for source in batch.inputs.settled]
+            edges = sum(map(self.parts.edges.__getitem__, settled))
+            yield from instance.emit(edges + sum(map(wiring.inner_edges, settled[1:])))
+        if batch.restarts:
+            self.remember(task)
+        batch.busy[group] = busy = batch.busy[group] - 1
+        if decided:
+            run.launch(group, decided)
+        elif not busy:
+            self._close(group)
+        if batch.first[task] < 0:
+            instance.show(task)
+        if self.emits:
+            yield from instance.emit(1, write=True)
+
+    def _sleep_retry(self, instance: Instance, task: int) -> Handler:
+        run = self.run
+        wait = 1000.0 * wiring.retry_milliseconds(self.nodes[task], run.batch.draws.scale)
+        run.stamps.rest[task], reached = wait, run.clock.now + self.parts.dispatch
+        if self.parts.stalls:
+            yield wait
+        yield from instance.emit(1, write=True)
+        run.handle(task)
+        run.stamps.handled[task] = reached
+
+    def retry(self, task: int, wait: float) -> None:
+        """Queue the next attempt. The dispatcher has already slept the wait."""
+        left = 0 if self.parts.stalls else self.run.stamps.rest[task]
+        self.run.clock.after(left, self._requeue, task)
+
+    def _requeue(self, task: int) -> None:
+        self.run.requeue(task)
+        if isinstance(dispatcher := self.instance_of(task).dispatcher, TurningDispatcher):
+            dispatcher.look_again()  # the pool may now have to grow
+
+    # Groups and containers.
+
+    def _holds_worker(self, group: int) -> bool:
+        return self.parts.container.holds_worker and bool(self.nodes[group].spec.count)
+
+    def _pick_up(self, group: int) -> None:
+        """A worker has got to a plain group's entry node, or to a container."""
+        run, instance = self.run, self.instance_of(group)
+        if isnan(run.stamps.start[group]):
+            run.stamps.picked[group] = run.stamps.start[group] = run.clock.now
+        plain = self.nodes[group].kind == "group"
+        instance.dispatcher.post(self._entering(group) if plain else self._unrolling(group))
+        if not self._holds_worker(group):
+            run.clock.after(0, instance.pool.release, group)
+
+    def open(self, group: int) -> None:
+        """Start a run or an item, or go on with any group from a snapshot."""
+        self.run.stamps.opened(group, self.run.clock.now)
+        if group in self.run.saved.restored:
+            self._unfold(group)
+        else:
+            self._instance_inside(group).through_a_worker(group, self._entering(group))
+
+    def _entering(self, group: int) -> Handler:
+        instance, node = self._instance_inside(group), self.nodes[group]
+        seen = node.kind != "item"  # an item's start node emits nothing of its own
+        if self.emits:
+            yield from instance.emit(seen, write=seen)
+        yield self.costs.task
+        if self.emits:
+            yield from instance.emit(len(wiring.entry_edges(node)))
+        self._unfold(group)
+        if self.emits:
+            yield from instance.emit(seen, write=seen)
+
+    def _unrolling(self, group: int) -> Handler:
+        yield from self.instance_of(group).emit(2, write=True)  # Started, and the container's own
+        if self.run.batch.inputs.count[group]:
+            self._unfold(group)
+        else:
+            self.stamp_finish(group)
+            yield from self.conclude(group)
+
+    def _unfold(self, group: int) -> None:
+        """Queue the first tasks or items inside a group."""
+        if repeats := self.nodes[group].spec.count:
+            self.containers[group] = self.parts.container(self, group)
+        self.proceed(group, tasks := self.run.first_tasks(group))
+        if tasks and repeats:
+            self.containers[group].start()
+
+    def proceed(self, group: int, tasks: Sequence[int]) -> None:
+        """Queue these tasks, or close the group if nothing in it is left."""
+        if tasks:
+            self.run.launch(group, tasks)
+        elif not self.run.batch.busy[group]:
+            self._close(group)
+
+    def _close(self, group: int) -> None:
+        kind = self.nodes[group].kind
+        if group == self.run.row:
+            self.top.dispatcher.post(self._ending(Outcome.OK))
+        elif kind == "item":
+            self._instance_inside(group).dispatcher.post(self._ending_item(group), first=True)
+        elif kind != "group":
+            self.containers[group].skip()
+        elif group in self.failed:
+            self.fail(group)
+        else:  # its exit node
+            self.instance_of(group).through_a_worker(group, self.conclude(group), self.stamp_finish)
+
+    def stamp_finish(self, group: int) -> None:
+        """Note that `group` has finished now."""
+        self.run.stamps.finish[group] = self.run.clock.now
+
+    def conclude(self, group: int) -> Handler:
+        """Emit a container's last event, or an exit node's first, and then its completion."""
+        if self._holds_worker(group):
+            self.instance_of(group).pool.release(group)
+        return self._concluding(self.instance_of(group), group)
+
+    def _concluding(self, instance: Instance, group: int) -> Handler:
+        yield from instance.emit(1, write=self.nodes[group].kind == "group")
+        yield self.costs.task
+        if group in self.failed:
+            yield from instance.emit(1, write=True)
+            self.run.stamps.outcome[group] = Outcome.FATAL
+            self.fail(group)
+        else:
+            yield from self._settle(instance, group)
+
+    def _ending_item(self, item: int) -> Handler:
+        run, group = self.run, self.run.batch.parent[item]
+        yield from (container := self.containers[group]).tear_down(item)
+        run.stamps.finish[item] = run.stamps.handled[item] = run.clock.now
+        container.active -= 1
+        if item in self.failed:
+            self.failed.add(group)
+            run.stamps.outcome[item] = Outcome.FATAL
+        else:
+            if run.batch.restarts:
+                self.remember(item)
+            run.launch(group, run.batch.inputs.decide(item))
+        container.feed()
+
+    def _ending(self, outcome: Outcome) -> Handler:
+        yield self.parts.dispatch
+        self.run.end(outcome)
+
+    # Failures, pauses and crashes.
+
+    def fail(self, task: int) -> None:
+        """End the run now. Inside an item, its other branches run on first."""
+        batch, row = self.run.batch, self.run.row
+        frame = group = batch.parent[task]
+        while frame != row and self.nodes[frame].kind != "item":
+            frame = batch.parent[frame]
+        if frame == row:
+            self.top.pool.halt()
+            self.top.dispatcher.post(self._ending(Outcome.FATAL))
+        else:
+            self.failed.add(group)
+            batch.busy[group] -= 1
+            self.proceed(group, ())
+
+    def pause(self, task: int) -> None:
+        """Let running nodes finish, and start no other."""
+        for instance in (self.top, *self.children.values()):
+            instance.pool.halt()
+
+    def suspend(self) -> float:
+        """Take a snapshot, once a read of the dispatcher times out with every worker idle."""
+        # A snapshot keeps its queue: the first node to pause, those that were waiting, the rest.
+        first, *later = self.run.state.paused
+        self.run.saved.queue = [first, *(task for _, task in self.top.pool.queue), *later]
+        return self.run.clock.now + POLL + self.parts.dispatch
+
+    def remember(self, task: int) -> None:
+        """Keep a completed task for the snapshot of a later pause."""
+        self.run.saved.keep(task)
+
+    def recover(self) -> None:
+        """Nothing: a layer's writes are records, and no run can go on from them."""

@@ -1,0 +1,1 @@
+"""What running any real engine involves: sleeping nodes, clocks, shared limits and warming up."""

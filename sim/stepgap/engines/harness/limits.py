@@ -1,0 +1,64 @@
+"""What real runs share: slots and resources, across threads and event loops."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from dataclasses import dataclass
+from math import inf
+
+from stepgap.columns import SECOND
+from stepgap.engines.settings import Settings
+
+Ticket = Future[None]
+
+
+class Limit:
+    """A first-come, first-served semaphore whose waits can be awaited or cancelled."""
+
+    def __init__(self, size: float):
+        self._free, self._lock = size, threading.Lock()
+        self._queue: deque[Ticket] = deque()
+
+    @contextmanager
+    def ticket(self) -> Iterator[Ticket]:
+        """The ticket is done once it is this caller's turn."""
+        ticket: Ticket = Future()
+        with self._lock:
+            self._queue.append(ticket)
+            self._hand_out()
+        try:
+            yield ticket
+        finally:
+            with self._lock:
+                self._free += not ticket.cancel()
+                self._hand_out()
+
+    def _hand_out(self) -> None:
+        while self._free and self._queue:
+            if (ticket := self._queue.popleft()).set_running_or_notify_cancel():
+                self._free -= 1
+                ticket.set_result(None)
+
+
+class Shared:
+    """The slots and the resources of runs that overlap."""
+
+    def __init__(self, settings: Settings):
+        self.slots = Limit(settings.slots or inf)
+        self.resources: dict[str | None, Limit] = {
+            name: Limit(limit) for name, limit in settings.resources.items() if limit
+        }
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """When a run under load is due. Its latency counts from then, however late it starts."""
+
+    due: float  # on time.perf_counter
+
+    def since(self) -> float:
+        """The ticks since it was due."""
+        return float(round((time.perf_counter() - self.due) * SECOND))

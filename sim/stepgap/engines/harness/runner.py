@@ -1,0 +1,111 @@
+"""Runs draws on a real engine: one at a time, or overlapping under load."""
+
+import time
+import tracemalloc
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
+from math import nan
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Generic, TypeVar
+
+from stepgap.columns import SECOND
+from stepgap.engines.harness.limits import Arrival, Shared
+from stepgap.engines.harness.run import RealRun
+from stepgap.engines.settings import Settings
+from stepgap.kernel.trace import Trace
+from stepgap.runtime import heap_set_aside, result_of
+from stepgap.workload.draws import Draws
+from stepgap.workload.workload import Workload
+
+_LEAD = 0.1  # seconds before its arrival that a run's engine is set up
+
+
+S = TypeVar("S", bound=Settings)
+
+
+class Runner(ABC, Generic[S]):
+    """Runs a workload on one real engine, with these settings."""
+
+    def __init__(self, settings: S, warm: bool = False):
+        """Unless it is `warm` already, as on a virtual clock, it warms the engine up first."""
+        self.settings = settings
+        self._warm, self._memory = warm, nan
+
+    @abstractmethod
+    def build(self, draws: Draws, settings: S, folder: Path) -> RealRun:
+        """Set one run up. `folder` is for any files that the run needs."""
+
+    @abstractmethod
+    def quiet(self) -> AbstractContextManager[None]:
+        """Keep the engine from printing or sending anything."""
+
+    def traces(self, workload: Workload, runs: range) -> list[Trace]:
+        """A trace for each run. Under load, `runs` must be all of them."""
+        self.warm_up(workload)
+        draws = [workload.draws(range(run, run + 1)) for run in runs]
+        if rate := self.settings.rate:
+            arrivals = workload.arrival_times(len(runs), rate)
+            traces = self._under_load(draws, (arrivals / SECOND).tolist())
+            for trace, arrival in zip(traces, arrivals, strict=True):
+                trace.arrival[0] = arrival
+        else:
+            traces = [self._alone(one, self.settings) for one in draws]
+        traces[0].memory[0], self._memory = self._memory, nan
+        return traces
+
+    @contextmanager
+    def _folder(self) -> Iterator[Path]:
+        with self.quiet(), TemporaryDirectory(prefix="stepgap-") as folder:
+            yield Path(folder)
+
+    def _alone(self, draws: Draws, settings: S) -> Trace:
+        with self._folder() as folder, heap_set_aside():
+            began = time.perf_counter()
+            run = self.build(draws, settings, folder)
+            trace = run.trace()
+            trace.build[0] = round((run.began - began) * SECOND)
+            del run  # so that it is collected now
+        return trace
+
+    def _under_load(self, draws: list[Draws], arrivals: list[float]) -> list[Trace]:
+        """Each run has a thread and an engine of its own, as a task of a worker queue would."""
+        with self._folder() as folder, ThreadPoolExecutor(len(draws), "stepgap") as threads:
+            runs = [self.build(one, self.settings, folder) for one in draws]
+            try:
+                with heap_set_aside():
+                    return self._submit(runs, arrivals, threads)
+            finally:
+                for run in runs:
+                    run.abandon()
+
+    def _submit(self, runs: list[RealRun], arrivals: list[float], threads: Executor) -> list[Trace]:
+        shared, started = Shared(self.settings), []
+        origin, cpu = time.perf_counter() + _LEAD - arrivals[0], time.process_time()
+        for run, arrival in zip(runs, arrivals, strict=True):
+            run.shared, run.arrival = shared, Arrival(origin + arrival)
+            time.sleep(max(0, origin + arrival - _LEAD - time.perf_counter()))
+            started.append(threads.submit(run.trace))
+        traces = [result_of(future) for future in started]
+        for trace in traces:  # runs overlap, so each gets an even share
+            trace.cpu[0] = round((time.process_time() - cpu) * SECOND / len(traces))
+        return traces
+
+    def warm_up(self, workload: Workload) -> None:
+        """Run the first run with no sleeps, once, so that no timed run pays for loading code."""
+        if not self._warm:
+            self._warm, self._memory = True, self._peak_heap(workload.draws(range(1)))
+
+    def _peak_heap(self, draws: Draws) -> float:
+        """From an untimed pass, after one that loads the engine: tracing the heap slows it."""
+        instant, settings = draws.instant(), self.settings.instant()
+        self._alone(instant, settings)
+        if tracemalloc.is_tracing():
+            return nan  # someone else's
+        tracemalloc.start()
+        try:
+            return float(self._alone(instant, settings).memory[0])
+        finally:
+            tracemalloc.stop()

@@ -1,0 +1,1 @@
+"""The ideal engines: a release rule and an order, with no overhead."""

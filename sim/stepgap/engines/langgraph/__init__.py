@@ -1,0 +1,1 @@
+"""LangGraph: the real engine, and its model."""

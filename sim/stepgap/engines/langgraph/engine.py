@@ -1,0 +1,164 @@
+"""What LangGraph and its model declare."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+from stepgap.engines.engine import BARRIER_SIGNS, Engine, Rule, Switch
+from stepgap.engines.harness.runner import Runner
+from stepgap.engines.langgraph import costs, probes
+from stepgap.engines.langgraph.model import assembly
+from stepgap.engines.langgraph.settings import LangGraphSettings
+from stepgap.engines.overheads import THREADS
+from stepgap.engines.probes import Variant
+from stepgap.engines.traits import Persistence, Traits
+from stepgap.errors import InputError
+from stepgap.kernel.run import Simulation
+from stepgap.workload.draws import Draws
+from stepgap.workload.shapes import Shapes
+
+_MODEL, _REAL = "langgraph-sim", "langgraph"
+_IN_MEMORY = Switch(
+    "checkpointer",
+    {"checkpointer": "memory"},
+    "Keep checkpoints in memory, not SQLite.",
+    "Checkpoints die with the process, so no run can resume after a restart.",
+)
+
+
+@dataclass(frozen=True)
+class LangGraph(Engine):
+    """Supersteps with checkpoints between them, and a cap for each graph."""
+
+    settings: LangGraphSettings
+
+    package: ClassVar = "langgraph"
+    sources: ClassVar = ("langgraph",)
+    modelled: ClassVar = "1.3"
+    built_in_costs: ClassVar = costs.BUILT_IN
+
+    @property
+    def summary(self) -> str:
+        """Its rule in one line."""
+        if self.real:
+            return "The installed LangGraph, on sleeping nodes"
+        return "pregel, with LangGraph's rules and overheads"
+
+    @property
+    def possible_keys(self) -> set[str]:
+        """Only the real engine has a clock to choose, and only the model can drop its overhead."""
+        return {*LangGraphSettings.model_fields} - {"overhead" if self.real else "clock"}
+
+    def check(self) -> None:
+        """Refuse the virtual clock along with anything that needs threads."""
+        if self.settings.clock == "virtual" and (what := self.settings.needs_threads):
+            raise InputError(
+                f"{what} cannot run on clock=virtual: threads do not follow an event loop's clock",
+                f"use clock=wall with a small scale such as scale=0.1, or {_MODEL}",
+            )
+
+    def traits(self, shapes: Shapes) -> Traits:
+        """Supersteps, a cap for each graph, and tasks that start in name order."""
+        settings, persistence = self.settings, None
+        if saver := settings.saver(shapes.pauses):
+            database = "SQLite" if saver == "sqlite" else ""
+            persistence = Persistence(settings.persist or 0.0, settings.durability, database)
+        return Traits(
+            "pregel",
+            persistence,
+            settings.cap(),
+            cap_alias="max_concurrency",
+            cap_per_graph=True,
+            tie_order="name",
+            loose_joins=None if settings.join == "resolved" else settings.join,
+        )
+
+    def rules(self, shapes: Shapes) -> Iterator[Rule]:
+        """The barrier, and the usual ones."""
+        # Checkpoints, hand-written joins and overheads come with steps, so both sides go without.
+        steps = self.changed(
+            persist=None, crash=None, durability="exit", join="resolved", overhead=False
+        )
+        free = steps.changed("barrier")
+        yield Rule(
+            "barrier", "the barrier", steps, free, "barrier", "at the barrier", BARRIER_SIGNS
+        )
+        yield from super().rules(shapes)
+
+    def cap_and_none(self) -> tuple[Self, Self]:
+        """With no `workers`, sync mode would still have the cap of Python's thread pool."""
+        return self, self.changed(workers=10**9 if self.settings.mode == "sync" else None)
+
+    def with_free_writes(self) -> Self:
+        """The same, with checkpoints in memory that take no time."""
+        return self.changed(persist=0.0, checkpointer=None)
+
+    def switches(self, shapes: Shapes) -> Iterator[Switch]:
+        """Beside the usual ones, leaving SQLite."""
+        yield from super().switches(shapes)
+        if self.settings.checkpointer == "sqlite" and self.settings.crash is None:
+            yield _IN_MEMORY
+
+    def durability_settings(self, durability: str, shapes: Shapes) -> dict[str, object]:
+        """A durability can be all that asks for a checkpointer, which must not go with it."""
+        return {"durability": durability, "checkpointer": self.settings.saver(shapes.pauses)}
+
+    def real_name(self) -> str:
+        """Real LangGraph, which takes the same settings."""
+        return _REAL
+
+    def model(self) -> Self:
+        """`langgraph-sim` with the same settings. The virtual clock has no overhead to model."""
+        if not self.real:
+            return self
+        same = self.changed(overhead=self.on_wall_clock, clock="wall")
+        return replace(same, name=_MODEL, kind="model")
+
+    @property
+    def has_overhead(self) -> bool:
+        """The model has, unless `overhead` is off."""
+        return not self.real and self.settings.overhead
+
+    @property
+    def on_wall_clock(self) -> bool:
+        """The real engine is, unless `clock` is virtual."""
+        return self.real and self.settings.clock == "wall"
+
+    def on_virtual_clock(self) -> Self | None:
+        """With `clock=virtual`, unless a clock was chosen or it needs threads."""
+        if not self.real or "clock" in self.settings.given() or self.settings.needs_threads:
+            return None
+        return self.with_option("clock", "virtual")
+
+    def simulation(self, draws: Draws) -> Simulation:
+        """The model, with this machine's costs for its mode and checkpointer."""
+        settings = self.settings
+        variant = costs.variant(settings.mode, settings.saver(draws.shapes.pauses))
+        return assembly.simulation(
+            draws,
+            settings,
+            self.costs[variant] if settings.overhead else costs.Costs(),
+            self.overheads.threads if self.overheads else THREADS,
+            limits_items="parallel" not in self.without,
+            barrier="barrier" not in self.without,
+        )
+
+    def runner(self) -> Runner[Any]:
+        """LangGraph is imported only now, since that takes most of a second."""
+        from stepgap.engines.langgraph.real.runner import LangGraphRunner
+
+        return LangGraphRunner(self.settings)
+
+    def variants(self) -> Sequence[Variant]:
+        """Each mode with each checkpointer."""
+        return probes.VARIANTS
+
+    def random_settings(self, seed: int, longest: float) -> dict[str, Any]:
+        """Some of a cap, writes, a durability, a slow consumer, a crash and loose joins."""
+        return probes.random_settings(seed, longest)
+
+
+ENGINES = [
+    LangGraph(_MODEL, "model", LangGraphSettings()),
+    LangGraph(_REAL, "real", LangGraphSettings()),
+]

@@ -1,0 +1,50 @@
+"""LangGraph's own settings."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator
+
+from stepgap.engines.overheads import THREADS
+from stepgap.engines.settings import Settings
+from stepgap.kernel.checkpoints import Durability
+from stepgap.scenario.fields import Switch
+
+Checkpointer = Literal["memory", "sqlite"]
+
+
+def _none(value: object) -> object:
+    return None if value == "none" else value
+
+
+class LangGraphSettings(Settings):
+    """The settings of real LangGraph and of its model. docs/engines.md says what each means."""
+
+    durability: Durability = "async"
+    checkpointer: Annotated[Checkpointer | None, BeforeValidator(_none)] = None
+    mode: Literal["async", "sync"] = "async"
+    clock: Literal["wall", "virtual"] = "wall"
+    join: Literal["resolved", "list", "edges"] = "resolved"
+    overhead: Switch = True
+
+    def cap(self, parallel: int | None = None, threads: int = THREADS) -> int | None:
+        """Tasks at once in one graph. Sync mode with no cap has Python's pool of `threads`."""
+        caps = [cap for cap in (self.workers, parallel) if cap]
+        if not caps and self.mode == "sync":
+            return threads
+        return min(caps, default=None)
+
+    def saver(self, pauses: bool) -> Checkpointer | None:
+        """The checkpointer in use: the one named, or else memory if anything needs one."""
+        if self.checkpointer:
+            return self.checkpointer
+        return "memory" if self.needs_saving(pauses) or self.durability != "async" else None
+
+    @property
+    def needs_threads(self) -> str:
+        """The setting that rules the virtual clock out, if there is one."""
+        causes = {
+            "mode=sync": self.mode == "sync",
+            "checkpointer=sqlite": self.checkpointer == "sqlite",
+            "a rate": self.rate is not None,
+        }
+        return next((what for what, holds in causes.items() if holds), "")

@@ -1,0 +1,70 @@
+"""The engines by name, and reading the settings of any of them."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from pydantic import create_model
+
+from stepgap.engines.engine import Engine
+from stepgap.engines.graphon import engine as graphon
+from stepgap.engines.ideal import engine as ideal
+from stepgap.engines.langgraph import engine as langgraph
+from stepgap.engines.settings import LOAD, Settings
+from stepgap.engines.traits import ReleaseRule
+from stepgap.errors import InputError
+from stepgap.scenario.graph import Scenario
+
+_FAMILIES = (ideal, langgraph, graphon)
+
+_ALL: list[Engine] = [engine for family in _FAMILIES for engine in family.ENGINES]
+# Each has its default settings. Ideal engines come first, then models, then real ones.
+ENGINES = {e.name: e for e in sorted(_ALL, key=lambda e: ("ideal", "model", "real").index(e.kind))}
+REAL = {name: engine for name, engine in ENGINES.items() if engine.real}
+DEFAULTS = ("ready", "pregel", "langgraph")  # what `compare` runs when no engine is named
+RECORDED = "recorded"  # the label of a user's own runs
+
+
+def model_for(source: str | None) -> Engine:
+    """The model of the engine that a scenario from `source` was made for, or else LangGraph's."""
+    own = (engine.model() for engine in REAL.values() if source in engine.sources)
+    return next(own, ENGINES["langgraph-sim"])
+
+
+def perfect(engine: Engine, release: ReleaseRule = "ready") -> Engine:
+    """The best that a scheduler with this release rule could do for the same work and load.
+
+    It has no cap, writes, consumer, crash or overhead, and keeps the limits that runs share.
+    """
+    return ENGINES[release].changed(**{k: getattr(engine.settings, k) for k in ("scale", *LOAD)})
+
+
+@cache
+def _any_settings() -> type[Settings]:
+    own = dict.fromkeys(type(engine.settings) for engine in ENGINES.values())
+    return create_model("AnySettings", __base__=tuple(own))
+
+
+def read_settings(data: object, source: str | None = None) -> dict[str, Any]:
+    """Check settings that any engine may have, and give their values. `source` is for errors."""
+    try:
+        return _any_settings().read(dict(data) if isinstance(data, Mapping) else data).given()
+    except InputError as error:
+        error.source = source
+        raise
+
+
+def read_setting(key: str, value: object) -> Any:
+    """One setting's value. The key may be `resources.NAME`."""
+    name, _, resource = key.partition(".")
+    read = read_settings({key: value})[name]
+    return next(iter(read.values())) if resource else read
+
+
+def settings_of(scenario: Scenario) -> dict[str, Any]:
+    """The settings that a scenario gives to whichever engines have them."""
+    try:
+        return read_settings(scenario.settings) if scenario.settings is not None else {}
+    except InputError as error:
+        error.at = ("settings", *error.at)
+        raise

@@ -1,0 +1,122 @@
+"""Settings: how an engine is configured, as opposed to what the workflow does."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import PlainValidator, model_validator
+
+from stepgap.errors import InputError
+from stepgap.scenario import values
+from stepgap.scenario.fields import Cap, MaybeSeconds, Seconds
+from stepgap.scenario.validation import Strict
+from stepgap.text import quote
+
+LOAD = ("rate", "slots", "resources")  # the settings that no scheduler can change
+
+
+def _rate(value: object) -> float | None:
+    text = str(value).lower()
+    count, _, unit = text.partition("/")
+    if text == "none":
+        return None
+    return values.positive(count) / values.seconds(f"1 {unit}")
+
+
+class Resources(dict[str, int | None]):
+    """Each shared resource's limit. It is never changed, so settings can be hashed."""
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self.items()))
+
+
+def _resources(data: object) -> Resources:
+    resources = Resources()
+    for name, limit in _limits(data):
+        try:
+            resources[values.name(name)] = values.cap(limit)
+        except InputError as error:
+            error.at = (str(name),)
+            raise
+    return resources
+
+
+def _limits(data: object) -> list[tuple[object, object]]:
+    """A mapping, or one as typed on a command line."""
+    if isinstance(data, dict):
+        return list(data.items())
+    pairs = [re.split("[:=]", pair) for pair in str(data).strip("{} ").split(",") if pair.strip()]
+    if not isinstance(data, str) or any(len(pair) != 2 for pair in pairs):
+        cause = f"expected a limit for each resource, found {quote(data)}"
+        raise InputError(cause, "write {llm: 8}, or resources.llm=8 on a command line")
+    return [(name, limit) for name, limit in pairs]
+
+
+class Settings(Strict):
+    """The settings that every engine has. Each engine adds its own in a subclass."""
+
+    example: ClassVar = "{workers: 4}"
+    synonyms: ClassVar = {"max_concurrency": "workers", "max_workers": "workers"}
+
+    workers: Cap = None
+    persist: MaybeSeconds = None
+    crash: MaybeSeconds = None
+    delivery: Seconds = 0.0
+    scale: Annotated[float, PlainValidator(values.positive)] = 1.0
+    rate: Annotated[float | None, PlainValidator(_rate)] = None
+    slots: Cap = None
+    resources: Annotated[Resources, PlainValidator(_resources)] = Resources()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_resources(cls, data: Any) -> Any:
+        """`resources.llm: 8` stands for `resources: {llm: 8}`."""
+        dotted = [k for k in data if str(k).startswith("resources.")] if type(data) is dict else []
+        if not dotted:
+            return data
+        limits = dict(_limits(data.get("resources", {})))
+        limits |= {key.partition(".")[2]: data[key] for key in dotted}
+        return {key: data[key] for key in data if key not in dotted} | {"resources": limits}
+
+    def given(self) -> dict[str, object]:
+        """The settings that were written down, without the defaults."""
+        return {key: value for key, value in self if key in self.model_fields_set}
+
+    def default(self, key: str) -> object:
+        """The value that a setting has when nobody gives one."""
+        return type(self).model_fields[key].default
+
+    def instant(self) -> Self:
+        """The same with nothing that takes time, to warm a real engine up."""
+        persist = 0.0 if self.needs_saving(pauses=False) else None
+        return self.model_copy(update={"persist": persist, "crash": None, "delivery": 0.0})
+
+    def needs_saving(self, pauses: bool) -> bool:
+        """Whether an engine with steps must checkpoint: to go on later, or as writes take time."""
+        return pauses or self.persist is not None or self.crash is not None
+
+
+def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Settings that have been read. Later wins, for each key and for each resource."""
+    merged = {key: value for layer in layers for key, value in layer.items()}
+    if "resources" in merged:
+        limits = (limit for layer in layers for limit in layer.get("resources", {}).items())
+        merged["resources"] = Resources(limits)
+    return merged
+
+
+def typed(value: object) -> str:
+    """A setting's value as a user would type it."""
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{name}: {typed(limit)}" for name, limit in value.items()) + "}"
+    return "none" if value is None else str(value).removesuffix(".0")
+
+
+def written(settings: Mapping[str, object]) -> dict[str, object]:
+    """Settings as a scenario file holds them."""
+    return {
+        key: written(value) if isinstance(value, dict) else typed(value)
+        for key, value in settings.items()
+    }

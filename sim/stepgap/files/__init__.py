@@ -1,0 +1,1 @@
+"""Writing files and folders without ever losing one."""

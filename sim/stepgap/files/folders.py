@@ -1,0 +1,242 @@
+"""The folders that `--out` names. Nothing that is already in one is ever lost.
+
+Commands that write into one folder take turns: whoever looks at what is there and then moves
+files does both inside `locked`.
+"""
+
+import filecmp
+import json
+import logging
+import os
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from stepgap.errors import InputError
+from stepgap.text import printable, quote
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Folder = str | os.PathLike[str]
+
+STAGING = ".writing-"
+LOCK = ".stepgap.lock"
+_QUIET_WAIT, _LONGEST_WAIT = 2.0, 600.0  # seconds
+_log = logging.getLogger("stepgap")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The files of one kind of result. The first is JSON, and marks the rest as ours."""
+
+    files: tuple[str, ...]
+
+    def check(self, out: Path) -> list[Path]:
+        """Make sure that results can go in `out`. Returns the files of earlier results there."""
+        with locked(out):  # or results that are half moved would seem to be in the way
+            present = [out / name for name in self.files if os.path.lexists(out / name)]
+            if present and not self.holds(out):
+                cause = f"{quote(present[0])} is in the way, and is not part of a stepgap result"
+                raise InputError(cause, "move it, or give another folder")
+            if any(other != self and other.holds(out) for other in LAYOUTS):
+                cause = f"{quote(out)} holds the results of another stepgap command"
+                raise InputError(cause, "give another folder")
+        return present
+
+    def holds(self, out: Path) -> bool:
+        try:
+            return "stepgap" in json.loads((out / self.files[0]).read_bytes())["versions"]
+        except (OSError, ValueError, LookupError, TypeError):
+            return False
+
+
+COMPARISON_FORMAT = 1
+SCHEDULERS = "schedulers.json"  # only where a scheduler that a user wrote has run
+COMPARISON = Layout(
+    (
+        *("summary.json", "scenario.json", "runs.csv", "attempts.csv", "gaps.csv"),
+        *("timelines.json", "timeline.png", "timeline.svg", SCHEDULERS),
+    )
+)
+BENCHMARK = Layout(
+    (
+        *("manifest.json", "summary.csv", "summary.parquet"),
+        *("differences.csv", "differences.parquet", SCHEDULERS),
+    )
+)
+LAYOUTS = (COMPARISON, BENCHMARK)
+REPORT = ("report.html", "report.md", "charts")  # they go with the results that they describe
+
+
+def check_writable(out: Path) -> None:
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=out) as file:
+            file.write(b"room")  # an empty file fits on a full disk
+    except OSError as error:
+        cause = "it is a file" if isinstance(error, FileExistsError) else error.strerror
+        raise InputError(
+            f"cannot write into {quote(out)}: {cause}", "give another folder"
+        ) from None
+
+
+@contextmanager
+def locked(out: Path, *, wait: bool = True) -> Iterator[None]:
+    """Keep every other stepgap process or thread from writing into `out`. It may be nested.
+
+    A long wait for one's turn is announced, and ends in an InputError after ten minutes. With
+    `wait` false that comes at once, even if this thread is the holder. The system frees the lock
+    of a process that is killed.
+    """
+    from filelock import FileLock, Timeout  # slow to import, and most commands write nothing
+
+    check_writable(out)
+    lock = FileLock(out.resolve() / LOCK, is_singleton=True)
+
+    def acquired(seconds: float) -> bool:
+        with suppress(Timeout):
+            lock.acquire(timeout=seconds)
+        return lock.is_locked
+
+    if not wait:
+        ours = not lock.is_locked and acquired(0)
+    elif not (ours := acquired(_QUIET_WAIT)):
+        _log.warning("Waiting for another stepgap that is writing into %s.", printable(str(out)))
+        ours = acquired(_LONGEST_WAIT)
+    if not ours:
+        cause = f"another stepgap is writing into {quote(out)}"
+        raise InputError(cause, "wait for it, or give another folder")
+    try:
+        yield
+    finally:
+        if lock.lock_counter == 1:
+            # Safe while it is held: filelock tries again if it wins a file that has been removed.
+            with suppress(OSError):
+                Path(lock.lock_file).unlink()
+        lock.release()
+
+
+@contextmanager
+def unchanged(folder: Path) -> Iterator[None]:
+    """Raise an InputError if the results in `folder` are replaced while the block reads them.
+
+    It takes no lock, so the folder may be read-only.
+    """
+
+    def stamps() -> list[tuple[str, int, int]]:
+        found = []
+        for name in (name for layout in LAYOUTS for name in layout.files):
+            with suppress(OSError):
+                status = (folder / name).stat()
+                found.append((name, status.st_ino, status.st_mtime_ns))
+        return found
+
+    before = stamps()
+    try:
+        yield
+    finally:  # a failure to read them has the same cause
+        if stamps() != before:
+            cause = f"the results in {quote(folder)} were replaced while they were being read"
+            raise InputError(cause, "run this again")
+
+
+@contextmanager
+def staging(out: Path) -> Iterator[Path]:
+    """A place to make files, from which they can be moved into `out` whole."""
+    with tempfile.TemporaryDirectory(prefix=STAGING, dir=out) as folder:
+        yield Path(folder)
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    with staging(path.parent) as aside:
+        (aside / path.name).write_bytes(content)
+        (aside / path.name).replace(path)
+
+
+def set_aside(
+    out: Path, files: Iterable[Path], first: Callable[[Path], None] | None = None
+) -> None:
+    """Move `files` to a new `previous/N`, once `first` has put anything else there."""
+    if not (files := [*files]):
+        return
+    names = (out / "previous" / str(number) for number in count(1))
+    previous = next(name for name in names if not os.path.lexists(name))
+    previous.parent.mkdir(exist_ok=True)
+    with staging(out) as aside:  # so that a full disk leaves no half of a folder
+        (aside / "kept").mkdir()
+        if first:
+            first(aside / "kept")
+        (aside / "kept").rename(previous)
+    for file in reversed(files):  # the marker last
+        (kept := previous / file.relative_to(out)).parent.mkdir(exist_ok=True)
+        file.rename(kept)
+    _log.warning("Moved the earlier results to %s.", printable(str(previous)))
+
+
+def earlier_report(out: Path) -> list[Path]:
+    """A report of results that are being replaced would pass for one of the new."""
+    page = out / REPORT[0]
+    ours = page.is_file() and b'name="generator" content="stepgap' in page.read_bytes()[:1000]
+    return [out / name for name in REPORT if ours and os.path.lexists(out / name)]
+
+
+@contextmanager
+def publishing(out: Path) -> Iterator[Path]:
+    """A place to make files. They then move into `out`, and any that they would change is kept."""
+    with locked(out), staging(out) as aside:
+        yield aside
+        _publish(aside, out)
+
+
+def _publish(aside: Path, out: Path) -> None:
+    names = sorted(file.relative_to(aside) for file in aside.rglob("*") if file.is_file())
+    present = [name for name in names if os.path.lexists(out / name)]
+    same = filecmp.cmpfiles(aside, out, [*map(str, present)], shallow=False)[0]
+    set_aside(out, [out / name for name in present if str(name) not in same])
+    for name in names:
+        (out / name).parent.mkdir(exist_ok=True)
+        (aside / name).replace(out / name)
+
+
+def write_file(path: Path, content: bytes) -> None:
+    """Write one file. A different one of that name moves to `previous/N`."""
+    with publishing(path.parent) as aside:
+        check_file(path)
+        (aside / path.name).write_bytes(content)
+
+
+def check_file(path: Path) -> None:
+    check_writable(path.parent)
+    if path.exists() and not path.is_file():
+        raise InputError(f"{quote(path)} is not a file", "give a file's name")
+    if any(path.name in own.files and own.holds(path.parent) for own in LAYOUTS):
+        raise InputError(f"{quote(path)} is part of the results there", "give another name")
+
+
+def as_json(data: object) -> bytes:
+    text = json.dumps(data, indent=1, ensure_ascii=False, default=str)
+    return f"{text}\n".encode(errors="backslashreplace")
+
+
+def write_csv(path: Path, pieces: Iterable["pd.DataFrame"], plain: bool) -> None:
+    """A piece at a time, so that memory stays flat. `plain` says that all text is ASCII."""
+    # Excel misreads Chinese without a byte-order mark, and some parsers trip on one.
+    with path.open("w", encoding="utf-8" if plain else "utf-8-sig", newline="") as file:
+        for number, piece in enumerate(pieces):
+            texts = [name for name, kind in piece.dtypes.items() if kind.kind == "O"]
+            safe = {n: piece[n].map({x: inert(x) for x in piece[n].unique()}) for n in texts}
+            piece = piece.assign(**{str(name): column for name, column in safe.items()})
+            piece.to_csv(file, index=False, header=number == 0, lineterminator="\n")
+
+
+def inert(text: object) -> object:
+    """A value as a CSV file holds it. A spreadsheet would run a cell that starts with a sign."""
+    if not isinstance(text, str):
+        return text
+    text = printable(text)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -1,0 +1,17 @@
+"""The simulator that every simulated engine runs on. It knows no engine.
+
+run.py          the life of a task, and the state of one run
+executor.py     what an engine must decide for a run
+batch.py        what the runs of one batch share
+alone.py        runs one at a time; load.py, runs that overlap
+
+An engine puts its executor together from these parts:
+
+release.py      when a task may join the queue: the whole difference between 3 s and 4 s
+pools.py        who gets a worker next
+node_log.py     persistence by a write for each node; checkpoints.py, by one for each step
+resources.py    limits that runs share
+dispatcher.py   one thread that handles events in turn
+
+Real engines use state.py, stamps.py and trace.py too, so that every engine fills one trace.
+"""

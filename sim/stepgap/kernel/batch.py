@@ -1,0 +1,77 @@
+"""What the runs of one batch share while they are simulated."""
+
+from dataclasses import replace
+from math import inf
+
+import numpy as np
+
+from stepgap.columns import ticks
+from stepgap.kernel.inputs import Inputs
+from stepgap.kernel.saved import Saved
+from stepgap.kernel.stamps import Stamps
+from stepgap.kernel.trace import Trace
+from stepgap.workload.draws import Draws
+
+
+class Batch:
+    """A batch's draws as plain lists, which Python indexes faster than arrays, and its stamps.
+
+    Every run reads and writes only its own rows.
+    """
+
+    __slots__ = (
+        "_dispatches", "_limits_items", "busy", "crash", "delivery", "draws", "every_chunk",
+        "first", "inputs", "nodes", "nothing_saved", "parent", "restarts", "stamps", "streams",
+        "time", "troubled",
+    )  # fmt: skip
+
+    def __init__(
+        self,
+        draws: Draws,
+        *,
+        crash: float | None,
+        delivery: float,
+        streams: bool,
+        every_chunk: bool,
+        limits_items: bool,
+        inputs: Inputs | None = None,
+        picks: bool = True,
+        dispatches: bool = True,
+    ):
+        """Set a batch up for one engine.
+
+        Args:
+            crash: The seconds after which each run's process dies, if it does.
+            delivery: The ticks that the consumer takes for each event.
+            streams: Whether events need simulating, because they cost time or someone sees them.
+            every_chunk: If no time is spent on chunks, only each stream's first tells anything.
+            limits_items: Whether maps keep to their `parallel`.
+            inputs: Replaces the usual rule for joins.
+            picks: Whether any time can pass between getting a worker and starting.
+            dispatches: Whether the engine has a dispatcher that hands its events on.
+        """
+        self.draws, self.inputs, self.stamps = draws, inputs or Inputs(draws), Stamps(draws)
+        if not picks:
+            self.stamps.picked = self.stamps.start
+        self.nodes, self.first = draws.nodes, self.inputs.first
+        self.time: list[float] = draws.time.tolist()
+        self.parent: list[int] = draws.parent.tolist()
+        self.troubled = draws.attempts  # the tasks that fail, time out or pause
+        self.busy = [0] * len(draws)  # a group's tasks that are queued and not yet complete
+        self.crash, self.delivery = inf if crash is None else ticks(crash), delivery
+        self.streams, self.every_chunk = streams, every_chunk
+        self.restarts = crash is not None or draws.shapes.pauses
+        self.nothing_saved = Saved(self.stamps)  # serves every run, if none can pause or crash
+        self._limits_items, self._dispatches = limits_items, dispatches
+
+    def parallel(self, group: int) -> int | None:
+        """How many items of `group` may run at once, if it is a map with a limit."""
+        return self.nodes[group].spec.parallel if self._limits_items else None
+
+    def trace(self) -> Trace:
+        """The trace of the runs, once all of them have ended."""
+        trace = self.stamps.trace()
+        if self._dispatches:
+            return replace(trace, events=self.stamps.events)
+        trace.handled[:] = np.nan
+        return trace

@@ -1,0 +1,48 @@
+"""Which tasks a completion decides."""
+
+import numpy as np
+
+from stepgap.workload.draws import Draws
+
+
+class Inputs:
+    """Counts each task's inputs. It is *decided* when all have completed or been skipped."""
+
+    def __init__(self, draws: Draws):
+        nodes = draws.shapes.nodes
+        offsets = [
+            [successor.place - node.place for successor in node.successors] for node in nodes
+        ]
+        # For each task, how many rows away each of its successors is.
+        self.successors: list[list[int]] = draws.lookup(offsets).tolist()
+        is_item = draws.lookup([node.kind == "item" for node in nodes], bool)
+        for item in draws.source[is_item[draws.source]].tolist():
+            self.successors[item] = [1]  # the next round of its loop
+        self.live, self.first, self.count = (
+            column.tolist() for column in (draws.live, draws.first, draws.count)
+        )
+        self.total: list[int] = np.bincount(draws.target, minlength=len(draws)).tolist()
+        self.waiting = [0] * len(draws)
+        self.settled: list[int] = []  # the last completion, and the tasks that it skipped
+
+    def roots(self, group: int) -> list[int]:
+        """Start `group` afresh, and give the tasks in it that have no input."""
+        first = self.first[group]
+        end = first + self.count[group]
+        self.waiting[first:end] = totals = self.total[first:end]
+        return [task for task, inputs in enumerate(totals, first) if not inputs]
+
+    def decide(self, task: int) -> list[int]:
+        """Note that `task` has completed. Returns the tasks that can now run, in file order."""
+        waiting = self.waiting
+        decided: list[int] = []
+        self.settled = settled = [task]
+        for source in settled:  # grows as skips spread
+            for offset in self.successors[source]:
+                target = source + offset
+                waiting[target] -= 1
+                if not waiting[target]:
+                    (decided if self.live[target] else settled).append(target)
+        if len(settled) > 1:
+            decided.sort()
+        return decided

@@ -1,0 +1,100 @@
+"""The trace: what an engine did with a batch of runs, in the same columns for every engine."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from stepgap.columns import Floats, Ints
+from stepgap.workload.attempts import Outcome
+from stepgap.workload.draws import Draws
+
+ATTEMPT_STAMPS = ("queued", "picked", "start", "finish", "handled", "rest", "step")
+RUN_COLUMNS = ("arrival", "first_output", "cpu", "memory", "build")
+# The kinds of period, each with whose it is.
+PERIODS = (
+    "write",  # the run's: a write that holds all of it up
+    "persist",  # a group's: a checkpoint
+    "delivery",  # a group's: waiting for the consumer
+    "queue",  # a group's: waiting for a worker to do its bookkeeping
+    "pause",  # the run's: waiting for a person
+    "slot",  # the run's: waiting for a slot after a pause
+    "held",  # a task's: kept from the queue by a release rule that has no steps
+)
+
+
+class Period(NamedTuple):
+    """A stretch of time in which the engine was busy or waiting on behalf of one row."""
+
+    owner: int
+    start: float
+    end: float
+
+
+class Restart(NamedTuple):
+    """The moment that a run went on after a pause or a crash."""
+
+    run: int
+    time: float
+    cause: str  # pause or crash
+
+
+class Events(NamedTuple):
+    """The events of one segment of a run: when each was made, and when the consumer took each."""
+
+    run: int
+    made: list[float]
+    taken: list[float]
+
+
+@dataclass
+class Trace:
+    """Every attempt of a batch of runs. Times are ticks since the run was submitted.
+
+    What an engine does not expose is NaN.
+    """
+
+    draws: Draws
+    # One entry an attempt, sorted by task and then by time. The first ones are the runs.
+    task: Ints
+    outcome: Ints
+    queued: Floats  # the scheduler released it
+    picked: Floats  # a worker was free for it
+    start: Floats
+    finish: Floats
+    handled: Floats  # the dispatcher got to its completion
+    rest: Floats  # the retry interval that the engine then slept
+    step: Floats  # its superstep or level, counted within its group
+    # One entry a run.
+    arrival: Floats  # under load, when it was submitted, on the clock that all runs share
+    first_output: Floats
+    cpu: Floats
+    memory: Floats  # bytes
+    build: Floats  # setting a real engine up, which is no part of the run
+    periods: dict[str, list[Period]]  # for each of PERIODS
+    restarts: list[Restart]
+    events: list[Events] | None  # None if nobody reads them
+
+    @property
+    def latency(self) -> Floats:
+        """Each run's latency, or NaN where it failed."""
+        runs = len(self.draws.runs)
+        return np.where(self.outcome[:runs] == Outcome.OK, self.finish[:runs], np.nan)
+
+    def only(self, draws: Draws) -> "Trace":
+        """The trace of one run of the batch, given that run's own draws."""
+        run = draws.runs.start - self.draws.runs.start
+        own = self.draws.run == run
+        row, attempts = np.cumsum(own) - 1, own[self.task]
+        return Trace(
+            draws,
+            row[self.task[attempts]],
+            **{name: getattr(self, name)[attempts] for name in ("outcome", *ATTEMPT_STAMPS)},
+            **{name: getattr(self, name)[run : run + 1] for name in RUN_COLUMNS},
+            periods={
+                kind: [p._replace(owner=int(row[p.owner])) for p in periods if own[p.owner]]
+                for kind, periods in self.periods.items()
+            },
+            restarts=[restart._replace(run=0) for restart in self.restarts if restart.run == run],
+            events=self.events and [one._replace(run=0) for one in self.events if one.run == run],
+        )

@@ -1,1 +1,0 @@
-"""Adapters that run a draw on a real engine, with sleeping nodes, and observe what it does."""

@@ -1,0 +1,51 @@
+"""Turn whatever the user points at into a scenario."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from stepgap.engines.registry import settings_of
+from stepgap.errors import InputError
+from stepgap.runtime import collector_off
+from stepgap.scenario.document import copy_of, document
+from stepgap.scenario.graph import Scenario
+from stepgap.sources import builtin, dify, wfformat
+from stepgap.sources.timings import measured
+from stepgap.text import quote
+
+Paths = Sequence[str | os.PathLike[str]]
+Source = Scenario | Mapping[str, Any] | str | os.PathLike[str]
+
+
+def load(source: Source, timings: Paths | str | os.PathLike[str] = ()) -> Scenario:
+    """Load a built-in name, a scenario file, a Dify export, a WfFormat file, or a dict.
+
+    `timings` are logs whose measured values replace the scenario's.
+    """
+    logs = [timings] if isinstance(timings, str | os.PathLike) else timings
+    with collector_off():
+        scenario = _load(source)
+        return measured(scenario, [Path(log) for log in logs]) if logs else scenario
+
+
+def _load(source: Source) -> Scenario:
+    if isinstance(source, Scenario):
+        return source
+    if isinstance(source, Mapping):
+        return _convert(copy_of(source), "scenario")
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"{quote(source)} is not a scenario", "give a name, a path or a dict")
+    path = builtin.find(os.fspath(source), builtin.files(), "scenario")
+    with document(path, foreign=dify.matches) as data:
+        return _convert(data, path.stem)
+
+
+def _convert(data: Any, name: str) -> Scenario:
+    for importer in (dify, wfformat):
+        if importer.matches(data):
+            imported: Scenario = importer.convert(data, name)
+            return imported
+    scenario = Scenario(data, name)
+    settings_of(scenario)  # so that a mistake in them gets its file and line
+    return scenario

@@ -1,0 +1,211 @@
+"""A table of nodes and durations, as a spreadsheet saves it. Other columns are never read."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from operator import itemgetter
+
+from stepgap.errors import InputError
+from stepgap.scenario import document, values
+from stepgap.sources.timings.log import Execution, LoggedRun
+
+_HEADINGS = {
+    "id": ("node id", "nodeid", "节点id"),
+    "node": (
+        "node",
+        "node name",
+        "node title",
+        "title",
+        "name",
+        "step",
+        "task",
+        "节点",
+        "节点名称",
+        "名称",
+        "id",
+    ),
+    "time": (
+        "duration",
+        "elapsed time",
+        "elapsed",
+        "latency",
+        "runtime",
+        "execution time",
+        "耗时",
+        "时长",
+        "time",
+        "",
+    ),
+    "run": ("run", "run id", "workflow run id", "trace", "trace id"),
+    "status": ("status", "level", "状态"),
+    "unit": ("unit", "units", "单位"),
+}
+_UNIT = re.compile(
+    r"(?:^| )(?:in )?(us|μs|ms|msec|millis|milliseconds|s|sec|secs|seconds|min|minutes|毫秒|秒)$"
+)
+_FAILED = ("failed", "fail", "failure", "error", "exception", "retry", "timeout", "失败")
+_DELIMITERS = ",;\t|"
+_BLANK = ("", "-", "na", "n/a", "#n/a", "null", "none", "nan")
+_EXAMPLE = "give a heading row such as node,duration, or a log as Dify or Langfuse wrote it"
+_LAST_MARK = re.compile(r"(?<!\d)(\d*+)([.,])(\d++)[^.,]*+$")
+_SPACED_THOUSANDS = re.compile(r"(?<=\d)[\s'’](?=\d{3}\b)")
+_CLOCK = re.compile(r"(\d+):(\d\d):(\d\d(?:\.\d+)?)")
+
+Row = tuple[int, list[str]]  # with its line
+
+
+class _Unclosed(InputError):
+    """A quote that runs to the end of the file."""
+
+
+@dataclass
+class _Layout:
+    columns: dict[str, int]
+    unit: str
+    width: int
+    rows: Iterable[Row]
+    delimiter: str
+
+
+def runs(content: str) -> list[LoggedRun]:
+    layout = _find_layout(content)
+    entries = list(_entries(layout))
+    mark = _decimal_mark(
+        {entry[3] for entry in entries if entry[3].lower() not in _BLANK}, layout.delimiter
+    )
+    found: dict[str, LoggedRun] = defaultdict(lambda: LoggedRun(one_run="run" in layout.columns))
+    for line, id, title, time, run, status, unit in entries:
+        if time.lower() in _BLANK:  # it did not run, or was not timed
+            found[run].blank.append(title or id)
+            continue
+        seconds = _seconds(time, unit, mark, line)
+        status = status.lower()
+        failed = status in _FAILED if "status" in layout.columns else None
+        # `id` is blank for most tables, whose one name column may hold either.
+        found[run].executions.append(
+            Execution(id or title, title.removeprefix("'"), seconds, failed, status == "retry")
+        )
+    return list(found.values())
+
+
+def _entries(layout: _Layout) -> Iterator[tuple[int, str, str, str, str, str, str]]:
+    """The rows that stand for a node: the line, then a cell for each of _HEADINGS."""
+    # A column that the table lacks is read from the padding after the row.
+    pick = itemgetter(*(layout.columns.get(column, layout.width) for column in _HEADINGS))
+    padding = [""] * (layout.width + 1)
+    nameless, unit = None, layout.unit
+    for line, row in layout.rows:
+        id, title, time, run, status, own_unit = pick(row[: layout.width] + padding)
+        timed = time.lstrip("'.")[:1].isdigit()
+        if not (id or title):
+            if match := _UNIT.fullmatch(_words(time)):  # a row of units under the heading
+                unit = match[1]
+            nameless = nameless or (line if timed else None)  # a sum, if nothing follows it
+        elif not timed and time.lower() not in _BLANK and (heading := _columns(row)):
+            if heading != (layout.columns, layout.unit):
+                fix = "give each table in a file of its own"
+                raise InputError("this heading differs from the first", fix, line=line)
+        elif time or not row[0].startswith("#"):
+            if any(row[layout.width :]):
+                fix = "quote a cell that holds the separator, and use a point for decimals"
+                raise InputError("this row has more cells than the heading", fix, line=line)
+            if nameless and timed:  # as merged cells leave it
+                fix = "name the node in every row, and remove subtotals"
+                raise InputError("this row has a duration but no node", fix, line=nameless)
+            yield line, id, title, time, run, status, own_unit or unit
+
+
+def _find_layout(content: str) -> _Layout:
+    for delimiter in _DELIMITERS:
+        rows = _rows(content, delimiter)
+        with suppress(_Unclosed):  # it may be the wrong delimiter
+            for line, row in islice(rows, 50):  # a title may stand above the heading
+                if found := _columns(row, line):
+                    return _Layout(*found, len(row), rows, delimiter)
+    for delimiter in _DELIMITERS[::-1]:
+        bare = (
+            len(row) == 2 and re.match(r"[\d.]", row[1]) for _, row in _rows(content, delimiter)
+        )
+        if next(bare, False) and all(bare):
+            return _Layout({"node": 0, "time": 1}, "", 2, _rows(content, delimiter), delimiter)
+    fix = document.pasted(content.encode()) or _EXAMPLE
+    raise InputError("found no column of nodes with a column of durations", fix, line=1)
+
+
+def _rows(content: str, delimiter: str) -> Iterator[Row]:
+    # A cell may hold a whole prompt, and csv's limit on one is global.
+    csv.field_size_limit(max(csv.field_size_limit(), len(content) + 2))
+    reader = csv.reader(io.StringIO(content + "\n\n"), delimiter=delimiter, skipinitialspace=True)
+    line, end, row = 0, 0, []
+    for row in reader:
+        line, end = end + 1, reader.line_num
+        if "".join(row).strip("-:= \t"):  # not a rule
+            yield line, [cell.strip() for cell in row]
+    if row:  # the added blank line was swallowed, with all the rows after the quote
+        raise _Unclosed("a quote in this row is never closed", "close or remove it", line=line)
+
+
+def _words(cell: str) -> str:
+    cell = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cell)  # elapsedMs
+    return re.sub(r"[\W_]+", " ", unicodedata.normalize("NFKC", cell).lower()).strip()
+
+
+def _columns(row: list[str], line: int | None = None) -> tuple[dict[str, int], str] | None:
+    """If this is a heading row: where each column is, and the unit of the durations."""
+    words = [_words(cell) for cell in row]
+    units = [match[1] if (match := _UNIT.search(word)) else "" for word in words]
+    # A heading that is only a unit, such as `ms`, is left as "". An empty one is no heading.
+    words = [_UNIT.sub("", word) if word else "?" for word in words]
+    columns = {}
+    for column, headings in _HEADINGS.items():
+        if (heading := next((h for h in headings if h in words), None)) is not None:
+            columns[column] = words.index(heading)
+    if "time" not in columns or not {"node", "id"} & columns.keys():
+        return None
+    # `time` alone is often the time of day, beside a duration under a heading that is not known.
+    chosen = words[columns["time"]]
+    rival = chosen == "time" and any(re.search("duration|elapsed|latency", word) for word in words)
+    if line and (rival or words.count(chosen) > 1):
+        raise InputError("two columns could hold the durations", "head one 'duration'", line=line)
+    return columns, units[columns["time"]]
+
+
+def _decimal_mark(cells: set[str], delimiter: str) -> str:
+    """What the column itself shows; "" if it does not, as with `1,234` alone."""
+    marks = set()
+    for cell in cells:
+        if match := _LAST_MARK.search(cell):
+            before, mark, after = match.groups()
+            grouped = len(after) == 3 and 1 <= len(before) <= 3 and not before.startswith("0")
+            if not grouped or {".", ","} <= set(cell) or ":" in cell:
+                marks.add(mark)
+    if len(marks) == 1:
+        return marks.pop()
+    # Points are for decimals between commas, and where every value has as many digits after one.
+    regular = delimiter == "," or (delimiter != ";" and all("." in cell for cell in cells))
+    return "." if regular and not marks and not any("," in cell for cell in cells) else ""
+
+
+def _seconds(cell: str, unit: str, mark: str, line: int) -> float:
+    number = _SPACED_THOUSANDS.sub("", cell.removeprefix("'"))
+    if "." in number or "," in number:
+        if not mark:
+            shown = f"'{cell}'" if re.fullmatch(r"[\d.,]+", cell) else "this duration"
+            fix = "save it with commas between cells, points for decimals and no thousands mark"
+            raise InputError(
+                f"in {shown}, the mark could be for decimals or thousands", fix, line=line
+            )
+        number = number.replace("," if mark == "." else ".", "").replace(",", ".")
+    try:
+        if clock := _CLOCK.fullmatch(number):
+            return values.seconds(float(clock[1]) * 3600 + int(clock[2]) * 60 + float(clock[3]))
+        return values.seconds(number + unit if number[-1:].isdigit() else number)
+    except InputError:  # which quotes the cell
+        cause = "this duration is not a time from 0 to a year"
+        raise InputError(cause, "write it like 1.5, 1.5s or 250ms", line=line) from None

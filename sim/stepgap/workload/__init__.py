@@ -1,0 +1,8 @@
+"""Workloads: the runs that engines are asked to execute, and when they arrive.
+
+What a run asks for is settled before any engine starts, so every engine gets the same work.
+
+workload.py    what any workload offers; drawn.py draws its runs from a scenario
+draws.py       a batch of runs, as columns
+arrivals.py    when runs are submitted, under load
+"""

@@ -1,0 +1,101 @@
+"""Draws: all that a batch of runs asks for, settled before any engine starts.
+
+Each node of each run is a *task*, one row in the columns below. The first rows are the runs
+themselves. The children of a group are consecutive rows in file order, so a successor is always
+the same number of rows away from its input. Maps and loops are unrolled: their children are their
+items, and a loop's items are chained by edges.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+
+from stepgap.columns import Bools, Floats, Ints, ticks
+from stepgap.scenario.graph import Node
+from stepgap.workload.attempts import Attempt
+from stepgap.workload.shapes import Shapes
+
+
+@dataclass
+class Draws:
+    """A batch of runs, as columns. The runs need not share a shape."""
+
+    shapes: Shapes
+    runs: range
+    scale: float
+    # One entry a task.
+    run: Ints  # from 0 within the batch, which is also the run's own row
+    node: Ints  # index in shapes.nodes
+    parent: Ints  # the row of its group; -1 for a run
+    first: Ints  # the row of its first child; -1 for a task that does work
+    count: Ints  # how many children
+    live: Bools  # False if skipped
+    handle: Ints  # how it ends: an index in its spec's handles
+    time: Floats  # of its only attempt, unless it is in `attempts`
+    # One entry an edge.
+    source: Ints
+    target: Ints
+    taken: Bools
+    # The tasks that fail, time out or pause.
+    attempts: dict[int, list[Attempt]]
+
+    def __len__(self) -> int:
+        return len(self.node)
+
+    def children(self, row: int) -> range:
+        """The rows directly inside a group, a map or a loop."""
+        return range(self.first[row], self.first[row] + self.count[row])
+
+    @cached_property
+    def group(self) -> Bools:
+        """Which rows hold other rows, and so do no work of their own."""
+        return self.first >= 0
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        """Each task's node."""
+        nodes: list[Node] = self.lookup(self.shapes.nodes).tolist()
+        return nodes
+
+    @cached_property
+    def uses(self) -> list[str | None]:
+        """The shared resource that each task needs."""
+        names: list[str | None] = self.lookup([n.spec.uses for n in self.shapes.nodes]).tolist()
+        return names
+
+    def lookup(self, per_node: Sequence[Any], dtype: type = object) -> np.ndarray:
+        """Turn a value for each of the shapes' nodes into a value for each task."""
+        return np.fromiter(per_node, dtype, len(per_node))[self.node]
+
+    def chunks(self, row: int, time: float) -> list[float]:
+        """When a successful attempt sends each chunk: evenly, from the first to its end."""
+        if not (stream := self.nodes[row].spec.stream):
+            return []
+        first = time / stream.chunks if stream.first is None else ticks(stream.first * self.scale)
+        offsets: list[float] = np.rint(np.linspace(min(first, time), time, stream.chunks)).tolist()
+        return offsets
+
+    def names(self, rows: list[int], *, label: bool = False) -> list[str]:
+        """What to call these rows: `group/node` or `map[3]/node`, from names or labels."""
+        own = {node: node.label if label else node.name for node in self.shapes.nodes}
+        runs, nodes, parents = len(self.runs), self.nodes, self.parent.tolist()
+
+        def name(row: int) -> str:
+            node, parent = nodes[row], parents[row]
+            if node.kind == "item":
+                return f"{group(parent)}[{row - self.first[parent]}]"
+            return f"{group(parent)}/{own[node]}" if parent >= runs else own[node]
+
+        group = cache(name)
+        return [*map(name, rows)]
+
+    def instant(self) -> "Draws":
+        """The same work in no time, to warm an engine up."""
+        attempts = {
+            row: [Attempt(0.0, attempt.outcome) for attempt in own]
+            for row, own in self.attempts.items()
+        }
+        return replace(self, scale=0.0, time=self.time * 0, attempts=attempts)

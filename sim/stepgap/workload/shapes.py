@@ -1,0 +1,32 @@
+"""The graphs that a workload's runs follow."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from stepgap.scenario.graph import Node
+
+
+class Shapes(Protocol):
+    """One graph or several. A scenario is the case of one, which all of its runs follow."""
+
+    def __hash__(self) -> int: ...
+
+    @property
+    def nodes(self) -> Sequence[Node]:
+        """The nodes of every graph, each after the group that holds it."""
+
+    @property
+    def size(self) -> int:
+        """How many tasks, retries and chunks a run has, on average."""
+
+    @property
+    def random(self) -> bool:
+        """Whether one run can differ from another."""
+
+    @property
+    def pauses(self) -> bool:
+        """Whether any run can stop to wait for a person."""
+
+    @property
+    def visible(self) -> bool:
+        """Whether anything is streamed or shown while a run is under way."""
