@@ -1,0 +1,89 @@
+"""What LangGraph did in one call of a graph, before its edges are worked out.
+
+Traces are read into these types, and anything that watches a run live can fill them too. Times are
+whole microseconds on any one clock.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from stepgap.sources.traces.graphs import Wiring
+from stepgap.sources.traces.spans import Ending, LeftOut
+from stepgap.workload.observed_runs import Call
+
+
+def is_middleware(name: str) -> bool:
+    """Whether this is a node that create_agent adds for a middleware's hook."""
+    return name.endswith((".before_agent", ".before_model", ".after_model", ".after_agent"))
+
+
+class Unusable(Exception):
+    """A trace or a run cannot be trusted, and is left out."""
+
+    def __init__(self, reason: LeftOut):
+        self.reason = reason
+
+
+@dataclass(slots=True, eq=False)
+class Try:
+    """One attempt of a node, with the calls and the graphs that its code made."""
+
+    start: int
+    finish: int
+    ending: Ending = Ending.OK
+    calls: list[Call] = field(default_factory=list)  # on the same clock
+    invocations: list["Invocation"] = field(default_factory=list)
+
+
+@dataclass(slots=True, eq=False)
+class NodeRun:
+    """One of LangGraph's tasks: a pass through a node, in one or more tries."""
+
+    name: str
+    namespace: str  # the same in every try, even after a resume, and in no other task
+    step: int
+    triggers: tuple[str, ...]  # the channels that can start its node
+    tries: list[Try]
+    sent: int | None = None  # its place among the step's Sends
+    routes: tuple[int, ...] = ()  # the `hash` of each name that it is known to have gone on to
+    sends: tuple[int, ...] = ()  # the same for the target of each of its Sends, in order
+    exact: bool = False  # those are all, plain edges included; list joins need not be among them
+    router: str | None = None  # the name of a step of its own that may have been a router
+    deferred: bool = False
+    bare: bool = False  # the node is a subgraph itself, so time around that is the engine's
+
+
+@dataclass(slots=True, eq=False)
+class Invocation:
+    """One call of a graph or a subgraph. A resume is another."""
+
+    name: str
+    start: int
+    finish: int
+    ending: Ending = Ending.OK
+    tasks: list[NodeRun] = field(default_factory=list)
+    wiring: Wiring | None = None  # if the trace carries it
+    inline: bool = False  # not a graph, but one task that the functional API called
+    thread: int | None = None  # the `hash` of its thread's id
+    service: str = ""
+    trace: str = ""
+
+    def names(self) -> set[str]:
+        """The nodes that ran, without those that LangGraph adds: the start and error handlers."""
+        return {task.name for task in self.tasks if not task.name.startswith("__")}
+
+    def fits(self, wiring: Wiring) -> bool:
+        """Whether this graph has the nodes that ran. OpenLLMetry adds hooks to every middleware."""
+        return all(map(is_middleware, self.names() - wiring.nodes))
+
+
+def resumed(legs: Sequence[Invocation]) -> Invocation:
+    """A call and its resumes as one invocation, in which a paused task has a try for each."""
+    if len(legs) == 1:
+        return legs[0]
+    tasks: dict[str, NodeRun] = {}
+    for task in (task for leg in legs for task in leg.tasks):
+        earlier = tasks.get(task.namespace)
+        tasks[task.namespace] = replace(task, tries=earlier.tries + task.tries) if earlier else task
+    last = legs[-1]
+    return replace(legs[0], finish=last.finish, ending=last.ending, tasks=list(tasks.values()))

@@ -1,0 +1,267 @@
+"""From traces to programs: resumes are joined to their runs, and different graphs told apart."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from stepgap.errors import InputError
+from stepgap.runtime import collector_off
+from stepgap.sources.traces.assembly import observed_run
+from stepgap.sources.traces.formats import ACCEPTED
+from stepgap.sources.traces.graphs import END, SAVE_GRAPH, START, Wiring, read_graph
+from stepgap.sources.traces.invocations import Invocation, Unusable
+from stepgap.sources.traces.nodes import SKEW, invocations_in
+from stepgap.sources.traces.reading import Place, Places, paths_of, read_spans
+from stepgap.sources.traces.spans import Ending, LeftOut, Traces
+from stepgap.text import listed, plural, quote
+from stepgap.workload.observed_runs import ObservedRun
+
+Legs = list[Invocation]  # a call of a graph, and the calls that resumed it
+
+
+class Edges(StrEnum):
+    """Whether all the edges of a program's runs are certain."""
+
+    KNOWN = "known"
+    INFERRED = "inferred"
+
+
+class GraphFrom(StrEnum):
+    """Where a program's graph came from."""
+
+    GIVEN = "given"
+    TRACES = "traces"  # OpenLLMetry carries it
+
+
+@dataclass
+class Program:
+    """The observed runs of one graph."""
+
+    name: str  # the graph's; where two share one, followed by what tells them apart
+    runs: list[ObservedRun]  # in start order, and never none
+    edges: Edges
+    graph: GraphFrom | None = None
+    unreachable: tuple[str, ...] = ()  # nodes that ran, but that no edge of that graph leads to
+    # What cannot be put down to one program, such as a cut-off line, is counted for each.
+    left_out: Counter[LeftOut] = field(default_factory=Counter)
+
+
+def read_programs(
+    sources: Places, graph: Place | Mapping[str, Any] | Wiring | None = None
+) -> list[Program]:
+    """Read the traces of LangGraph programs in a file, a folder, or several.
+
+    `graph` is `get_graph(xray=True)` of one of them, as `read_graph` takes it. That program comes
+    first, and then those with the most runs. Raises InputError if there is no whole run, or none
+    of that graph.
+    """
+    wiring = graph if graph is None or isinstance(graph, Wiring) else read_graph(graph)
+    paths = paths_of(sources)
+    try:
+        with collector_off():
+            return programs_in(read_spans(paths), wiring)
+    except InputError as error:
+        if error.source is None and len(paths) == 1:
+            error.source = str(paths[0])
+        raise
+
+
+def programs_in(traces: Traces, wiring: Wiring | None = None) -> list[Program]:
+    """The programs among spans that have been read. It empties `traces.spans`, to save memory."""
+    left_out = traces.left_out.copy()
+    invocations: list[Invocation] = []
+    while traces.spans:
+        try:
+            invocations += invocations_in(traces.spans.popitem()[1])
+        except Unusable as unusable:
+            left_out[unusable.reason] += 1
+    groups = _by_program(join_resumes(invocations), wiring)
+    del invocations
+    programs = []
+    for name, (key, runs) in zip(_names(list(groups)), groups.items(), strict=True):
+        program = _program(name, runs, wiring if key.fits else None, key.entries)
+        if program.runs:
+            programs.append(program)
+        else:
+            left_out += program.left_out
+    if not programs:
+        raise _no_runs(left_out)
+    for program in programs:
+        program.left_out += left_out
+    programs.sort(key=lambda one: (one.graph is not GraphFrom.GIVEN, -len(one.runs), one.name))
+    if wiring and programs[0].graph is not GraphFrom.GIVEN:
+        raise _other_graph(programs[0], wiring)
+    return programs
+
+
+def join_resumes(invocations: Iterable[Invocation]) -> list[Legs]:
+    """Group calls into runs, in start order.
+
+    A resume takes up a task that an earlier call left undone. After a breakpoint or an edit of the
+    state it takes up none, and only its thread and its first step show what it is.
+    """
+    runs: list[Legs] = []
+    undone: dict[str, Legs] = {}  # by the task's namespace
+    latest: dict[tuple[int, str], Legs] = {}  # by thread and graph
+    for leg in sorted(invocations, key=lambda leg: (leg.start, leg.trace)):
+        legs = None
+        if undone:
+            legs = next((undone[t.namespace] for t in leg.tasks if t.namespace in undone), None)
+        if not legs and leg.thread is not None and (known := latest.get((leg.thread, leg.name))):
+            legs = known if _goes_on(known[-1], leg) else None
+        if legs and legs[-1].finish <= leg.start + SKEW:  # one beside it is a run of its own
+            legs[-1].finish = min(legs[-1].finish, leg.start)
+            legs.append(leg)
+        else:
+            runs.append(legs := [leg])
+        for task in leg.tasks:
+            if task.tries[-1].ending is not Ending.OK:
+                undone[task.namespace] = legs
+            elif undone:
+                undone.pop(task.namespace, None)
+        if leg.thread is not None:
+            latest[leg.thread, leg.name] = legs
+    return runs
+
+
+def _goes_on(earlier: Invocation, leg: Invocation) -> bool:
+    """A new question skips two steps after the thread's last whole one, and an edit only one."""
+    done = max(task.step for task in earlier.tasks)
+    if any(task.step == done and task.tries[-1].ending is not Ending.OK for task in earlier.tasks):
+        done -= 1
+    first = leg.tasks[0]
+    return first.name != START and first.step > 1 and 1 <= first.step - done <= 2
+
+
+class _Key(NamedTuple):
+    """What all runs of one program share."""
+
+    name: str
+    service: str
+    fits: bool  # the given graph
+    carried: Wiring | None
+    entries: frozenset[str]  # the nodes that it starts with, or the router that picks them
+
+
+def _entries(leg: Invocation) -> tuple[frozenset[str], bool]:
+    """The nodes that a call began with, and whether that was for certain the graph's beginning."""
+    tasks = leg.tasks
+    began = tasks[0].name == START
+    if began and (tasks[0].router or len(tasks) == 1):
+        return frozenset([f"{START} {tasks[0].router}"]), True
+    step = tasks[began].step
+    return frozenset([task.name for task in tasks if task.step == step]), began or step <= 1
+
+
+def _can_start(entries: frozenset[str], starts: frozenset[str]) -> bool:
+    """Whether a graph with these starts can begin so. A tracer may put a middleware in front."""
+    return all(name in starts or name.endswith(".before_agent") for name in entries)
+
+
+def _by_program(runs: list[Legs], wiring: Wiring | None) -> dict[_Key, list[Legs]]:
+    """Graphs are told apart by name, service and first nodes, and by their edges where known."""
+    groups: dict[_Key, list[Legs]] = {}
+    later: list[tuple[_Key, Legs]] = []  # a thread's later questions, and resumes without a start
+    starts = frozenset(wiring.targets(START) - {END} if wiring else ())
+    for legs in runs:
+        leg = legs[0]
+        entries, began = _entries(leg)
+        routed = leg.tasks[0].name == START and leg.tasks[0].router is not None
+        may_start = not began or routed or not starts or _can_start(entries, starts)
+        if wiring and may_start and all(one.fits(wiring) for one in legs):
+            key = _Key(leg.name, leg.service, True, None, starts)
+            groups.setdefault(key, []).append(legs)
+            continue
+        key = _Key(leg.name, leg.service, False, leg.wiring, entries)
+        if began:
+            groups.setdefault(key, []).append(legs)
+        else:
+            later.append((key, legs))
+    nodes = {
+        key: {task.name for legs in own for task in legs[0].tasks}
+        for key, own in groups.items()
+        if later
+    }
+    for key, legs in later:
+        if key not in nodes:
+            alike = (k for k in nodes if k._replace(entries=key.entries) == key)
+            key = next((k for k in alike if key.entries <= nodes[k]), key)
+        groups.setdefault(key, []).append(legs)
+    return groups
+
+
+def _names(keys: list[_Key]) -> list[str]:
+    """A different name for each program."""
+    alike: dict[str, list[_Key]] = {}
+    for key in keys:
+        alike.setdefault(key.name, []).append(key)
+    names, used = [], Counter[str]()
+    for key in keys:
+        name, others = key.name or "graph", alike[key.name]
+        if key.service and any(other.service != key.service for other in others):
+            name += f" in {key.service}"
+        if any(other.service == key.service and other.entries != key.entries for other in others):
+            name += f" from {listed(sorted(key.entries), 3)}"
+        used[name] += 1
+        names.append(name if used[name] == 1 else f"{name} ({used[name]})")
+    return names
+
+
+def _program(name: str, runs: list[Legs], wiring: Wiring | None, starts: frozenset[str]) -> Program:
+    """Assemble a program's runs, and empty the list of them on the way."""
+    carried = GraphFrom.TRACES if runs[0][0].wiring else None
+    program = Program(name, [], Edges.KNOWN, GraphFrom.GIVEN if wiring else carried)
+    unreachable: set[str] = set()
+    while runs:
+        legs = runs.pop()
+        try:
+            if legs[0].thread is not None and starts:
+                entries, began = _entries(legs[0])
+                if not began and not _can_start(entries, starts):
+                    raise Unusable(LeftOut.NO_START)
+            program.runs.append(observed_run(legs, wiring, unreachable))
+        except Unusable as unusable:
+            program.left_out[unusable.reason] += 1
+    program.runs.sort(key=lambda run: (run.started, run.trace_ids))
+    program.unreachable = tuple(sorted(unreachable))
+    if not all(run.edges_certain for run in program.runs):
+        program.edges = Edges.INFERRED
+    return program
+
+
+def _no_runs(left_out: Counter[LeftOut]) -> InputError:
+    whole = "export whole traces, with every span of each, once their runs have ended"
+    reasons = {
+        LeftOut.DIFY: ("of Dify", "give the app's export, and these with --timings"),
+        LeftOut.NO_ROOT: ("without the graph's own span", whole),
+        LeftOut.ORPHANS: ("with spans missing", whole),
+        LeftOut.UNFINISHED: ("that had not ended", whole),
+        LeftOut.NO_START: ("of resumes whose runs began earlier", "export a longer period"),
+        LeftOut.CLOCKS: ("whose times contradict each other", "give the export as it was written"),
+        LeftOut.TOO_DEEP: ("nested too deep", "give the export as it was written"),
+        LeftOut.NO_NODES: (
+            "in which no span has LangGraph's metadata",
+            "export all the spans of a LangGraph program with their metadata, not only the roots",
+        ),
+    }
+    found = [reason for reason in reasons if left_out[reason]]
+    if not found and left_out[LeftOut.CUT_OFF]:
+        return InputError("it is cut off before its first record ends", "give the whole export")
+    if not found:
+        return InputError("there are no spans in it", ACCEPTED)
+    counts = [f"{plural(left_out[reason], 'trace')} {reasons[reason][0]}" for reason in found]
+    cause = f"there is no whole run of a LangGraph program, only {', and '.join(counts)}"
+    return InputError(cause, reasons[found[0]][1])
+
+
+def _other_graph(program: Program, wiring: Wiring) -> InputError:
+    ran = {task.name for run in program.runs for task in run.tasks}
+    if missing := sorted(name for name in ran - wiring.nodes if not name.startswith("__")):
+        why = f"it lacks {listed([quote(name) for name in missing])}"
+    else:
+        starts = listed([quote(name) for name in sorted(wiring.targets(START))])
+        why = f"it starts at {starts}, and the runs at {quote(program.runs[0].tasks[0].name)}"
+    cause = f"the graph is not that of the traced program {quote(program.name)}: {why}"
+    return InputError(cause, f"save that program's graph with {SAVE_GRAPH}")

@@ -1,0 +1,151 @@
+"""From files and folders to spans, grouped by trace."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import IO, Protocol
+
+import msgspec
+
+from stepgap.errors import InputError
+from stepgap.runtime import collector_off
+from stepgap.sources.traces import formats, otlp, tables
+from stepgap.sources.traces.files import HEAD, CutOff, opened
+from stepgap.sources.traces.json_records import Records
+from stepgap.sources.traces.spans import LeftOut, Span, Traces
+
+Place = str | os.PathLike[str]
+Places = Place | Iterable[Place]
+
+MAX_FILES = 200_000  # in one folder and those below it
+_MOST_FILES_TRIED = 200  # to tell whether a folder holds traces
+
+
+class _Reader(Protocol):
+    """Yields the spans of each record of a file, and an empty list for a record of another kind."""
+
+    def __call__(self, stream: IO[bytes], /) -> Iterator[list[Span]]: ...
+
+
+def looks_like_traces(path: Place) -> bool:
+    """Whether this is a file of traces, or a folder with one. Reads a megabyte of a file at most.
+
+    False for a scenario, a Dify export, WfFormat, a graph, and whatever cannot be read.
+    """
+    path = Path(path)
+    with suppress(InputError, OSError):
+        if not path.is_dir():
+            return path.is_file() and _reader(path, _head(path)) is not None
+        files = zip(range(_MOST_FILES_TRIED), _files_in(path), strict=False)
+        return any(looks_like_traces(file) for _, file in files)
+    return False
+
+
+def read_spans(sources: Places) -> Traces:
+    """Read the spans in a file, a folder, or several. Their order and repeats do not matter.
+
+    A file that is named must be traces. In a folder, other files are counted and passed over.
+    """
+    traces = Traces()
+    with collector_off():
+        for path in paths_of(sources):
+            if path.is_dir():
+                _read_folder(path, traces)
+            elif path.exists() and not path.is_file():  # its start is read twice
+                raise _about(path, InputError("is not a regular file", "save it to a file first"))
+            elif not _read_file(path, traces):
+                raise _about(path, formats.not_traces(_head(path)))
+    return traces
+
+
+def paths_of(sources: Places) -> list[Path]:
+    """Each source once."""
+    several = [sources] if isinstance(sources, str | os.PathLike) else sources
+    return list(dict.fromkeys(map(Path, several)))
+
+
+def _about(path: Path, error: InputError) -> InputError:
+    error.source = str(path)
+    return error
+
+
+def _files_in(folder: Path) -> Iterator[Path]:
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        files = (Path(parent, name) for name in sorted(names) if not name.startswith("."))
+        yield from filter(Path.is_file, files)
+
+
+def _read_folder(folder: Path, traces: Traces) -> None:
+    files = [file for _, file in zip(range(MAX_FILES + 1), _files_in(folder), strict=False)]
+    if len(files) > MAX_FILES:
+        raise _about(
+            folder, InputError(f"it has over {MAX_FILES:,} files", "give a smaller folder")
+        )
+    others = sum(not _read_file(file, traces) for file in files)
+    if others == len(files):
+        raise _about(folder, InputError("no file in this folder holds traces", formats.ACCEPTED))
+    if others:
+        traces.left_out[LeftOut.OTHER_FILE] += others
+
+
+def _head(path: Path) -> bytes:
+    with suppress(CutOff), opened(path) as stream:
+        head = stream.read(HEAD)
+    return head
+
+
+def _reader(path: Path, head: bytes) -> _Reader | None:
+    if head.startswith(b"PAR1"):
+        kind = tables.parquet_layout(path)
+        return (lambda _: tables.from_parquet(path, kind)) if kind else None
+    if formats.is_protobuf(head):
+        return otlp.from_protobuf
+    if heading := tables.csv_heading(head):
+        return partial(tables.from_csv, heading=heading)
+    if first := formats.json_reader(head):
+        return partial(_from_json, reader=first)
+    return None
+
+
+def _read_file(path: Path, traces: Traces) -> bool:
+    """False if the file is not traces."""
+    head = _head(path)
+    if not (reader := _reader(path, head)):
+        return formats.is_empty_page(head)
+    try:
+        with opened(path) as stream:
+            for spans in reader(stream):
+                if spans:
+                    traces.add(spans)
+                else:
+                    traces.left_out[LeftOut.OTHER_RECORD] += 1
+    except CutOff:
+        traces.left_out[LeftOut.CUT_OFF] += 1
+    return True
+
+
+def _from_json(stream: IO[bytes], reader: formats.JsonReader) -> Iterator[list[Span]]:
+    def decode(record: memoryview) -> list[Span]:
+        """Most records have the last one's format, but files get joined, and mixed with logs."""
+        nonlocal reader
+        try:
+            if spans := reader(record):
+                return spans
+        except msgspec.ValidationError:
+            pass
+        if not (found := formats.json_reader(bytes(record[:HEAD]))):
+            msgspec.json.decode(record, type=msgspec.Raw)  # a damaged line is no other record
+            return []
+        reader = found
+        return reader(record)
+
+    records = Records(stream, decode)
+    try:
+        yield from records
+    except CutOff:
+        yield from ([] for _ in range(records.other_lines))
+        raise
+    yield from ([] for _ in range(records.other_lines))

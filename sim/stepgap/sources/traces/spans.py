@@ -1,0 +1,123 @@
+"""The span that every trace format is read into. It has no room for a prompt or an output."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from enum import Enum, StrEnum
+
+from msgspec import Struct
+
+from stepgap.errors import InputError
+from stepgap.sources.traces.graphs import Wiring
+from stepgap.workload.observed_runs import CallKind
+
+MAX_SPANS = 5_000_000  # about 2 GiB
+
+
+class Ending(Enum):
+    """How a span ended."""
+
+    OK = "ok"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    INTERRUPTED = "interrupted"  # to wait for a person
+    UNCLEAR = "unclear"  # failed or cancelled: an error with neither a type nor a message
+
+
+class LeftOut(StrEnum):
+    """Why something in the files is in no run. Each comment starts with what is counted."""
+
+    OTHER_FILE = "other file"  # files in a folder that are not traces
+    OTHER_RECORD = "other record"  # lines or records, among spans, that are something else
+    CUT_OFF = "cut off"  # files that end in the middle of a record
+    NO_ROOT = "no root"  # traces without the graph's own span
+    ORPHANS = "orphans"  # traces in which a span inside the graph has lost its parent
+    UNFINISHED = "unfinished"  # traces in which the graph or a node has no start or no end
+    CLOCKS = "clocks"  # traces whose times contradict their nesting or their steps
+    TOO_DEEP = "too deep"  # traces nested past the limit
+    NO_START = "no start"  # resumes of a run whose beginning is not in the files
+    DIFY = "dify"  # traces of Dify, which need the app's export
+    NO_NODES = "no nodes"  # traces of something other than a graph
+
+
+class DifyNode(Struct, gc=False):
+    """What a span says of the Dify node that it timed. Each route fills only some fields."""
+
+    id: str | None = None  # the node's in the export; only Dify's own spans have it
+    title: str | None = None
+    type: str | None = None
+    status: str | None = None  # in Dify's words: succeeded, failed, exception, retry...
+    execution_id: str | None = None
+    run_id: str | None = None
+    iteration_id: str | None = None
+    iteration_index: int | None = None
+    loop_id: str | None = None
+    loop_index: int | None = None
+
+
+class Span(Struct, gc=False):
+    """One timed piece of a trace. Times are microseconds since 1970.
+
+    Text that may be a user's (a thread's id, a router's output) is kept only as its `hash`, which
+    can be compared with a node name's but not shown.
+    """
+
+    trace: str
+    id: str
+    parent: str  # blank for a root
+    name: str
+    start: int | None
+    finish: int | None
+    ending: Ending = Ending.OK
+    service: str = ""
+    # A call.
+    call: CallKind | None = None
+    model: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    first_token: int | None = None
+    # LangGraph. A node's children inherit its namespace; the rest is read on nodes only.
+    namespace: str = ""
+    step: int | None = None
+    triggers: tuple[str, ...] = ()
+    sent: int | None = None
+    thread: int | None = None
+    # Where a router or a Command went on to, and the targets of its Sends in order.
+    routes: tuple[int, ...] = ()
+    sends: tuple[int, ...] = ()
+    wiring: Wiring | None = None  # the graph, as OpenLLMetry carries it
+    dify: DifyNode | None = None
+
+
+@dataclass
+class Traces:
+    """Spans by trace id and then by span id, gathered from any number of files in any order."""
+
+    spans: dict[str, dict[str, Span]] = field(default_factory=dict)
+    left_out: Counter[LeftOut] = field(default_factory=Counter)
+    count: int = 0  # of the spans added, repeats included
+
+    def add(self, spans: list[Span]) -> None:
+        """File each span under its trace. Records of one span, such as start and end, merge."""
+        self.count += len(spans)
+        check_count(self.count)
+        traces = self.spans
+        for span in spans:
+            if (trace := traces.get(span.trace)) is None:
+                traces[span.trace] = {span.id: span}
+            elif (known := trace.setdefault(span.id, span)) is not span and known != span:
+                trace[span.id] = _merged(known, span)
+
+
+def check_count(spans: int) -> None:
+    """Refuse more spans than fit in memory."""
+    if spans > MAX_SPANS:
+        raise InputError(f"there are over {MAX_SPANS:,} spans", "export a shorter period")
+
+
+def _merged(one: Span, other: Span) -> Span:
+    """The record that ends later, with its blanks filled from the other."""
+    earlier, later = sorted((one, other), key=lambda span: (span.finish or 0, repr(span)))
+    for name in Span.__struct_fields__:
+        if getattr(later, name) in (None, "", ()):
+            setattr(later, name, getattr(earlier, name))
+    return later

@@ -1,0 +1,135 @@
+"""Exports with one span a row: Parquet and CSV, from LangSmith or Langfuse."""
+
+import csv
+import io
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import msgspec
+
+from stepgap.errors import InputError
+from stepgap.sources.traces import langfuse, langsmith
+from stepgap.sources.traces.files import MAX_RECORD, CutOff, check_ratio, check_record
+from stepgap.sources.traces.spans import Span, check_count
+
+_AS_WRITTEN = "give the export as it was written"
+_TITLE_LINES = 10  # that may stand above a CSV's heading
+
+
+class Layout(NamedTuple):
+    """The columns that are read of one tool's table, and how a row becomes spans."""
+
+    columns: frozenset[str]
+    read: Callable[[dict[str, Any]], list[Span]]
+
+
+def layout(columns: Iterable[str]) -> Layout | None:
+    """Whose table has these columns, if it is one of spans."""
+    names = set(columns)
+    if {"id", "run_type", "start_time"} <= names:
+        return Layout(langsmith.COLUMNS, langsmith.from_row)
+    if {"id", "traceId", "startTime"} <= names or {"id", "trace_id", "start_time", "type"} <= names:
+        return Layout(langfuse.COLUMNS, langfuse.from_row)
+    return None
+
+
+def _spans(kind: Layout, row: dict[str, Any]) -> list[Span]:
+    try:
+        return kind.read(row)
+    except msgspec.ValidationError as error:  # it names types and our own keys, never a value
+        raise InputError(f"a span is not as expected: {error}", _AS_WRITTEN) from None
+
+
+def parquet_layout(path: Path) -> Layout | None:
+    """Whose Parquet file this is, from its footer alone."""
+    import pyarrow.parquet
+
+    try:
+        return layout(pyarrow.parquet.read_schema(path).names)
+    except (pyarrow.ArrowException, OSError, ValueError):
+        return None
+
+
+def from_parquet(path: Path, kind: Layout) -> Iterator[list[Span]]:
+    """The spans of a Parquet file. Its column of prompts is never loaded."""
+    import pyarrow.parquet
+
+    try:
+        with pyarrow.parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
+            groups = map(file.metadata.row_group, range(file.num_row_groups))
+            check_count(file.metadata.num_rows)
+            check_ratio(path.stat().st_size, sum(group.total_byte_size for group in groups))
+            columns = [name for name in file.schema_arrow.names if name in kind.columns]
+            for batch in file.iter_batches(256, columns=columns, use_threads=False):
+                check_record(batch.nbytes)
+                cells = [_cells(column) for column in batch.columns]
+                rows = (dict(zip(columns, row, strict=True)) for row in zip(*cells, strict=True))
+                yield [span for row in rows for span in _spans(kind, row)]
+    except (pyarrow.ArrowException, OSError, UnicodeError):
+        raise InputError("the Parquet file is damaged", "download it again") from None
+
+
+def _cells(column: Any) -> list[Any]:
+    import pyarrow
+
+    if pyarrow.types.is_timestamp(column.type):  # as numbers, which is many times faster
+        column = column.cast(pyarrow.timestamp("us", column.type.tz), safe=False).cast("int64")
+    cells: list[Any] = column.to_pylist()
+    if pyarrow.types.is_map(column.type):
+        return [dict(pairs or ()) for pairs in cells]
+    return cells
+
+
+class Heading(NamedTuple):
+    """Where a CSV's heading is, and what it says."""
+
+    line: int
+    delimiter: str
+    names: list[str]
+    layout: Layout
+
+
+def csv_heading(head: bytes) -> Heading | None:
+    """The heading of a table of spans, if the file starts with one."""
+    lines = head[: 2**16].decode(errors="replace").splitlines()[:_TITLE_LINES]
+    for number, line in enumerate(lines, 1):
+        for delimiter in ",;\t":
+            names = [name.strip().strip('"') for name in line.split(delimiter)]
+            if kind := layout(names):
+                return Heading(number, delimiter, names, kind)
+    return None
+
+
+def from_csv(stream: IO[bytes], heading: Heading) -> Iterator[list[Span]]:
+    """The spans of a CSV file. A row without a span's id gives an empty list."""
+    text = io.TextIOWrapper(stream, "utf-8", "replace", newline="")
+    for _ in range(heading.line):
+        text.readline()
+    rows = csv.reader(_lines(text), delimiter=heading.delimiter, strict=True)
+    wanted = [(at, name) for at, name in enumerate(heading.names) if name in heading.layout.columns]
+    limit = csv.field_size_limit(MAX_RECORD // 4)  # it holds a cell at 4 bytes a character
+    try:
+        for row in rows:
+            if not any(row) or row == heading.names:  # joined files repeat the heading
+                continue
+            if len(row) <= wanted[-1][0]:
+                raise csv.Error
+            cells = {name: cell for at, name in wanted if (cell := row[at].strip()) != "null"}
+            yield _spans(heading.layout, cells)
+    except csv.Error:
+        if not text.read(2**16).strip():
+            raise CutOff from None
+        line = heading.line + rows.line_num
+        raise InputError("a row is damaged or too long", _AS_WRITTEN, line=line) from None
+    except InputError as error:
+        error.line = heading.line + rows.line_num
+        raise
+    finally:
+        csv.field_size_limit(limit)
+
+
+def _lines(text: IO[str]) -> Iterator[str]:
+    while line := text.readline(MAX_RECORD + 1):
+        check_record(len(line))
+        yield line

@@ -1,0 +1,120 @@
+"""Runs that really happened, described in a way that belongs to no engine and no tracer.
+
+A run is a list of *tasks*: one for each time that a node ran, so cycles are unrolled. A task makes
+one or more *attempts*, and an attempt makes *calls* to models and tools. Times are whole
+microseconds since the run began. What was not seen is None, never 0.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from stepgap.scenario.attempts import Outcome
+
+
+class CallKind(StrEnum):
+    """What a node called. A retriever counts as a tool."""
+
+    MODEL = "model"
+    TOOL = "tool"
+
+
+@dataclass(slots=True)
+class Call:
+    """One call to a model or a tool. Each retry inside a node is a call of its own."""
+
+    kind: CallKind
+    name: str  # the model's or the tool's
+    start: int
+    finish: int | None  # None if the node gave up on it and no end was recorded
+    failed: bool = False
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    first_token: int | None = None
+    nested: bool = False  # made by a tool, so its time is part of that tool's call too
+
+
+@dataclass(slots=True)
+class ObservedAttempt:
+    """One try at a task. The wait before a retry is the gap to the next attempt."""
+
+    start: int
+    finish: int
+    outcome: Outcome = Outcome.OK
+    calls: Sequence[Call] = ()  # in start order; those of the tasks `inside` are not repeated here
+
+
+class TaskKind(StrEnum):
+    """What a task stands for."""
+
+    NODE = "node"
+    MIDDLEWARE = "middleware"  # a node that create_agent adds for a middleware's hook
+    OWN_CODE = "own code"  # a node's code around the graphs that it calls; has the node's name
+    GRAPH = "graph"  # one such graph, where the node does more than call it; has the graph's name
+
+
+@dataclass(slots=True)
+class ObservedTask:
+    """One pass through one node.
+
+    A task with tasks `inside` does no work itself: its attempts only say when it was open. A node
+    that was retried as a whole has none inside, and its attempts hold all the calls made below it.
+    """
+
+    name: str  # the node's, the same in every pass
+    attempts: list[ObservedAttempt]
+    after: tuple[int, ...] = ()  # the siblings that led to it, by position; all come before it
+    step: int | None = None  # its superstep, counted from 1 in its graph
+    sent: int | None = None  # its place among its step's Sends
+    deferred: bool = False  # it waited for all earlier work, which `after` therefore includes
+    kind: TaskKind = TaskKind.NODE
+    inside: Sequence["ObservedTask"] = ()  # the tasks of a subgraph or sub-agent
+    subgraph: str | None = None  # that graph's name, if `inside` is exactly its tasks
+
+    @property
+    def start(self) -> int:
+        """When its first attempt started."""
+        return self.attempts[0].start
+
+    @property
+    def finish(self) -> int:
+        """When its last attempt finished."""
+        return self.attempts[-1].finish
+
+
+class Ended(StrEnum):
+    """How a run ended."""
+
+    OK = "ok"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    PAUSED = "paused"  # it still waits for a person
+
+
+class Pause(NamedTuple):
+    """The time from a run's stop until someone resumed it."""
+
+    start: int
+    finish: int
+
+
+@dataclass(slots=True)
+class ObservedRun:
+    """One call of a program, together with the calls that resumed it."""
+
+    started: int  # microseconds since 1970, UTC
+    latency: int  # until it ended, pauses included
+    ended: Ended
+    tasks: list[ObservedTask]
+    edges_certain: bool = True  # if not, a task in doubt is `after` all that could have led to it
+    pauses: Sequence[Pause] = ()
+    first_output: int | None = None  # the first token of its last model call, if that streamed
+    trace_ids: Sequence[str] = ()  # to find it again in the tracing tool
+
+    def walk(self) -> Iterator[ObservedTask]:
+        """Every task at every depth, each before those inside it."""
+        waiting = self.tasks[::-1]
+        while waiting:
+            yield (task := waiting.pop())
+            waiting += reversed(task.inside)
