@@ -138,7 +138,7 @@ SAVED = {
     "UTF-16": lambda raw: raw.decode().encode("utf-16"),
     "Windows line ends": lambda raw: raw.replace(b"\r", b"").replace(b"\n", b"\r\n"),
     "no last line end": bytes.rstrip,
-    "blank lines": lambda raw: b"\n\n" + raw + b"\n\n",
+    "blank lines": lambda raw: b"\n\n" + raw + b"  \n\n",
     "Latin-1 in a prompt": lambda raw: raw.replace(b"PLANTED", b"caf\xe9"),
     "half an emoji": lambda raw: raw.replace(b"PLANTED", b"\\ud83d"),
     "NaN": lambda raw: raw.replace(b'"latency": 999', b'"latency": NaN'),
@@ -192,6 +192,26 @@ def test_damage_in_the_middle_is_refused_by_its_line(save):
     rows = FORMATS["langsmith runs"](shop()).splitlines(keepends=True)
     rows[4] = rows[4][:100] + b"\n"
     assert "traces:5: it is not valid JSON" in refusal(save(b"".join(rows)))
+
+
+def test_a_last_line_is_cut_off_wherever_it_ends_but_not_when_it_is_malformed(save):
+    whole = files.otlp_lines(chain(0))
+    last = b'{"resourceSpans": [], "a": [true, null, -1.5e-3, "\\ud83d\\ude00\\n\xc3\xa9"]}'
+    for end in range(1, len(last)):
+        for line_end in (b"", b"\r\n"):
+            [program] = read_programs(save(whole + last[:end] + line_end))
+            assert program.left_out == {LeftOut.CUT_OFF: 1}
+    assert "traces:2: it is not valid JSON" in refusal(save(whole + last[:-1] + b",}\n"))
+
+
+def test_tokens_that_were_not_seen_are_not_zero(save):
+    for details, tokens in (
+        ({"output": 30}, (None, 30)),
+        ({"input": 0, "output": 0}, (None, None)),
+    ):
+        rows = [files.observation(span) | {"usageDetails": details} for span in chain(0)]
+        [call] = read_programs(save(files.lines(rows)))[0].runs[0].tasks[0].attempts[0].calls
+        assert (call.input_tokens, call.output_tokens) == tokens
 
 
 def spoiled(name, **changes):

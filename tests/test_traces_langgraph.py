@@ -375,6 +375,12 @@ def test_mermaid_and_json_give_the_same_wiring(tmp_path):
         assert wiring.inside["sub"].deferred == {"检索 a"}
 
 
+def test_the_line_that_messages_give_saves_the_graph(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(graphs.SAVE_GRAPH, {"json": json, "graph": build(">a", "a>b").compile()})
+    assert read_graph("graph.json").plain == {START: {"a"}, "a": {"b"}, "b": {END}}
+
+
 def test_openllmetry_carries_the_graph(tmp_path):
     """a ── b ── c ── last (deferred), and a ── side ── last."""
     steps = [("a", 1), ("b", 2), ("side", 2), ("c", 3), ("last", 4)]

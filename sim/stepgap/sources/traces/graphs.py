@@ -92,7 +92,7 @@ def read_graph(source: str | os.PathLike[str] | Mapping[str, Any]) -> Wiring:
     with suppress(CutOff), opened(Path(source)) as stream:
         if len(raw := stream.read(MAX_BYTES + 1)) > MAX_BYTES:
             raise _not_a_graph(f"it is over {MAX_BYTES // 2**20} MiB, which no graph is")
-        text = raw.decode(errors="replace")
+        text = "\n".join(raw.decode(errors="replace").splitlines())
         if not text.lstrip().startswith("{"):
             wiring = _wiring(*_from_mermaid(text))
         else:

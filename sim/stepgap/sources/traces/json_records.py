@@ -95,27 +95,25 @@ class Records(Generic[T]):
         return self._buffer.rfind(b"}", max(end - 3, self._at), end) + 1 if end > 0 else 0
 
     def _end_of_object(self) -> int:
+        all_read = False
         while True:
             try:
                 _skip(memoryview(self._buffer)[self._at :])
                 return self._buffer.rindex(b"}") + 1
             except msgspec.DecodeError as error:
-                found = _STOPPED_AT.search(str(error))
+                found = _STOPPED_AT.search(str(error))  # None if the text is only cut short
             stop = self._at + int(found[2]) if found else len(self._buffer)
             if found and found[1]:
                 return self._buffer.rindex(b"}", self._at, stop - 1) + 1
-            if stop < len(self._buffer) - _LONGEST_TOKEN:
-                rest = self._buffer[self._at :]
-                if (mended := mend(rest)) != rest:
-                    self._buffer = self._buffer[: self._at] + mended
-                    continue
-                if rest[stop - self._at :].strip():
-                    raise self._error("it is not valid JSON", stop - 1)
-            if not self._read_more():
-                rest = self._buffer[self._at :]
-                if (mended := mend(rest)) == rest:
-                    raise CutOff
+            if not all_read and stop >= len(self._buffer.rstrip()) - _LONGEST_TOKEN:
+                if all_read := not self._read_more():
+                    self._buffer = self._buffer.rstrip()  # a line end may follow the cut
+            elif (mended := mend(rest := self._buffer[self._at :])) != rest:
                 self._buffer = self._buffer[: self._at] + mended
+            elif found and (stop < len(self._buffer) or rest.endswith(b"}")):  # not half a number
+                raise self._error("it is not valid JSON", stop - 1)
+            else:
+                raise CutOff
 
     def _line(self, at: int | None = None) -> int:
         return self._lines_dropped + self._buffer.count(b"\n", 0, at or self._at) + 1

@@ -111,13 +111,15 @@ def _span(row: _Row) -> Span | None:
     return span
 
 
-def usage(details: Any) -> tuple[int, int]:
+def usage(details: Any) -> tuple[int | None, int | None]:
     """Input and output tokens. Langfuse counts cached and reasoning tokens under keys apart."""
-    sent = received = 0
+    sent = received = None
     if type(details := fields.decoded(details)) is dict:
-        for key, count in details.items():
+        for key, value in details.items():
+            if (count := fields.whole(value)) is None:
+                continue
             if "input" in key or key in ("prompt_tokens", "promptTokens"):
-                sent += fields.whole(count) or 0
+                sent = (sent or 0) + count
             elif "output" in key or key in ("completion_tokens", "completionTokens"):
-                received += fields.whole(count) or 0
+                received = (received or 0) + count
     return sent, received

@@ -15,6 +15,7 @@ from stepgap.sources.traces.spans import Span, check_count
 
 _AS_WRITTEN = "give the export as it was written"
 _TITLE_LINES = 10  # that may stand above a CSV's heading
+_SPELLING = {name.lower(): name for name in langsmith.COLUMNS | langfuse.COLUMNS}
 
 
 class Layout(NamedTuple):
@@ -95,7 +96,8 @@ def csv_heading(head: bytes) -> Heading | None:
     lines = head[: 2**16].decode(errors="replace").splitlines()[:_TITLE_LINES]
     for number, line in enumerate(lines, 1):
         for delimiter in ",;\t":
-            names = [name.strip().strip('"') for name in line.split(delimiter)]
+            cells = [cell.strip('" \t') for cell in line.split(delimiter)]
+            names = [_SPELLING.get(cell.lower(), cell) for cell in cells]
             if kind := layout(names):
                 return Heading(number, delimiter, names, kind)
     return None
@@ -111,7 +113,9 @@ def from_csv(stream: IO[bytes], heading: Heading) -> Iterator[list[Span]]:
     limit = csv.field_size_limit(MAX_RECORD // 4)  # it holds a cell at 4 bytes a character
     try:
         for row in rows:
-            if not any(row) or row == heading.names:  # joined files repeat the heading
+            if (
+                not any(map(str.strip, row)) or row == heading.names
+            ):  # joined files repeat the heading
                 continue
             if len(row) <= wanted[-1][0]:
                 raise csv.Error
