@@ -10,7 +10,6 @@ import pytest
 
 import trace_files as files
 from stepgap.errors import InputError
-from stepgap.scenario.attempts import Outcome
 from stepgap.sources.traces import (
     DifyNode,
     LeftOut,
@@ -19,6 +18,7 @@ from stepgap.sources.traces import (
     read_programs,
     read_spans,
 )
+from stepgap.workload.attempts import Outcome
 from stepgap.workload.observed_runs import Call, ObservedAttempt
 from trace_files import FORMATS, SECRET, edges_of, graph, model, node, router, send, tool, trace
 

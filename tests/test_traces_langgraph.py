@@ -17,10 +17,10 @@ from langgraph.graph import END, START, StateGraph
 from langgraph.types import CachePolicy, Command, RetryPolicy, Send, interrupt
 
 import trace_files as files
-from stepgap.scenario.attempts import Outcome
 from stepgap.sources.traces import graphs, looks_like_graph, read_graph, read_programs
 from stepgap.sources.traces.assembly import observed_run
 from stepgap.sources.traces.invocations import Invocation, NodeRun, Try
+from stepgap.workload.attempts import Outcome
 from trace_files import edges_of
 
 

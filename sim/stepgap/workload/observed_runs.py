@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
-from stepgap.scenario.attempts import Outcome
+from stepgap.workload.attempts import Outcome
 
 
 class CallKind(StrEnum):

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise
 
-from stepgap.scenario.attempts import Outcome
 from stepgap.sources.traces.edges import HANDLER, link
 from stepgap.sources.traces.endings import culprit_of, how_ended, outcome_of
 from stepgap.sources.traces.graphs import START, Wiring
@@ -18,6 +17,7 @@ from stepgap.sources.traces.invocations import (
 )
 from stepgap.sources.traces.nodes import SKEW
 from stepgap.sources.traces.spans import Ending, LeftOut
+from stepgap.workload.attempts import Outcome
 from stepgap.workload.observed_runs import (
     Call,
     CallKind,
