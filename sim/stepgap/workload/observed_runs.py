@@ -5,12 +5,13 @@ one or more *attempts*, and an attempt makes *calls* to models and tools. Times 
 microseconds since the run began. What was not seen is None, never 0.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
 from stepgap.workload.attempts import Outcome
+from stepgap.workload.faults import Fault
 
 
 class CallKind(StrEnum):
@@ -43,6 +44,14 @@ class ObservedAttempt:
     finish: int
     outcome: Outcome = Outcome.OK
     calls: Sequence[Call] = ()  # in start order; those of the tasks `inside` are not repeated here
+    queued: int | None = None  # if it was seen to wait for a thread until `start`, since when
+
+
+class Write(NamedTuple):
+    """The time that one checkpoint took to write."""
+
+    start: int
+    finish: int
 
 
 class TaskKind(StrEnum):
@@ -71,6 +80,8 @@ class ObservedTask:
     kind: TaskKind = TaskKind.NODE
     inside: Sequence["ObservedTask"] = ()  # the tasks of a subgraph or sub-agent
     subgraph: str | None = None  # that graph's name, if `inside` is exactly its tasks
+    plain: bool = False  # it was seen to run on one of the event loop's threads
+    writes: Sequence[Write] = ()  # the checkpoints of the graph `inside`, if they were seen
 
     @property
     def start(self) -> int:
@@ -111,6 +122,10 @@ class ObservedRun:
     pauses: Sequence[Pause] = ()
     first_output: int | None = None  # the first token of its last model call, if that streamed
     trace_ids: Sequence[str] = ()  # to find it again in the tracing tool
+    # Only a run that was watched live has these.
+    settings: Mapping[str, str | int | float | None] | None = None  # its engine's, as seen
+    writes: Sequence[Write] = ()  # the checkpoints of its outermost graph
+    faults: Sequence[Fault] = ()
 
     def walk(self) -> Iterator[ObservedTask]:
         """Every task at every depth, each before those inside it."""
