@@ -82,6 +82,12 @@ class ObservedTask:
     subgraph: str | None = None  # that graph's name, if `inside` is exactly its tasks
     plain: bool = False  # it was seen to run on one of the event loop's threads
     writes: Sequence[Write] = ()  # the checkpoints of the graph `inside`, if they were seen
+    # For a run that lies on a scenario's graph.
+    item: int | None = None  # its place in the map or loop that it is `inside`
+    items: int | None = None  # how many a map or a loop had
+    choice: str | None = None  # which of its node's handles it took, if that is known
+    first_chunk: int | None = None  # when its last attempt began to stream
+    timed: bool = True  # if not, it is known only to have run, and its attempt is empty
 
     @property
     def start(self) -> int:
@@ -126,6 +132,7 @@ class ObservedRun:
     settings: Mapping[str, str | int | float | None] | None = None  # its engine's, as seen
     writes: Sequence[Write] = ()  # the checkpoints of its outermost graph
     faults: Sequence[Fault] = ()
+    timed: bool = True  # if not, only durations were logged, and each task starts when it can
 
     def walk(self) -> Iterator[ObservedTask]:
         """Every task at every depth, each before those inside it."""
