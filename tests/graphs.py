@@ -57,6 +57,20 @@ def with_resources(scenario, seed):
     return scenario | {"settings": {"resources": {"llm": rng.randint(1, 3), "db": 1}}}
 
 
+def with_key(scenario, key, share, seed):
+    """Set `defer` or `plain` on about this share of the nodes that can have it."""
+    rng = random.Random(seed)
+
+    def mark(nodes):
+        for node in nodes.values():
+            mark(node.get("nodes", {}))
+            if (key == "defer" or "nodes" not in node) and rng.random() < share:
+                node[key] = True
+
+    mark(scenario["nodes"])
+    return scenario
+
+
 def longest_path(nodes):
     """Milliseconds to finish with no waits, for `branching(certain=True)`."""
     decided, live = {}, set()

@@ -11,7 +11,7 @@ import pytest
 
 import graphs
 import stepgap
-from helpers import LANGGRAPH_SIM, VIRTUAL, attempts, entry, latency, spans
+from helpers import LANGGRAPH_SIM, VIRTUAL, attempts, entry, latency, spans, tries
 from stepgap.workload.attempts import Outcome
 
 
@@ -49,6 +49,63 @@ def test_the_model_equals_langgraph_on_the_whole_language(pytestconfig):
 def test_the_model_equals_langgraph_with_resources(pytestconfig, make, count):
     for seed in range(pytestconfig.getoption(count)):
         assert_the_model_equals_langgraph(graphs.with_resources(make(seed), seed), seed)
+
+
+@pytest.mark.parametrize("make", [graphs.whole, graphs.branching])
+def test_the_model_equals_langgraph_with_deferred_nodes(pytestconfig, make):
+    for seed in range(pytestconfig.getoption("graphs") // 4):
+        assert_the_model_equals_langgraph(graphs.with_key(make(seed), "defer", 0.3, seed), seed)
+
+
+@pytest.mark.parametrize("make", [graphs.whole, graphs.branching])
+def test_the_model_equals_langgraph_with_plain_functions(pytestconfig, make):
+    for seed in range(pytestconfig.getoption("graphs") // 4):
+        scenario = graphs.with_key(make(seed), "plain", 0.7, seed)
+        assert_the_model_equals_langgraph(scenario | {"settings": {"threads": 1 + seed % 3}}, seed)
+
+
+@pytest.mark.parametrize("engine", [LANGGRAPH_SIM, VIRTUAL])
+def test_a_deferred_node_waits_for_unrelated_branches_and_runs_once(engine):
+    # a -> merge <- b2 <- b,  and beside them  x -> y -> z
+    nodes = {name: {"time": 1} for name in "abx"}
+    nodes |= {name: {"time": 1, "after": to} for name, to in [("b2", "b"), ("y", "x"), ("z", "y")]}
+    nodes["merge"] = {"time": 1, "after": ["a", "b2"], "defer": True}
+    found = tries(nodes, f"{engine},join=edges")
+    assert [one[1:3] for one in found if one[0] == "merge"] == [(3, 4)]
+    assert spans(nodes, "ready")["merge"] == (2, 3)
+
+
+def plain_functions(count, seconds):
+    return {f"n{number:02}": {"time": seconds, "plain": True} for number in range(count)}
+
+
+@pytest.mark.parametrize("engine", [LANGGRAPH_SIM, VIRTUAL])
+def test_plain_functions_wait_for_the_loops_threads_whatever_the_cap(engine):
+    nodes = plain_functions(18, 0.3)
+    result = entry(nodes, f"{engine},threads=6")
+    assert (result["latency"]["p50"], result["critical_path"]["queue"]) == (0.9, 0.6)
+    assert "waited 600 ms for a thread" in result["findings"][0]
+    assert latency(nodes, f"{engine},threads=6,workers=18") == 0.9
+    assert latency(nodes, f"{LANGGRAPH_SIM},threads=6,workers=18,mode=sync") == 0.3
+
+
+def test_plain_functions_wait_for_pythons_own_pool():
+    result = entry(plain_functions(6, 0.1), "langgraph:threads=2")
+    assert result["latency"]["p50"] >= 0.3
+    assert result["critical_path"]["queue"] >= 0.15
+
+
+@pytest.mark.parametrize("engine", [LANGGRAPH_SIM, VIRTUAL, "langgraph:threads=2"])
+def test_a_failure_does_not_wait_for_a_plain_sibling(engine):
+    nodes = {"bad": {"time": 0.05, "fail": 1}, "slow": {"time": 8, "plain": True}}
+    (_, _, failed, _), (_, _, finish, status) = tries(nodes, engine)
+    assert status == "cancelled"
+    assert finish == pytest.approx(failed, abs=1)
+
+
+def test_advice_widens_the_loops_pool():
+    advice = stepgap.advise({"nodes": plain_functions(18, 0.3)}, f"{LANGGRAPH_SIM},threads=6")
+    assert advice.entries[0]["settings"] == {"threads": 18}
 
 
 @pytest.mark.parametrize(

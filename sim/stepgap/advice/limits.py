@@ -47,6 +47,8 @@ def _shared(base: Setup) -> Iterator[_Limit]:
     if cap := base.traits.cap:
         alias = base.traits.cap_alias
         yield _Limit("workers", cap, alias=alias)
+    if threads := base.traits.threads:
+        yield _Limit("threads", threads, alias="the loop's set_default_executor")
     for key, size in load.limits(settings).items():
         if key != load.SLOTS:
             yield _Limit(key, size)

@@ -47,7 +47,8 @@ def _graph(graph: Node, variable: str, new: set[str]) -> Iterator[str]:
     yield f"{variable} = StateGraph(State{output})"
     for node, name in names.items():
         action = f"{inner[node]}.compile()" if node in inner else f"nodes[{_key(node, new)!r}]"
-        yield f"{variable}.add_node({name!r}, {action})"
+        defer = ", defer=True" if node.spec.defer else ""
+        yield f"{variable}.add_node({name!r}, {action}{defer})"
     when = Conditions(graph)
     for node in graph.children:
         yield from _edges_into(node, variable, names, when)

@@ -48,6 +48,7 @@ class Traits:
     dispatcher_sleeps: bool = False  # whether it may: to poll, or for a retry
     fixed_retry_wait: bool = False  # whether it ignores backoff and jitter
     loose_joins: str | None = None  # the value of `join`, if with it they may run twice or never
+    threads: int | None = None  # of an event loop, if some nodes must wait for one of those too
 
     @property
     def barrier(self) -> bool:

@@ -124,7 +124,7 @@ class StreamSpec(Strict):
 
 _WORK_KEYS = (
     *("time", "choose", "fail", "retry", "timeout", "on_error"),
-    *("stream", "answer", "pause", "uses"),
+    *("stream", "answer", "pause", "uses", "plain"),
 )
 
 
@@ -155,6 +155,8 @@ class NodeSpec(Strict):
     answer: Switch = False
     pause: Time | None = None
     uses: Text = None
+    defer: Switch = False
+    plain: Switch = False
     assumed: Annotated[tuple[Assumable, ...], BeforeValidator(listed)] = ()
 
     @model_validator(mode="after")

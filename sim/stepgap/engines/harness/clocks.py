@@ -12,6 +12,7 @@ from math import inf
 from typing import Any
 
 from stepgap.columns import SECOND
+from stepgap.engines.harness.lockstep import LockstepThreads
 from stepgap.runtime import result_of
 
 Moment = float | Future[None]  # a time, or a turn in a queue
@@ -123,9 +124,11 @@ class WallClock:
             finally:
                 self.stop()
 
-    def drive(self, main: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        """Run a coroutine on a new event loop. Call it inside `run`."""
-        with asyncio.Runner(loop_factory=self._new_loop) as runner:
+    def drive(
+        self, main: Callable[[], Coroutine[Any, Any, None]], threads: int | None = None
+    ) -> None:
+        """Run a coroutine on a new event loop with so many `threads`. Call it inside `run`."""
+        with asyncio.Runner(loop_factory=lambda: self._new_loop(threads)) as runner:
             loop = runner.get_loop()
             task = loop.create_task(main())
             self._cancel = lambda: loop.call_soon_threadsafe(task.cancel)
@@ -133,9 +136,12 @@ class WallClock:
                 task.cancel()
             loop.run_until_complete(task)
 
-    def _new_loop(self) -> asyncio.AbstractEventLoop:
+    def _new_loop(self, threads: int | None) -> asyncio.AbstractEventLoop:
         # epoll rounds each sleep up to a millisecond, which would be charged to the engine.
-        return asyncio.SelectorEventLoop(selectors.SelectSelector())
+        loop = asyncio.SelectorEventLoop(selectors.SelectSelector())
+        if threads:
+            loop.set_default_executor(ThreadPoolExecutor(threads, "stepgap"))
+        return loop
 
 
 class VirtualClock(WallClock):
@@ -165,8 +171,19 @@ class VirtualClock(WallClock):
             self._start, self._crash = self._crash, inf
             self._die()
 
-    def _new_loop(self) -> asyncio.AbstractEventLoop:
-        return _JumpingLoop(self.now, self._jump)
+    def sleep_until(self, moment: Moment) -> None:
+        """Sleep on one of the event loop's threads, while the loop goes on."""
+        if isinstance(moment, Future):
+            self._threads.wait_for(moment)
+        elif moment > self.now():
+            self._threads.sleep((moment - self.now()) / SECOND)
+        if self.stopped or self._threads.closed:
+            raise Stopped
+
+    def _new_loop(self, threads: int | None) -> asyncio.AbstractEventLoop:
+        loop = _JumpingLoop(self.now, self._jump, threads or 1)
+        self._threads = loop.threads
+        return loop
 
 
 class _JumpingSelector(selectors.DefaultSelector):
@@ -196,12 +213,20 @@ class _Due(float):
 class _JumpingLoop(asyncio.SelectorEventLoop):
     """An event loop that reads the time from a virtual clock."""
 
-    def __init__(self, now: Callable[[], float], jump: Callable[[float], None]):
+    def __init__(self, now: Callable[[], float], jump: Callable[[float], None], threads: int):
         selector = _JumpingSelector()
         selector.jump, self._now = jump, now
         super().__init__(selector)
         self._timers = count()
         self._clock_resolution = 0.5 / SECOND  # timers within half a tick of now are due
+        self.threads = LockstepThreads(self, threads)
+
+    def run_in_executor(self, executor: Any, func: Any, *args: Any) -> asyncio.Future[Any]:  # type: ignore[override]
+        return asyncio.wrap_future(self.threads.submit(lambda: func(*args)), loop=self)
+
+    def close(self) -> None:
+        self.threads.close()
+        super().close()
 
     def time(self) -> float:
         return self._now() / SECOND

@@ -71,10 +71,22 @@ class LangGraph(Engine):
             cap_per_graph=True,
             tie_order="name",
             loose_joins=None if settings.join == "resolved" else settings.join,
+            threads=settings.loop_threads(shapes.nodes, self._machine_threads),
         )
 
+    @property
+    def _machine_threads(self) -> int:
+        return self.overheads.threads if self.overheads else THREADS
+
+    def own_settings(self) -> dict[str, object]:
+        """`threads` is among them only if it is set: its default is the machine's affair."""
+        own = super().own_settings()
+        if own["threads"] is None:
+            del own["threads"]
+        return own
+
     def rules(self, shapes: Shapes) -> Iterator[Rule]:
-        """The barrier, and the usual ones."""
+        """The barrier, the event loop's threads, and the usual ones."""
         # Checkpoints, hand-written joins and overheads come with steps, so both sides go without.
         steps = self.changed(
             persist=None, crash=None, durability="exit", join="resolved", overhead=False
@@ -83,7 +95,15 @@ class LangGraph(Engine):
         yield Rule(
             "barrier", "the barrier", steps, free, "barrier", "at the barrier", BARRIER_SIGNS
         )
-        yield from super().rules(shapes)
+        usual = list(super().rules(shapes))
+        if self.traits(shapes).threads:
+            # A trace does not tell a wait for a thread from one for a slot or a resource.
+            others = self.settings.resources or any(rule.cause == "queue" for rule in usual)
+            usual = [replace(rule, cause=None) if rule.cause == "queue" else rule for rule in usual]
+            subject, wide = "the event loop's thread pool", self.changed(threads=10**9)
+            cause, signs = None if others else "queue", ("queue", "barrier")
+            yield Rule("threads", subject, self, wide, cause, "for a thread", signs)
+        yield from usual
 
     def cap_and_none(self) -> tuple[Self, Self]:
         """With no `workers`, sync mode would still have the cap of Python's thread pool."""
@@ -138,7 +158,7 @@ class LangGraph(Engine):
             draws,
             settings,
             self.costs[variant] if settings.overhead else costs.Costs(),
-            self.overheads.threads if self.overheads else THREADS,
+            self._machine_threads,
             limits_items="parallel" not in self.without,
             barrier="barrier" not in self.without,
         )

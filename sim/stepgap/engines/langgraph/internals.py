@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from langgraph.channels.named_barrier_value import NamedBarrierValue
+from langgraph.channels.named_barrier_value import NamedBarrierValue, NamedBarrierValueAfterFinish
 from langgraph.managed.base import ManagedValue
 from langgraph.pregel import Pregel
 
@@ -25,6 +25,15 @@ class _CopyingListEdge(NamedBarrierValue[str]):
         return set(self.seen)
 
 
+class _CopyingDeferredListEdge(NamedBarrierValueAfterFinish[str]):
+    """The same for a list edge into a deferred node."""
+
+    __slots__ = ()
+
+    def checkpoint(self) -> tuple[set[str], bool]:
+        return set(self.seen), self.finished
+
+
 def mend_list_edges(graph: Any) -> None:
     """Keep a compiled graph from losing a join across a resume.
 
@@ -34,6 +43,8 @@ def mend_list_edges(graph: Any) -> None:
     for channel in graph.channels.values():
         if type(channel) is NamedBarrierValue:
             channel.__class__ = _CopyingListEdge
+        elif type(channel) is NamedBarrierValueAfterFinish:
+            channel.__class__ = _CopyingDeferredListEdge
 
 
 def read_when_queued(stamp: Any) -> type:

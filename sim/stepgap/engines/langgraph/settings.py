@@ -1,5 +1,6 @@
 """LangGraph's own settings."""
 
+from collections.abc import Iterable
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator
@@ -7,7 +8,8 @@ from pydantic import BeforeValidator
 from stepgap.engines.overheads import THREADS
 from stepgap.engines.settings import Settings
 from stepgap.kernel.checkpoints import Durability
-from stepgap.scenario.fields import Switch
+from stepgap.scenario.fields import Cap, Switch
+from stepgap.scenario.graph import Node
 
 Checkpointer = Literal["memory", "sqlite"]
 
@@ -25,13 +27,20 @@ class LangGraphSettings(Settings):
     clock: Literal["wall", "virtual"] = "wall"
     join: Literal["resolved", "list", "edges"] = "resolved"
     overhead: Switch = True
+    threads: Cap = None  # in Python's default pool; None for as many as this machine gives it
 
     def cap(self, parallel: int | None = None, threads: int = THREADS) -> int | None:
         """Tasks at once in one graph. Sync mode with no cap has Python's pool of `threads`."""
         caps = [cap for cap in (self.workers, parallel) if cap]
         if not caps and self.mode == "sync":
-            return threads
+            return self.threads or threads
         return min(caps, default=None)
+
+    def loop_threads(self, nodes: Iterable[Node], threads: int = THREADS) -> int | None:
+        """The size of the event loop's pool, if any of these nodes runs on it. No cap widens it."""
+        if self.mode == "async" and any(node.spec.plain for node in nodes):
+            return self.threads or threads
+        return None
 
     def saver(self, pauses: bool) -> Checkpointer | None:
         """The checkpointer in use: the one named, or else memory if anything needs one."""

@@ -1,7 +1,7 @@
 """LangGraph's executor: supersteps, with a checkpoint after each.
 
 Each graph has slots of its own, which its tasks, subgraphs and writes all take. A retry waits in
-its slot.
+its slot. On an event loop, a plain function also needs one of the threads that all graphs share.
 """
 
 from collections.abc import Callable, Sequence
@@ -40,6 +40,7 @@ class Parts:
     durability: Durability | None  # None with no checkpointer
     persist: float
     on_a_loop: bool  # whether tasks are coroutines, which a failure can cancel, and not threads
+    threads: int | None  # of the event loop, if there are plain functions to run on them
 
 
 class LangGraphExecutor:
@@ -48,7 +49,7 @@ class LangGraphExecutor:
     __slots__ = (
         "batch", "caps", "checkpoints", "costs", "database", "entered", "frames", "holding",
         "inline", "interpreter", "loop", "ordered", "parts", "past_cap", "reading_until", "release",
-        "run", "unwinding",
+        "run", "threads", "unwinding",
     )  # fmt: skip
 
     def __init__(self, parts: Parts, run: Run):
@@ -56,7 +57,8 @@ class LangGraphExecutor:
         self.release = parts.release()
         self.database = Database(run.clock, parts.costs, parts.persist)
         self.ordered = self.loop = None
-        if run.claims:  # only a resource can tell in what order things happen within an instant
+        self.threads = Pool(parts.threads) if parts.threads else None
+        if run.claims or self.threads:  # only these can tell the order of things within an instant
             self.ordered = ordered = OrderKeeping(run.clock, parts.costs)
             self.loop = EventLoop(ordered) if parts.on_a_loop else None
             self.interpreter: Interpreter = ordered
@@ -200,7 +202,12 @@ class LangGraphExecutor:
             pool.release()
 
     def drop_waiting(self, group: int) -> None:
-        """Forget the tasks of `group` that are waiting for a slot. Its writes keep their places."""
+        """Forget the tasks of `group` that wait for a slot or a thread. Its writes keep theirs."""
+        if self.threads:
+            for request in [r for r in self.threads.queue if self.batch.parent[r[1][0]] == group]:
+                self.threads.queue.remove(request)
+                self.run.state.retried.pop(request[1][0], None)
+                self.batch.busy[group] -= 1
         if (frame := self.frames.get(group)) and frame.pool:
             queue = list(frame.pool.queue)
             frame.pool.queue.clear()
@@ -221,10 +228,18 @@ class LangGraphExecutor:
     def _call_node(self, task: int) -> None:
         if self.unwinding and self.unwinding.cancels_tasks_of(self.batch.parent[task]):
             self.unwinding.leave(task, Outcome.CANCELLED)
-        elif self.batch.first[task] < 0:
-            self.run.begin(task)
-        else:
+        elif self.batch.first[task] >= 0:
             self._open(task)
+        elif self.threads and self.batch.nodes[task].spec.plain:
+            self.threads.request(self._take_thread, (task, self.run.clock.now))
+        else:
+            self.run.begin(task)
+
+    def _take_thread(self, request: tuple[int, float]) -> None:
+        (task, asked), run = request, self.run
+        if run.clock.now > asked:
+            run.stamps.picked[task] = run.clock.now
+        run.begin(task)
 
     def started(self, task: int) -> None:
         """Nothing hears of a start."""
@@ -247,6 +262,8 @@ class LangGraphExecutor:
             run.consumer.made.append(run.clock.now)
         if run.handle(task):
             self._returned(task)
+        if self.threads and self.batch.nodes[task].spec.plain:
+            self.threads.release()
 
     def _returned(self, task: int) -> None:
         """A node or a subgraph has returned its result."""
@@ -256,12 +273,15 @@ class LangGraphExecutor:
             instant = (
                 self.batch.first[task] < 0 and self.run.stamps.start[task] == self.run.clock.now
             )
-            self.loop.later(turns.RETURN - instant, self._end_in_turns, task)
+            self.loop.later(self._turns_to_return(task) - instant, self._end_in_turns, task)
             return
         self.vacate(task)
         if in_graph and self.checkpoints.each_step:
             self.database.write_result()
         self.run.complete(task)
+
+    def _turns_to_return(self, task: int) -> int:
+        return turns.RETURN + (turns.THREAD if self.batch.nodes[task].spec.plain else 0)
 
     def _end_in_turns(self, task: int) -> None:
         """Free the slot, save the result, and tell the graph: a turn apart, unless inline."""
@@ -290,7 +310,7 @@ class LangGraphExecutor:
             self.run.clock.after(wait, self._try_again, task)
 
         if self.loop:  # the wait starts once the error has left the node
-            self.loop.later(turns.RETURN, sleep, None)
+            self.loop.later(self._turns_to_return(task), sleep, None)
         else:
             sleep(None)
 

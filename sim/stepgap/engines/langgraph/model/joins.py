@@ -1,8 +1,11 @@
-"""LangGraph's edges as people often write them, where nothing spreads a skip."""
+"""Joins as people often write them in LangGraph, where nothing spreads a skip."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from stepgap.kernel.inputs import Inputs
+from stepgap.kernel.release import Supersteps
+from stepgap.scenario.graph import Node
 from stepgap.workload.draws import Draws
 
 
@@ -40,3 +43,23 @@ class Triggers(Inputs):
             elif handles is None or node.spec.handles[self.handle[task]] in handles:
                 triggered.append(target)
         return triggered
+
+
+class DeferringSteps(Supersteps):
+    """Supersteps in which deferred tasks sit out every step that has an ordinary task.
+
+    All that are waiting then run in one step, each once, however often it was triggered.
+    """
+
+    __slots__ = ("nodes",)
+
+    def __init__(self, nodes: list[Node]):
+        super().__init__()
+        self.nodes = nodes
+
+    def release(self, group: int, decided: list[int], busy: int) -> Sequence[int]:
+        """The step's ordinary tasks, or if it has none, the deferred ones."""
+        tasks = super().release(group, decided, busy)
+        if ordinary := [task for task in tasks if not self.nodes[task].spec.defer]:
+            self.held[group] = [task for task in tasks if self.nodes[task].spec.defer]
+        return ordinary or tasks

@@ -29,6 +29,7 @@ SUBMIT = 1 if sys.version_info < (3, 12) else 0
 WAKE = 1  # until whoever waits for a slot, a write or a task hears that it is free or done
 CALL = 1  # from a task's start to its node's first line
 RETURN = 4  # from a node's last line to its task's end
+THREAD = 2  # more, if that line ran on a thread
 ROUTE = 10  # for a map or a loop to route its input to its items
 EXIT = 5  # from a subgraph's last step and write to its return
 

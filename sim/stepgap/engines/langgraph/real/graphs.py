@@ -93,7 +93,7 @@ class Graphs:
             node: ticks(spec.timeout * draws.scale) - WallClock.slack
             for node in draws.nodes[0].walk()
             if (spec := node.spec).timeout and spec.on_error == "stop" and not self.sync
-            if not (spec.retry and spec.retry.jitter) and not spec.uses
+            if not (spec.retry and spec.retry.jitter) and not spec.uses and not spec.plain
         }
         for row, node in enumerate(draws.nodes if timed else ()):
             tried = draws.attempts.get(row) or [attempts.Attempt(draws.time[row])]
@@ -108,7 +108,7 @@ class Graphs:
     ) -> Any:
         graph = StateGraph(State)
 
-        def add(name: str, task: _Task, node: Node) -> None:
+        def add(name: str, task: _Task, node: Node, defer: bool = False) -> None:
             options: dict[str, Any] = {}
             if retry := node.spec.retry:
                 options["retry_policy"] = RetryPolicy(
@@ -121,7 +121,8 @@ class Graphs:
                 )
             if node in timed:
                 options["timeout"] = ticks((node.spec.timeout or 0) * scale) / SECOND
-            graph.add_node(name, task.run if self.sync else task.arun, **options)
+            function = task.run if self.sync or node.spec.plain else task.arun
+            graph.add_node(name, function, defer=defer, **options)
 
         if group.spec.count:
             (item,) = group.children
@@ -137,7 +138,7 @@ class Graphs:
         waits = joins.resolved(group, live) if live else joins.unconditional(group)
         for node in waits:
             routes = [] if live else [[names[s] for s in to] for to in joins.routes(node)]
-            add(names[node], _Task(node.place, routes), node)
+            add(names[node], _Task(node.place, routes), node, node.spec.defer)
         for node, sources in waits.items():
             inputs = sorted(names[source] for source in sources) if node.inputs else [START]
             for edge in inputs if self.join == "edges" or len(inputs) < 2 else [inputs]:

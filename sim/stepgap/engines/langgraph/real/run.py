@@ -44,6 +44,7 @@ class LangGraphRun(RealRun):
         if settings.saver(draws.shapes.pauses) == "memory":
             self.saver = savers.Memory() if self.sync else savers.AsyncMemory()
         self.interrupts: dict[str, bool] = {}
+        self.threads = settings.loop_threads(draws.shapes.nodes)
 
     # The caller.
 
@@ -54,13 +55,14 @@ class LangGraphRun(RealRun):
         self.entered: set[int] = set()
         self.freed: dict[int, float] = {}  # when each group last gave a slot back
         self.written: dict[int, float] = {}  # when its last write ended
+        self.thread_freed = 0.0  # when a plain function last gave one of the loop's threads back
         self.starts = Counter[tuple[int, float]]()  # in each step of each group
         with tracing_context(enabled=False):
             try:
                 if self.sync:
                     self._call()
                 else:
-                    self.clock.drive(self._acall)
+                    self.clock.drive(self._acall, self.threads)
             except sqlite3.OperationalError as error:
                 cause = f"SQLite cannot keep its checkpoints in {gettempdir()} ({error})"
                 raise OSError(f"{cause}. Make room there, or set TMPDIR.") from None
@@ -80,6 +82,8 @@ class LangGraphRun(RealRun):
 
     async def _acall(self) -> None:
         async with AsyncExitStack() as stack:
+            if self.threads:
+                stack.callback(self._abandon_threads)
             if self.database:
                 connecting = savers.AsyncSqlite.from_conn_string(str(self.database))
                 self.saver = await stack.enter_async_context(connecting)
@@ -93,6 +97,12 @@ class LangGraphRun(RealRun):
                 async for _, task in events:
                     await self.clock.asleep_until((since := self.take_event()) + self.delivery)
                     self.read_event(task, since)
+
+    def _abandon_threads(self) -> None:
+        """A failure cancels a plain function's task, and the run does not wait for its thread."""
+        if self.stamps.outcome[0] == Outcome.FATAL:
+            self.clock.stop()
+            self.stamps.cut(0, self.ended, Outcome.CANCELLED)
 
     @contextmanager
     def _timing(self, saved: object) -> Iterator[tuple[Any, Any, dict[str, Any]]]:
@@ -130,8 +140,11 @@ class LangGraphRun(RealRun):
         """Run one row of the draws on this thread: an attempt, or a subgraph."""
         if self.first[task] < 0:
             with closing(self._work(task, queued, step)) as work:
-                for moment in work:
-                    self.clock.sleep_until(moment)
+                try:
+                    for moment in work:
+                        self.clock.sleep_until(moment)
+                finally:
+                    self.thread_freed = self.clock.now()
             return
         with self._inside(task, queued, step):
             if graph := self.graphs.get(task):
@@ -157,12 +170,17 @@ class LangGraphRun(RealRun):
     def _work(self, task: int, queued: float, step: float) -> Generator[Moment, None, None]:
         """One attempt, as the moments to sleep until."""
         retry, picked = self.nodes[task].spec.retry, nan
+        on_a_thread = self.threads and self.nodes[task].spec.plain
         if task in self.state.retried:
             if retry and retry.jitter:
                 yield self.stamps.finish[task] + self.stamps.rest[task]
             queued = self.clock.now()
+            if on_a_thread:  # which it may have had to wait for
+                queued = min(queued, self.stamps.finish[task] + self.stamps.rest[task])
         else:
             queued, picked = self._take_slot(task, queued, step)
+        if on_a_thread and self.thread_freed > queued and not picked > self.thread_freed:
+            picked = self.thread_freed
         with self.resource(task) as ticket:
             if ticket:
                 yield ticket
