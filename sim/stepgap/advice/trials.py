@@ -19,7 +19,7 @@ from stepgap.engines.registry import settings_of
 from stepgap.engines.settings import merge
 from stepgap.engines.traits import ReleaseRule, Traits
 from stepgap.scenario.graph import Scenario
-from stepgap.workload.drawn import DrawnWorkload
+from stepgap.workload.replay import workload_of
 from stepgap.workload.workload import Workload
 
 LEAST_GAIN = 0.005  # of the P95; less is not advice
@@ -56,7 +56,7 @@ class Setup:
         return sampling_of(self.engine.model(), self.scenario)
 
     def workload(self, seed: int) -> Workload:
-        return DrawnWorkload(self.scenario, seed, self.engine.settings.scale)
+        return workload_of(self.scenario, seed, self.engine.settings.scale)
 
     def latencies(self, seed: int, runs: int) -> Floats:
         return self.engine.model().latencies(self.workload(seed), runs)

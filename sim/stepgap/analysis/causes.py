@@ -9,9 +9,10 @@ from stepgap.kernel.trace import Period
 # In the order in which a task meets them, which is how timelines draw them.
 CAUSES = (
     *("join", "pause", "barrier", "crash", "delivery", "persist"),
-    *("dispatcher", "retry", "queue", "overhead"),
+    *("dispatcher", "retry", "queue", "overhead", "unexplained"),
 )
 _COLUMN = {cause: column for column, cause in enumerate(CAUSES)}
+_MODELLED = ("queue", "persist", "delivery", "dispatcher", "overhead")
 _CAUSE_OF = {"write": "persist", "slot": "queue", "held": "barrier"}  # kinds of period
 
 
@@ -67,6 +68,7 @@ def split(gaps: Gaps, moments: Ints) -> Floats:
         "persist": own_group,
         "queue": own_group,
         "slot": gaps.run[attempt],
+        "unexplained": np.where(starting, -1, trace.task[attempt]),
     }
     engine = "dispatcher" if np.isfinite(trace.handled).any() else "overhead"
 
@@ -92,7 +94,27 @@ def split(gaps: Gaps, moments: Ints) -> Floats:
     # With a worker in hand only the engine's own code is left, but a group may still be dispatched.
     waits.parts[_COLUMN[engine]] += left * gaps.group[attempt]
     waits.parts[_COLUMN["overhead"]] += left * ~gaps.group[attempt]
+    if gaps.like:
+        _as_modelled(waits.parts, gaps, gaps.like, moments)
     return waits.parts.T
+
+
+def _as_modelled(parts: Floats, gaps: Gaps, model: Gaps, moments: Ints) -> None:
+    """An observed run does not show why the engine took its time, but its model may.
+
+    Each wait gets the causes that the model has at the same moment, as far as it lasts. What is
+    then left of it is unexplained.
+    """
+    same = model.counterparts(gaps, moments % gaps.size)
+    known = same >= 0
+    modelled = np.zeros_like(parts)
+    modelled[:, known] = split(model, (same + model.size * (moments >= gaps.size))[known]).T
+    left = parts[_COLUMN["overhead"]].copy()
+    parts[_COLUMN["overhead"]] = 0
+    for column in map(_COLUMN.__getitem__, _MODELLED):
+        parts[column] += (part := np.clip(modelled[column] - parts[column], 0, left))
+        left -= part
+    parts[_COLUMN["unexplained"]] += left
 
 
 def _overlap(periods: list[Period], owners: Ints, start: Floats, end: Floats) -> Floats:

@@ -124,6 +124,16 @@ class Gaps:
         return self._links(draws.source[draws.taken], draws.target[draws.taken])
 
     @cached_property
+    def like(self) -> "Gaps | None":
+        """If these runs were observed, the gaps of their fitted model on the same draws."""
+        return Gaps(self.trace.like) if self.trace.like else None
+
+    def counterparts(self, other: "Gaps", attempts: Ints) -> Ints:
+        """Its own attempts for these of `other`, which has the same draws; -1 where it has none."""
+        tasks, number = other.trace.task[attempts], other.number[attempts]
+        return np.where(number < self.attempts[tasks], self._first[tasks] + number, -1)
+
+    @cached_property
     def crash(self) -> Floats:
         """When each attempt's run crashed; infinity if it did not."""
         times = np.full(len(self.trace.draws.runs), np.inf)

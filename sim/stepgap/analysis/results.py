@@ -72,15 +72,15 @@ class Result:
         for name, values in samples.items():
             self._samples[name].append(_compact(values))
 
-        node, work = draws.node[trace.task], ~gaps.group
+        node, work = draws.named[trace.task], ~gaps.group
         on_path = np.flatnonzero(gaps.critical[: gaps.size] & work & succeeded[gaps.run])
         seconds = (trace.finish - trace.start)[on_path] / SECOND
         self.node_work += np.bincount(node[on_path], seconds, len(self.node_work))
         self.nodes["failed"].update(node[work & (trace.outcome == Outcome.FATAL)].tolist())
         if self.engine.real or self.traits.loose_joins:
             twice, never = measures.miscounted(gaps)
-            self.nodes["twice"].update(draws.node[twice].tolist())
-            self.nodes["never"].update(draws.node[never].tolist())
+            self.nodes["twice"].update(draws.named[twice].tolist())
+            self.nodes["never"].update(draws.named[never].tolist())
         if not self.runs:
             self._opening = gaps
         self.attempts += int(work.sum())

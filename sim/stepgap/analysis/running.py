@@ -16,7 +16,8 @@ from stepgap.engines.engine import Engine
 from stepgap.errors import InputError
 from stepgap.scenario.graph import Scenario
 from stepgap.text import plural
-from stepgap.workload.drawn import DrawnWorkload
+from stepgap.workload.observed import Observed
+from stepgap.workload.replay import workload_of
 from stepgap.workload.workload import Workload
 
 STEADY_RUNS = 2000  # puts 100 runs beyond the P95
@@ -55,8 +56,8 @@ def make_plans(
     if runs is None:
         runs = default_runs(scenario, engines, seed)
     check_size(scenario, engines, max(runs, real_runs or 0))
-    workload = cache(lambda scale: DrawnWorkload(scenario, seed, scale))
-    plans = [Plan(engine, workload(engine.settings.scale), runs) for engine in engines]
+    workload = cache(lambda scale: workload_of(scenario, seed, scale))
+    plans = [Plan(e, workload(e.settings.scale), e.most_runs(runs)) for e in engines]
     return [for_real_engine(plan, real_runs) if plan.engine.real else plan for plan in plans]
 
 
@@ -70,6 +71,9 @@ def check_size(scenario: Scenario, engines: Sequence[Engine], runs: int) -> None
 
 
 def usual_runs(scenario: Scenario, loaded: bool) -> int:
+    """How many runs a simulated engine gets when nobody chose: each observed one, if any."""
+    if isinstance(scenario, Observed) and not loaded:
+        return len(scenario.runs)
     steady = STEADY_RUNS * (10 if loaded else 1)
     enough = max(FEWEST_RUNS, min(steady, DEFAULT_TASKS // scenario.size))
     return min(enough, MAX_TASKS // scenario.size) if scenario.random or loaded else 1
@@ -82,8 +86,7 @@ def default_runs(scenario: Scenario, engines: Sequence[Engine], seed: int) -> in
     check_size(scenario, engines, runs)
     pilot = max(1, min(STEADY_RUNS, runs // 10))
     plans = [
-        Plan(engine, DrawnWorkload(scenario, seed, engine.settings.scale), pilot)
-        for engine in loaded
+        Plan(engine, workload_of(scenario, seed, engine.settings.scale), pilot) for engine in loaded
     ]
     needed = max((result.load.runs_to_settle for result in run(plans) if result.load), default=0)
     # Twice, since the pilot's use is rough and a little more of it needs many more runs.
@@ -99,7 +102,7 @@ def for_real_engine(plan: Plan, real_runs: int | None, budget: float = REAL_SECO
     draws = next(workload.batches(min(runs, 20)))
     each = float(draws.live.sum() + 5 * len(draws.runs)) * _REAL_TASK_SECONDS
     if engine.on_wall_clock:  # but it does not sit out the wait for a person
-        trace = engine.bare().simulate(draws)
+        trace = engine.bare().changed("unexplained").simulate(draws)
         people = sum(period.end - period.start for period in trace.periods["pause"])
         each += float(trace.finish[: len(draws.runs)].sum() - people) / SECOND
     each /= len(draws.runs)

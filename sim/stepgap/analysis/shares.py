@@ -41,7 +41,7 @@ def waited(shapes: Shapes, batches: Iterable[Gaps], runs: Ints | None = None) ->
         counted = np.ones(gaps.size, dtype=bool)
         if runs is not None:
             counted = np.isin(gaps.run + draws.runs.start, runs)
-        node = draws.node[trace.task]
+        node = draws.named[trace.task]
         seconds = (trace.finish - trace.start) * (counted & ~gaps.group) / SECOND
         holding += np.bincount(node, seconds * gaps.waited_for, len(holding))
         working += np.bincount(node, seconds, len(working))

@@ -73,7 +73,7 @@ def _attempts(result: Result) -> Iterator[Columns]:
             "queue_wait": (start - queued) / SECOND,
             "execution": (finish - start) / SECOND,
             "dispatcher_lag": (handled - finish) / SECOND,
-            "assumed": guessed[trace.draws.node[trace.task[rows]]],
+            "assumed": guessed[trace.draws.named[trace.task[rows]]],
             "critical": gaps.critical[rows],
             "repeated": repeated(gaps)[rows],
             **_split(since_work(gaps, rows), CAUSES[1:]),

@@ -11,7 +11,7 @@ from stepgap.analysis.notes import OutsideNodes
 from stepgap.analysis.results import Result
 from stepgap.api.comparison import Comparison
 from stepgap.engines.configuring import configure
-from stepgap.engines.registry import RECORDED
+from stepgap.engines.recorded import RECORDED
 from stepgap.errors import InputError
 from stepgap.files import folders
 from stepgap.sources import recorded

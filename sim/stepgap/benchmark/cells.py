@@ -20,7 +20,7 @@ from stepgap.columns import Bools
 from stepgap.engines.engine import Engine
 from stepgap.errors import InputError
 from stepgap.scenario.graph import Scenario
-from stepgap.workload.drawn import DrawnWorkload
+from stepgap.workload.replay import workload_of
 from stepgap.workload.workload import Workload
 
 FORMAT = 1
@@ -53,7 +53,7 @@ class Cell:
         return blake2b(json.dumps(inputs, sort_keys=True).encode(), digest_size=12).hexdigest()
 
     def workload(self) -> Workload:
-        return DrawnWorkload(_scenario(self.nodes), self.seed, self.engine.settings.scale)
+        return workload_of(_scenario(self.nodes), self.seed, self.engine.settings.scale)
 
 
 @lru_cache(maxsize=2)

@@ -17,7 +17,8 @@ from stepgap.analysis.inequalities import StoredText
 from stepgap.analysis.results import Result
 from stepgap.columns import Record
 from stepgap.engines.engine import Engine
-from stepgap.engines.registry import RECORDED, settings_of
+from stepgap.engines.recorded import RECORDED
+from stepgap.engines.registry import settings_of
 from stepgap.engines.settings import typed
 from stepgap.files import folders
 from stepgap.scenario.graph import Scenario

@@ -20,7 +20,7 @@ from stepgap.engines.engine import Engine
 from stepgap.engines.overheads import Overheads
 from stepgap.errors import InputError
 from stepgap.scenario.graph import Scenario
-from stepgap.workload.drawn import DrawnWorkload
+from stepgap.workload.replay import workload_of
 
 GROUPED = " (grouped)"
 REPEATS = 200  # of a real engine, where nothing is random but the machine
@@ -106,9 +106,7 @@ class _Planner:
         sweep, plans = self.sweep, dict[str, running.Plan]()
         for slow in (True, False):
             own = [
-                running.Plan(
-                    engine, DrawnWorkload(scenario, self.seed, engine.settings.scale), runs
-                )
+                running.Plan(engine, workload_of(scenario, self.seed, engine.settings.scale), runs)
                 for engine, scenario in entries
                 if engine.on_wall_clock == slow
             ]
@@ -143,7 +141,7 @@ def _grouped(sweep: Sweep, seed: int) -> Scenario | None:
 
 def _same_work(scenario: Scenario, grouped: Scenario, seed: int) -> bool:
     def work(one: Scenario) -> Any:
-        draws = next(DrawnWorkload(one, seed).batches(20))
+        draws = next(workload_of(one, seed).batches(20))
         return np.bincount(draws.run, draws.time * draws.live)
 
     plain, wrapped = work(scenario), work(grouped)
@@ -171,7 +169,7 @@ def unfair(combination: PlannedCombination) -> list[Inequality]:
     sides = []
     for row in combination.rows:
         model = row.cell.engine.model()
-        result = Result(model, DrawnWorkload(row.scenario, row.cell.seed, model.settings.scale))
+        result = Result(model, workload_of(row.scenario, row.cell.seed, model.settings.scale))
         result.add(next(model.traces(result.workload, min(row.cell.runs, 20))))
         sides.append(fairness.Side(row.cell.engine, row.scenario, fairness.behaviour(result)))
     return fairness.differences(sides)

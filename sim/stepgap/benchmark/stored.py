@@ -32,7 +32,7 @@ from stepgap.errors import InputError
 from stepgap.files import folders
 from stepgap.scenario.graph import Scenario
 from stepgap.text import quote
-from stepgap.workload.drawn import DrawnWorkload
+from stepgap.workload.replay import workload_of
 
 
 def check(folder: Path) -> None:
@@ -180,7 +180,7 @@ def _comparison(folder: Path, say: Say, given: Sequence[Scheduler]) -> Study:
     if typed := "typed_notes" in summary:
         behaviours = [from_data(fairness.Behaviour, entry["behaviour"]) for entry in entries]
     else:
-        workloads = [DrawnWorkload(scenario, summary["seed"], e.settings.scale) for e in engines]
+        workloads = [workload_of(scenario, summary["seed"], e.settings.scale) for e in engines]
         behaviours = earlier.behaviours(folder / "attempts.csv", engines, workloads, runs)
     sides = [fairness.Side(e, scenario, own) for e, own in zip(engines, behaviours, strict=True)]
     if not typed:
@@ -239,7 +239,10 @@ def _checked_runs(path: Path, entries: list[Record]) -> list[pd.DataFrame]:
 
 def _agree(runs: pd.DataFrame, entry: Record) -> bool:
     latency, ended = (np.asarray(runs[name], float) for name in ("latency", "ended"))
-    parts, succeeded = runs[["work", *CAUSES[1:]]].astype(float), np.isfinite(latency)
+    parts, succeeded = (
+        runs.reindex(columns=["work", *CAUSES[1:]], fill_value=0).astype(float),
+        np.isfinite(latency),
+    )
     if (len(runs), int((~succeeded).sum())) != (entry["runs"], entry["failed"]):
         return False
     checks = [(runs["failed"].astype(float), ~succeeded), (latency[succeeded], ended[succeeded])]

@@ -25,7 +25,7 @@ from stepgap.engines.settings import typed
 from stepgap.errors import InputError, suggest
 from stepgap.scenario.graph import Scenario
 from stepgap.text import printable, quote
-from stepgap.workload.drawn import DrawnWorkload
+from stepgap.workload.replay import workload_of
 from stepgap.workload.workload import Workload
 
 WhichRun = int | str  # a number, "median" or "p95"
@@ -72,7 +72,7 @@ class StudyCell:
 
     def workload(self) -> Workload:
         """The runs that it was given."""
-        return DrawnWorkload(self.scenario(), self.seed, self.engine.settings.scale)
+        return workload_of(self.scenario(), self.seed, self.engine.settings.scale)
 
     def findings(self, reruns: Reruns) -> list[Finding]:
         """Who waited in all of its runs, and what that cost."""

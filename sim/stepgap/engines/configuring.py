@@ -10,12 +10,14 @@ from stepgap.engines.engine import Engine
 from stepgap.engines.ideal.engine import Ideal
 from stepgap.engines.ideal.scheduler import Scheduler, absent
 from stepgap.engines.overheads import Overheads
-from stepgap.engines.registry import ENGINES, read_settings, settings_of
+from stepgap.engines.recorded import RECORDED, Recorded
+from stepgap.engines.registry import ENGINES, model_for, read_settings, settings_of
 from stepgap.engines.settings import merge
 from stepgap.engines.traits import FUNCTION
 from stepgap.errors import InputError, suggest
 from stepgap.scenario.graph import Scenario
 from stepgap.text import printable, quote
+from stepgap.workload.observed import Observed
 
 Spec = str | Scheduler  # `NAME`, `NAME:KEY=VALUE,KEY=VALUE`, or a user's scheduler
 
@@ -45,7 +47,8 @@ def engines_for(
 ) -> list[Engine]:
     """As `configure`, for settings that have been read. One that no engine has is let be."""
     engines, uses, defaults = [], Counter[str](), settings_of(scenario)
-    for engine in map(parse, specs):
+    for spec in specs:
+        engine = recorded(spec, scenario, overheads) if is_recorded(spec) else parse(spec)
         merged = merge(defaults, given, engine.options)
         engine = engine.changed(**{key: merged[key] for key in engine.possible_keys & {*merged}})
         uses[label := engine.label] += 1
@@ -57,10 +60,28 @@ def engines_for(
     return engines
 
 
+def is_recorded(spec: Spec) -> bool:
+    """Whether it names the observed runs themselves."""
+    return isinstance(spec, str) and spec.partition(":")[0].strip() == RECORDED
+
+
+def recorded(spec: Spec, scenario: Scenario, overheads: Overheads | None) -> Engine:
+    """The engine `recorded` for a scenario's observed runs."""
+    if not (isinstance(scenario, Observed) and scenario.timed):
+        fix = "give traces, or a log with --timings, or leave that engine out"
+        raise InputError(f"{scenario.name} has no observed start times for {RECORDED} to show", fix)
+    if str(spec).partition(":")[2].strip():
+        fix = f"try settings on {model_for(scenario.source).name}"
+        raise InputError(f"{_source(spec)}: observed runs take no setting", fix)
+    (model,) = engines_for([model_for(scenario.source).name], scenario, {}, overheads)
+    # A scenario may ask for a load or a scale, but these runs were made without.
+    return Recorded.of(scenario, model.changed(scale=1.0, rate=None, crash=None))
+
+
 def parse(spec: Spec) -> Engine:
     """The engine that `spec` names, with its label and `options`. Those are not applied yet."""
     if isinstance(spec, Scheduler):
-        if (name := printable(spec.name.strip())) in ENGINES:
+        if (name := printable(spec.name.strip())) in (*ENGINES, RECORDED):
             raise InputError(
                 f"{quote(name)} is a built-in engine", "give your scheduler another name"
             )

@@ -67,7 +67,7 @@ class Engine(ABC):
     """
 
     name: str
-    kind: Literal["ideal", "model", "real"]
+    kind: Literal["ideal", "model", "real", "observed"]
     settings: Settings
     label: str = ""  # what tables call it
     spec: str = ""  # what `-e` takes to run it again; blank for a user's own scheduler
@@ -231,7 +231,7 @@ class Engine(ABC):
         return {
             "engine": self.name,
             "label": self.label,
-            "spec": None if self.recorded else self.spec,
+            "spec": None if self.recorded and self.real else self.spec,
             "settings": self.own_settings(),
             **({"scheduler": asdict(self.own_rules)} if self.own_rules else {}),
         }
@@ -298,15 +298,30 @@ class Engine(ABC):
         """New resources with the limits in its settings, for simulated runs to share."""
         return {name: AtOnce(limit) for name, limit in self.settings.resources.items() if limit}
 
+    def most_runs(self, wanted: int) -> int:
+        """How many of so many runs it can give."""
+        return wanted
+
+    @property
+    def carries_unexplained(self) -> bool:
+        """Whether its replays of observed runs include the time that no model accounts for."""
+        return self.kind == "model" and "unexplained" not in self.without
+
+    def _simulation(self, draws: Draws) -> Simulation:
+        simulation = self.simulation(draws)
+        if self.carries_unexplained:
+            simulation.batch.carry()
+        return simulation
+
     def simulate(self, draws: Draws) -> Trace:
         """Simulate a batch, one run at a time."""
-        return alone.simulate(self.simulation(draws), self.resources())
+        return alone.simulate(self._simulation(draws), self.resources())
 
     def traces(self, workload: Workload, runs: int) -> Iterator[Trace]:
         """Simulate the first `runs` runs, a batch at a time."""
         if not (rate := self.settings.rate):
             return map(self.simulate, workload.batches(runs))
-        simulations = map(self.simulation, workload.batches(runs))
+        simulations = map(self._simulation, workload.batches(runs))
         arrivals = workload.arrivals(runs, rate)
         return Server(simulations, arrivals, runs, self.settings.slots, self.resources()).traces()
 

@@ -22,7 +22,6 @@ _ALL: list[Engine] = [engine for family in _FAMILIES for engine in family.ENGINE
 ENGINES = {e.name: e for e in sorted(_ALL, key=lambda e: ("ideal", "model", "real").index(e.kind))}
 REAL = {name: engine for name, engine in ENGINES.items() if engine.real}
 DEFAULTS = ("ready", "pregel", "langgraph")  # what `compare` runs when no engine is named
-RECORDED = "recorded"  # the label of a user's own runs
 
 
 def model_for(source: str | None) -> Engine:

@@ -22,7 +22,7 @@ class Batch:
     __slots__ = (
         "_dispatches", "_limits_items", "busy", "crash", "delivery", "draws", "every_chunk",
         "first", "inputs", "nodes", "nothing_saved", "parent", "restarts", "stamps", "streams",
-        "time", "troubled",
+        "time", "troubled", "unexplained",
     )  # fmt: skip
 
     def __init__(
@@ -62,7 +62,13 @@ class Batch:
         self.streams, self.every_chunk = streams, every_chunk
         self.restarts = crash is not None or draws.shapes.pauses
         self.nothing_saved = Saved(self.stamps)  # serves every run, if none can pause or crash
+        self.unexplained: list[float] | None = None  # for each run, once `carry` is called
         self._limits_items, self._dispatches = limits_items, dispatches
+
+    def carry(self) -> None:
+        """Add to each observed run what its fitted model could not explain."""
+        if self.draws.unexplained is not None:
+            self.unexplained = self.draws.unexplained[:, 0].tolist()
 
     def parallel(self, group: int) -> int | None:
         """How many items of `group` may run at once, if it is a map with a limit."""
@@ -71,6 +77,8 @@ class Batch:
     def trace(self) -> Trace:
         """The trace of the runs, once all of them have ended."""
         trace = self.stamps.trace()
+        if self.unexplained and self.draws.unexplained is not None:
+            trace.first_output += self.draws.unexplained[:, 1]
         if self._dispatches:
             return replace(trace, events=self.stamps.events)
         trace.handled[:] = np.nan

@@ -88,6 +88,10 @@ class Run:
         if free > now:
             self.stamps.periods["delivery"].append(Period(self.row, now, free))
             self.clock.after(free - now, self.end, outcome)
+        elif (unexplained := self.batch.unexplained) and (left := unexplained[self.row]):
+            unexplained[self.row] = 0
+            self.stamps.periods["unexplained"].append(Period(self.row, now, now + left))
+            self.clock.after(left, self.end, outcome)
         elif isnan(self.stamps.finish[self.row]):
             self.stamps.finish[self.row], self.stamps.outcome[self.row] = now, outcome
             self.clock.stop()

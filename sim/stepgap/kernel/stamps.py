@@ -137,6 +137,7 @@ class Stamps:
             periods={k: [*self._lived(k)] for k in PERIODS} if self._crashes else self.periods,
             restarts=sorted(self.restarts),
             events=self.events or None,
+            like=None,
         )
         _close_failed_groups(trace)
         return trace

@@ -25,7 +25,7 @@ class RunState:
         stamps.queued[run] = stamps.start[run] = self.start = 0.0  # of the current segment
         self.retried: dict[int, int] = {}  # the drawn attempt that a task is due to make next
         self.paused: dict[int, float] = {}  # in this segment, with how long each person takes
-        self._answered: frozenset[int] = frozenset()
+        self._answered: dict[int, int] = {}  # the attempt that follows each task's last pause
         self._saved: dict[int, int] | None = None  # `retried` at the last pause
         self._refused: dict[int, Attempt] | None = None
 
@@ -57,7 +57,7 @@ class RunState:
         return drawn[min(self._number(task), len(drawn) - 1)]
 
     def _number(self, task: int) -> int:
-        return self.retried.get(task, task in self._answered)  # a person is asked only once
+        return self.retried.get(task) or self._answered.get(task, 0)  # nobody is asked twice
 
     def refuse(self, task: int) -> None:
         """A resource has refused `task`, so this attempt fails at once, whatever was drawn."""
@@ -95,5 +95,7 @@ class RunState:
         """The run has paused. The next segment starts once every person has answered."""
         self.start = stopped + max(self.paused.values())
         self._stamps.resumed(self._run, stopped, self.start)
-        self._answered |= frozenset(self.paused)
+        for task in self.paused:
+            self._answered[task] = self._number(task) + 1
+            self.retried.pop(task, None)
         self._saved, self.paused = dict(self.retried), {}

@@ -1,6 +1,6 @@
 """The trace: what an engine did with a batch of runs, in the same columns for every engine."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ PERIODS = (
     "pause",  # the run's: waiting for a person
     "slot",  # the run's: waiting for a slot after a pause
     "held",  # a task's: kept from the queue by a release rule that has no steps
+    "unexplained",  # the run's: what a model leaves over of an observed run
 )
 
 
@@ -74,6 +75,7 @@ class Trace:
     periods: dict[str, list[Period]]  # for each of PERIODS
     restarts: list[Restart]
     events: list[Events] | None  # None if nobody reads them
+    like: "Trace | None" = None  # of observed runs: the same draws on the model that fits them
 
     @property
     def latency(self) -> Floats:
@@ -87,7 +89,7 @@ class Trace:
         own = self.draws.run == run
         row, attempts = np.cumsum(own) - 1, own[self.task]
         return Trace(
-            draws,
+            replace(draws, live=self.draws.live[own]),
             row[self.task[attempts]],
             **{name: getattr(self, name)[attempts] for name in ("outcome", *ATTEMPT_STAMPS)},
             **{name: getattr(self, name)[run : run + 1] for name in RUN_COLUMNS},
@@ -97,4 +99,5 @@ class Trace:
             },
             restarts=[restart._replace(run=0) for restart in self.restarts if restart.run == run],
             events=self.events and [one._replace(run=0) for one in self.events if one.run == run],
+            like=self.like and self.like.only(draws),
         )

@@ -20,6 +20,7 @@ CAUSES = {
     "retry": "#F0E442",
     "queue": "#0072B2",
     "overhead": "#CC79A7",
+    "unexplained": "#6B4C2A",
 }
 _LIGHT = {"join", "pause", "delivery", "persist", "retry", "overhead"}
 FASTER, SLOWER = "#5B4FB0", "#B8495C"

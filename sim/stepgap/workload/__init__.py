@@ -3,6 +3,8 @@
 What a run asks for is settled before any engine starts, so every engine gets the same work.
 
 workload.py    what any workload offers; drawn.py draws its runs from a scenario
+observed.py    a scenario with observed runs (observed_runs.py), which replay.py hands out
+unrolled.py    the kind whose runs each have a shape of their own
 draws.py       a batch of runs, as columns
 arrivals.py    when runs are submitted, under load
 """

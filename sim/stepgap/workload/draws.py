@@ -7,7 +7,7 @@ items, and a loop's items are chained by edges.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import Any
 
@@ -41,6 +41,10 @@ class Draws:
     taken: Bools
     # The tasks that fail, time out or pause.
     attempts: dict[int, list[Attempt]]
+    # Only observed runs have these.
+    first_chunk: dict[int, float] = field(default_factory=dict)  # by row, from its start
+    summed: Ints | None = None  # see `named`
+    unexplained: Floats | None = None  # a row a run: in all, and before its first output
 
     def __len__(self) -> int:
         return len(self.node)
@@ -48,6 +52,11 @@ class Draws:
     def children(self, row: int) -> range:
         """The rows directly inside a group, a map or a loop."""
         return range(self.first[row], self.first[row] + self.count[row])
+
+    @property
+    def named(self) -> Ints:
+        """The node that each task counts for in results, as an index in its workload's nodes."""
+        return self.node if self.summed is None else self.summed
 
     @cached_property
     def group(self) -> Bools:
@@ -75,6 +84,7 @@ class Draws:
         if not (stream := self.nodes[row].spec.stream):
             return []
         first = time / stream.chunks if stream.first is None else ticks(stream.first * self.scale)
+        first = self.first_chunk.get(row, first)
         offsets: list[float] = np.rint(np.linspace(min(first, time), time, stream.chunks)).tolist()
         return offsets
 

@@ -1,0 +1,150 @@
+"""The engine `recorded`: observed runs as they really went. It simulates nothing."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from math import inf, isnan
+from typing import Any
+
+import numpy as np
+
+from stepgap.engines.engine import Engine
+from stepgap.engines.traits import Traits
+from stepgap.kernel.run import Simulation
+from stepgap.kernel.stamps import Stamps
+from stepgap.kernel.trace import Trace
+from stepgap.workload.attempts import Outcome
+from stepgap.workload.draws import Draws
+from stepgap.workload.observed import Observed
+from stepgap.workload.observed_runs import Ended, ObservedAttempt
+from stepgap.workload.replay import Rows
+from stepgap.workload.shapes import Shapes
+from stepgap.workload.workload import Workload
+
+RECORDED = "recorded"
+_ENDINGS = {Ended.FAILED: Outcome.FATAL, Ended.CANCELLED: Outcome.CANCELLED}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recorded(Engine):
+    """Takes no setting. For its traits and the cost of its rules, it asks its `fitted` model."""
+
+    fitted: Engine
+    observed: Observed
+
+    @classmethod
+    def of(cls, observed: Observed, fitted: Engine) -> "Recorded":
+        """For these runs, which that model reproduces."""
+        return cls(
+            RECORDED,
+            "observed",
+            fitted.settings,
+            RECORDED,
+            RECORDED,
+            recorded=True,
+            overheads=fitted.overheads,
+            fitted=fitted,
+            observed=observed,
+        )
+
+    @property
+    def summary(self) -> str:
+        """Its rule in one line."""
+        return "The observed runs themselves"
+
+    @property
+    def possible_keys(self) -> set[str]:
+        """None: what has happened cannot be set."""
+        return set()
+
+    def traits(self, shapes: Shapes) -> Traits:
+        """Those of its model."""
+        return self.fitted.traits(shapes)
+
+    def model(self) -> Any:
+        """The model with the settings that reproduce the runs."""
+        return self.fitted
+
+    def most_runs(self, wanted: int) -> int:
+        """No run is shown twice."""
+        return min(wanted, len(self.observed.runs))
+
+    def simulation(self, draws: Draws) -> Simulation:
+        """There is none."""
+        raise NotImplementedError("observed runs are not simulated")
+
+    def simulate(self, draws: Draws) -> Trace:
+        """What was seen of a batch, with the model's trace of it to tell what the waits were."""
+        like = self.fitted.changed("unexplained").simulate(draws)
+        return replace(seen(self.observed, draws), like=like)
+
+    def traces(self, workload: Workload, runs: int) -> Iterator[Trace]:
+        """The first `runs` runs, whatever the load that other engines are under."""
+        return map(self.simulate, workload.batches(runs))
+
+
+def seen(observed: Observed, draws: Draws) -> Trace:
+    """The trace of a batch of observed runs. A task that was not seen counts as skipped."""
+    rows, stamps = Rows(observed, draws.runs), Stamps(draws)
+    for number, run in enumerate(rows.runs):
+        stamps.queued[number] = stamps.start[number] = 0
+        stamps.finish[number] = run.latency
+        stamps.outcome[number] = _ENDINGS.get(run.ended, Outcome.OK)
+        if run.first_output is not None:
+            stamps.first_output[number] = run.first_output
+        for pause in run.pauses:
+            stamps.resumed(number, *pause)
+        _stamp_inside(stamps, rows, number, 0, run.latency)
+    return replace(stamps.trace(), draws=replace(draws, live=np.isfinite(stamps.start)))
+
+
+def _stamp_inside(stamps: Stamps, rows: Rows, group: int, since: float, until: float) -> None:
+    """Clocks disagree a little, so each task is kept inside its group and after its inputs."""
+    first, outer = rows.first[group], rows.placed[group]
+    decided = [since] * len(outer.inside)  # when each had finished, or was passed over
+    for place, one in sorted(enumerate(outer.inside), key=lambda pair: pair[1].node.level):
+        row = first + place
+        inputs = [source.place for source in one.node.inputs]
+        if place and outer.node.kind == "loop":
+            inputs = [place - 1]
+        ready = max((decided[source] for source in inputs), default=since)
+        if row in rows.first:
+            _stamp_group(stamps, rows, row, ready, until)
+        elif one.task:
+            _stamp_attempts(stamps, row, one.task.attempts, ready, until, one.task.step)
+        decided[place] = ready if isnan(stamps.finish[row]) else stamps.finish[row]
+
+
+def _stamp_group(stamps: Stamps, rows: Rows, row: int, since: float, until: float) -> None:
+    if task := rows.placed[row].task:
+        whole = ObservedAttempt(task.start, task.finish, task.attempts[-1].outcome)
+        if whole.outcome > Outcome.TOLERATED and not stamps.outcome[rows.run[row]]:
+            whole.outcome = Outcome.TOLERATED  # the run went on
+        _stamp_attempts(stamps, row, [whole], since, until, task.step)
+        _stamp_inside(stamps, rows, row, stamps.start[row], stamps.finish[row])
+        return
+    _stamp_inside(stamps, rows, row, since, until)
+    inside = [own for own in stamps.draws.children(row) if not isnan(stamps.start[own])]
+    if (start := min(map(stamps.start.__getitem__, inside), default=inf)) < inf:
+        stamps.start[row], stamps.finish[row] = start, max(stamps.finish[own] for own in inside)
+
+
+def _stamp_attempts(
+    stamps: Stamps,
+    row: int,
+    attempts: list[ObservedAttempt],
+    since: float,
+    until: float,
+    step: int | None,
+) -> None:
+    for attempt, later in pairwise([*attempts, None]):
+        assert attempt
+        if attempt is not attempts[0]:
+            stamps.again(row)
+        stamps.start[row] = start = min(max(attempt.start, since), until)
+        stamps.finish[row] = since = min(max(attempt.finish, start), until)
+        stamps.outcome[row] = attempt.outcome
+        if step is not None:
+            stamps.step[row] = step
+        if later and attempt.outcome is Outcome.RETRY:
+            stamps.rest[row] = max(later.start - since, 0)

@@ -1,0 +1,116 @@
+"""A scenario that comes with observed runs, which are replayed in place of random draws.
+
+It goes wherever a scenario goes. Its own nodes are the *named* nodes: results are summed by them,
+advice changes them, and charts draw them. A subclass says how one run lies on nodes.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+from stepgap.scenario.graph import Node, Scenario
+from stepgap.workload.observed_runs import ObservedRun, ObservedTask
+from stepgap.workload.outcomes import consistent
+
+REPRODUCED = 0.05  # the largest error of a model that fits
+
+
+@dataclass(slots=True)
+class Placed:
+    """One task of one run on the node that engines execute for it: a row of the draws to be."""
+
+    node: Node
+    task: ObservedTask | None = None  # None if not seen. A group then spans what is inside it
+    inside: Sequence["Placed"] = ()  # one for each of the node's children, or each of its items
+    live: bool = True  # False if skipped
+    handle: int = 0  # how it ended: an index in its spec's handles
+    time: float = 0.0  # the ticks that a replay gives it if it is live, but was not seen
+    first_token: int | None = None  # since the run began, if its node streams
+    named: Node | None = None  # the scenario's node that it counts for, if that is not `node`
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The model that reproduces some runs best. Errors are signed fractions of the observed."""
+
+    engine: str
+    settings: dict[str, Any]  # those that had to be found, as a scenario file holds them
+    calibration: str | None
+    p50_error: float | None  # None if no run succeeded
+    p95_error: float | None
+    # For each run, the ticks that the model leaves over: in all, and before the first output.
+    unexplained: list[float]
+    unexplained_first: list[float]
+
+    @property
+    def reproduced(self) -> bool:
+        """Whether the model is close enough for its word on the scheduler to count."""
+        errors = self.p50_error, self.p95_error
+        return all(error is not None and abs(error) <= REPRODUCED for error in errors)
+
+
+class Observed(Scenario, ABC):
+    """A scenario with the runs that were seen of it.
+
+    Its `source` names the engine that made them, and its `settings` what is known of that engine.
+    A subclass keeps no state but what it derives from `data`, in cached properties, since copies
+    are made with other data and stored ones are read back from `data` and `runs` alone.
+    """
+
+    kind: ClassVar[str]  # names the subclass in a stored file
+
+    def __init__(self, data: Any, name: str, runs: Sequence[ObservedRun]):
+        """`runs` are in start order, and there is at least one."""
+        super().__init__(data, name)
+        self.fit: Fit | None = None
+        self.factors: Mapping[str, float] = {}  # on the times of named nodes, by path
+        self._hold([consistent(run) for run in runs])
+
+    @abstractmethod
+    def place(self, run: ObservedRun) -> Placed:
+        """The outermost group of one of its runs. Tasks must be matched to nodes by name."""
+
+    def _hold(self, runs: Sequence[ObservedRun]) -> None:
+        self.runs = runs
+        self.random = len(runs) > 1
+        self.pauses = any(run.pauses for run in runs)
+        sample = runs[:: max(1, len(runs) // 100)]
+        attempts = sum(len(task.attempts) for run in sample for task in run.walk())
+        self.size = max(self.size, 1 + round(attempts / len(sample)))
+
+    @property
+    def timed(self) -> bool:
+        """False if its runs tell only how long each task took. They then cannot be fitted."""
+        return True
+
+    @cached_property
+    def edges_known(self) -> bool:
+        """False if any run's edges were inferred, which hides what a barrier costs."""
+        return all(run.edges_certain for run in self.runs)
+
+    @cached_property
+    def laid_out(self) -> dict[Any, Any]:
+        """Where workloads keep the batches that they have made of it."""
+        return {}
+
+    def changed(
+        self,
+        data: Any = None,
+        *,
+        runs: Sequence[ObservedRun] | None = None,
+        fit: Fit | None = None,
+        factors: Mapping[str, float] | None = None,
+    ) -> Self:
+        """A copy with these parts replaced."""
+        other = copy(self)
+        for name in vars(self):
+            if isinstance(getattr(type(self), name, None), cached_property):
+                delattr(other, name)
+        Scenario.__init__(other, data or self.data, self.name)
+        other.remarks, other.logged = [*self.remarks], self.logged
+        other.fit, other.factors = fit or self.fit, factors or self.factors
+        other._hold(runs or self.runs)
+        return other

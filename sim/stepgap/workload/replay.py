@@ -1,0 +1,179 @@
+"""The workload of an observed scenario, and `workload_of`, which gives that of any scenario."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from stepgap.columns import Ints
+from stepgap.scenario.graph import Node, Scenario
+from stepgap.workload import randomness
+from stepgap.workload.attempts import Attempt, Outcome
+from stepgap.workload.drawn import DrawnWorkload
+from stepgap.workload.draws import Draws
+from stepgap.workload.observed import Observed
+from stepgap.workload.observed_runs import ObservedAttempt, ObservedRun
+from stepgap.workload.outcomes import pauses_between
+from stepgap.workload.workload import Workload
+
+_KEPT_TASKS = 400_000  # laying runs out takes about as long as simulating them
+_ORDER = 4  # a salt
+
+
+def workload_of(scenario: Scenario, seed: int = 0, scale: float = 1.0) -> Workload:
+    """Its observed runs if it has any, and else runs drawn from it."""
+    if isinstance(scenario, Observed):
+        return Replay(scenario, seed, scale)
+    return DrawnWorkload(scenario, seed, scale)
+
+
+class Replay(Workload):
+    """The observed runs, once and in order. After that they come again and again, shuffled."""
+
+    def __init__(self, observed: Observed, seed: int = 0, scale: float = 1.0):
+        super().__init__(observed, seed, scale)
+        self.observed = observed
+
+    def draws(self, runs: range) -> Draws:
+        """These runs, as one batch."""
+        kept = self.observed.laid_out
+        key = runs, self.scale, self.seed if runs.stop > len(self.observed.runs) else None
+        if (draws := kept.get(key)) is None:
+            draws = Rows(self.observed, self._picks(runs)).draws(runs, self.scale)
+            if len(runs) > 1 and len(draws) + sum(map(len, kept.values())) <= _KEPT_TASKS:
+                kept[key] = draws
+        return draws
+
+    def _picks(self, runs: range) -> list[int]:
+        """Which observed run each of these is."""
+        count = len(self.observed.runs)
+        first, last = runs.start // count, (runs.stop - 1) // count
+        keys = self._run_keys(range(first * count, (last + 1) * count))
+        order = np.argsort(randomness.derive(keys, _ORDER).reshape(-1, count))
+        if not first:
+            order[0] = np.arange(count)
+        picks: list[int] = order.ravel()[runs.start - first * count :][: len(runs)].tolist()
+        return picks
+
+
+@dataclass(frozen=True, eq=False)
+class _BatchShapes:
+    """The graphs of one batch alone. Every observed run may have its own, so all are too many."""
+
+    nodes: Sequence[Node]
+    size: int
+    random: bool
+    pauses: bool
+    visible: bool
+
+
+class Rows:
+    """Some observed runs, with their tasks in the order of the rows of their draws."""
+
+    def __init__(self, observed: Observed, picks: Sequence[int]):
+        self.observed, self.picks = observed, picks
+        self.runs = [observed.runs[pick] for pick in picks]
+        self.placed = placed = [observed.place(run) for run in self.runs]
+        self.run, self.parent = list(range(len(picks))), [-1] * len(picks)
+        self.first: dict[int, int] = {}  # the row of each group's first child
+        for number in range(len(picks)):
+            groups = [number]
+            for row in groups:  # grows as groups turn up
+                self.first[row], inside = len(placed), placed[row].inside
+                for own, one in enumerate(inside, len(placed)):
+                    if one.node.children and one.live:
+                        groups.append(own)
+                placed += inside
+                self.run += [number] * len(inside)
+                self.parent += [row] * len(inside)
+
+    def draws(self, runs: range, scale: float) -> Draws:
+        """What these runs ask of an engine, numbered as `runs`."""
+        observed, placed = self.observed, self.placed
+        roots = dict.fromkeys(one.node for one in placed[: len(runs)])
+        nodes = [node for root in roots for node in root.walk()]
+        index = {node: number for number, node in enumerate(nodes)}
+        first = np.full(len(placed), -1)
+        first[list(self.first)] = list(self.first.values())
+        source, target, taken = np.array(self._edges(), dtype=np.int64).reshape(-1, 3).T
+        draws = Draws(
+            _BatchShapes(nodes, observed.size, observed.random, observed.pauses, observed.visible),
+            runs,
+            scale,
+            run=_ints(self.run),
+            node=_ints([index[one.node] for one in placed]),
+            parent=_ints(self.parent),
+            first=first,
+            count=_ints([len(one.inside) for one in placed]),
+            live=np.array([one.live for one in placed]),
+            handle=_ints([one.handle for one in placed]),
+            time=np.zeros(len(placed)),
+            source=source,
+            target=target,
+            taken=taken.astype(bool),
+            attempts={},
+            summed=_ints([(one.named or one.node).index for one in placed]),
+        )
+        self._add_times(draws)
+        if fit := observed.fit:
+            left = [(fit.unexplained[pick], fit.unexplained_first[pick]) for pick in self.picks]
+            draws.unexplained = np.rint(np.array(left) * scale)
+        return draws
+
+    def _edges(self) -> list[tuple[int, int, bool]]:
+        edges = []
+        for group, first in self.first.items():
+            inside = self.placed[group].inside
+            if self.placed[group].node.kind == "loop":
+                edges += [(row, row + 1, True) for row in range(first, first + len(inside) - 1)]
+            for row, one in enumerate(inside, first):
+                for node, handles in one.node.inputs.items():
+                    source = inside[node.place]
+                    taken = handles is None or node.spec.handles[source.handle] in handles
+                    edges.append((first + node.place, row, taken and source.live))
+        return edges
+
+    def _add_times(self, draws: Draws) -> None:
+        factors = [self.observed.factors.get(node.path, 1.0) for node in self.observed.nodes]
+        times = [0.0] * len(draws)
+        for row, one in enumerate(self.placed):
+            if one.node.children:
+                continue
+            factor = draws.scale * factors[(one.named or one.node).index]
+            if not one.task:
+                times[row] = one.time * factor
+                continue
+            seen = one.task.attempts
+            times[row] = (seen[0].finish - seen[0].start) * factor
+            if len(seen) > 1 or seen[0].outcome:
+                run = self.runs[self.run[row]]
+                draws.attempts[row] = _attempts(seen, run, factor, draws.scale)
+            if one.first_token is not None:
+                draws.first_chunk[row] = round(max(one.first_token - seen[-1].start, 0) * factor)
+        draws.time = np.rint(times)
+
+
+def _attempts(
+    seen: Sequence[ObservedAttempt], run: ObservedRun, factor: float, scale: float
+) -> list[Attempt]:
+    """Work is multiplied by `factor`, and waits by `scale`."""
+    waits = [
+        sum(pause.finish - pause.start for pause in pauses_between(run.pauses, attempt, later))
+        if attempt.outcome is Outcome.PAUSED
+        else max(later.start - attempt.finish, 0)
+        for attempt, later in pairwise(seen)
+    ]
+    return [
+        Attempt(
+            float(round((attempt.finish - attempt.start) * factor)),
+            # It is for the engine to cancel it again, when the failure comes.
+            Outcome.OK if attempt.outcome is Outcome.CANCELLED else attempt.outcome,
+            float(round(wait * scale)),
+        )
+        for attempt, wait in zip(seen, [*waits, 0], strict=True)
+    ]
+
+
+def _ints(values: list[int]) -> Ints:
+    return np.array(values, dtype=np.int64)

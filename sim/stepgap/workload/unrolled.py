@@ -1,0 +1,239 @@
+"""Observed runs that each have a shape of their own, as those of an agent do.
+
+A run is executed as it went: a node for each pass, with the edges that the run took. The scenario
+itself is only their *outline*, which has each name once, and no edge that leads back.
+"""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache, partial
+from itertools import pairwise
+from typing import Any, ClassVar, NamedTuple, Self
+
+from stepgap.columns import SECOND
+from stepgap.scenario.graph import Node
+from stepgap.scenario.schema import RetrySpec, StreamSpec
+from stepgap.text import printable, typed_time
+from stepgap.workload.attempts import Outcome
+from stepgap.workload.observed import Observed, Placed
+from stepgap.workload.observed_runs import CallKind, ObservedRun, ObservedTask, TaskKind
+
+OWN_CODE = "own code"
+_KEPT_SHAPES = 1024
+
+
+class Unrolled(Observed):
+    """Replays each run on a graph made for it. Runs of the same shape share one."""
+
+    kind: ClassVar = "unrolled"
+
+    @classmethod
+    def of(
+        cls,
+        runs: Sequence[ObservedRun],
+        name: str,
+        source: str,
+        settings: Mapping[str, object] | None = None,
+    ) -> Self:
+        """From runs alone. `source` and `settings` are as in a scenario file."""
+        outline = _Outline()
+        for run in runs:
+            outline.add(run.tasks)
+        data = {"name": name, "source": source, "nodes": outline.nodes()}
+        return cls(data | ({"settings": dict(settings)} if settings else {}), name, runs)
+
+    @cached_property
+    def visible(self) -> bool:
+        """Whether any run's first output was seen."""
+        return any(run.first_output is not None for run in self.runs)
+
+    def place(self, run: ObservedRun) -> Placed:
+        """The run on the graph of its shape."""
+        answer = _answer(run)
+        root, named = self._graph(_shape(run.tasks, answer))
+
+        def inside(group: Node, tasks: Sequence[ObservedTask]) -> list[Placed]:
+            return [
+                Placed(
+                    node,
+                    task,
+                    inside(node, task.inside) if task.inside else (),
+                    first_token=run.first_output if task is answer else None,
+                    named=named[node.index],
+                )
+                for node, task in zip(group.children, tasks, strict=True)
+            ]
+
+        return Placed(root, None, inside(root, run.tasks), named=self.root)
+
+    @cached_property
+    def _graph(self) -> Callable[["_Shape"], tuple[Node, list[Node]]]:
+        by_name = {(node.parent, node.name): node for node in self.nodes}
+        return lru_cache(_KEPT_SHAPES)(partial(_graph, self.root, by_name))
+
+
+def name_of(task: ObservedTask) -> str:
+    """The name of the node that a task counts for, among its siblings in the outline."""
+    return OWN_CODE if task.kind is TaskKind.OWN_CODE else _tidy(task.name)
+
+
+@lru_cache(4096)
+def _tidy(name: str) -> str:
+    """As a scenario would read it, and with no slash, which parts a path."""
+    plain = unicodedata.normalize("NFC", printable(name)).replace("/", "∕")
+    return plain.strip() or "node"
+
+
+class _Pass(NamedTuple):
+    """All of a task that the graph of its run depends on."""
+
+    name: str
+    after: tuple[int, ...]
+    inside: "_Shape"
+    retries: tuple[int, ...]  # the whole milliseconds that each waited
+    tolerated: bool
+    answers: bool
+
+
+_Shape = tuple[_Pass, ...]
+
+
+def _shape(tasks: Sequence[ObservedTask], answer: ObservedTask | None) -> _Shape:
+    return tuple(
+        _Pass(
+            name_of(task),
+            task.after,
+            _shape(task.inside, answer) if task.inside else (),
+            _retries(task) if len(task.attempts) > 1 and not task.inside else (),
+            task.attempts[-1].outcome is Outcome.TOLERATED and not task.inside,
+            task is answer,
+        )
+        for task in tasks
+    )
+
+
+def _retries(task: ObservedTask) -> tuple[int, ...]:
+    pairs = (pair for pair in pairwise(task.attempts) if pair[0].outcome is Outcome.RETRY)
+    return tuple(max(later.start - failed.finish, 0) // 1000 for failed, later in pairs)
+
+
+def _answer(run: ObservedRun) -> ObservedTask | None:
+    """The task whose stream gave the first output."""
+    if (moment := run.first_output) is None:
+        return None
+    working = [t for t in run.walk() if not t.inside and t.start <= moment <= t.finish]
+    for task in working:
+        calls = (call for attempt in task.attempts for call in attempt.calls)
+        if any(call.kind is CallKind.MODEL and call.first_token == moment for call in calls):
+            return task
+    return working[-1] if working else None
+
+
+def _graph(
+    outline: Node, by_name: dict[tuple[Node | None, str], Node], shape: _Shape
+) -> tuple[Node, list[Node]]:
+    """The root of a shape's graph, and the outline's node for each of its nodes by index."""
+    named = [outline]
+
+    def fill(group: Node, passes: _Shape) -> None:
+        outer = named[group.index]
+        for one, name in zip(passes, _numbered([one.name for one in passes]), strict=True):
+            own = by_name[outer, one.name]
+            if own.children and not one.inside:  # in this pass, it called no graph
+                own = by_name[own, OWN_CODE]
+            spec = own.spec.model_copy(update=_keys(one))
+            kind: Any = "group" if one.inside else "task"
+            node = Node(name, spec, group, kind, len(named), len(group.children))
+            named.append(own)
+            for source in map(group.children.__getitem__, dict.fromkeys(one.after)):
+                node.inputs[source] = None
+                node.level = max(node.level, source.level + 1)
+                source.successors.append(node)
+            group.children.append(node)
+            if one.inside:
+                fill(node, one.inside)
+
+    fill(root := Node("", outline.spec), shape)
+    return root, named
+
+
+def _numbered(names: list[str]) -> Iterator[str]:
+    """`tools`, `tools #2`. Zeros keep them in order, for engines that start tasks by name."""
+    totals, seen = Counter(names), Counter[str]()
+    for name in names:
+        seen[name] += 1
+        yield f"{name} #{seen[name]:0{len(str(totals[name]))}}" if seen[name] > 1 else name
+
+
+def _keys(one: _Pass) -> dict[str, object]:
+    """What real engines must be told of a node beforehand."""
+    keys: dict[str, object] = {"label": one.name}
+    if waits := one.retries:
+        # An engine sleeps the least wait. With a jitter, the node sleeps the rest of its own.
+        wait, jitter = min(waits) / 1000, (max(waits) - min(waits) + 1) / 1000
+        keys["retry"] = RetrySpec.model_construct(attempts=len(waits) + 1, wait=wait, jitter=jitter)
+    else:
+        keys["retry"] = None
+    if one.tolerated:
+        keys["on_error"] = "continue"
+    if one.answers:
+        keys |= {"answer": True, "stream": StreamSpec.model_construct(chunks=1)}
+    return keys
+
+
+@dataclass
+class _Outline:
+    """What has been seen of one named node, or of the whole graph."""
+
+    passes: int = 0  # that did their work themselves
+    work: int = 0
+    waits: list[int] = field(default_factory=list)  # before its retries
+    most_attempts: int = 1
+    level: int = 0  # the longest chain in front of its first pass, in any run
+    after: dict[str, None] = field(default_factory=dict)
+    inside: dict[str, "_Outline"] = field(default_factory=dict)
+
+    def add(self, tasks: Sequence[ObservedTask]) -> None:
+        """Count one run of the graph inside it."""
+        names, levels = [*map(name_of, tasks)], list[int]()
+        first: dict[str, int] = {}
+        for name, task in zip(names, tasks, strict=True):
+            own = self.inside.get(name) or self.inside.setdefault(name, _Outline())
+            levels.append(max((levels[source] + 1 for source in task.after), default=0))
+            own.level = max(own.level, first.setdefault(name, levels[-1]))
+            own.after.update(dict.fromkeys(names[source] for source in task.after))
+            if task.inside:
+                own.add(task.inside)
+                continue
+            own.passes += 1
+            own.work += sum(attempt.finish - attempt.start for attempt in task.attempts)
+            if len(task.attempts) > 1 and (waits := _retries(task)):
+                own.waits += waits
+                own.most_attempts = max(own.most_attempts, len(waits) + 1)
+
+    def nodes(self) -> dict[str, Any]:
+        """The nodes inside it, as a scenario file holds them."""
+        if self.passes:
+            own = self.inside.setdefault(OWN_CODE, _Outline())
+            own.passes, own.work = own.passes + self.passes, own.work + self.work
+            own.waits, own.most_attempts = self.waits, self.most_attempts
+        nodes: dict[str, Any] = {}
+        for name, own in sorted(self.inside.items(), key=lambda pair: pair[1].level):
+            after = [source for source in own.after if source in nodes]
+            nodes[name] = ({"after": after} if after else {}) | own._keys()
+        return nodes
+
+    def _keys(self) -> dict[str, Any]:
+        if self.inside:
+            return {"nodes": self.nodes()}
+        keys: dict[str, Any] = {"time": typed_time(self.work / self.passes / SECOND)}
+        if self.waits:
+            least, spread = min(self.waits), max(self.waits) - min(self.waits)
+            keys["retry"] = {
+                "attempts": min(self.most_attempts, 1000),
+                "wait": f"{least}ms",
+                "jitter": f"{spread}ms",
+            }
+        return keys
