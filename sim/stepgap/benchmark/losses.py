@@ -57,7 +57,7 @@ class Loss:
         """The cause that takes most of the mean critical path."""
         if self.overloaded:
             return "queue"
-        return max(CAUSES[1:], key=lambda cause: self.cell.figures[f"path_{cause}"])
+        return max(CAUSES[1:], key=lambda cause: self.cell.figures.get(f"path_{cause}", 0))
 
 
 def measured(combinations: Sequence[Combination], reruns: Reruns) -> list[Loss]:

@@ -45,7 +45,7 @@ def on_shared_runs(cells: Sequence[StudyCell]) -> dict[str, Record]:
         rows[cell.label] = row = dict(cell.figures)
         if shared < row["runs"] and not row["overloaded"]:
             runs = cell.runs()[:shared].query("not failed")
-            row |= {f"path_{part}": runs[part].mean() for part in ("work", *CAUSES[1:])}
+            row |= {f"path_{part}": runs[part].mean() for part in ("work", *CAUSES) if part in runs}
     return rows
 
 

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 
 from stepgap.columns import SECOND, Floats
+from stepgap.engines.guesses import Clues, Guess
 from stepgap.engines.harness.runner import Runner
 from stepgap.engines.overheads import Overheads
 from stepgap.engines.probes import Variant
@@ -193,6 +194,14 @@ class Engine(ABC):
     def has_overhead(self) -> bool:
         """Whether it is a model that spends the real engine's own time."""
         return False
+
+    def guesses(self, clues: Clues) -> Iterator[Guess]:
+        """The settings that the fit should try on this model, the plainest first.
+
+        The fit takes the best, and asks again with those in force.
+        """
+        yield Guess({"workers": clues.widest})
+        yield Guess({}, solve="persist")
 
     def variants(self) -> Sequence[Variant]:
         """The ways to run the real engine that calibration measures apart."""

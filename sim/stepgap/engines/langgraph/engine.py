@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 from stepgap.engines.engine import BARRIER_SIGNS, Engine, Rule, Switch
+from stepgap.engines.guesses import Clues, Guess
 from stepgap.engines.harness.runner import Runner
 from stepgap.engines.langgraph import costs, probes
 from stepgap.engines.langgraph.model import assembly
@@ -168,6 +169,13 @@ class LangGraph(Engine):
         from stepgap.engines.langgraph.real.runner import LangGraphRunner
 
         return LangGraphRunner(self.settings)
+
+    def guesses(self, clues: Clues) -> Iterator[Guess]:
+        """A cap, on coroutines or on threads, and slow writes under each durability."""
+        yield Guess({"workers": clues.widest_graph})
+        yield Guess({"workers": clues.widest_graph, "mode": "sync"})
+        for durability in ("async", "sync", "exit"):
+            yield Guess({"durability": durability}, solve="persist")
 
     def variants(self) -> Sequence[Variant]:
         """Each mode with each checkpointer."""
