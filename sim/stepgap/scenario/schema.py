@@ -92,6 +92,7 @@ class FailSpec(Strict):
 
     chance: Annotated[float, PlainValidator(values.probability)] = 0.0
     first: Annotated[int, _whole(0, MAX_ATTEMPTS)] = 0
+    time: Time | None = None  # of an attempt that fails, if that is not the node's own
 
 
 class RetrySpec(Strict):
@@ -223,6 +224,7 @@ class NodeSpec(Strict):
             any(value.random for value in (self.time, self.count, self.pause) if value)
             or sum(map(bool, (self.choose or {}).values())) > 1
             or (self.fail and 0 < self.fail.chance < 1)
+            or (self.fail and self.fail.time and self.fail.time.random)
             or (self.retry and self.retry.jitter and (self.fail or self.timeout))
         )
 

@@ -38,7 +38,7 @@ class Attempt(NamedTuple):
     timed_out: bool = False
 
 
-_TIME, _FAIL, _JITTER, _PAUSE = range(10, 14)  # salts
+_TIME, _FAIL, _JITTER, _PAUSE, _FAIL_TIME = range(10, 15)  # salts
 # A person's wait has a long tail, so a year is too tight. Floats hold 285 years to the microsecond.
 _MAX_DRAWN = 100 * MAX_SECONDS
 
@@ -79,12 +79,16 @@ def draw(spec: NodeSpec, keys: Keys, time: Floats, scale: float) -> dict[int, li
         own = randomness.derive(keys[trying], 100 + number)
         if number:
             time = _sample(spec.time, randomness.derive(own, _TIME), scale)
-        timed_out = time > limit
-        failed = timed_out.copy()
+        failed = np.zeros(len(own), dtype=bool)
         if spec.fail:
-            failed |= (number < spec.fail.first) | (
+            failed = (number < spec.fail.first) | (
                 randomness.uniform(randomness.derive(own, _FAIL)) < spec.fail.chance
             )
+            if spec.fail.time:
+                failing = _sample(spec.fail.time, randomness.derive(own, _FAIL_TIME), scale)
+                time = np.where(failed, failing, time)
+        timed_out = time > limit
+        failed |= timed_out
         outcome, rest = failure(spec, number, scale)
         wait = np.full(len(own), rest)
         if spec.retry and outcome == Outcome.RETRY:
