@@ -176,6 +176,7 @@ def test_a_guess_never_looks_like_a_measurement(cli, write, tmp_path):
 def test_a_planted_secret_reaches_no_output(cli, write, tmp_path):
     span = {
         "name": "LLM #1",
+        "traceId": "t",
         "startTime": "2025-01-01T00:00:00Z",
         "endTime": "2025-01-01T00:00:01Z",
     }

@@ -9,7 +9,9 @@ import yaml
 
 import stepgap
 from dify_files import SECRET, long_run, short_run, sse, support
+from stepgap.engines.registry import ENGINES
 from stepgap.sources import builtin
+from stepgap.workload.replay import workload_of
 from test_reading import wfformat
 
 ODD = [None, True, "", " ", "x", "²", "a.b", "a/b", "\ud83d", "1,5", "NaN", "50%", "0001-01-01"]
@@ -53,7 +55,8 @@ def spoil_text(text, dice):
 
 def span(id, name, start, end, parent):
     stamps = {"startTime": f"2025-01-01T00:00:0{start}Z", "endTime": f"2025-01-01T00:00:0{end}Z"}
-    return stamps | {"id": id, "name": name, "parentObservationId": parent, "input": SECRET}
+    ids = {"id": id, "traceId": "t", "parentObservationId": parent}
+    return stamps | ids | {"name": name, "input": SECRET}
 
 
 STREAM = sse([(long_run(2, 3), 9), (short_run(), 2)])
@@ -101,4 +104,7 @@ def test_spoiled_files_load_or_are_refused(write, reader):
             assert "PLANTED" not in str(result)
         else:
             assert "PLANTED" not in json.dumps([result.data, result.remarks])
+            if is_log:  # and what it holds can be replayed
+                draws = workload_of(result).draws(range(2))
+                assert len(ENGINES["graphon-sim"].simulate(draws).latency) == 2
     assert 0 < refused < 150

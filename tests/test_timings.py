@@ -1,4 +1,4 @@
-"""Measured times from tables and logs."""
+"""Reading tables and logs, and the scenario that is fitted to them."""
 
 import json
 from pathlib import Path
@@ -9,7 +9,6 @@ import stepgap
 from dify_files import SECRET, execution, long_run, short_run, sse, support
 from helpers import entry, spans
 
-LANGFUSE = Path(__file__).parents[2] / "shared" / "samples" / "timings" / "langfuse.json"
 TWO = {
     "nodes": {"检索": {"id": "17", "time": 9, "assumed": "time"}, "Ask, twice": {"after": "检索"}}
 }
@@ -78,11 +77,14 @@ def test_tables_as_people_save_them(write, table):
         ('```json\n{"data": []}\n```', 1, "remove the ```"),
         (json.dumps([execution("17", 1, SECRET)]), None, "status of '17'"),
         (
-            '[{"name": "17", "startTime": "1970-01-01", "endTime": "2025-01-01"}]',
+            '[{"id": "1", "traceId": "t", "startTime": "1971-01-01", "endTime": "2025-01-01"}]',
             None,
             "over a year",
         ),
-        pytest.param("[" * 1200 + "]" * 1200, None, "too deep", id="deep"),
+        pytest.param("[" * 1200 + "]" * 1200, None, "no node times", id="deep list"),
+        pytest.param('{"a":' * 50_000 + "1" + "}" * 50_000, 1, "too deep", id="deep"),
+        (f"node,duration,status\n检索,1,{SECRET}", 2, "status is not one that is known"),
+        ("run,node,duration\n1,检索,1\n,检索,2", 3, "no run"),
     ],
 )
 def test_bad_logs(write, table, line, cause):
@@ -99,7 +101,7 @@ def test_a_row_that_looks_like_a_heading_is_still_a_row(write):
 
 def test_a_prompt_that_broke_its_row_is_not_listed(write):
     table = write(f"node,duration,input\n检索,1,first line\n{SECRET}\n17,,\n", "times.csv")
-    assert stepgap.load(TWO, table).remarks[1:] == ["Listed with no time, at least once: 17."]
+    assert stepgap.load(TWO, table).remarks[1:] == ["Listed with no time, at least once: 检索."]
 
 
 def test_events_saved_as_one_json_list(measured):
@@ -107,12 +109,12 @@ def test_events_saved_as_one_json_list(measured):
     events = [json.loads(line[5:]) for line in lines if line.startswith("data:")]
     scenario = measured(json.dumps([*events, {"event": "message_end"}]))
     assert scenario.data["nodes"]["分类"]["choose"] == {"class1": 1, "class2": 1}
-    assert [seconds for seconds, _ in scenario.logged] == [6, 2]
+    assert [run.latency for run in scenario.runs] == [6_000_000, 2_000_000]
 
 
 def test_several_runs_give_samples_odds_counts_and_failure_rates(measured):
     retried = long_run(2, 5)
-    retried[2:3] = [execution("fetch", 0.1, "retry", 0), execution("fetch", 1.35, item=0)]
+    retried[2:3] = [execution("fetch", 0.35, "retry", 0), execution("fetch", 1.35, item=0)]
     scenario = measured(sse([(long_run(4, 3), 6), (retried, 8), (short_run(), 2)]))
     nodes = scenario.data["nodes"]
     assert nodes["LLM #2"]["time"] == {"samples": ["3s", "5s"]}
@@ -120,13 +122,12 @@ def test_several_runs_give_samples_odds_counts_and_failure_rates(measured):
     assert nodes["each"]["map"] == {"items": {"samples": [4, 2]}, "parallel": 2}
     inner = nodes["each"]["nodes"]
     assert inner["ok?"]["choose"] == {"true": 2, "false": 4}
-    assert (inner["fetch"]["time"], inner["fetch"]["fail"]) == ("1s", round(1 / 7, 4))
+    assert (inner["fetch"]["time"], inner["fetch"]["fail"]) == (
+        "1s",
+        {"chance": 0.1429, "time": "0.1s"},
+    )
     assert [n.spec.assumed for n in scenario.nodes if n.spec.assumed] == [("stream",)]
     assert "matching no node: gone." in scenario.remarks[-1]
-    # The longest paths are 5.5, 7.5 and 1.5 s.
-    assert scenario.logged == [(6, 0.5), (8, 0.5), (2, 0.5)]
-    note = stepgap.compare(scenario, ["ready"], runs=20).notes[1]
-    assert "3 whole runs took 5.33 s on average, of which 500 ms belongs to no node" in note
 
 
 def test_node_executions_one_file_a_run(measured):
@@ -138,23 +139,13 @@ def test_node_executions_one_file_a_run(measured):
     assert nodes["each"]["map"]["items"] == 3
 
 
-def test_a_run_that_was_cut_short_gives_times_but_no_odds(measured):
-    cut = sse([(long_run(3, 2), 9)]).split('"read"')[0]
-    nodes = measured(cut).data["nodes"]
-    assert (nodes["分类"]["time"], nodes["分类"]["assumed"]) == ("0.5s", ["choose"])
-
-
 def test_what_a_log_does_not_show_stays_assumed(measured):
     def node(name, *records):
         return measured(json.dumps({"data": records})).data["nodes"][name]
 
     assert node("each", execution("each", 20))["assumed"] == ["map"]
-    assert node("分类", execution("route", 1), execution("sorry", 0, "running"))["assumed"] == [
-        "choose"
-    ]
-    assert node("LLM #1", execution("sorry", 10, "retry"), execution("sorry", 12))["assumed"] == [
-        "time"
-    ]
+    retried = node("LLM #1", execution("sorry", 10, "retry"), execution("sorry", 12))
+    assert (retried["time"], retried["fail"]) == ("2s", {"chance": 0.5, "time": "10s"})
     other = execution("deleted", 50) | {"title": "分类"}
     assert node("分类", execution("route", 1), other)["time"] == "1s"
 
@@ -163,7 +154,8 @@ def test_blank_cells_in_a_table_of_runs(measured):
     rows = ["1,route,1,", "1,each,-,", "1,sorry,1,failed", "2,route,1,ok", "2,each,3,", "2,sorry,,"]
     rows += ["3,route,1,", "3,sorry,1,"]
     nodes = measured("\n".join(["run,node,duration,status", *rows])).data["nodes"]
-    assert (nodes["分类"]["choose"], nodes["LLM #1"]["fail"]) == ({"class1": 1, "class2": 2}, 0.5)
+    # The first run failed, so its choice is not counted.
+    assert (nodes["分类"]["choose"], nodes["LLM #1"]["fail"]) == ({"class1": 1, "class2": 1}, 0.5)
 
 
 def test_a_bare_table_gives_no_odds_and_a_shared_title_is_not_guessed_at(measured):
@@ -196,7 +188,7 @@ def test_langfuse_uses_timestamps_and_skips_what_is_inside_a_node(write):
     ]
     scenario = stepgap.load(TWO, write(json.dumps({"observations": spans_}), "trace.json"))
     assert spans(scenario, "ready") == {"检索": (0, 1.5), "Ask, twice": (1.5, 3.5)}
-    assert scenario.logged == [(5, 2)]
+    assert [run.latency for run in scenario.runs] == [5_000_000]
     assert scenario.remarks[-1].endswith("matching no node: moderation.")
 
     twins = {"nodes": {name: {"nodes": {"agent": {}}} for name in "rw"}}
@@ -210,7 +202,23 @@ def test_langfuse_uses_timestamps_and_skips_what_is_inside_a_node(write):
     assert spans(scenario, "ready") == {"r/agent": (0, 1), "w/agent": (0, 2)}
 
 
-@pytest.mark.skipif(not LANGFUSE.exists(), reason="the public Langfuse export is not here")
-def test_a_public_langfuse_export():
-    result = entry({"agent": {}, "tools": {"after": "agent"}}, "ready", timings=LANGFUSE)
-    assert (result["latency"]["p50"], result["latency"]["p95"]) in {(0.854, 1.75), (1.75, 1.75)}
+@pytest.mark.parametrize(
+    ("status", "fail", "time"),
+    [
+        *((word, {"chance": 0.5, "time": "30s"}, "1s") for word in ("timed out", "Errored", "503")),
+        *((word, None, "1s") for word in ("skipped", "cancelled", "running")),
+        *((word, None, {"samples": ["1s", "30s"]}) for word in ("Success", "DEFAULT", "200", "")),
+    ],
+)
+def test_statuses_in_a_table(write, status, fail, time):
+    table = write(f"node,duration,status\na,1,ok\na,30,{status}", "times.csv")
+    node = stepgap.load({"nodes": {"a": {}}}, table).data["nodes"]["a"]
+    assert (node.get("fail"), node["time"]) == (fail, time)
+
+
+def test_failures_keep_their_own_time_in_a_table_with_no_runs(write):
+    table = write("node,duration,status\n" + "a,30,retry\n" + "a,1,ok\n" * 9, "times.csv")
+    flow = {"a": {"retry": {"attempts": 5, "wait": "1s"}}}
+    # One run in ten fails once, and one in a hundred twice.
+    figures = entry(flow, "ready", timings=table, runs=2000)["latency"]
+    assert (figures["p50"], figures["p95"]) == (1, 32)

@@ -10,6 +10,7 @@ from stepgap.engines.engine import Engine, Rule, Switch
 from stepgap.engines.graphon import costs, probes
 from stepgap.engines.graphon.model import releases
 from stepgap.engines.graphon.settings import NEWEST, GraphonSettings
+from stepgap.engines.guesses import Clues, Guess
 from stepgap.engines.harness.runner import Runner
 from stepgap.engines.probes import Variant
 from stepgap.engines.traits import Persistence, Traits
@@ -140,6 +141,16 @@ class Graphon(Engine):
         from stepgap.engines.graphon.real.runner import GraphonRunner
 
         return GraphonRunner(self.settings)
+
+    def guesses(self, clues: Clues) -> Iterator[Guess]:
+        """The pools that Dify's releases ship with, then other sizes, slow writes and layers."""
+        yield Guess({"version": "0.6", "min_workers": 1})  # Dify 1.9 to 1.14.1
+        yield Guess({"version": "0.6"})  # 1.14.2 to 1.16
+        yield Guess({"version": "0.7"})
+        if self._elastic:
+            yield Guess({"min_workers": min(clues.widest, self.settings.workers or clues.widest)})
+        yield from super().guesses(clues)
+        yield Guess({}, solve="dispatch")
 
     def variants(self) -> Sequence[Variant]:
         """It has only one."""

@@ -1,106 +1,245 @@
-"""Dify's node executions, and its SSE stream.
+"""Dify's stream of events, and the node executions that its console gives for a run.
 
-Their timestamps are whole seconds, so only `elapsed_time` is used.
+Both have `elapsed_time` to the microsecond, but timestamps only in whole seconds. Events are merged
+by run, so a run may span files, in any order, and an event that is repeated counts once.
 """
 
+import io
 import json
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from dataclasses import dataclass, field
+from itertools import pairwise
+from math import floor
+from sys import intern
+from typing import IO, Any
 
 from stepgap.errors import InputError
 from stepgap.scenario import values
-from stepgap.sources.lenient import mapping, text
-from stepgap.sources.timings.log import Execution, LoggedRun
+from stepgap.sources.lenient import mapping, mappings, text
+from stepgap.sources.timings.log import Execution, RunRecords, Status
+from stepgap.sources.traces.fields import moment, whole
+from stepgap.sources.traces.files import MAX_RECORD, CutOff, check_record
 from stepgap.text import quote
 
+Json = dict[str, Any]
+
 # Stricter than a line of the stream, which code in a table's cell can look like.
-SSE_EVENT = re.compile(r'^[ \t]*data:[ \t]*\{.*"event" *:', re.MULTILINE)
-_SSE_LINE = re.compile(r"^[ \t]*data:[ \t]*(\{.*)$", re.MULTILINE)
+STREAM_EVENT = re.compile(rb'(?:^|\r)[ \t]*data:[ \t]*\{[^\r\n]*"event" *:', re.MULTILINE)
+_STREAM_LINE = re.compile(r"[\s\ufeff]*data:\s*(?=\{)")
 _ENDS_A_NODE = ("node_finished", "node_retry", "iteration_completed", "loop_completed")
-_FAILED = {"succeeded": False, "failed": True, "exception": True, "retry": True}
-_UNFINISHED = ("pending", "running", "stopped", "paused")
+STATUSES = {
+    "succeeded": Status.OK,
+    "failed": Status.FAILED,
+    "exception": Status.HANDLED,
+    "retry": Status.RETRY,
+    "stopped": Status.CANCELLED,
+    **dict.fromkeys(("pending", "running", "paused"), Status.UNFINISHED),
+}
 
 
-def executions(records: list[dict[str, Any]]) -> list[LoggedRun]:
-    events = [
-        {"event": "node_finished", "workflow_run_id": r.get("workflow_run_id"), "data": r}
-        for r in records
-    ]
-    return from_events(events)
+def stream_events(stream: IO[bytes]) -> Iterator[Json]:
+    """The events in a saved response. Raises CutOff if it stops in the middle of the last."""
+    lines = io.TextIOWrapper(stream, "utf-8", "replace")
+    broken = None
+    for number, line in enumerate(iter(lambda: lines.readline(MAX_RECORD + 1), ""), 1):
+        check_record(len(line))
+        if broken and line.strip():
+            fix = "keep each event on one line, as Dify sends it"
+            raise InputError("this event is not valid JSON", fix, line=broken)
+        if prefix := _STREAM_LINE.match(line):
+            try:
+                event = json.loads(line[prefix.end() :])
+            except (ValueError, RecursionError):
+                broken = number
+            else:
+                yield event
+    if broken:
+        raise CutOff
 
 
-def sse(content: str) -> list[LoggedRun]:
-    events = []
-    for match in _SSE_LINE.finditer(content):
-        try:
-            events.append(json.loads(match[1]))
-        except (ValueError, RecursionError):
-            if content[match.end() :].strip():  # a capture may stop in the middle of its last line
-                line = content.count("\n", 0, match.start()) + 1
-                fix = "keep each event on one line, as Dify sends it"
-                raise InputError("this event is not valid JSON", fix, line=line) from None
-    return from_events(events)
+@dataclass
+class _Run:
+    """One run while its events are gathered. A *leg* is the part between two of its pauses."""
+
+    records: RunRecords = field(default_factory=lambda: RunRecords(whole_seconds=True, dify=True))
+    marks: set[object] = field(default_factory=set)  # of the executions, to pass over repeats
+    begun: bool = False
+    resumed: bool = False
+    ended: bool = False
+    running: int = 0  # nodes that have started and not finished
+    paused_legs: set[tuple[float | None, float | None]] = field(default_factory=set)  # start, time
+    form_starts: dict[str, set[float]] = field(default_factory=lambda: defaultdict(set))
 
 
-def from_events(events: list[dict[str, Any]]) -> list[LoggedRun]:
-    runs: dict[tuple[str, int], LoggedRun] = defaultdict(lambda: LoggedRun(complete=True))
-    seen, retrying, started = set[object](), set[object](), set[tuple[str, int]]()
-    running, unnamed = Counter[tuple[str, int]](), 0
-    for event in events:
-        kind, data, run_id = (
-            event.get("event"),
-            mapping(event.get("data")),
-            text(event.get("workflow_run_id")),
-        )
-        unnamed += kind == "workflow_started" and not run_id
-        key = run_id, 0 if run_id else unnamed
+class DifyLog:
+    """Gathers the runs in any number of files."""
+
+    def __init__(self) -> None:
+        self._runs: dict[object, _Run] = defaultdict(_Run)
+        self._unnamed = 0  # numbers the runs that have no id
+        self._latest: _Run | None = None
+        self._first_row: str | None = None  # the node that the current list of rows began with
+
+    def next_file(self) -> None:
+        """Note that what follows comes from another file, which only a run's id can continue."""
+        self._unnamed += 1
+        self._latest = self._first_row = None
+
+    def add(self, record: Json) -> bool:
+        """Add an event, a node execution, or a response that lists a run's. False if it is none."""
+        if "event" in record:
+            self._add_event(record)
+        elif "node_id" in record:
+            self._add_lone_row(record)
+        elif rows := [row for row in mappings(record.get("data")) if "node_id" in row]:
+            self._unnamed += 1
+            # The rows name no run, so it is known by them. Then a copy of the response counts once.
+            marks = [text(row.get(key)) for row in rows for key in ("id", "created_at")]
+            marks += [text(row.get("elapsed_time")) for row in rows]
+            key = ("rows", hash(tuple(marks))) if rows[0].get("id") else self._unnamed
+            for row in rows:
+                self._add_execution(self._runs[text(row.get("workflow_run_id")) or key], row)
+        else:
+            return isinstance(inner := record.get("data"), dict) and self.add(inner)
+        return True
+
+    def runs(self) -> list[RunRecords]:
+        """The runs, in the order that they first appeared."""
+        return [
+            _finished(run) for run in self._runs.values() if run.records.executions or run.begun
+        ]
+
+    def _add_lone_row(self, row: Json) -> None:
+        """In a bare list, the next run begins where the first row's node comes again."""
+        node, inside = text(row.get("node_id")), any(i is not None for i in _indexes(row))
+        if not inside and row.get("status") != "retry":
+            self._unnamed += node == self._first_row
+            self._first_row = self._first_row or node
+        self._add_execution(self._runs[text(row.get("workflow_run_id")) or self._unnamed], row)
+
+    def _add_event(self, event: Json) -> None:
+        kind, data = event.get("event"), mapping(event.get("data"))
+        resumes = data.get("reason") == "resumption"
+        if kind == "workflow_started" and not resumes:
+            self._unnamed += 1
+        named = text(event.get("workflow_run_id"))
+        if kind == "error" and not named and self._latest:
+            run = self._latest
+        else:
+            run = self._runs[named or self._unnamed]
+        records, self._latest = run.records, run if named else self._latest
         if kind == "workflow_started":
-            started.add(key)
+            run.resumed |= resumes
+            if not resumes:
+                run.begun, records.began = True, _stamp(data)
         elif kind == "node_started":
-            running[key] += 1
+            run.running += 1
+            may_be_form = text(data.get("node_type")) in ("", "human-input")
+            if may_be_form and (stamp := _stamp(data)) is not None:
+                run.form_starts[text(data.get("id"))].add(stamp)
+        elif kind == "workflow_paused" or (
+            kind == "workflow_finished" and data.get("status") == "paused"
+        ):
+            run.paused_legs.add((_stamp(data), _elapsed(data)))
         elif kind == "workflow_finished":
-            started.discard(key)
-            running[key] = 0
-            runs[key].seconds = _elapsed(data)
-            runs[key].failed |= data.get("status") in ("failed", "stopped")
+            run.ended, records.seconds = True, _elapsed(data)
+            records.failed = data.get("status") == "failed"
+            records.stopped = data.get("status") == "stopped"
+            if records.began is None and not run.paused_legs:
+                records.began = _stamp(data)
+        elif kind == "error" and not run.ended:
+            run.ended = records.failed = True
         elif kind in _ENDS_A_NODE:
-            status = (
-                "retry" if kind == "node_retry" else text(data.get("status")).lower() or "succeeded"
-            )
-            metadata = mapping(data.get("execution_metadata"))
-            item = tuple(text(metadata.get(index)) for index in ("iteration_index", "loop_index"))
-            node = key, text(data.get("node_id")), item
-            # Some releases report a container's end twice, and a replayed stream repeats events.
-            mark = node, text(data.get("id")), status, text(data.get("retry_index")), _elapsed(data)
-            running[key] -= kind == "node_finished"
-            if status not in _FAILED and status not in _UNFINISHED:
-                cause = f"the status of {quote(text(data.get('title')))} is not one of Dify's"
-                raise InputError(cause, f"use one of: {', '.join([*_FAILED, *_UNFINISHED])}")
-            runs[key].failed |= status in _UNFINISHED
-            if status in _UNFINISHED or (data.get("id") and mark in seen):
-                continue
-            seen.add(mark)
-            title, retried = text(data.get("title")), status == "retry"
-            runs[key].executions.append(
-                Execution(
-                    node[1], title, _elapsed(data), _FAILED[status], retried, node in retrying, item
-                )
-            )
-            if kind != "node_finished" and text(data.get("steps")).isdecimal():
-                runs[key].executions[-1].items = int(text(data["steps"]))
-            (retrying.add if retried else retrying.discard)(node)
-            runs[key].failed |= status == "failed" and not any(item)
-    for key in started | (+running).keys():
-        runs[key].failed = True
-    return list(runs.values())
+            run.running -= kind == "node_finished"
+            if kind == "node_retry":
+                data = data | {"status": "retry"}
+            self._add_execution(run, data, maps=kind == "iteration_completed")
+
+    def _add_execution(self, run: _Run, row: Json, maps: bool = False) -> None:
+        title, key = intern(text(row.get("title"))), text(row.get("id"))
+        if not (status := STATUSES.get(text(row.get("status")).lower() or "succeeded")):
+            cause = f"the status of {quote(title)} is not one of Dify's"
+            raise InputError(cause, f"use one of: {', '.join(STATUSES)}")
+        execution = Execution(
+            intern(text(row.get("node_id"))), title, _elapsed(row), status, _stamp(row), key
+        )
+        execution.iteration, execution.round = indexes = _indexes(row)
+        if key:  # some releases report a container's end twice, and a replayed stream repeats all
+            attempt = text(row.get("retry_index"))
+            mark = hash((key, execution.id, indexes, status, attempt, execution.seconds))
+            if mark in run.marks:
+                return
+            run.marks.add(mark)
+        if maps:  # a loop's `steps` is only its limit
+            execution.items = whole(row.get("steps"))
+        for holder in ("process_data", "outputs"):
+            if usage := mapping(mapping(row.get(holder)).get("usage")):
+                execution.first_chunk = _time(usage.get("time_to_first_token"))
+                execution.model_seconds = _time(usage.get("latency"))
+                if execution.first_chunk is not None:
+                    break
+        run.records.executions.append(execution)
 
 
-def _elapsed(data: dict[str, Any]) -> float | None:
-    if data.get("elapsed_time") is None:
-        return None
+def _finished(run: _Run) -> RunRecords:
+    """Settle what only all of a run's events can tell."""
+    records = run.records
+    if records.began is None:
+        records.began = min((e.start for e in records.executions if e.start), default=None)
+    if run.ended:
+        records.unfinished = run.resumed and not run.paused_legs
+    else:
+        records.unfinished = run.begun or run.resumed or run.running > 0 or bool(run.paused_legs)
+    if run.paused_legs:
+        waited = _note_pauses(run)
+        legs = [records.seconds, waited, *(seconds for _, seconds in run.paused_legs)]
+        # Each leg's clock starts afresh, so the last event's time is not the run's.
+        records.seconds = None if None in legs else sum(filter(None, legs))
+    return records
+
+
+def _note_pauses(run: _Run) -> float | None:
+    """Give each form its person's time, and return how long the run was paused, if that shows.
+
+    A form starts twice: before the pause and after it. The run stops only once its other branches
+    have finished, and the time until then is theirs.
+    """
+    stops = [floor(start + took) for start, took in run.paused_legs if start and took is not None]
+    waits: dict[float, float] = {}  # by when they ended, since forms side by side share a pause
+    for execution in run.records.executions:
+        if len(starts := sorted(run.form_starts.get(execution.key, ()))) > 1 and execution.key:
+            execution.pause = 0
+            for asked, answered in pairwise(starts):
+                stopped = max([asked, *(stop for stop in stops if stop <= answered)])
+                execution.pause += answered - stopped
+                waits[answered] = max(waits.get(answered, 0), answered - stopped)
+    return sum(waits.values()) if waits else None
+
+
+def _indexes(row: Json) -> tuple[int | None, int | None]:
+    metadata = mapping(row.get("execution_metadata"))
+    return whole(metadata.get("iteration_index")), whole(metadata.get("loop_index"))
+
+
+def _stamp(row: Json) -> float | None:
+    """When it started. A stamp that cannot be read counts as absent: the durations still serve."""
     with suppress(InputError):
-        return values.seconds(data["elapsed_time"])
-    cause = f"the elapsed_time of {quote(text(data.get('title')) or 'a run')} is not a time"
-    raise InputError(cause, "give the log as Dify wrote it")
+        if microseconds := moment(row.get("created_at")):
+            return microseconds / 1e6
+    return None
+
+
+def _time(value: Any) -> float | None:
+    with suppress(InputError):
+        return None if value is None else values.seconds(value)
+    return None
+
+
+def _elapsed(row: Json) -> float | None:
+    if (seconds := _time(row.get("elapsed_time"))) is None and row.get("elapsed_time") is not None:
+        cause = f"the elapsed_time of {quote(text(row.get('title')) or 'a run')} is not a time"
+        raise InputError(cause, "give the log as Dify wrote it")
+    return seconds

@@ -8,12 +8,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from operator import itemgetter
 
 from stepgap.errors import InputError
 from stepgap.scenario import document, values
-from stepgap.sources.timings.log import Execution, LoggedRun
+from stepgap.sources.timings.log import Execution, Records, RunRecords, Status
 
 _HEADINGS = {
     "id": ("node id", "nodeid", "节点id"),
@@ -49,7 +50,24 @@ _HEADINGS = {
 _UNIT = re.compile(
     r"(?:^| )(?:in )?(us|μs|ms|msec|millis|milliseconds|s|sec|secs|seconds|min|minutes|毫秒|秒)$"
 )
-_FAILED = ("failed", "fail", "failure", "error", "exception", "retry", "timeout", "失败")
+# Statuses, by how each of their words starts. The first that fits counts: "failed, will retry".
+_STATUSES = [
+    (re.compile(rf"\b(?:{words})"), status)
+    for status, words in {
+        Status.RETRY: r"retry|retrying|重试",
+        Status.SKIPPED: r"skip|not run|not executed|跳过|已跳过",
+        Status.CANCELLED: r"cancel|abort|stop|kill|interrupt|取消|已取消|停止|已停止",
+        Status.FAILED: (
+            r"fail|err|exception|time ?out|timed ?out|fatal|crash|critical|unsuccess|"
+            r"not (?:ok|succe)|false$|no$|[45]\d\d\b|失败|错误|异常|超时"
+        ),
+        Status.UNFINISHED: r"running|pending|queued|waiting|paused|started|in progress|运行中",
+        Status.OK: (
+            r"ok|succe|done|complete|finish|pass|true$|yes$|[23]\d\d\b|cached|"
+            r"default$|debug$|info$|warn|unset$|成功|完成|已完成"  # Langfuse's levels, and OTel's
+        ),
+    }.items()
+]
 _DELIMITERS = ",;\t|"
 _BLANK = ("", "-", "na", "n/a", "#n/a", "null", "none", "nan")
 _EXAMPLE = "give a heading row such as node,duration, or a log as Dify or Langfuse wrote it"
@@ -66,6 +84,8 @@ class _Unclosed(InputError):
 
 @dataclass
 class _Layout:
+    """Where a table's columns are, and the rows under its heading."""
+
     columns: dict[str, int]
     unit: str
     width: int
@@ -73,25 +93,49 @@ class _Layout:
     delimiter: str
 
 
-def runs(content: str) -> list[LoggedRun]:
+def read(content: str, source: str) -> Records:
+    """The table's runs, or with no run column its times as one loose list."""
     layout = _find_layout(content)
     entries = list(_entries(layout))
     mark = _decimal_mark(
         {entry[3] for entry in entries if entry[3].lower() not in _BLANK}, layout.delimiter
     )
-    found: dict[str, LoggedRun] = defaultdict(lambda: LoggedRun(one_run="run" in layout.columns))
+    has_runs = any(entry[4] for entry in entries)
+    found: dict[str, RunRecords] = defaultdict(RunRecords)
     for line, id, title, time, run, status, unit in entries:
-        if time.lower() in _BLANK:  # it did not run, or was not timed
+        timed = time.lower() not in _BLANK
+        if has_runs and timed and not run:  # as merged cells leave it
+            fix = "name the run in every row, and remove subtotals"
+            raise InputError("this row has a duration but no run", fix, line=line)
+        try:
+            ended = _status(status) if "status" in layout.columns else None
+        except InputError as error:
+            if timed:
+                error.line = line
+                raise
+            ended = None
+        if timed or (status and ended):
+            # `id` is blank for most tables, whose one name column may hold either.
+            seconds = _seconds(time, unit, mark, line) if timed else None
+            found[run].executions.append(
+                Execution(id or title, title.removeprefix("'"), seconds, ended)
+            )
+        else:  # it did not run, or was not timed
             found[run].blank.append(title or id)
-            continue
-        seconds = _seconds(time, unit, mark, line)
-        status = status.lower()
-        failed = status in _FAILED if "status" in layout.columns else None
-        # `id` is blank for most tables, whose one name column may hold either.
-        found[run].executions.append(
-            Execution(id or title, title.removeprefix("'"), seconds, failed, status == "retry")
-        )
-    return list(found.values())
+    return Records(source, list(found.values()), loose=not has_runs)
+
+
+@lru_cache(256)
+def _status(cell: str) -> Status:
+    """A blank cell is a success. A word that is not known is refused, since it may not be one."""
+    if cell.lower() in _BLANK:
+        return Status.OK
+    words = _words(cell)
+    for pattern, status in _STATUSES:
+        if pattern.search(words):
+            return status
+    fix = "write ok, failed, retry, timed out, skipped or cancelled, or rename the column"
+    raise InputError("this row's status is not one that is known", fix)
 
 
 def _entries(layout: _Layout) -> Iterator[tuple[int, str, str, str, str, str, str]]:

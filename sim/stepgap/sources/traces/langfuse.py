@@ -100,10 +100,11 @@ def _span(row: _Row) -> Span | None:
         span.ending = fields.ending(row.level == "ERROR", "", message or "")
     keys = fields.metadata(row.metadata)
     is_node = fields.read_metadata(span, keys)
+    if span.call is CallKind.MODEL or span.dify:
+        span.first_token = moment(row.completionStartTime or row.completion_start_time)
     if span.call is CallKind.MODEL:
         model = keys.ls_model_name or row.model or row.providedModelName or row.provided_model_name
         span.model = intern(text(model)) or None
-        span.first_token = moment(row.completionStartTime or row.completion_start_time)
         fields.read_tokens(span, *usage(row.usageDetails or row.usage_details or row.usage))
     elif span.namespace and not span.call and row.output:
         # JSON as it is, or as text.

@@ -1,0 +1,292 @@
+"""Laying one run's passes out on a scenario's graph: its branches, its items, and how it ended."""
+
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import Enum
+
+from stepgap.scenario.graph import Node, Scenario
+from stepgap.sources.timings.branches import Branches
+from stepgap.sources.timings.items import Passes, share_out
+from stepgap.sources.timings.log import FAILURES, Pass, RunRecords, Status
+from stepgap.sources.timings.matching import Matched
+from stepgap.sources.timings.passes import added_up, attempts_of, passes_of
+from stepgap.workload.attempts import Attempt, Outcome
+
+
+class Reason(Enum):
+    """Why a logged run cannot be replayed."""
+
+    CUT_SHORT = "cut short"
+    STOPPED = "stopped"
+    OFF_GRAPH = "off the graph"
+    NO_FAILED_NODE = "no failed node"
+
+
+class Unusable(Exception):
+    """The run is left out, for this `reason`."""
+
+    def __init__(self, reason: Reason):
+        self.reason = reason
+
+
+@dataclass(eq=False, slots=True)
+class Task:
+    """One node in one item of a run. What the log does not show is left blank, to be drawn."""
+
+    node: Node
+    items: tuple[int, ...]  # its place in each map or loop around it, outermost first
+    inputs: list["Task"]
+    logged: Pass | None = None
+    attempts: list[Attempt] = field(default_factory=list)
+    ready: float = 0.0  # when its inputs had finished, once that is worked out
+    starts: list[float] = field(default_factory=list)  # and when each attempt started
+    handle: int | None = None
+    fits: tuple[int, ...] = ()  # the handles that agree with the log, if that rules any out
+    count: int | None = None  # of a map or a loop
+    inside: list["Task"] = field(default_factory=list)  # each after its inputs
+
+    def walk(self) -> Iterator["Task"]:
+        """Itself and all the tasks inside it."""
+        yield self
+        for task in self.inside:
+            yield from task.walk()
+
+
+@dataclass
+class Evidence:
+    """What a whole log shows, which each of its runs is read against."""
+
+    scenario: Scenario
+    branches: Branches
+    logged: set[Node]  # it is in some run, so a run that lacks it did not run it
+    own_rows: set[Node]  # the same, counting a group only where it has a record of its own
+    unclear: set[Node]  # its title is shared, so the log cannot show it
+    usual: dict[Node, float]  # the median time of a success
+    repeated: dict[Node, None]  # is filled with the nodes that ran more often than they can
+
+
+class Placing:
+    """Places one run. `root` is the run as a task, and `failed` says whether it failed.
+
+    Raises:
+        Unusable: The log does not hold this run whole.
+    """
+
+    def __init__(self, run: RunRecords, matched: Matched, blank: set[Node], evidence: Evidence):
+        self._run, self._blank, self._evidence = run, blank, evidence
+        self._idle: set[Node] = set()  # the log says that these did nothing
+        passes = self._passes(matched)
+        lasts = [one[-1].status for ones in passes.values() for one in ones]
+        self._fatal = self._fatal_pass(passes)
+        self.failed = self._fatal is not None
+        if run.stopped or (not self.failed and Status.CANCELLED in lasts):
+            raise Unusable(Reason.STOPPED)
+        if run.unfinished or (not self.failed and {Status.UNFINISHED, Status.RETRY} & {*lasts}):
+            raise Unusable(Reason.CUT_SHORT)
+        if run.failed and not self.failed:
+            raise Unusable(Reason.NO_FAILED_NODE)
+        position = {execution: place for place, execution in enumerate(run.executions)}
+        self._places = {id(one): position[one[0]] for ones in passes.values() for one in ones}
+        self.root = Task(evidence.scenario.root, (), [])
+        self._place_graph(self.root, passes, sure=not self.failed)
+
+    def _passes(self, matched: Matched) -> Passes:
+        passes: Passes = {}
+        for nodes, executions in matched.items():
+            ran = [e for e in executions if e.status is not Status.SKIPPED]
+            if nodes[0].spec.pause and any(e.status is not Status.UNFINISHED for e in ran):
+                ran = [e for e in ran if e.status is not Status.UNFINISHED]  # as it paused
+            ones = passes_of(nodes[0], ran, self._run)
+            # The nodes of an unrolled cycle take a pass each, and the last takes any others.
+            for number, node in enumerate(nodes):
+                if own := ones[number : None if node is nodes[-1] else number + 1]:
+                    passes.setdefault(node, []).extend(own)
+                if not own or len(ran) < len(executions):
+                    self._idle.add(node)
+        return passes
+
+    def _fatal_pass(self, passes: Passes) -> Pass | None:
+        """The failure that ended the run.
+
+        Dify saves every node that was then running as failed too. The one that really did is the
+        first to end, or of several the one that had come nearest to its usual time.
+        """
+        if self._run.failed is False:
+            return None
+        suspects = [
+            (node, one)
+            for node, ones in passes.items()
+            if not node.children and node.spec.on_error == "stop"
+            if self._run.failed or not _went_on(node, passes)
+            for one in ones
+            if one[-1].status is Status.FAILED
+        ]
+        if not suspects:
+            return None
+        finishes = [_finish(one) for _, one in suspects]
+        first = min(finishes) + (1 if self._run.whole_seconds else 0.05)
+        usual = self._evidence.usual
+        return max(
+            (pair for pair, finish in zip(suspects, finishes, strict=True) if finish <= first),
+            key=lambda pair: (
+                (pair[1][-1].seconds or 0) / usual[pair[0]] if usual.get(pair[0]) else float("inf")
+            ),
+        )[1]
+
+    def _place_graph(self, group: Task, passes: Passes, sure: bool) -> None:
+        """Place the group's children. If it is `sure` to have finished, none may be missing."""
+        evidence = self._evidence
+        order = evidence.branches.order(group.node)
+        ran = {node for node in order if _shows(node, passes)}
+        absent: list[set[Node]] = []
+        if sure:
+            lacking = {*order} - ran - self._blank - evidence.unclear
+            absent = [lacking] if self._run.dify else []
+            absent.append(lacking & (evidence.logged | self._idle))
+        placed: dict[Node, Task] = {}
+        certain: set[Node] = set()  # to have run
+        for node in order:
+            edges = [
+                (placed[source], taken)
+                for source, handles in node.inputs.items()
+                if source in placed and (taken := _takes(placed[source], handles)) is not False
+            ]
+            if node.inputs and not edges:
+                if node in ran:
+                    raise Unusable(Reason.OFF_GRAPH)
+                continue
+            led_to = any(taken and source.node in certain for source, taken in edges)
+            if node in ran or led_to or not node.inputs:
+                certain.add(node)
+            placed[node] = task = Task(node, group.items, [source for source, _ in edges])
+            group.inside.append(task)
+            due = sure and node in certain
+            if node.kind == "group":
+                self._place_graph(task, passes, due)
+            elif node.children:
+                self._place_items(task, passes, due)
+            else:
+                self._place_work(task, passes.get(node, []), due, ran, absent if due else [])
+
+    def _place_items(self, task: Task, passes: Passes, due: bool) -> None:
+        node, (item,) = task.node, task.node.children
+        items = share_out(node, passes, self._evidence.branches, self._places)
+        own = passes.get(node)
+        stated = own[-1][-1].items if own else None
+        if item not in self._evidence.logged:  # the log never looks inside it
+            task.count = stated
+            if due and not own:
+                self._require(node)
+            return
+        if due and (stated or 0) > len(items):
+            raise Unusable(Reason.CUT_SHORT)
+        if due and not items and not own:
+            if self._run.dify and node in self._evidence.own_rows:
+                raise Unusable(Reason.CUT_SHORT)
+            if not self._blank.isdisjoint(node.walk()):
+                return
+        if items or due:
+            task.count = len(items)
+        for number, inner in enumerate(items):
+            before = task.inside[-1:] if node.kind == "loop" else []
+            task.inside.append(Task(item, (*task.items, number), before))
+            self._place_graph(task.inside[-1], inner, due)
+
+    def _require(self, node: Node) -> None:
+        """The run lacks a node that it must have run."""
+        if node in self._evidence.logged and node not in self._blank and node not in self._idle:
+            raise Unusable(Reason.CUT_SHORT)
+
+    def _place_work(
+        self, task: Task, ones: list[Pass], due: bool, ran: set[Node], absent: list[set[Node]]
+    ) -> None:
+        node, spec = task.node, task.node.spec
+        if len(ones) > 1 and spec.pause and self._run.dify:
+            ones = ones[-1:]  # a form is timed before the pause too
+        if len(ones) > 1:
+            self._evidence.repeated[node] = None
+        fatal = any(one is self._fatal for one in ones)
+        task.logged = one = added_up(ones) if len(ones) > 1 else ones[0] if ones else None
+        outcome = Outcome.FATAL if fatal else self._outcome(node, one)
+        if len(spec.handles) > 1:
+            self._choose(task, outcome, ran, absent)
+            if spec.on_error == "branch" and task.handle == len(spec.handles) - 1:
+                outcome = Outcome.TOLERATED
+        if one and (one[-1].seconds is not None or outcome != Outcome.OK):
+            task.attempts = attempts_of(node, one, outcome, self._run)
+        elif not one and node in self._idle:
+            task.attempts = [Attempt(0.0)]
+        elif not one and due:
+            self._require(node)
+
+    def _outcome(self, node: Node, one: Pass | None) -> Outcome:
+        """How a pass ended, given that it is not the one that failed the run."""
+        if not one or (status := one[-1].status) in (None, Status.OK):
+            return Outcome.OK
+        if status not in FAILURES or status is Status.RETRY:
+            return Outcome.CANCELLED
+        if self._fatal and status is Status.FAILED:
+            margin = 1 if self._run.whole_seconds else 0.05
+            with_the_run = self._run.dify and _finish(one) >= _finish(self._fatal) - margin
+            if with_the_run or node.spec.on_error == "stop":
+                return Outcome.CANCELLED
+        return Outcome.TOLERATED
+
+    def _choose(
+        self, task: Task, outcome: Outcome, ran: set[Node], absent: list[set[Node]]
+    ) -> None:
+        node, branches = task.node, self._evidence.branches
+        weights = list((node.spec.choose or {"": 1}).values())
+        failure = len(weights) if node.spec.on_error == "branch" else None
+        if failure is not None and outcome == Outcome.TOLERATED:
+            task.handle = failure
+            return
+        # Where the log has no statuses, only what ran next shows that the node failed.
+        may_have_failed = failure is not None and not (task.logged and task.logged[-1].status)
+        fits = branches.fitting(node, range(len(weights) + may_have_failed), ran, absent)
+        if not fits:
+            raise Unusable(Reason.OFF_GRAPH)
+        if fits == [failure]:
+            task.handle = failure
+            return
+        fits, routes = [handle for handle in fits if handle != failure], branches.routes(node)
+        if absent and not absent[-1].isdisjoint(routes[fits[0]].sure - self._idle):
+            raise Unusable(Reason.CUT_SHORT)
+        if len(fits) < len(weights) or len(weights) == 1:
+            task.fits = tuple([handle for handle in fits if weights[handle]] or fits)
+        elif any(routes[handle] != routes[fits[0]] for handle in fits):
+            return  # nothing in the log tells, so it is drawn
+        task.handle = fits[0] if len(fits) == 1 else self._pick(task, fits, weights)
+
+    def _pick(self, task: Task, fits: list[int], weights: list[float]) -> int:
+        """One of several options that the log cannot tell apart, by the scenario's odds."""
+        odds = [weights[handle] for handle in fits]
+        times = [execution.seconds for execution in self._run.executions[:8]]
+        rng = random.Random(repr((task.node.index, task.items, self._run.began, times)))
+        return rng.choices(fits, odds if any(odds) else None)[0]
+
+
+def _finish(one: Pass) -> float:
+    """When it ended. In a log with no clock, all end together."""
+    return 0 if one[-1].start is None else one[-1].start + (one[-1].seconds or 0)
+
+
+def _shows(node: Node, passes: Passes) -> bool:
+    return node in passes or any(_shows(child, passes) for child in node.children)
+
+
+def _went_on(node: Node, passes: Passes) -> bool:
+    """Whether what waits for this node ran, which shows that no failure of it ended the run."""
+    if any(len(passes.get(after, ())) >= len(passes[node]) for after in node.successors):
+        return True
+    while node.parent and node.parent.parent:
+        node = node.parent
+    return any(_shows(after, passes) for after in node.successors)
+
+
+def _takes(task: Task, handles: set[str] | None) -> bool | None:
+    """Whether an edge that these handles take was taken. None if that is not known."""
+    if handles is None:
+        return True
+    return None if task.handle is None else task.node.spec.handles[task.handle] in handles

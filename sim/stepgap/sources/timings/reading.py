@@ -1,0 +1,109 @@
+"""From files and folders to records: telling each file's kind, and handing it to its reader."""
+
+import io
+from pathlib import Path
+from typing import IO
+
+import msgspec
+
+from stepgap.errors import InputError
+from stepgap.scenario import document
+from stepgap.sources.timings import dify, spans, table
+from stepgap.sources.timings.log import Records
+from stepgap.sources.traces import LeftOut, formats, json_records, looks_like_traces, read_spans
+from stepgap.sources.traces.files import HEAD, CutOff, opened
+from stepgap.text import listed
+
+MAX_TABLE = 256 * 2**20  # a table is held whole, and its cells may carry every prompt and reply
+_ACCEPTED = (
+    "give Dify's stream or node executions, a Langfuse, LangSmith or OTLP export, or a table of "
+    "nodes and durations"
+)
+
+
+def read(paths: list[Path]) -> list[Records]:
+    """The records of each table, of all of Dify's logs together, and of all spans together."""
+    found: list[Records] = []
+    log, logs, traces, cut = dify.DifyLog(), [], [], 0
+    for path in _files(paths):
+        if looks_like_traces(path):
+            traces.append(path)
+            continue
+        try:
+            with opened(path) as file:
+                stream = io.BufferedReader(file, HEAD)  # type: ignore[type-var]
+                head = stream.peek(HEAD)
+                if formats.is_empty_page(head):
+                    continue
+                if head.lstrip().startswith((b"{", b"[")) or dify.STREAM_EVENT.search(head):
+                    logs.append(path)
+                    _read_dify(stream, head, log)
+                else:
+                    found.append(_read_table(stream, path))
+        except CutOff:
+            cut += 1
+    if logs:
+        found.append(Records(_named(logs), log.runs()))
+    if traces:
+        found.append(_read_spans(traces))
+    for records in found or [Records(_named(paths), [])]:
+        if not any(run.executions for run in records.runs):
+            raise about(records.source, InputError("there are no node times in it", _ACCEPTED))
+    found[0].cut_files += cut
+    return found
+
+
+def about(source: str, error: InputError) -> InputError:
+    """The error, naming these files unless it names one already."""
+    error.source = error.source or source
+    return error
+
+
+def _files(paths: list[Path]) -> list[Path]:
+    """Each once. A folder of traces is read as one; any other folder stands for the files in it."""
+    files: list[Path] = []
+    for path in paths:
+        if path.is_dir() and not looks_like_traces(path):
+            files += sorted(file for file in path.glob("[!.]*") if file.is_file())
+        else:
+            files.append(path)
+    return list(dict.fromkeys(files))
+
+
+def _named(paths: list[Path]) -> str:
+    return str(paths[0]) if len(paths) == 1 else listed([path.name for path in paths], 3)
+
+
+def _read_dify(stream: IO[bytes], head: bytes, log: dify.DifyLog) -> None:
+    log.next_file()
+    is_stream = dify.STREAM_EVENT.search(head)
+    records = (
+        dify.stream_events(stream)
+        if is_stream
+        else json_records.Records(stream, msgspec.json.decode)
+    )
+    used = False
+    for record in records:
+        used |= log.add(record)
+    if not used:
+        raise InputError("there are no node times in it", _ACCEPTED)
+
+
+def _read_table(stream: IO[bytes], path: Path) -> Records:
+    if len(raw := stream.read(MAX_TABLE + 1)) > MAX_TABLE:
+        cause = f"the table is over {MAX_TABLE // 2**20} MiB"
+        raise InputError(cause, "remove its columns of prompts and outputs, or split it")
+    try:
+        content = io.TextIOWrapper(io.BytesIO(raw), "utf-8").read()
+    except UnicodeDecodeError as error:
+        raise document.not_text(error.object, error.start) from None
+    return table.read(content, str(path))
+
+
+def _read_spans(paths: list[Path]) -> Records:
+    traces = read_spans(paths)
+    try:
+        runs = spans.runs(traces)
+    except InputError as error:
+        raise about(_named(paths), error) from None
+    return Records(_named(paths), runs, cut_files=traces.left_out[LeftOut.CUT_OFF])
