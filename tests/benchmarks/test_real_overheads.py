@@ -13,8 +13,11 @@ from stepgap.engines import probes
 from stepgap.scenario.graph import Scenario
 
 ENGINES = [
-    *(variant.spec for variant in calibrating.variants("langgraph")),
-    pytest.param("graphon", marks=needs_graphon),
+    *(
+        pytest.param("langgraph", variant.settings, id=f"langgraph {variant.name}")
+        for variant in calibrating.variants("langgraph")
+    ),
+    pytest.param("graphon", {}, id="graphon", marks=needs_graphon),
 ]
 SHAPES = {
     "one node": (probes.chain(1, 0), 1),
@@ -36,11 +39,11 @@ class Stopwatch:
 
 
 @pytest.mark.benchmark(timer=Stopwatch.read)
-@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize(("engine", "settings"), ENGINES)
 @pytest.mark.parametrize("shape", SHAPES)
-def test_overhead(benchmark, shape, engine):
+def test_overhead(benchmark, shape, engine, settings):
     nodes, tasks = SHAPES[shape]
-    case = Case(Scenario({"nodes": nodes}), engine)
+    case = Case(Scenario({"nodes": nodes}), engine, settings)
     benchmark.group = shape
 
     def run():
