@@ -152,7 +152,7 @@ def test_a_heat_map_of_a_sweep(tmp_path):
     assert_tidy(charts.winners(results))
     axes = charts.winners(results, dispatch=0).axes[0]
     assert [text.get_text() for text in axes.texts] == ["same", "+33%", "+33%", *["same"] * 3]
-    with pytest.raises(stepgap.InputError, match="6 groups of cells match"):
+    with pytest.raises(stepgap.InputError, match="6 combinations match"):
         charts.timeline(results, "3s-vs-4s")
     assert "5.0 s" in title(charts.timeline(results, "3s-vs-4s", workers=1, dispatch="0ms"))
 

@@ -13,6 +13,8 @@ _STARTED = 1  # the fact that the graph runs at all
 
 
 class Conditions:
+    """The condition under which each node of one graph runs, or an edge is taken."""
+
     def __init__(self, graph: Node):
         self._facts: dict[Node, dict[str, int]] = {}
         self._closed: dict[int, int] = {}
@@ -24,6 +26,7 @@ class Conditions:
                 self._facts[node] = {handle: (bit := bit << 1) for handle in node.spec.handles}
 
     def runs(self, node: Node) -> int:
+        """The condition under which this node runs."""
         return self._close(self._runs[node])
 
     def taken(self, node: Node, sources: Iterable[Node]) -> int:

@@ -68,6 +68,7 @@ def namesakes(scenario: Scenario) -> list[Node]:
 
 
 def unique_names(scenario: Scenario) -> dict[Node, str]:
+    """A new name for each node that shares its name with another."""
     taken = {node.name for node in scenario.nodes}
     return {node: free_name(node.name, taken) for node in namesakes(scenario)}
 
@@ -82,6 +83,8 @@ def wrapped(
 
 @dataclass
 class _Wrapper:
+    """Rewrites a scenario's data so that chosen nodes sit inside new groups."""
+
     groups: dict[Members, str]
     renamed: Mapping[Node, str]
     around: dict[Node, list[str]] = field(default_factory=lambda: defaultdict(list))

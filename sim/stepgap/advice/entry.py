@@ -8,6 +8,8 @@ from stepgap.advice.verifying import Verified
 
 @dataclass(frozen=True)
 class Entry:
+    """A change, what it saves in simulation, and whether further runs bore that out."""
+
     change: Change
     gain: Gain
     confirmed: Gain | None = None  # on fresh draws; only the best has it

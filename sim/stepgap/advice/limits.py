@@ -19,6 +19,8 @@ _MORE_AT_ONCE = Drawback("more_at_once")
 
 @dataclass(frozen=True)
 class _Limit:
+    """A cap that could be raised, with its value now and the drawbacks of raising it."""
+
     key: str  # a setting, or the `parallel` of `node`
     now: int
     prices: tuple[Drawback, ...] = (_MORE_AT_ONCE,)
@@ -68,6 +70,8 @@ def _maps(scenario: Scenario) -> Iterator[_Limit]:
 
 
 class _Search:
+    """Tries raised limits, and remembers each score so that nothing is simulated twice."""
+
     def __init__(self, trials: Trials):
         self.trials = trials
         self._scores: dict[frozenset[tuple[_Limit, int]], float] = {frozenset(): trials.base_score}

@@ -37,9 +37,11 @@ class Setup:
     engine: Engine
 
     def changed(self, **settings: object) -> "Setup":
+        """A copy in which the engine has these settings."""
         return replace(self, engine=self.engine.changed(**settings))
 
     def on(self, scenario: Scenario) -> "Setup":
+        """A copy with the same engine and another scenario."""
         return replace(self, scenario=scenario)
 
     def perfect(self, release: ReleaseRule = "ready") -> "Setup":
@@ -53,12 +55,15 @@ class Setup:
 
     @property
     def sampling(self) -> Sampling:
+        """How its runs vary, which decides how intervals are worked out."""
         return sampling_of(self.engine.model(), self.scenario)
 
     def workload(self, seed: int) -> Workload:
+        """The runs that this seed draws from the scenario."""
         return DrawnWorkload(self.scenario, seed, self.engine.settings.scale)
 
     def latencies(self, seed: int, runs: int) -> Floats:
+        """Simulate this many runs, and give each one's seconds: NaN if it failed."""
         return self.engine.model().latencies(self.workload(seed), runs)
 
     def as_file(self) -> dict[str, Any]:
@@ -97,11 +102,13 @@ class Gain:
 
 
 def p95(latencies: Floats) -> float:
+    """The 95th percentile of the runs that succeeded; infinite if none did."""
     succeeded = latencies[np.isfinite(latencies)]
     return round(percentile(succeeded, [95])[0], 12) if len(succeeded) else inf
 
 
 def slow_runs(latencies: Floats) -> np.ndarray:
+    """The numbers of the runs in the slow tail, slowest first. Failed runs are left out."""
     succeeded = np.flatnonzero(np.isfinite(latencies))
     return succeeded[np.argsort(-latencies[succeeded])[: ceil(TAIL * len(succeeded))]]
 
@@ -120,10 +127,12 @@ class Trials:
 
     @cached_property
     def latencies(self) -> Floats:
+        """Each run's seconds before any change."""
         return self.base.latencies(self.seed, self.runs)
 
     @cached_property
     def base_score(self) -> float:
+        """The screening score before any change, which a change has to beat."""
         return self.score(self.base)
 
     def score(self, setup: Setup, runs: int | None = None) -> float:
@@ -154,6 +163,7 @@ class Trials:
         return tasks // (self.base.scenario.size * runs + 5 * len(self.base.scenario.nodes))
 
     def gain(self, setup: Setup) -> Gain:
+        """Simulate a changed setup in full, and measure the P95 that it saves."""
         own = setup.latencies(self.seed, self.runs)
         before, after = p95(self.latencies), p95(own)
         estimate = p95_saved(self.latencies, own, self.base.sampling, self.settle)

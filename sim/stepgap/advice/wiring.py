@@ -25,7 +25,7 @@ def source(scenario: Scenario, new: set[str]) -> str:
     functions = [_HEAD]
     for number, host in enumerate(hosts, 1):
         name = f"build_inner_{number}" if host.parent else "build"
-        body = [f"# The inside of {_key(host, new)!r}."] * bool(host.parent)
+        body = [f"# The inside of {_key(host, new)!r}."] if host.parent else []
         body += [*_graph(host, "graph", new), "return graph"]
         lines = [f"def {name}(State, nodes, routers, outputs):", *body]
         functions.append("\n    ".join(lines))
@@ -43,7 +43,7 @@ def _graph(graph: Node, variable: str, new: set[str]) -> Iterator[str]:
     inner = {node: f"group_{node.index}" for node in graph.children if node.name in new}
     for node, own in inner.items():
         yield from _graph(node, own, new)
-    output = f", output_schema=outputs.get({graph.name!r})" * (graph.name in new)
+    output = f", output_schema=outputs.get({graph.name!r})" if graph.name in new else ""
     yield f"{variable} = StateGraph(State{output})"
     for node, name in names.items():
         action = f"{inner[node]}.compile()" if node in inner else f"nodes[{_key(node, new)!r}]"

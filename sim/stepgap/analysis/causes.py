@@ -126,6 +126,7 @@ def since_work(gaps: Gaps, moments: Ints) -> Floats:
 
 
 def along_edges(gaps: Gaps, source: Ints, target: Ints) -> Floats:
+    """The wait on each edge, by cause. Waiting for the target's other inputs is `join`."""
     parts = split(gaps, target)
     parts[:, _COLUMN["join"]] = gaps.time[gaps.back[target]] - gaps.trace.finish[source]
     return parts

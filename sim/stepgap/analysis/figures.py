@@ -59,4 +59,5 @@ def shows(row: Record, key: str) -> bool:
 
 
 def of(result: Result) -> Record:
+    """A result's summary figures, with 95% intervals on its latency."""
     return with_intervals(entry(result), result.values("latency"), result.sampling)

@@ -175,4 +175,5 @@ class Gaps:
         return on[:-1]
 
     def names(self, attempts: Ints | list[int], *, label: bool = False) -> list[str]:
+        """The name of each attempt's task, or with `label` the text to show for it."""
         return self.trace.draws.names(self.trace.task[attempts].tolist(), label=label)

@@ -27,6 +27,7 @@ class Load:
 
     @property
     def overloaded(self) -> bool:
+        """Whether work arrives faster than some limit can serve it."""
         return self.bottleneck is not None
 
 

@@ -27,6 +27,7 @@ def waits(gaps: Gaps) -> dict[str, Floats]:
 
 
 def per_run(gaps: Gaps, workers: int | None) -> dict[str, Floats]:
+    """An array for each measure, such as latency or work, with one value for each run."""
     trace, draws = gaps.trace, gaps.trace.draws
     runs = len(draws.runs)
     work = (trace.finish - trace.start) * ~gaps.group

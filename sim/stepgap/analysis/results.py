@@ -58,12 +58,14 @@ class Result:
 
     @classmethod
     def simulated(cls, engine: Engine, workload: Workload, runs: int) -> "Result":
+        """Run the workload on a simulated engine, and gather all of its batches."""
         result = cls(engine, workload)
         for trace in engine.traces(workload, runs):
             result.add(trace)
         return result
 
     def add(self, trace: Trace) -> None:
+        """Measure one more batch of runs. Only a real engine's trace is kept."""
         draws, gaps = trace.draws, Gaps(trace)
         succeeded = np.isfinite(trace.latency)
         samples = measures.per_run(gaps, self.engine.settings.workers) | measures.waits(gaps)
@@ -95,6 +97,7 @@ class Result:
 
     @cached_property
     def succeeded(self) -> Bools:
+        """For each run, whether it ended without failing."""
         return np.isfinite(self.values("latency"))
 
     @cached_property
@@ -120,10 +123,12 @@ class Result:
 
     @property
     def settled(self) -> bool:
+        """Whether there were enough runs for queues to reach their steady length."""
         return not self.load or self.runs >= self.load.runs_to_settle
 
     @property
     def overloaded(self) -> bool:
+        """Whether runs arrived faster than the engine can serve them."""
         return bool(self.load and self.load.overloaded)
 
     def statistics(self, measure: str) -> dict[str, float] | None:
@@ -138,6 +143,7 @@ class Result:
         return describe(values)
 
     def mean(self, measure: str) -> float:
+        """The average of one measure, or 0 if no run has a value for it."""
         return (self.statistics(measure) or {"mean": 0.0})["mean"]
 
     @cached_property
@@ -152,6 +158,7 @@ class Result:
         return {part: mean for part, mean in means.items() if mean or part == "work"}
 
     def traces(self) -> Iterator[Trace]:
+        """Each batch's trace: kept from a real engine, or simulated again from the same draws."""
         if self.engine.real:
             return iter(self._traces)
         return self.engine.traces(self.workload, self.runs)

@@ -34,6 +34,8 @@ _REAL_TASK_SECONDS = 0.0004  # a guess at a real engine's own time, for estimate
 
 @dataclass(frozen=True)
 class Plan:
+    """What one engine is about to run, and how many times."""
+
     engine: Engine
     workload: Workload
     runs: int
@@ -61,6 +63,7 @@ def make_plans(
 
 
 def check_size(scenario: Scenario, engines: Sequence[Engine], runs: int) -> None:
+    """Refuse a run count that would overflow memory or, at this rate, the clock."""
     if runs > (most := min(MAX_RUNS, MAX_TASKS // scenario.size)):
         cause = f"{plural(runs, 'run')} of this scenario would not fit in memory"
         raise InputError(cause, f"ask for at most {plural(most, 'run')}")
@@ -70,6 +73,7 @@ def check_size(scenario: Scenario, engines: Sequence[Engine], runs: int) -> None
 
 
 def usual_runs(scenario: Scenario, loaded: bool) -> int:
+    """The default run count: more under load, fewer if large, and 1 if nothing varies."""
     steady = STEADY_RUNS * (10 if loaded else 1)
     enough = max(FEWEST_RUNS, min(steady, DEFAULT_TASKS // scenario.size))
     return min(enough, MAX_TASKS // scenario.size) if scenario.random or loaded else 1
@@ -131,6 +135,7 @@ def too_long(plan: Plan) -> bool:
 
 
 def run(plans: Sequence[Plan], progress: Progress | None = None) -> list[Result]:
+    """Carry out the plans: simulated engines first, and then real ones, taking turns."""
     results = [Result(plan.engine, plan.workload) for plan in plans]
 
     def report() -> None:
@@ -158,6 +163,8 @@ def run(plans: Sequence[Plan], progress: Progress | None = None) -> list[Result]
 
 
 class _Counted(Protocol):
+    """Anything with an engine and a number of runs, such as a plan or a result."""
+
     @property
     def engine(self) -> Engine: ...
     @property

@@ -36,6 +36,7 @@ class Sampling(Enum):
 
     @staticmethod
     def least_sure(kinds: Iterable["Sampling"]) -> "Sampling":
+        """Of these kinds, the one that calls for the most cautious intervals."""
         return max(kinds, key=list(Sampling).index)
 
 
@@ -60,6 +61,7 @@ class Difference:
 
     @property
     def verdict(self) -> str:
+        """Faster, slower or the same, if the interval shows it; otherwise too few runs."""
         ratio, low, high = self.ratio
         if isnan(self.difference.low):
             return TOO_FEW
@@ -79,6 +81,7 @@ def percentile(values: Floats, ranks: list[int]) -> list[float]:
 
 
 def describe(values: Floats, digits: int = _DIGITS) -> dict[str, float]:
+    """The mean and the percentiles of some values, rounded, by name."""
     figures = [values.mean(), *percentile(values, list(PERCENTILES.values()))]
     return {key: round(float(x), digits) for key, x in zip(STATISTICS, figures, strict=True)}
 

@@ -25,6 +25,7 @@ Columns = dict[str, Any]
 
 
 def summary(results: Sequence[Result]) -> "pd.DataFrame":
+    """A table with one row of figures for each engine."""
     import pandas as pd
 
     return pd.DataFrame(
@@ -119,6 +120,7 @@ def pieces(name: str, results: Sequence[Result]) -> Iterator["pd.DataFrame"]:
 
 
 def whole(name: str, results: Sequence[Result]) -> "pd.DataFrame":
+    """The table of this name for all the results, joined from its pieces in memory."""
     import pandas as pd
 
     return pd.concat(pieces(name, results), ignore_index=True)

@@ -26,6 +26,8 @@ Steps = list[tuple[float, int]]  # each time that a count changes, with the new 
 
 @dataclass(frozen=True, slots=True)
 class Bar:
+    """One attempt at a task, with the wait in front of it. Times are in seconds."""
+
     node: str
     label: str
     attempt: int
@@ -37,11 +39,14 @@ class Bar:
     family: str  # its label without item numbers, which the items of a map or a loop share
 
     def waits(self) -> Iterable[tuple[str, float, float]]:
+        """The cause, start and end of each wait that leads up to its start."""
         return waits_until(self.start, self.gap)
 
 
 @dataclass(frozen=True)
 class Timeline:
+    """Everything that is drawn of one run on one engine."""
+
     bars: list[Bar]  # by start
     latency: float  # until it returned or failed
     failed: bool
@@ -62,6 +67,7 @@ class Timeline:
 
     @property
     def result(self) -> str:
+        """How the run ended, as text: "3.000 s" or "failed at 3.000 s"."""
         return f"{'failed at ' if self.failed else ''}{self.latency:.3f} s"
 
     def queue(self) -> Steps:
@@ -90,6 +96,7 @@ def waits_until(end: float, gap: dict[str, float]) -> Iterable[tuple[str, float,
 
 
 def steps(ups: Iterable[float], downs: Iterable[float]) -> Steps:
+    """A running count, as (time, count), that rises at each of `ups` and falls at `downs`."""
     changes: dict[float, int] = defaultdict(int)
     for times, change in ((ups, 1), (downs, -1)):
         for time in times:

@@ -10,6 +10,7 @@ from stepgap.text import quote
 
 
 def check(seed: object = None, settings: object = None, **counts: object) -> None:
+    """Refuse a count below 1, a seed that is not whole, or settings that are not a dict."""
     for name, count in counts.items():
         if count is not None and (not isinstance(count, Integral) or int(count) < 1):
             raise InputError(f"{name} cannot be {quote(count)}", "give a whole number of 1 or more")

@@ -43,6 +43,7 @@ class Cell:
 
     @cached_property
     def key(self) -> str:
+        """A hash of all that its result depends on. It names the file, so reruns can reuse it."""
         engine = self.engine
         inputs = [FORMAT, self.code, self.nodes, self.runs, self.seed, self.beside, engine.name]
         inputs += [engine.own_settings(), machine.versions("numpy", "scipy", "simpy")]
@@ -53,6 +54,7 @@ class Cell:
         return blake2b(json.dumps(inputs, sort_keys=True).encode(), digest_size=12).hexdigest()
 
     def workload(self) -> Workload:
+        """The runs that its seed draws from its scenario."""
         return DrawnWorkload(_scenario(self.nodes), self.seed, self.engine.settings.scale)
 
 
@@ -62,6 +64,7 @@ def _scenario(nodes: str) -> Scenario:
 
 
 def simulate(cell: Cell) -> bytes:
+    """Run a cell, and give the content of its file. This is what a worker does."""
     if cell.code != machine.code():
         fix = "install the same stepgap on every worker, and do not edit it during a run"
         raise InputError("a worker runs a different stepgap from this one", fix)
@@ -118,6 +121,7 @@ def read(path: Path, columns: list[str] | None = None) -> tuple[pa.Table, dict[s
 
 
 def is_whole(path: Path) -> bool:
+    """Whether a cell's file exists and can be read."""
     try:
         return path.exists() and bool(read(path))
     except InputError:

@@ -143,13 +143,20 @@ def _doubts(study: Study) -> Iterator[Conclusion]:
         errors = [abs(check["error"]) for check in checks]
         worst = checks[errors.index(max(errors))]
         yield conclusions.ModelError(
-            len(errors), median(errors), max(errors), worst["engine"], worst["group"]
+            len(errors), median(errors), max(errors), worst["engine"], worst["combination"]
         )
-    if failing := [(g, c) for g in combinations for c in g.cells if c.figures["failed"]]:
+    if failing := [
+        (combination, c)
+        for combination in combinations
+        for c in combination.cells
+        if c.figures["failed"]
+    ]:
         share = max(cell.figures["failed"] / cell.figures["runs"] for _, cell in failing)
         names = dict.fromkeys(combination.scenario for combination, _ in failing)
         yield conclusions.FailingRuns(share, tuple(names))
     if guessed := dict.fromkeys(
-        g.scenario for g in combinations if g.cells[0].figures["assumed_share"]
+        combination.scenario
+        for combination in combinations
+        if combination.cells[0].figures["assumed_share"]
     ):
         yield conclusions.AssumedTimes(tuple(guessed))

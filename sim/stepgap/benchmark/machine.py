@@ -21,6 +21,7 @@ _PACKAGE = Path(__file__).parents[1]
 
 @cache
 def describe() -> dict[str, Any]:
+    """This machine's system, processor, cores and memory."""
     processor = platform.processor()
     with suppress(OSError, TypeError):
         text = Path("/proc/cpuinfo").read_text()
@@ -41,6 +42,7 @@ def cores() -> int:
 
 
 def versions(*packages: str) -> dict[str, str]:
+    """The installed versions of stepgap, Python and these packages."""
     own = {"stepgap": __version__, "python": platform.python_version()}
     return own | {name: _version(name) for name in sorted(packages)}
 

@@ -84,6 +84,8 @@ class _Shared(Strict):
 
 
 class _Entry(_Shared):
+    """One item of `scenarios`, with the keys that apply to it alone."""
+
     example: ClassVar = "a name, a path, or {scenario: flow.yaml, grouped: flow-grouped.yaml}"
 
     scenario: Any
@@ -92,6 +94,8 @@ class _Entry(_Shared):
 
 
 class _Matrix(_Shared):
+    """The keys at the top of a matrix file."""
+
     example: ClassVar = "'scenarios: [3s-vs-4s]' and 'engines: [ready, pregel]'"
     synonyms: ClassVar = {"nodes": "scenarios", "matrix": "vary", "sweep": "vary"}
 
@@ -272,5 +276,7 @@ def _named(sweeps: list[tuple[Sweep, Any]]) -> list[Sweep]:
         if uses[name] > 1 and isinstance(source, Path) and source.stem != name:
             name = printable(f"{name} ({source.name})")
         taken[name] += 1
-        named.append(replace(sweep, name=name + f" #{taken[name]}" * (taken[name] > 1)))
+        if taken[name] > 1:
+            name += f" #{taken[name]}"
+        named.append(replace(sweep, name=name))
     return named

@@ -34,10 +34,12 @@ class Measured:
 
     @property
     def label(self) -> str:
+        """The name that its engine has in tables."""
         return self.side.engine.label
 
     @property
     def sampling(self) -> Sampling:
+        """How its runs vary, which decides how intervals are worked out."""
         return sampling_of(self.side.engine, self.side.scenario)
 
 

@@ -49,6 +49,7 @@ class PlannedCombination:
 
     @property
     def real(self) -> list[Row]:
+        """Its rows that run on a real engine, and not on a model."""
         return [row for row in self.rows if row.cell.engine.real]
 
 
@@ -63,6 +64,8 @@ def plan(matrix: Matrix, overheads: Overheads) -> list[PlannedCombination]:
 
 
 class _Planner:
+    """Makes the cells of one scenario, for one combination of varied settings at a time."""
+
     def __init__(self, sweep: Sweep, seed: int, overheads: Overheads):
         self.sweep, self.seed, self.overheads = sweep, seed, overheads
         self.grouped = _grouped(sweep, seed)

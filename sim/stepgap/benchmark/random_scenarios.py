@@ -9,6 +9,8 @@ Data = dict[str, Any]
 
 @dataclass(frozen=True)
 class _Maker:
+    """Draws the parts of a scenario, using only the features that are switched on."""
+
     rng: random.Random
     low: float
     high: float
@@ -38,7 +40,8 @@ class _Maker:
 
     def failure(self) -> Data:
         rng = self.rng
-        node: Data = {"on_error": rng.choice(["continue", "branch", *["stop"] * self.fatal])}
+        policies = ["continue", "branch", "stop"] if self.fatal else ["continue", "branch"]
+        node: Data = {"on_error": rng.choice(policies)}
         ways: list[Data] = [{"fail": 0.4}, {"fail": {"first": 1}}, {"timeout": self.time()}]
         node |= rng.choice(ways)
         if rng.random() < 0.8:
@@ -52,7 +55,8 @@ class _Maker:
             after = []
             for source in rng.sample(list(nodes), min(len(nodes), rng.choice([0, 1, 1, 1, 2]))):
                 handles = [f".{option}" for option in nodes[source].get("choose", ())]
-                handles += [".failed"] * (nodes[source].get("on_error") == "branch")
+                if nodes[source].get("on_error") == "branch":
+                    handles.append(".failed")
                 after.append(source + rng.choice(["", *handles]))
             nested = level < self.depth and rng.random() < 0.25
             nodes[f"n{name}"] = (self.group(level) if nested else self.task()) | {"after": after}

@@ -114,7 +114,7 @@ def model_errors(combination: Combination) -> Iterator[Record]:
             real, model = (row["value"], row["baseline_value"])[:: 1 if one.engine.real else -1]
             yield {
                 "engine": one.engine.family,
-                "group": combination.title,
+                "combination": combination.title,
                 "real": real,
                 "error": model / real - 1,
             }
@@ -128,7 +128,7 @@ def by_rate(
     for combination in combinations:
         others = [f"{key}={value}" for key, value in combination.varied.items() if key != "rate"]
         for cell in combination.pick(engines):
-            label = cell.label + f" ({', '.join(others)})" * bool(others)
+            label = f"{cell.label} ({', '.join(others)})" if others else cell.label
             if rate := cell.engine.settings.rate:
                 series.setdefault(label, {})[rate] = cell.figures
     return series

@@ -21,6 +21,8 @@ _WORTH_PROCESSES = 2.0  # seconds of simulation; less is done before they have s
 
 @dataclass(frozen=True)
 class Status:
+    """How far a matrix has got, for the progress bar."""
+
     cells: int
     reused: int  # from an earlier run
     done: int  # those too
@@ -75,7 +77,9 @@ def run(
         todo = {key: row for key, row in rows.items() if not store.has(row.cell)}
         # Real cells that took turns are redone together, so that they take turns again.
         turns = {
-            g.real[0].cell.key: g for g in combinations if any(r.cell.key in todo for r in g.real)
+            combination.real[0].cell.key: combination
+            for combination in combinations
+            if any(r.cell.key in todo for r in combination.real)
         }
         todo |= {row.cell.key: row for combination in turns.values() for row in combination.real}
         store.redo(row.cell for row in todo.values())
@@ -123,6 +127,10 @@ def _simulate(rows: list[Row], jobs: int, client: Any) -> Generator[tuple[Cell, 
 
 def _warn_of_unfairness(combinations: Iterable[PlannedCombination], say: Say) -> None:
     """Before minutes go into timing real engines."""
-    notes = (f"{g.sweep.name}: {say(note)}" for g in combinations for note in plan.unfair(g))
+    notes = (
+        f"{combination.sweep.name}: {say(note)}"
+        for combination in combinations
+        for note in plan.unfair(combination)
+    )
     for note in dict.fromkeys(notes):
         logging.getLogger("stepgap").warning("%s", note)

@@ -47,7 +47,10 @@ def manifest(
     engines = (row.cell.engine for one in combinations for row in one.rows if not row.grouped)
     real = {row.cell.engine.name for combination in combinations for row in combination.real}
     grouped = {
-        g.sweep.name: row.scenario.data for g in combinations for row in g.rows if row.grouped
+        combination.sweep.name: row.scenario.data
+        for combination in combinations
+        for row in combination.rows
+        if row.grouped
     }
     return {
         "format": FORMAT,
@@ -69,6 +72,7 @@ def manifest(
             }
             for sweep in matrix.sweeps
         },
+        # The combinations. Stored folders have them under this key.
         "groups": [_listed(combination) for combination in combinations],
     }
 
@@ -159,12 +163,15 @@ class Store:
         folders.write_whole(self.out / MANIFEST, folders.as_json(self.manifest))
 
     def path(self, cell: Cell) -> Path:
+        """Where this cell's file belongs."""
         return self.out / CELLS / f"{cell.key}.parquet"
 
     def has(self, cell: Cell) -> bool:
+        """Whether this cell is already saved and readable, so that it need not run again."""
         return cells.is_whole(self.path(cell))
 
     def put(self, cell: Cell, content: bytes) -> None:
+        """Save a cell's file, whole or not at all."""
         folders.write_whole(self.path(cell), content)
 
     def finish(self, combinations: list[PlannedCombination]) -> None:
@@ -220,6 +227,7 @@ def _write_table(rows: list[Record], varied: list[str], stem: Path) -> None:
 
 
 def read_manifest(out: Path) -> dict[str, Any]:
+    """What a benchmark's folder says that it holds. A newer format is refused."""
     manifest: dict[str, Any] = json.loads((out / MANIFEST).read_bytes())
     if manifest.get("format") != FORMAT:
         raise InputError("the results were written by a newer stepgap", "upgrade stepgap")

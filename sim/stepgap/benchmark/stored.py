@@ -125,7 +125,7 @@ def _benchmark(folder: Path, given: Sequence[Scheduler]) -> Study:
 
 
 def _unfair(folder: Path, combination: Record, own: list[StudyCell]) -> list[Inequality]:
-    """What differs in a combination of a matrix. 0.2.0 kept the grounds only in the cells."""
+    """What is unequal among a combination's cells. 0.2.0 kept the grounds only in the cells."""
     if "typed_unfair" in combination:
         return list(from_data(list[Inequality], combination["typed_unfair"]))
     if not combination["unfair"]:

@@ -189,7 +189,7 @@ def _at(latency: Floats, rank: int) -> float:
 
 @dataclass(frozen=True)
 class Study:
-    """Combinations, with the tables that compare them."""
+    """A matrix's results: each combination of scenario and settings, and the tables over all."""
 
     about: Record  # name, command, seed, versions; for a matrix, its whole manifest
     general_notes: list[Note]
@@ -200,7 +200,7 @@ class Study:
 
     @cached_property
     def cells(self) -> list[StudyCell]:
-        """Those of every combination."""
+        """The cells of all its combinations, in one list."""
         return [cell for combination in self.combinations for cell in combination.cells]
 
     def select(self, scenario: str | None, varied: Mapping[str, Any]) -> list[Combination]:
@@ -232,7 +232,7 @@ class Study:
         """As `select`, but it is an error if several combinations match."""
         first, *others = self.select(scenario, varied)
         if others:
-            cause = f"{len(others) + 1:,} groups of cells match"
+            cause = f"{len(others) + 1:,} combinations match"
             raise InputError(
                 cause, f"name the scenario and each varied setting, as in {first.title}"
             )

@@ -28,6 +28,7 @@ class Case:
         self._times: list[float] = []
 
     def run(self) -> float:
+        """Run it once more on the real engine, and give the seconds that this took."""
         (self.last,) = self._runner.traces(self.workload, range(1))
         self._times.append(float(self.last.finish[0]) / SECOND)
         return self._times[-1]
@@ -38,5 +39,6 @@ class Case:
         return median_low(self._times)
 
     def simulated(self, model: Engine | None = None) -> float:
+        """The seconds that it takes on `model`, by default the real engine's own model."""
         trace = (model or self.engine.model()).trace(self.workload, 1, 0)
         return float(trace.finish[0]) / SECOND

@@ -52,6 +52,8 @@ class Trial:
 def trials(
     spec: str, kinds: list[str], graphs: int, seed: int, overheads: Overheads
 ) -> Iterator[Trial]:
+    """The cases of the chosen kinds on which to hold one engine against its model."""
+
     def single(workload: str, scenario: Scenario, seed: int, **settings: Any) -> Trial:
         given = read_settings(settings)
         measure = partial(_single, scenario, spec, given, seed, overheads)

@@ -52,15 +52,18 @@ def check_sendable(engines: Iterable[Engine]) -> None:
 
 
 def here(todo: Iterable[Cell]) -> Done:
+    """Simulate the cells one after another, in this process."""
     return ((cell, cells.simulate(cell)) for cell in todo)
 
 
 def in_processes(todo: Iterable[Cell], jobs: int) -> Done:
+    """Simulate the cells in `jobs` processes on this machine."""
     with _processes(jobs) as pool:
         yield from _spread(todo, pool, lambda: jobs)
 
 
 def on_cluster(todo: Iterable[Cell], client: Any) -> Done:
+    """Simulate the cells on the workers of a Dask cluster."""
     from distributed import KilledWorker
 
     def width() -> int:
@@ -93,6 +96,7 @@ def _spread(todo: Iterable[Cell], pool: Executor, width: Callable[[], int]) -> D
 
 @contextmanager
 def connect(address: str) -> Iterator[Any]:
+    """Open a client to a Dask scheduler, and check that its workers can run stepgap."""
     if not find_spec("distributed"):
         fix = 'in a clone of stepgap, run: pip install ".[cluster]"'
         raise InputError("a cluster needs Dask distributed, which is not installed", fix)

@@ -54,6 +54,7 @@ def stepgap(
 
 
 def main() -> None:
+    """Run the command line. Bad input exits with 2 and a system error with 1, in plain words."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(
             errors="backslashreplace"
@@ -70,8 +71,9 @@ def main() -> None:
         print(f"stepgap: {error}", file=sys.stderr)
         sys.exit(2)
     except OSError as error:
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        fix = "\n  Fix: make room on the disk, and run it again. What was saved is kept." * full
-        cause = f"cannot write: {error.strerror}" if full else printable(str(error))
+        cause, fix = printable(str(error)), ""
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            cause = f"cannot write: {error.strerror}"
+            fix = "\n  Fix: make room on the disk, and run it again. What was saved is kept."
         print(f"stepgap: {cause}{fix}", file=sys.stderr)
         sys.exit(1)

@@ -8,10 +8,12 @@ import typer
 
 
 def count(help: str) -> Any:
+    """An option that takes a whole number of 1 or more."""
     return typer.Option(min=1, metavar="N", help=help)
 
 
 def engines(help: str) -> Any:
+    """The `--engine` option, with a command's own help text."""
     return typer.Option("--engine", "-e", metavar="NAME[:KEY=VALUE,...]", help=help)
 
 

@@ -32,6 +32,7 @@ def _bars(*columns: ProgressColumn) -> Bars:
 
 @contextmanager
 def run_bars() -> Iterator[Progress]:
+    """Show a bar for each engine's runs. Gives the function that updates them."""
     bars = _bars(MofNCompleteColumn())
     tasks: list[TaskID] = []
 
@@ -60,6 +61,7 @@ def _announce(plans: Sequence[Plan]) -> str:
 
 @contextmanager
 def cell_bar() -> Iterator[Callable[["Status"], None]]:
+    """Show one bar for a matrix, with the time left. Gives the function that updates it."""
     bars = _bars(TextColumn("{task.fields[left]}"))
     tenths = 0
 
@@ -68,7 +70,7 @@ def cell_bar() -> Iterator[Callable[["Status"], None]]:
         left = f"about {_roughly(status.seconds_left)}"
         done = f"{status.done:,} of {plural(status.cells, 'cell')}"
         if not bars.tasks:
-            kept = f", and reusing {status.reused:,}" * bool(status.reused)
+            kept = f", and reusing {status.reused:,}" if status.reused else ""
             bars.console.print(
                 f"Running {plural(status.cells - status.reused, 'cell')}{kept}: {left}."
             )
@@ -88,6 +90,7 @@ def cell_bar() -> Iterator[Callable[["Status"], None]]:
 
 @contextmanager
 def step_bar(announcement: str) -> Iterator[Callable[[int, int], None]]:
+    """Show one bar for timed steps. Their number fills the `{}` in `announcement`."""
     bars = _bars(MofNCompleteColumn())
 
     def report(done: int, steps: int) -> None:

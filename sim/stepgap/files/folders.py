@@ -49,6 +49,7 @@ class Layout:
         return present
 
     def holds(self, out: Path) -> bool:
+        """Whether the folder has results of this kind that stepgap wrote."""
         try:
             return "stepgap" in json.loads((out / self.files[0]).read_bytes())["versions"]
         except (OSError, ValueError, LookupError, TypeError):
@@ -74,6 +75,7 @@ REPORT = ("report.html", "report.md", "charts")  # they go with the results that
 
 
 def check_writable(out: Path) -> None:
+    """Create the folder and try writing into it, so that a fault shows before any work."""
     try:
         out.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryFile(dir=out) as file:
@@ -153,6 +155,7 @@ def staging(out: Path) -> Iterator[Path]:
 
 
 def write_whole(path: Path, content: bytes) -> None:
+    """Write a file by way of a temporary one, so that a crash never leaves half of it."""
     with staging(path.parent) as aside:
         (aside / path.name).write_bytes(content)
         (aside / path.name).replace(path)
@@ -211,6 +214,7 @@ def write_file(path: Path, content: bytes) -> None:
 
 
 def check_file(path: Path) -> None:
+    """Refuse a path that cannot be written, or that belongs to saved results."""
     check_writable(path.parent)
     if path.exists() and not path.is_file():
         raise InputError(f"{quote(path)} is not a file", "give a file's name")
@@ -219,6 +223,7 @@ def check_file(path: Path) -> None:
 
 
 def as_json(data: object) -> bytes:
+    """The content of a JSON file: indented, in UTF-8, with a final newline."""
     text = json.dumps(data, indent=1, ensure_ascii=False, default=str)
     return f"{text}\n".encode(errors="backslashreplace")
 

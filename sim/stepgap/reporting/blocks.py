@@ -13,8 +13,13 @@ _MARKUP = re.compile(r"[\\`*\[\]|$~#!]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|:(?=\w+:|
 
 
 class Block(Protocol):
-    def html(self) -> str: ...
-    def markdown(self) -> str: ...
+    """A part of a page that can be written in both formats."""
+
+    def html(self) -> str:
+        """This part as HTML, with its text escaped."""
+
+    def markdown(self) -> str:
+        """This part as Markdown, with its text escaped."""
 
 
 def _html(tag: str, text: str, kind: str = "") -> str:
@@ -31,38 +36,52 @@ def _markdown(text: str) -> str:
 
 @dataclass(frozen=True)
 class Heading:
+    """The title of a page (level 1) or of a section."""
+
     text: str
     level: int = 2
 
     def html(self) -> str:
+        """An `<h1>`, `<h2>` and so on, by its level."""
         return _html(f"h{self.level}", self.text)
 
     def markdown(self) -> str:
+        """A line with one `#` for each level."""
         return f"{'#' * self.level} {_markdown(self.text)}"
 
 
 @dataclass(frozen=True)
 class Paragraph:
+    """Running text, which can be bold or in small print."""
+
     text: str
     strong: bool = False
     small: bool = False
 
     def html(self) -> str:
+        """A `<p>`."""
         inner = _html("strong", self.text) if self.strong else escape(printable(self.text))
         return f'<p class="small">{inner}</p>' if self.small else f"<p>{inner}</p>"
 
     def markdown(self) -> str:
+        """The text, bold if `strong`. Markdown has no small print."""
         return f"**{_markdown(self.text)}**" if self.strong else _markdown(self.text)
 
 
 @dataclass(frozen=True)
 class Bullets:
+    """A list of points. An empty one leaves nothing on the page."""
+
     items: Sequence[str]
 
     def html(self) -> str:
-        return f"<ul>{''.join(_html('li', item) for item in self.items)}</ul>" * bool(self.items)
+        """A `<ul>`, or nothing if there are no items."""
+        if not self.items:
+            return ""
+        return f"<ul>{''.join(_html('li', item) for item in self.items)}</ul>"
 
     def markdown(self) -> str:
+        """A line for each item, after a dash."""
         return "\n".join(f"- {_markdown(item)}" for item in self.items)
 
 
@@ -75,6 +94,8 @@ class Table:
     left: Container[int] = (0,)  # the columns that are not numbers
 
     def html(self) -> str:
+        """A `<table>`, in which a row of one cell is a heading across all the columns."""
+
         def line(tag: str, row: Sequence[str]) -> str:
             if len(row) == 1 < len(self.titles):
                 text = escape(printable(row[0]))
@@ -86,6 +107,8 @@ class Table:
         return f"<table><thead>{line('th', self.titles)}</thead><tbody>\n{body}</tbody></table>"
 
     def markdown(self) -> str:
+        """A pipe table, in which a row of one cell is a bold heading."""
+
         def line(row: Sequence[str]) -> str:
             cells = [*map(_markdown, row)]
             if len(row) == 1 < len(self.titles):
@@ -98,32 +121,41 @@ class Table:
 
 @dataclass(frozen=True)
 class Code:
+    """Text to copy as it stands, such as a command or a program."""
+
     text: str
     language: str
 
     def html(self) -> str:
+        """A `<pre>`."""
         return f"<pre>{escape(self.text)}</pre>"
 
     def markdown(self) -> str:
+        """A fenced block, with a fence longer than any run of backticks inside it."""
         fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", self.text))])
         return f"{fence}{self.language}\n{self.text.rstrip()}\n{fence}"
 
 
 @dataclass(frozen=True)
 class Picture:
+    """A chart. HTML holds the drawing itself, and Markdown links to a file."""
+
     title: str
     svg: str
     file: str  # of its PNG, from the Markdown file
 
     def html(self) -> str:
+        """A `<figure>` with the SVG inline."""
         svg = self.svg[self.svg.index("<svg") :]
         return f'<figure role="img" aria-label="{escape(printable(self.title))}">{svg}</figure>'
 
     def markdown(self) -> str:
+        """An image link to the PNG."""
         return f"![{_markdown(self.title)}]({self.file})"
 
 
 def for_notebook(parts: Iterable[Block]) -> str:
+    """The parts as one piece of HTML, for a notebook's output cell."""
     # These classes keep a notebook from reading what lies between two $ as mathematics.
     style = "<style>.stepgap td, .stepgap th {text-align: left !important}</style>"
     body = "".join(part.html() for part in parts)
@@ -131,4 +163,5 @@ def for_notebook(parts: Iterable[Block]) -> str:
 
 
 def as_markdown(parts: Iterable[Block]) -> str:
+    """The parts as one Markdown document."""
     return "\n\n".join(filter(None, (part.markdown() for part in parts))) + "\n"

@@ -10,6 +10,7 @@ Event = dict[str, Any]
 
 
 def trace(timelines: dict[str, Timeline], about: dict[str, Any]) -> dict[str, Any]:
+    """The content of a trace file for these timelines, with `about` as its metadata."""
     events = [
         event | {"pid": process}
         for process, (label, run) in enumerate(timelines.items(), 1)

@@ -38,7 +38,8 @@ def footer(study: Study, cells: Sequence[StudyCell], notes: Sequence[str] = ()) 
     for cell in cells:
         counts.setdefault(cell.label, set()).add(cell.figures["runs"])
     runs = [
-        f"{min(n):,}{f' to {max(n):,}' * (len(n) > 1)} on {label}" for label, n in counts.items()
+        f"{min(n):,} to {max(n):,} on {label}" if len(n) > 1 else f"{min(n):,} on {label}"
+        for label, n in counts.items()
     ]
     used = {"stepgap", *(cell.engine.name for cell in cells)}
     versions = wording.versions({k: v for k, v in study.about["versions"].items() if k in used})
@@ -47,7 +48,7 @@ def footer(study: Study, cells: Sequence[StudyCell], notes: Sequence[str] = ()) 
 
 
 def settings(combination: Combination) -> list[str]:
-    """A sentence on those in force that neither the combination's title nor a label shows."""
+    """A sentence on the settings in force that neither the title nor an engine's label shows."""
     pairs = (
         printable(f"{key}={typed(value)}")
         for cell in combination.cells
@@ -159,7 +160,12 @@ def _cases(
 ) -> list[reading.Pairing]:
     for label in filter(None, (engine, baseline)):
         next(
-            (g for g in combinations if label in (c.label for c in g.cells)), combinations[0]
+            (
+                combination
+                for combination in combinations
+                if label in (c.label for c in combination.cells)
+            ),
+            combinations[0],
         ).pick([label])
     cases = [
         case for combination in combinations for case in reading.pairings(combination, baseline)
@@ -199,8 +205,8 @@ def paired(
             "no pair can be compared fairly", "see `unfair` and `verdict` in the differences"
         )
     about = footer(study, [cell for case in cases for cell in case.cells])
-    left = f"Left out, with no fair ratio: {plural(len(cases) - len(judged), 'case')}. "
-    about = left * (len(judged) < len(cases)) + about
+    if left_out := len(cases) - len(judged):
+        about = f"Left out, with no fair ratio: {plural(left_out, 'case')}. {about}"
     return differences.intervals("" if differs[0] else parts[0][0], rows, about)
 
 
@@ -215,7 +221,7 @@ def winners(
     key = next(reversed(combinations[0].varied), None)
     if (
         key
-        and all(key in g.varied for g in combinations)
+        and all(key in combination.varied for combination in combinations)
         and len({case.pair for case in cases}) == 1
     ):
         cells = {

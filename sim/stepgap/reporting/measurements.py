@@ -44,9 +44,11 @@ class Calibration:
         )
 
     def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints: the saved file's path, and each engine's costs."""
         return {"path": str(self.path), "engines": self.measured}
 
     def show(self, out: Console) -> None:
+        """Print a table of measured costs for each engine."""
         for engine, own in self.measured.items():
             out.print(f"{engine} {own['version']} on Python {own['python']}\n", style="bold")
             names = [name for name in _COSTS if any(name in c for c in own["costs"].values())]
@@ -99,12 +101,14 @@ class Validation:
         about = self.about
         names = dict.fromkeys(about["calibration"].values())
         done, planned = len(self._cases), int(about["planned"])
-        return f"Stopped after {done:,} of {planned:,} cases. " * (done < planned) + (
-            f"Seed {about['seed']}; calibration {', '.join(names)}. "
+        stopped = f"Stopped after {done:,} of {planned:,} cases. " if done < planned else ""
+        return (
+            f"{stopped}Seed {about['seed']}; calibration {', '.join(names)}. "
             f"{wording.versions(about['versions'])}. {wording.machine(about['machine'])}."
         )
 
     def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints: how it was measured, the summary, and every case."""
         return self.about | {"summary": self.summary.to_dict("records"), "cases": self._cases}
 
     def save(self, out: Folder) -> None:
@@ -117,6 +121,7 @@ class Validation:
             canvas.save(self.chart(), aside / "model-against-real")
 
     def show(self, out: Console) -> None:
+        """Print each model's median and worst error, for each kind of workload."""
         rows = [
             [engine, workload, f"{cases:,}", f"{median:.2%}", f"{worst:.2%}"]
             for engine, workload, cases, median, worst in self.summary.itertuples(index=False)

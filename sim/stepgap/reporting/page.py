@@ -132,7 +132,8 @@ class Page:
         cases = [case for combination in combinations for case in reading.pairings(combination)]
         pairs = {case.pair: case.cells for case in cases}
         swept = combinations[0].varied and all(
-            g.varied.keys() == combinations[0].varied.keys() for g in combinations
+            combination.varied.keys() == combinations[0].varied.keys()
+            for combination in combinations
         )
         for number, cells in enumerate([*pairs.values()][:MAX_MAPS] if swept else [()], 1):
             labels = [cell.label for cell in cells]
@@ -194,14 +195,16 @@ class Page:
         combinations, cells = self.study.combinations, self.study.cells
         unfair = list(
             dict.fromkeys(
-                f"{g.scenario}: {sentence(one)}" for g in combinations for one in g.unfair
+                f"{combination.scenario}: {sentence(one)}"
+                for combination in combinations
+                for one in combination.unfair
             )
         )
         even = sum(not combination.unfair for combination in combinations)
         where = (
             ""
             if even == len(combinations)
-            else f" in {even:,} of {plural(len(combinations), 'group')} of cells"
+            else f" in {even:,} of {plural(len(combinations), 'combination')}"
         )
         checks = []
         if even and len(cells) > len(combinations):
@@ -225,7 +228,11 @@ class Page:
     def _provenance(self) -> Iterator[Block]:
         about = self.study.about
         notes: dict[str, list[str]] = {}
-        said = {(g.scenario, sentence(one)) for g in self.study.combinations for one in g.unfair}
+        said = {
+            (combination.scenario, sentence(one))
+            for combination in self.study.combinations
+            for one in combination.unfair
+        }
         for name, own in self.study.notes.items():
             for note in map(sentence, own):
                 if (name, note) not in said:  # an old folder's notes repeat the Fairness section

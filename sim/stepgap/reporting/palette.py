@@ -30,9 +30,11 @@ _DASHES = ("-", "--", "-.", ":", (0, (5, 1)))
 
 
 def ink_on(cause: str) -> str:
+    """The colour of text that can be read on this cause's colour."""
     return "black" if cause in _LIGHT else "white"
 
 
 def series() -> Iterator[dict[str, Any]]:
+    """Endless line styles, which differ in marker and dashes as well as in colour."""
     for colour, marker, dashes in zip(cycle(_INKS), cycle("os^DvPX"), cycle(_DASHES)):
         yield {"color": colour, "marker": marker, "linestyle": dashes}

@@ -10,15 +10,19 @@ from stepgap.text import fit, plural
 
 @dataclass(frozen=True)
 class Row:
+    """One line of a timeline: a node, or several that share the line to save room."""
+
     label: str
     nodes: list[str]
     suffix: str = ""  # how many it folds
 
     @property
     def folded(self) -> bool:
+        """Whether it stands for more than one node."""
         return len(self.nodes) > 1
 
     def name(self, width: int) -> str:
+        """Its label, cut to fit the width with the suffix left whole."""
         return fit(self.label, width - len(self.suffix)) + self.suffix
 
 
@@ -60,6 +64,7 @@ def choose(timelines: Iterable[Timeline], room: int) -> list[Row]:
 
 
 def bars_in(rows: list[Row], timeline: Timeline) -> list[list[Bar]]:
+    """For each row, the timeline's bars that belong on it."""
     place = {node: number for number, row in enumerate(rows) for node in row.nodes}
     found: list[list[Bar]] = [[] for _ in rows]
     for bar in timeline.bars:

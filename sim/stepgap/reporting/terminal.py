@@ -52,6 +52,8 @@ _MARKS = {
 
 
 class _Figure(NamedTuple):
+    """A number in the table, as text, with its footnote if it has one."""
+
     text: str
     mark: str | None = None  # the key of `_MARKS` that explains it
 
@@ -62,6 +64,7 @@ def console(**options: object) -> Console:
 
 
 def as_text(show: Callable[[Console], None]) -> str:
+    """What `show` prints, as a plain string that is 100 columns wide."""
     show(console(file=(file := io.StringIO()), width=100, force_jupyter=False, color_system=None))
     return file.getvalue()
 
@@ -150,6 +153,7 @@ def _show_table(results: list[Result], columns: dict[str, list[str]], out: Conso
 def show_table(
     titles: Sequence[str], rows: Iterable[Sequence[str]], out: Console, left: Container[int] = (0,)
 ) -> None:
+    """Print a table with no figure cut short. Columns not in `left` align right."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for number, title in enumerate(titles):
         table.add_column(title, justify="left" if number in left else "right", no_wrap=True)
@@ -243,6 +247,7 @@ def _waits(gaps: list[dict[str, float]], end: float) -> Text:
 
 
 def show_list(entries: list[dict[str, str]], out: Console) -> None:
+    """Print records as a table with their keys as its titles, wrapping long text."""
     table = Table(*entries[0], box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     table.columns[0].no_wrap = True
     for entry in entries:

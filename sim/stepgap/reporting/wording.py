@@ -63,9 +63,11 @@ LEGEND = (
 
 
 def versions(packages: dict[str, str]) -> str:
+    """Packages on one line: "stepgap 0.2.0, python 3.12.1"."""
     return ", ".join(f"{name} {number}" for name, number in packages.items())
 
 
 def machine(about: Record) -> str:
+    """The system, processor and cores on one line, and how busy they were if that is known."""
     busy = f", {about['busy']:.0%} busy beforehand" if "busy" in about else ""
     return f"{about['system']}, {about['processor']}, {plural(about['cores'], 'core')}{busy}"

@@ -14,10 +14,13 @@ _suggest, _closest = lru_cache(suggest), lru_cache(closest)
 
 
 class Schema(BaseModel):
+    """The base of the models that users' files are checked against. Each is immutable."""
+
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     @classmethod
     def read(cls, data: object) -> Self:
+        """Build it from data, or raise an InputError with the first fault's place and fix."""
         try:
             return cls.model_validate(data)
         except ValidationError as failure:

@@ -15,14 +15,17 @@ _FOLDER = (
 
 
 def files() -> dict[str, Path]:
+    """The file of each built-in scenario, by name."""
     return dict(sorted((path.stem, path) for path in _FOLDER.glob("*.yaml")))
 
 
 def matrices() -> dict[str, Path]:
+    """The file of each built-in matrix, by name."""
     return dict(sorted((path.stem, path) for path in _FOLDER.glob("matrices/*.yaml")))
 
 
 def find(name: str, built_in: dict[str, Path], kind: str) -> Path:
+    """The path that a user's argument means. Their own file wins over a built-in name."""
     # os.path's checks answer False, where Path's raise, for a name too long to be a file.
     if name in built_in and not os.path.isfile(name):  # noqa: PTH113
         return built_in[name]

@@ -26,6 +26,8 @@ _AGAIN = "export the app from Dify again"
 
 @dataclass(eq=False)
 class _Node:
+    """A node of the export, with what is learnt about it on the way to a scenario."""
+
     id: str
     type: str
     title: str
@@ -40,6 +42,7 @@ class _Node:
 
 
 def matches(data: Any) -> bool:
+    """Whether a parsed file looks like a Dify export."""
     if not isinstance(data, dict) or "schemaVersion" in data:
         return False
     signs = {"app", "workflow", "model_config", "rag_pipeline"} & data.keys()
@@ -48,6 +51,7 @@ def matches(data: Any) -> bool:
 
 
 def convert(data: dict[str, Any], name: str) -> Scenario:
+    """The scenario for an export's workflow. Nodes that can never run are left out."""
     graph = mapping(mapping(data.get("workflow")).get("graph"))
     if not (nodes := _read_nodes(graph)):
         raise InputError(

@@ -14,10 +14,12 @@ def mapping(value: Any) -> dict[str, Any]:
 
 
 def mappings(value: Any) -> list[dict[str, Any]]:
+    """A list's items as dicts, or an empty list if the value is not a list."""
     return [mapping(item) for item in value] if isinstance(value, list) else []
 
 
 def text(value: Any) -> str:
+    """A single value as trimmed text. A list, a dict or None gives ""."""
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float) and value.is_integer():

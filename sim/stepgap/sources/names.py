@@ -10,6 +10,7 @@ _NUMBERED = re.compile(r" #\d+$")
 
 
 def tidy(title: str) -> str:
+    """A title on one line, in printable characters, with accents in one standard form."""
     return unicodedata.normalize("NFC", " ".join(printable(title).split()))
 
 
@@ -32,4 +33,5 @@ def unique(titles: list[str]) -> list[str]:
 
 
 def title_of(name: str) -> str:
+    """A node's name without the number that tells it from others of the same title."""
     return _NUMBERED.sub("", name)

@@ -20,35 +20,48 @@ _TIMES: Place = ("workflow", "execution", "tasks")
 
 
 class _Task(Schema):
+    """A task and its edges, which either end may list."""
+
     id: Name
     parents: list[Name] = Field(default_factory=list)
     children: list[Name] = Field(default_factory=list)
 
 
 class _Timing(Schema):
+    """How long one task took."""
+
     id: Name
     seconds: Seconds = Field(alias="runtimeInSeconds")
 
 
 class _Specification(Schema):
+    """The graph as it was planned."""
+
     tasks: list[_Task]
 
 
 class _Execution(Schema):
+    """What was measured when the workflow ran."""
+
     tasks: list[_Timing]
 
 
 class _Workflow(Schema):
+    """The graph, with its times if it was ever run."""
+
     specification: _Specification
     execution: _Execution | None = None
 
 
 class _File(Schema):
+    """The keys at the top of a WfFormat file."""
+
     name: Text = None
     workflow: _Workflow
 
 
 def matches(data: Any) -> bool:
+    """Whether a parsed file looks like WfFormat."""
     return isinstance(data, dict) and "schemaVersion" in data and "nodes" not in data
 
 

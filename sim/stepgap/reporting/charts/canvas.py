@@ -110,6 +110,7 @@ def render(figure: Figure, kind: str, dpi: int = 150) -> bytes:
 
 
 def save(figure: Figure, stem: Path) -> None:
+    """Write the chart twice: `stem` with .png added, and with .svg."""
     for kind in ("png", "svg"):
         stem.with_name(f"{stem.name}.{kind}").write_bytes(render(figure, kind))
         figure.set_layout_engine("none")  # it is laid out now, which takes half of the time

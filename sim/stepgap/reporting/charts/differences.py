@@ -46,19 +46,21 @@ def _spaced(items: Sequence[Any], most: int) -> list[Any]:
 
 
 def _mark(row: Record) -> str:
-    return " (mean)" * bool(row["statistic"] == "mean") + " *" * bool(row["unfair"])
+    mark = " (mean)" if row["statistic"] == "mean" else ""
+    return f"{mark} *" if row["unfair"] else mark
 
 
 def intervals(name: str, cases: Sequence[tuple[str, Record]], footer: str) -> Figure:
     """`cases` are labelled rows of the differences, each with a ratio."""
     ordered = sorted(cases, key=lambda case: case[1]["ratio"], reverse=True)
     shown = _spaced(ordered, MAX_ROWS)
-    some = f"{len(shown)} of {len(cases):,} are shown, evenly from first to last. " * (
-        len(shown) < len(cases)
-    )
-    footer = f"{some}Paired on the same draws, with 95% intervals. {_SIGNS} {footer}"
+    footer = f"Paired on the same draws, with 95% intervals. {_SIGNS} {footer}"
+    if len(shown) < len(cases):
+        footer = f"{len(shown)} of {len(cases):,} are shown, evenly from first to last. {footer}"
     labels = [fit(label, 52) for label, _ in shown]
-    title = f"{fit(name, 40)}: " * bool(name) + _title([row for _, row in cases])
+    title = _title([row for _, row in cases])
+    if name:
+        title = f"{fit(name, 40)}: {title}"
     with canvas.chart(title, footer, 0.27 * max(len(shown), 4) + 1.4, labels) as figure:
         axes = figure.subplots()
         axes.axvspan(log(1 - NEGLIGIBLE), log(1 + NEGLIGIBLE), color=canvas.GRID, zorder=0)
@@ -101,11 +103,14 @@ def _ratio_ticks(left: float, right: float) -> list[float]:
 
 @dataclass(frozen=True)
 class Grid:
+    """What the map of winners shows: a paired difference in each of its squares."""
+
     cells: dict[tuple[str, str], Record]  # rows of the differences, by the map's row and column
     across: str  # what the columns are
 
 
 def winners(grid: Grid, footer: str) -> Figure:
+    """Draw the map, with each square coloured by how much faster or slower the engine is."""
     every = [list(dict.fromkeys(key[axis] for key in grid.cells)) for axis in (0, 1)]
     rows, columns = _spaced(every[0], MAX_ROWS + 8), _spaced(every[1], MAX_COLUMNS)
     if [rows, columns] != every:
@@ -176,4 +181,6 @@ def _entry(row: Record, wide: bool) -> str:
     text = {SAME: "same", TOO_FEW: "?"}.get(verdict) or (
         verdict if isnan(row["ratio"]) else wording.change(row["ratio"], 0)
     )
-    return text + " m" * bool(row["statistic"] == "mean") + "*" * bool(row["unfair"])
+    if row["statistic"] == "mean":
+        text += " m"
+    return f"{text}*" if row["unfair"] else text

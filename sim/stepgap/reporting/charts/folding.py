@@ -16,6 +16,8 @@ MAX_LEVELS, MAX_WIDTH, MAX_OPENED = 17, 6, 30
 
 @dataclass(eq=False)
 class Box:
+    """One box of the graph chart: a node, or several that are folded into one."""
+
     label: str
     detail: str
     share: float  # of the work that a run waits for
@@ -59,7 +61,7 @@ def _box(node: Node, shares: Floats, scale: float) -> Box:
         detail = plural(len(tasks), "node")
     else:
         detail = duration(node.spec.time.mean * scale) if node.spec.time.mean else ""
-    repeats = f"x {times:,.0f}" * (round(times) != 1)
+    repeats = f"x {times:,.0f}" if round(times) != 1 else ""
     share = float(sum(shares[one.index] for one in tasks))
     return Box(node.title, f"{detail} {repeats}".strip(), share, len(tasks))
 
@@ -107,7 +109,7 @@ def _rest(quiet: Sequence[Box], levels: int, beside: bool) -> Box:
     label = plural(count, "other node" if beside else "node")
     return Box(
         label,
-        f"{levels:,} levels" * (levels > 1),
+        f"{levels:,} levels" if levels > 1 else "",
         sum(box.share for box in quiet),
         count,
         len(quiet),

@@ -117,7 +117,7 @@ def _box(axes: Axes, box: Box, centre: Point, size: Point, shade: float, room: i
             zorder=3,
         )
     )
-    share = f"{box.share:.0%}" * (box.share >= 0.005)
+    share = f"{box.share:.0%}" if box.share >= 0.005 else ""
     details = [
         text
         for text in (", ".join(filter(None, (box.detail, share))), box.detail)

@@ -19,6 +19,7 @@ _MOST_STEPS = 2000
 
 
 def lanes(name: str, engine: str, run: Timeline, footer: str) -> Figure:
+    """Draw what each worker did in one run, and how many tasks and events were waiting."""
     placed = [*zip(run.lanes(), run.bars, strict=True)]
     count, end = max((lane for lane, _ in placed), default=0) + 1, run.end or 1.0
     queue, labels = run.queue(), {bar.label for bar in run.bars} if count <= _NAMED_LANES else set()
@@ -57,7 +58,7 @@ def _finding(run: Timeline, count: int, queue: Steps) -> str:
     deepest = _lasting(queue, run.end)
     waits = f"up to {plural(deepest, 'task')} in the queue" if deepest else "no queue"
     unread = _lasting(run.buffer or [], run.end)
-    more = f" and {unread:,} events unread" * (unread > 2)
+    more = f" and {unread:,} events unread" if unread > 2 else ""
     return f"{plural(count, 'worker')} {busy:.0%} busy, with {waits}{more}"
 
 

@@ -23,6 +23,7 @@ _HATCHES = {"failed": "xx", "paused": "||", "cancelled": "//", "lost": "\\\\"}
 def timeline(
     name: str, timelines: dict[str, Timeline], footer: str, caveat: str, which: str = "this run"
 ) -> Figure:
+    """Draw the same run on each engine, in panels one above another."""
     room = max(FEWEST_ROWS, min(MAX_ROWS, ALL_ROWS // len(timelines)))
     shown = rows.choose(timelines.values(), room)
     labels = [row.name(34) for row in shown]
@@ -45,6 +46,8 @@ def timeline(
 
 
 def keys(drawn: set[str]) -> list[Artist]:
+    """The legend's entries, for only those things that were drawn."""
+
     def line(label: str, **style: Any) -> Line2D:
         return Line2D([], [], label=label, **style)
 
@@ -135,6 +138,7 @@ def work(axes: Axes, placed: list[tuple[int, Bar]], end: float) -> set[str]:
 
 
 def marks(axes: Axes, timeline: Timeline) -> set[str]:
+    """Draw lines at the run's end and at its crash, if any. Gives their legend keys."""
     axes.axvline(timeline.latency, color=canvas.MUTED, linestyle="--", linewidth=1)
     if timeline.crash is None:
         return {"end"}
