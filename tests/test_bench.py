@@ -289,8 +289,8 @@ def test_a_grouped_variant_is_added_only_where_grouping_helps(tmp_path):
 @pytest.mark.parametrize("name", stepgap.list_matrices().matrix)
 def test_built_in_matrices_give_their_engines_one_cap(name):
     with matrix_file.opened(name, {}) as read:
-        for workload in read.workloads:
-            assert all("workers" in settings for _, settings in workload.combinations())
+        for sweep in read.sweeps:
+            assert all("workers" in settings for _, settings in sweep.combinations())
 
 
 def test_real_cells_that_took_turns_are_redone_together_and_the_old_ones_kept(tmp_path):

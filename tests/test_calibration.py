@@ -134,7 +134,7 @@ def test_the_fit_finds_the_costs_that_made_the_times(monkeypatch):
     machine = replace(BUILT_IN, costs={"langgraph": costs})
     pretend = property(lambda case: case.simulated(replace(case.engine.model(), overheads=machine)))
     monkeypatch.setattr(timing.Case, "real", pretend)
-    found, error = calibrating.fit(variant, calibrating.timed(variant, rounds=0))
+    found, error = calibrating.fit(variant, calibrating.timed("langgraph", variant, rounds=0))
     assert found == pytest.approx(true, rel=0.03)
     assert error < 0.01
 

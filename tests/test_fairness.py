@@ -57,7 +57,7 @@ def judged_as_the_engines_ran(results):
     assert list(results.summary.verdict) == ["", "slower", "slower", "unequal work"]
     assert [bool(text) for text in results.summary.unfair] == [False, False, True, True]
     assert "but the work differs" in charts.causes(results).get_suptitle()
-    (group,) = results.study.groups
+    (group,) = results.study.combinations
     return group.unfair
 
 

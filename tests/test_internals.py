@@ -120,7 +120,7 @@ def test_graphon_still_has_the_methods_that_nodes_hook():
     [
         (r"\b_ok\b|StopSimulation", "kernel/timers.py"),
         (r"__pregel_|_getframe|NamedBarrierValue|ManagedValue", "engines/langgraph/internals.py"),
-        (r"def _run\(|\._run\(|_resume_container", "engines/graphon/real/internals.py"),
+        (r"def _run\(self|\._run\(|_resume_container", "engines/graphon/real/internals.py"),
     ],
 )
 def test_each_librarys_private_names_stand_in_one_module(private, home):

@@ -179,5 +179,5 @@ def test_long_wide_and_deep_graphs_run_behind_one_worker(shape):
 
 def test_the_default_run_count_is_one_that_fits():
     scenario = stepgap.load({"nodes": {"M": {"map": 10**6, "nodes": {"A": {"fail": 0.5}}}}})
-    (job,) = running.plan(scenario, configure(["ready"], scenario, {}), 0, None, None)
+    (job,) = running.make_plans(scenario, configure(["ready"], scenario, {}), 0, None, None)
     assert 40 <= job.runs <= 50  # 100 million tasks, at 2 million a run

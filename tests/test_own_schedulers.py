@@ -120,7 +120,10 @@ def test_under_any_rule_each_task_completes_once_and_causes_add_up(load, monkeyp
             graphs.whole(seed, fatal=False), ["ready", newest], runs=3, settings=settings
         )
         done = result.attempts.query("status == 'ok'").sort_values(["run", "node"])
-        theirs, own = (list(zip(t.run, t.node, strict=True)) for _, t in done.groupby("engine"))
+        theirs, own = (
+            done.loc[done.engine == name, ["run", "node"]].to_numpy().tolist()
+            for name in ("ready", "newest")
+        )
         assert theirs == own, seed
         runs = result.runs
         assert list(runs[["work", *CAUSES[1:]]].sum(axis=1)) == pytest.approx(list(runs.ended))

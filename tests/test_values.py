@@ -10,7 +10,6 @@ import pytest
 import graphs
 import stepgap
 from helpers import VIRTUAL, entry
-from stepgap.advice import settings
 from stepgap.analysis import finder
 from stepgap.analysis.findings import Finding, Wait
 from stepgap.analysis.notes import Note
@@ -19,8 +18,9 @@ from stepgap.analysis.savings import Reruns
 from stepgap.analysis.values import from_data
 from stepgap.benchmark import contents
 from stepgap.engines.engine import Engine, Switch
+from stepgap.kernel.run import Run
 from stepgap.reporting.page import Page
-from stepgap.workload.workload import Workload
+from stepgap.workload.drawn import DrawnWorkload
 
 STORED = Path(__file__).parent / "stored"
 
@@ -82,7 +82,7 @@ def test_a_new_rule_and_a_new_switch_bring_their_own_words(monkeypatch):
         yield Switch("toll", {"workers": 2}, "Open a second booth.", "It needs staff.")
 
     monkeypatch.setattr(finder, "rules", rules)
-    monkeypatch.setattr(settings, "switches", switches)
+    monkeypatch.setattr(Engine, "switches", switches)
     nodes = {"A": {"time": 1}, "B": {"time": 1}}
     assert entry(nodes, "ready:workers=1")["findings"] == ["The toll costs this run 1.0 s."]
     table = stepgap.advise({"nodes": nodes}, "ready:workers=1").table.set_index("change")
@@ -94,9 +94,9 @@ def test_a_page_is_made_with_simulation_disabled(tmp_path, monkeypatch):
     matrix = {"scenarios": [slow], "engines": ["ready", "pregel:workers=1"], "runs": 80}
     matrix |= {"vary": {"rate": [0.01, 0.02]}}
     gathered = contents.gather(stepgap.bench(matrix, tmp_path, jobs=1).study)
-    # Every simulation deals its draws, and builds its engine.
-    monkeypatch.delattr(Workload, "deal")
-    monkeypatch.delattr(Engine, "build")
+    # Every simulation needs draws, and a kernel run for each.
+    monkeypatch.delattr(DrawnWorkload, "draws")
+    monkeypatch.setattr(Run, "__init__", None)
     page = Page(gathered, tmp_path, lambda _: None).markdown()
     assert "the worker limit costs the mean run 1.0 s" in page
     assert "Raise workers from 1 to 2." in page

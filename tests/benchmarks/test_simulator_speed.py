@@ -46,7 +46,7 @@ def test_simulator_alone(benchmark, size):
     benchmark.group = size
     (engine,) = configure(["ready"], scenario, {"workers": WORKERS})
     draws = DrawnWorkload(scenario).draws(range(runs))
-    assert list(benchmark(lambda: engine.build(draws).simulate()).finish[:runs]) == expected
+    assert list(benchmark(lambda: engine.simulate(draws)).finish[:runs]) == expected
 
 
 @pytest.mark.parametrize("engine", ["ready", "pregel", "graphon-sim", "langgraph-sim"])
