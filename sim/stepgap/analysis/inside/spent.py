@@ -1,0 +1,232 @@
+"""Where one observed run's time went.
+
+`waited_for` follows the critical path: from the run's end, back through whatever each thing
+waited for last. Its parts add up to the latency, so no time counts twice. `all_work` counts
+everything that ran, whether or not the run waited for it.
+
+Times are in microseconds.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import NamedTuple
+
+from stepgap.analysis.inside.chains import call_chain, finish_of, nested_in, task_chain, with_ends
+from stepgap.workload.attempts import Outcome
+from stepgap.workload.observed_runs import Call, CallKind, ObservedRun, ObservedTask, TaskKind
+
+Path = tuple[str, ...]  # the names of the nodes and graphs around something, outermost first
+FOLDED = ""  # in a path, the one name that all middleware goes by
+_UNNAMED = "LangGraph"  # what a graph is called if it was given no name
+
+
+class Use(StrEnum):
+    """What a stretch of time was spent on."""
+
+    WORK = "work"
+    FAILURE = "failure"  # an attempt that was tried again, or a call that failed
+    BACKOFF = "backoff"  # the wait after a failure, until the next try
+    BETWEEN = "between"  # the wait in front of a node, or at the end of a graph
+    PERSON = "person"
+
+
+class Site(NamedTuple):
+    """A place in a program where time is spent. It is the same in every pass and every run."""
+
+    path: Path
+    use: Use
+    call: tuple[CallKind, str] | None = None  # None for the node itself
+
+
+class Tally(dict[Site, list[int]]):
+    """For each site, how often it was reached and the time spent there: [count, time]."""
+
+    def add(self, site: Site, time: int, count: int = 1) -> None:
+        """Count another visit, or several that took this time together."""
+        if entry := self.get(site):
+            entry[0] += count
+            entry[1] += time
+        else:
+            self[site] = [count, time]
+
+
+@dataclass
+class Work:
+    """Everything that one run did."""
+
+    tally: Tally = field(default_factory=Tally)
+    entered: Counter[Path] = field(default_factory=Counter)  # how often each graph ran
+    passes: Counter[tuple[Path, str]] = field(default_factory=Counter)  # by graph and node
+
+
+def waited_for(run: ObservedRun, open_failures: bool = False) -> Tally:
+    """The run's latency, cut into what it was waiting for at each moment.
+
+    An attempt that was tried again counts whole as a failure, or with `open_failures` by its calls.
+    """
+    walk, since = _Walk(open_failures), 0
+    for pause in run.pauses:
+        walk.graph(_between(run.tasks, since, pause.start), (), since, pause.start)
+        walk.tally.add(Site((), Use.PERSON), pause.finish - pause.start)
+        since = pause.finish
+    tasks = _between(run.tasks, since, run.latency) if run.pauses else run.tasks
+    walk.graph(tasks, (), since, run.latency)
+    return walk.tally
+
+
+def all_work(run: ObservedRun) -> Work:
+    """All of the run's nodes, calls and retries, on the critical path or beside it."""
+    work = Work()
+    _count(run.tasks, (), work)
+    return work
+
+
+class _Walk:
+    """Goes back along a critical path. Each method accounts for the time from `start` to `end`."""
+
+    def __init__(self, open_failures: bool = False):
+        self.tally, self._open_failures = Tally(), open_failures
+
+    def graph(self, tasks: Sequence[ObservedTask], around: Path, start: int, end: int) -> None:
+        """The tasks that were waited for, and the gaps in front of them."""
+        waiting = around
+        for task in task_chain(tasks):
+            begin, finish = _held(task.start, task.finish, start, end)
+            self.tally.add(Site(waiting, Use.BETWEEN), end - finish)
+            end, waiting = begin, _path_of(task, around)
+            if task.inside:
+                self._inside(task, waiting, begin, finish)
+            else:
+                self.attempts(task, waiting, begin, finish)
+        self.tally.add(Site(waiting, Use.BETWEEN), end - start)
+
+    def _inside(self, task: ObservedTask, path: Path, start: int, end: int) -> None:
+        """A node that calls graphs. A call made beside them may be what it waited for."""
+        tasks = task.inside
+        if calls := with_ends(task.attempts[-1].calls, end):
+            last = max(calls, key=finish_of)
+            graphs = (one.finish for one in tasks if one.kind is not TaskKind.OWN_CODE)
+            if finish_of(last) > max(graphs, default=start):
+                since = min(max(last.start, start), end)
+                code = (one.attempts[0] for one in tasks if one.kind is TaskKind.OWN_CODE)
+                later = [call for attempt in code for call in attempt.calls]
+                self._code([*calls, *later], path, since, end)
+                tasks, end = _between(tasks, start, since), since
+        self.graph(tasks, path, start, end)
+
+    def attempts(self, task: ObservedTask, path: Path, start: int, end: int) -> None:
+        """A task's attempts, and the waits between them."""
+        for attempt in reversed(task.attempts):
+            begin, finish = _held(attempt.start, attempt.finish, start, end)
+            retried = attempt.outcome is Outcome.RETRY
+            if retried or end > finish:
+                self.tally.add(Site(path, Use.BACKOFF if retried else Use.BETWEEN), end - finish)
+            if retried and not self._open_failures:
+                self.tally.add(Site(path, Use.FAILURE), finish - begin)
+            else:
+                self._code(attempt.calls, path, begin, finish)
+            end = begin
+
+    def _code(self, calls: Sequence[Call], path: Path, start: int, end: int) -> None:
+        """A node's code: the calls that it waited for, and the rest as its own time."""
+        own = end - start
+        if calls:
+            calls = with_ends(calls, end)
+            outer = [call for call in calls if not call.nested]
+            own -= self.calls(outer, nested_in(calls), path, start, end)
+        self.tally.add(Site(path, Use.WORK), own)
+
+    def calls(
+        self, calls: Sequence[Call], nested: dict[int, list[Call]], path: Path, start: int, end: int
+    ) -> int:
+        """Only the calls that were waited for, with their retries. Gives the time of those."""
+        covered = 0
+        for call, retried in call_chain(calls):
+            begin, finish = _held(call.start, finish_of(call), start, end)
+            if finish_of(call) < start:
+                break
+            if retried:
+                self.tally.add(Site(path, Use.BACKOFF, (call.kind, call.name)), end - finish)
+                covered += end - finish
+            own = finish - begin
+            if inner := nested.get(id(call)):
+                own -= self.calls(inner, {}, path, begin, finish)
+            self.tally.add(_site_of(call, path), own)
+            covered += finish - begin
+            end = begin
+        return covered
+
+
+def _held(begin: int, finish: int, start: int, end: int) -> tuple[int, int]:
+    """A stretch of time, cut to lie between `start` and `end`. Clocks may disagree a little."""
+    if start <= begin <= finish <= end:
+        return begin, finish
+    finish = min(max(finish, start), end)
+    return min(max(begin, start), finish), finish
+
+
+def _path_of(task: ObservedTask, around: Path) -> Path:
+    """A node has one path, whether or not its code around a subgraph was long enough to show."""
+    if task.kind is TaskKind.OWN_CODE or task.item is not None:
+        return around
+    if task.kind is TaskKind.MIDDLEWARE:
+        return (*around, FOLDED)
+    path = around if task.kind is TaskKind.GRAPH else (*around, task.name)
+    if task.subgraph and task.subgraph != _UNNAMED:
+        return (*path, task.subgraph)
+    return path
+
+
+def _site_of(call: Call, path: Path) -> Site:
+    return Site(path, Use.FAILURE if call.failed else Use.WORK, (call.kind, call.name))
+
+
+def _between(tasks: Sequence[ObservedTask], start: int, end: int) -> list[ObservedTask]:
+    """Copies of the tasks with only the attempts that began between these two moments."""
+    kept: list[ObservedTask] = []
+    places: dict[int, int] = {}
+    for place, task in enumerate(tasks):
+        if attempts := [one for one in task.attempts if start <= one.start < end]:
+            after = tuple(places[source] for source in task.after if source in places)
+            inside = _between(task.inside, start, end)
+            places[place] = len(kept)
+            kept.append(replace(task, attempts=attempts, after=after, inside=inside))
+    return kept
+
+
+def _count(tasks: Sequence[ObservedTask], around: Path, work: Work) -> None:
+    """Add one graph's tasks, and all inside them."""
+    levels: list[int] = []
+    passes = set()
+    for task in tasks:
+        path = _path_of(task, around)
+        levels.append(task.step or 1 + max((levels[source] for source in task.after), default=0))
+        if path != around:
+            # A step's Sends to one node are one pass, not a loop.
+            passes.add((path[len(around)], levels[-1]))
+        _count_task(task, path, work.tally)
+        if task.inside:
+            _count(task.inside, path, work)
+    if passes:
+        work.entered[around] += 1
+        work.passes.update((around, name) for name, _ in passes)
+
+
+def _count_task(task: ObservedTask, path: Path, out: Tally) -> None:
+    """Add a task's own time, its retries and every one of its calls."""
+    if not task.inside:
+        (walk := _Walk()).attempts(task, path, task.start, task.finish)
+        for site, (count, time) in walk.tally.items():
+            if site.call is None or site.use is Use.BACKOFF:
+                out.add(site, time, count)
+    for attempt in task.attempts:
+        if attempt.calls and attempt.outcome is not Outcome.RETRY:
+            calls = with_ends(attempt.calls, attempt.finish)
+            nested = nested_in(calls)
+            for call in calls:
+                own = finish_of(call) - call.start
+                if inner := nested.get(id(call)):
+                    own -= _Walk().calls(inner, {}, path, call.start, finish_of(call))
+                out.add(_site_of(call, path), own)
