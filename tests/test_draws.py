@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import stepgap
-from helpers import VIRTUAL, entry
+from helpers import VIRTUAL, entry, latency
 from stepgap.workload import workload as workloads
 
 RANDOM = {"time": {"p50": 1, "p95": 3}}
@@ -81,3 +81,9 @@ def test_the_order_of_options_does_not_change_the_draws():
         return list(times({"Q": {"choose": options}, "A": {"after": "Q.a"}}, runs=30).A.notna())
 
     assert taken({"a": 1, "b": 2}) == taken({"b": 2, "a": 1})
+
+
+def test_a_failure_may_have_a_time_of_its_own_and_a_timeout_still_ends_it():
+    node = {"time": 1, "fail": {"first": 2, "time": 30}, "retry": {"attempts": 3, "wait": 0}}
+    assert latency({"a": node}, "ready") == 61
+    assert latency({"a": node | {"timeout": 5}}, "ready") == 11

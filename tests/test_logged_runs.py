@@ -162,6 +162,7 @@ def test_items_without_indexes(load, parallel, expected):
     scenario = load(flow, "\n".join(["run,node,duration", *rows]))
     assert runs(scenario) == expected
     assert scenario.data["nodes"]["each"]["nodes"]["if"]["choose"] == {"no": 3, "yes": 1}
+    assert ("is a guess in: each." in remarks(scenario)) == (parallel != 1)
 
 
 def test_a_loop_inside_a_map(load):
@@ -371,6 +372,17 @@ def test_pages_are_merged_by_run_and_a_run_with_a_page_missing_is_left_out(load)
     scenario = load(flow, {"data": spans[2:]})
     assert runs(scenario) == [4]
     assert "Left out: 1 run cut short or unfinished." in scenario.remarks
+
+
+def test_a_folder_of_logs_or_of_spans(write, tmp_path):
+    flow = {"nodes": {"a": {}}}
+    for number in (1, 2):
+        write(json.dumps({"data": [row("a", 0, number)]}), f"{number}.json")
+    assert runs(stepgap.load(flow, tmp_path)) == [1, 2]
+    write(json.dumps([observation("t", "a", 0, 3)]), "spans.json")
+    scenario = stepgap.load(flow, tmp_path)
+    assert runs(scenario) == [3]
+    assert "Not read, in a folder of spans: 2 other files." in scenario.remarks
 
 
 def test_a_handled_error_fails_no_run(load):

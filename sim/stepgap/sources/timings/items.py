@@ -22,8 +22,8 @@ class _Item:
 
 def share_out(
     container: Node, passes: Passes, branches: Branches, places: dict[int, int]
-) -> list[Passes]:
-    """Each item's passes: by their indexes if the log has them, and else by when they ran.
+) -> tuple[list[Passes], bool]:
+    """Each item's passes, and whether the log's indexes told. If not, they go by when they ran.
 
     `places` has the position in the log of each pass, by its `id`.
     """
@@ -35,7 +35,7 @@ def share_out(
         indexes = {id(one): _index(container, one) for ones in own.values() for one in ones}
         tasks = [one for node, ones in own.items() if not node.children for one in ones]
         if tasks and all(0 <= indexes[id(one)] < MAX_RUN_TASKS for one in tasks):
-            return _by_index(own, indexes)
+            return _by_index(own, indexes), True
     direct = {node: ones for node, ones in own.items() if _item_around(node) is item}
     items = _dealt(container, direct, branches, places)
     deeper = {node: ones for node, ones in own.items() if node not in direct}
@@ -44,7 +44,12 @@ def share_out(
     for node, ones in deeper.items():  # nothing tells which item had how many, so all get as many
         for number, one in enumerate(ones):
             items[number * len(items) // len(ones)].setdefault(node, []).append(one)
-    return items
+    return items, False
+
+
+def in_turn(container: Node) -> bool:
+    """Whether its items run one after another."""
+    return container.kind == "loop" or container.spec.parallel == 1
 
 
 def _index(container: Node, one: Pass) -> int:
@@ -75,7 +80,6 @@ def _dealt(
 ) -> list[Passes]:
     """Give each pass to an item that lacks its node and whose branches allow it, or a new one."""
     (group,) = container.children
-    in_turn = container.kind == "loop" or container.spec.parallel == 1
     events = [(node, one) for node, ones in passes.items() for one in ones]
     timed = all(one[0].start is not None for _, one in events)
     events.sort(key=lambda event: (event[1][0].start if timed else 0, places[id(event[1])]))
@@ -83,7 +87,7 @@ def _dealt(
     lacking: dict[Node, dict[_Item, None]] = {node: {} for node in passes}
     for node, one in events:
         waiting = lacking[node]
-        nearest = reversed(waiting) if in_turn or timed else iter(waiting)
+        nearest = reversed(waiting) if in_turn(container) or timed else iter(waiting)
         allowed = [
             item
             for item, _ in zip(nearest, range(_MOST_TRIED), strict=False)
@@ -94,7 +98,9 @@ def _dealt(
             items.append(item := _Item())
             for others in lacking.values():
                 others[item] = None
-        elif timed and not in_turn:  # the item whose inputs finished nearest to this start
+        elif timed and not in_turn(
+            container
+        ):  # the item whose inputs finished nearest to this start
             item = min(reversed(allowed), key=lambda item: _distance(item, node, start))
         else:
             item = allowed[0]

@@ -65,3 +65,4 @@ class Records:
     runs: list[RunRecords]
     loose: bool = False  # a table with no run column, whose one "run" is just a list of times
     cut_files: int = 0  # that end in the middle of a record
+    other_files: int = 0  # in a folder of spans, that hold none

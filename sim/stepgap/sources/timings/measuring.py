@@ -54,6 +54,7 @@ class _Measuring:
             cause = f"none of its nodes is in the scenario: {listed([*dict.fromkeys(titles)])}"
             raise about(log.source, InputError(cause, "use the scenario's names or ids"))
         account.cut_files += log.cut_files
+        account.other_files += log.other_files
         evidence = self._evidence(matches)
         for run, matched in zip(log.runs, matches, strict=True):
             # Only names of ours: a row with no time may be the rest of a broken prompt.
@@ -81,11 +82,12 @@ class _Measuring:
 
     def _add_run(self, run: RunRecords, placing: Placing) -> None:
         root, failed = placing.root, placing.failed
-        timing = moments.settle(root, run)
+        timing = moments.settle(root, run, bool(placing.guessed))
+        self._account.guessed |= dict.fromkeys(placing.guessed)
         self._account.timings.append(timing)
         self._fitting.add_run(root, failed)
         for task in () if failed else root.walk():
-            if task.logged and task.logged[-1].seconds is None:
+            if any(execution.seconds is None for execution in task.logged or ()):
                 self._account.blank[task.node] = None
         # With no clock, its place in the log keeps the runs in order.
         started = len(self._runs) if run.began is None else round(ticks(run.began))

@@ -12,8 +12,9 @@ from stepgap.sources.timings.log import RunRecords
 from stepgap.sources.timings.placing import Task
 from stepgap.workload.attempts import Outcome
 
-# By how much a run's nodes may overrun it before the log contradicts itself.
-_SLACK, _SLACK_SHARE = 0.05 * SECOND, 0.02
+# By how much a run's nodes may overrun it before the log contradicts itself: ticks, or a share.
+_SLACK = 0.05 * SECOND, 0.02
+_GUESSED_SLACK = 2 * SECOND, 0.25  # times that were put in the wrong item can overrun it too
 
 
 @dataclass
@@ -27,8 +28,8 @@ class Timing:
     shortened: list[Task] = field(default_factory=list)  # to end when what follows them started
 
 
-def settle(root: Task, run: RunRecords) -> Timing:
-    """Fill in the `starts` of the run's tasks."""
+def settle(root: Task, run: RunRecords, guessed: bool) -> Timing:
+    """Fill in the `starts` of the run's tasks. If its items were `guessed`, no time is cut back."""
     tasks = [task for task in root.walk() if task.logged]
     stamps = [stamp for task in tasks if (stamp := _stamp(task)) is not None]
     began = min([*stamps, *([] if run.began is None else [run.began])], default=0)
@@ -43,9 +44,11 @@ def settle(root: Task, run: RunRecords) -> Timing:
     if run.seconds is None:
         return Timing(shortest, least=True)
     timing = Timing(ticks(run.seconds))
-    if shortest > timing.latency + max(_SLACK, _SLACK_SHARE * timing.latency):
+    slack, share = _GUESSED_SLACK if guessed else _SLACK
+    if shortest > timing.latency + max(slack, share * timing.latency):
         timing.needed = shortest
-        timing.shortened = _shorten(tasks) if run.dify and run.whole_seconds else []
+        if run.dify and run.whole_seconds and not guessed:
+            timing.shortened = _shorten(tasks)
     schedule(min(max(schedule(0.0) - timing.latency, 0), coarse))
     return timing
 

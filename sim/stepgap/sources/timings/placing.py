@@ -7,7 +7,7 @@ from enum import Enum
 
 from stepgap.scenario.graph import Node, Scenario
 from stepgap.sources.timings.branches import Branches
-from stepgap.sources.timings.items import Passes, share_out
+from stepgap.sources.timings.items import Passes, in_turn, share_out
 from stepgap.sources.timings.log import FAILURES, Pass, RunRecords, Status
 from stepgap.sources.timings.matching import Matched
 from stepgap.sources.timings.passes import added_up, attempts_of, passes_of
@@ -65,9 +65,18 @@ class Evidence:
     usual: dict[Node, float]  # the median time of a success
     repeated: dict[Node, None]  # is filled with the nodes that ran more often than they can
 
+    def may_leave_no_record(self, node: Node) -> bool:
+        """Whether it can run unseen, as a map of no items does if only its inside is logged."""
+        if not node.children or node in self.own_rows:
+            return False
+        firsts = (child for child in node.children if not child.inputs)
+        return bool(node.spec.count) or all(map(self.may_leave_no_record, firsts))
+
 
 class Placing:
     """Places one run. `root` is the run as a task, and `failed` says whether it failed.
+
+    `guessed` has the maps and loops whose items the log does not tell apart.
 
     Raises:
         Unusable: The log does not hold this run whole.
@@ -75,6 +84,7 @@ class Placing:
 
     def __init__(self, run: RunRecords, matched: Matched, blank: set[Node], evidence: Evidence):
         self._run, self._blank, self._evidence = run, blank, evidence
+        self.guessed: list[Node] = []
         self._idle: set[Node] = set()  # the log says that these did nothing
         passes = self._passes(matched)
         lasts = [one[-1].status for ones in passes.values() for one in ones]
@@ -143,7 +153,8 @@ class Placing:
         if sure:
             lacking = {*order} - ran - self._blank - evidence.unclear
             absent = [lacking] if self._run.dify else []
-            absent.append(lacking & (evidence.logged | self._idle))
+            absent.append(lacking := lacking & (evidence.logged | self._idle))
+            absent.append({node for node in lacking if not evidence.may_leave_no_record(node)})
         placed: dict[Node, Task] = {}
         certain: set[Node] = set()  # to have run
         for node in order:
@@ -171,7 +182,9 @@ class Placing:
 
     def _place_items(self, task: Task, passes: Passes, due: bool) -> None:
         node, (item,) = task.node, task.node.children
-        items = share_out(node, passes, self._evidence.branches, self._places)
+        items, indexed = share_out(node, passes, self._evidence.branches, self._places)
+        if not indexed and len(items) > 1 and self._sharing_matters(node):
+            self.guessed.append(node)
         own = passes.get(node)
         stated = own[-1][-1].items if own else None
         if item not in self._evidence.logged:  # the log never looks inside it
@@ -192,6 +205,14 @@ class Placing:
             before = task.inside[-1:] if node.kind == "loop" else []
             task.inside.append(Task(item, (*task.items, number), before))
             self._place_graph(task.inside[-1], inner, due)
+
+    def _sharing_matters(self, container: Node) -> bool:
+        """Whether, with no indexes, the run's time depends on a guess at which item ran what."""
+        inside = [node for node in container.children[0].walk() if node.name]
+        if any(node.spec.count for node in inside):
+            return True
+        exact_clock = self._run.began is not None and not self._run.whole_seconds
+        return not exact_clock and not in_turn(container) and len(inside) > 1
 
     def _require(self, node: Node) -> None:
         """The run lacks a node that it must have run."""

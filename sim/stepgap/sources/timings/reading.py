@@ -106,4 +106,5 @@ def _read_spans(paths: list[Path]) -> Records:
         runs = spans.runs(traces)
     except InputError as error:
         raise about(_named(paths), error) from None
-    return Records(_named(paths), runs, cut_files=traces.left_out[LeftOut.CUT_OFF])
+    cut, others = (traces.left_out[why] for why in (LeftOut.CUT_OFF, LeftOut.OTHER_FILE))
+    return Records(_named(paths), runs, cut_files=cut, other_files=others)

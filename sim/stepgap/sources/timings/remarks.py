@@ -39,7 +39,9 @@ class Account:
     left_out: Counter[Reason] = field(default_factory=Counter)
     foreign: int = 0  # runs with no node of the scenario
     cut_files: int = 0
+    other_files: int = 0
     blank: dict[Node, None] = field(default_factory=dict)
+    guessed: dict[Node, None] = field(default_factory=dict)
     repeated: dict[Node, None] = field(default_factory=dict)
 
     def nothing_left(self) -> InputError:
@@ -55,6 +57,10 @@ class Account:
             found.append(f"Left out: {self._runs_left_out()}.")
         if self.cut_files:
             found.append(f"Cut off in the middle of a record: {plural(self.cut_files, 'file')}.")
+        if self.other_files:
+            found.append(
+                f"Not read, in a folder of spans: {plural(self.other_files, 'other file')}."
+            )
         found += self._on_timings()
         for what, titles in (
             ("In the timings, but matching no node", list(matcher.unknown)),
@@ -66,6 +72,10 @@ class Account:
             (
                 "Ran more often than the graph allows, so each run's times were added up",
                 _titles(self.repeated),
+            ),
+            (
+                "The log has no item indexes, so which times belong to one item is a guess in",
+                _titles(self.guessed),
             ),
             ("Given the retries or the 'on_error' that the log shows", _titles(fitting.amended)),
             ("Not in the timings, so still assumed", _titles(fitting.untimed)),
