@@ -54,7 +54,7 @@ def test_later_settings_win(cli, write):
     [
         ("3s-vs-5s", "did you mean '3s-vs-4s'"),
         ("missing.yaml", "neither a file"),
-        (".", "cannot be read"),
+        (".", "no file in this folder holds traces"),
         ("3s-vs-4s -e pregal", "did you mean 'pregel'"),
         ("3s-vs-4s --set worker=2", "did you mean 'workers'"),
         ("3s-vs-4s --set workers", "KEY=VALUE"),

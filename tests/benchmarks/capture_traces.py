@@ -347,7 +347,7 @@ def start_tracer(name, url):
     return [], provider.force_flush
 
 
-def capture(folder, program, tracer, runs):
+def capture(folder, program, tracer, runs, at_once):
     server = ThreadingHTTPServer(("127.0.0.1", 0), Collector)
     server.posted = []
     threading.Thread(target=server.serve_forever, daemon=True).start()
@@ -367,7 +367,7 @@ def capture(folder, program, tracer, runs):
             truth.append(run)
 
     async def every():
-        slots = asyncio.Semaphore(1 if program == "rough" else 3)
+        slots = asyncio.Semaphore(1 if program == "rough" else at_once)
         await asyncio.gather(*(one(index, slots) for index in range(runs)))
 
     asyncio.run(every())
@@ -387,17 +387,19 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--runs", type=int, default=100)
+    parser.add_argument("--at-once", type=int, default=3, help="runs that share the event loop")
     parser.add_argument("--tracer", choices=TRACERS)
     parser.add_argument("--program", choices=PROGRAMS)
     given = parser.parse_args()
     if given.tracer and given.program:
         runs = min(given.runs, 12) if given.program == "rough" else given.runs
-        capture(given.folder / given.program, given.program, given.tracer, runs)
+        capture(given.folder / given.program, given.program, given.tracer, runs, given.at_once)
         return
     # A tracer patches LangChain for good, so each capture gets a process of its own.
     for program in [given.program] if given.program else PROGRAMS:
         for tracer in [given.tracer] if given.tracer else TRACERS:
             command = [sys.executable, __file__, given.folder, f"--runs={given.runs}"]
+            command.append(f"--at-once={given.at_once}")
             subprocess.run([*command, f"--program={program}", f"--tracer={tracer}"], check=True)
 
 

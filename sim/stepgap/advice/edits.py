@@ -9,6 +9,8 @@ from typing import Any
 
 from stepgap.advice.modules import Members
 from stepgap.scenario.graph import Node, Scenario
+from stepgap.workload.observed import Observed
+from stepgap.workload.unrolled import Unrolled
 
 Data = dict[str, Any]
 
@@ -26,7 +28,10 @@ def with_keys(scenario: Scenario, node: Node, **keys: object) -> Scenario:
         }
         return data | {"nodes": edited}
 
-    return Scenario(edit(scenario.data, scenario.root, node.names), scenario.name)
+    data = edit(scenario.data, scenario.root, node.names)
+    return (
+        scenario.changed(data) if isinstance(scenario, Observed) else Scenario(data, scenario.name)
+    )
 
 
 def data_of(scenario: Scenario, node: Node) -> Data:
@@ -62,6 +67,8 @@ def group_names(scenario: Scenario, groups: Sequence[Members]) -> dict[Members, 
 
 def namesakes(scenario: Scenario) -> list[Node]:
     """The nodes whose draws follow their path and not their name, so that a group changes them."""
+    if isinstance(scenario, Unrolled):  # which draws nothing
+        return []
     drawn = [node for node in scenario.nodes if node.name and node.kind != "group"]
     uses = Counter(node.name for node in drawn)
     return [node for node in drawn if uses[node.name] > 1]
@@ -70,7 +77,8 @@ def namesakes(scenario: Scenario) -> list[Node]:
 def unique_names(scenario: Scenario) -> dict[Node, str]:
     """A new name for each node that shares its name with another."""
     taken = {node.name for node in scenario.nodes}
-    return {node: free_name(node.name, taken) for node in namesakes(scenario)}
+    shared = [] if isinstance(scenario, Observed) else namesakes(scenario)  # runs go by name
+    return {node: free_name(node.name, taken) for node in shared}
 
 
 def wrapped(
@@ -78,7 +86,10 @@ def wrapped(
 ) -> Scenario:
     """With some of `modules.candidates` wrapped. They must be in the order that it gave."""
     wrapper = _Wrapper(group_names(scenario, groups), renamed or {})
-    return Scenario(wrapper.rewrite(scenario.root, scenario.data), scenario.name)
+    data = wrapper.rewrite(scenario.root, scenario.data)
+    if isinstance(scenario, Observed):
+        return scenario.grouped(data, {*wrapper.groups.values()})
+    return Scenario(data, scenario.name)
 
 
 @dataclass

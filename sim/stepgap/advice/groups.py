@@ -7,6 +7,7 @@ from stepgap.advice import edits, modules, wiring
 from stepgap.advice.actions import Drawback, Grouping, PastTheCap, Price, Redrawn, Subgraph
 from stepgap.advice.modules import Members
 from stepgap.advice.trials import Change, Setup, Trials, good_enough
+from stepgap.workload.unrolled import Unrolled
 
 SEARCH_TASKS = 250_000
 FEWEST_TRIALS = 24
@@ -18,17 +19,18 @@ def changes(trials: Trials) -> Iterator[Change]:
     """The best set of groups, if any gains."""
     base = trials.base
     # With joins as people write them, a group would change which nodes run.
-    if not base.traits.barrier or base.traits.loose_joins:
+    if not base.traits.barrier or base.traits.loose_joins or not base.scenario.edges_known:
         return
     groups, finished = _choose(trials)
     if not groups:
         return
     grouped = base.on(edits.wrapped(base.scenario, groups))
     names = edits.group_names(base.scenario, groups)
-    details = {
+    details: dict[str, object] = {
         "groups": {name: [node.path for node in members] for members, name in names.items()},
-        "wiring": wiring.source(grouped.scenario, {*names.values()}),
     }
+    if not isinstance(base.scenario, Unrolled):  # an outline lacks the routers and the cycles
+        details["wiring"] = wiring.source(grouped.scenario, {*names.values()})
     price: list[Price] = [Drawback("coarser_steps")]
     price += [*_past_the_cap(trials, grouped), *_redrawn(base, groups)]
     if not finished:

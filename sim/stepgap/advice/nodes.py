@@ -13,6 +13,7 @@ from stepgap.analysis.shares import waited
 from stepgap.columns import Floats
 from stepgap.scenario.distributions import Distribution
 from stepgap.scenario.graph import Node
+from stepgap.workload.observed import Observed
 
 SPEEDUP = 0.2
 SCREEN_TASKS = 60_000
@@ -27,6 +28,12 @@ class Profile:
 
     holding: Floats  # while the run waited for it
     working: Floats
+    unexplained: float  # the share that is no node's, and no wait either
+
+    @property
+    def waiting(self) -> float:
+        """The share that goes to waiting for a turn, a retry or a person."""
+        return float(1 - self.holding.sum() - self.unexplained)
 
 
 def profile(trials: Trials) -> Profile:
@@ -35,7 +42,9 @@ def profile(trials: Trials) -> Profile:
     slow = slow_runs(trials.latencies[:runs])
     traces = base.engine.model().traces(base.workload(trials.seed), runs)
     times, total = waited(base.scenario, map(Gaps, traces), slow), trials.latencies[slow].sum() or 1
-    return Profile(times.holding / total, times.working / total)
+    left = base.workload(trials.seed).unexplained(runs)[slow].sum()
+    unexplained = float(left / total) if base.engine.model().carries_unexplained else 0.0
+    return Profile(times.holding / total, times.working / total, unexplained)
 
 
 def changes(trials: Trials, shares: Profile) -> Iterator[Change]:
@@ -56,14 +65,18 @@ def changes(trials: Trials, shares: Profile) -> Iterator[Change]:
 
 def _suspects(base: Setup, shares: Profile) -> list[Node]:
     """Likeliest first. The time that the path spends on no node goes to those that hold workers."""
-    queueing = max(1 - shares.holding.sum(), 0.01) / (shares.working.sum() or 1)
+    queueing = max(shares.waiting, 0.01) / (shares.working.sum() or 1)
     blame = shares.holding + queueing * shares.working
     timed = [node for node in base.scenario.nodes if node.spec.time.mean]
     return sorted(timed, key=lambda node: -blame[node.index])
 
 
 def _faster(base: Setup, node: Node) -> Change:
-    scenario = edits.with_keys(base.scenario, node, time=_scaled(node.spec.time, 1 - SPEEDUP))
+    scenario = base.scenario
+    if isinstance(scenario, Observed):
+        scenario = scenario.changed(factors={node.path: 1 - SPEEDUP})
+    else:
+        scenario = edits.with_keys(scenario, node, time=_scaled(node.spec.time, 1 - SPEEDUP))
     action = Speeding(node.title, node.path, SPEEDUP)
     price = (Drawback("time_assumed"),) if "time" in node.spec.assumed else ()
     return Change("node", action, base.on(scenario), price, {"node": node.path})

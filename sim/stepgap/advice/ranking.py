@@ -42,7 +42,10 @@ def search(
         # Refuse before the search, which may be long.
         verifying.real_engine(Setup(scenario, engine))
     asked = runs or running.usual_runs(scenario, bool(engine.settings.rate))
-    result = _with_a_p95(scenario, engine.model(), seed, asked)
+    if replays := Setup(scenario, engine).replays:  # repeating runs would not make a P95 surer
+        (result,) = running.run(running.make_plans(scenario, [engine.model()], seed, asked, None))
+    else:
+        result = _with_a_p95(scenario, engine.model(), seed, asked)
     runs, load = result.runs, result.load
     trials = Trials(base := Setup(scenario, engine), seed, runs, load.runs_to_settle if load else 0)
     trials.latencies = result.values("latency")
@@ -52,7 +55,8 @@ def search(
 
     if load and load.overloaded:
         return Found(summary.overloaded(base, load, seed), [], [], runs, None, None)
-    if not enough_runs("p95", succeeded := runs - result.failed, result.sampling):
+    enough = enough_runs("p95", succeeded := runs - result.failed, result.sampling)
+    if not enough and not replays:
         few = statements.FewSucceeded(succeeded, runs, fewest_runs("p95"))
         return Found(few, [], [], runs, None, None)
 
@@ -60,7 +64,11 @@ def search(
     changes = [*groups.changes(trials), *settings.changes(trials), *nodes.changes(trials, shares)]
     tried = [Entry(change, trials.gain(change.setup)) for change in changes]
     entries = sorted((e for e in tried if e.gain.real), key=lambda e: -e.gain.saved.value)
-    entries, notes = _confirm(trials, entries)
+    # Observed runs are all that there is, so no fresh ones can confirm a gain.
+    entries, notes = (entries, []) if replays else _confirm(trials, entries)
+    if not enough:
+        mean = entries[0].gain.mean_saved if entries else None
+        notes.append(statements.FewObserved(succeeded, fewest_runs("p95"), mean))
     if verify and entries:
         verified = verifying.verify(base, entries[0].change.setup, seed, asked, progress)
         entries[0] = replace(entries[0], verified=verified)

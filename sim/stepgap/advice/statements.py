@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from stepgap.advice.actions import Action
-from stepgap.analysis.findings import Finding, Overloaded
+from stepgap.analysis.findings import Finding, Overloaded, Unexplained
 from stepgap.analysis.notes import Note
 from stepgap.analysis.savings import Saved, Shortfall
 
@@ -66,6 +66,7 @@ class Diagnosis:
     shortfall: Shortfall | None  # if the saving is small, why that does not clear the scheduler
     culprit: Culprit | None  # named if the saving is small
     best: Best | None
+    unexplained: Unexplained | None = None  # if it is so large that it comes first
     kind: Literal["diagnosis"] = "diagnosis"
 
 
@@ -133,6 +134,16 @@ class MoreRuns:
 
 
 @dataclass(frozen=True)
+class FewObserved:
+    """The observed runs that succeeded are fewer than the `needed` for a P95 that others share."""
+
+    succeeded: int
+    needed: int
+    mean_saved: float | None  # by the best change
+    kind: Literal["few_observed"] = "few_observed"
+
+
+@dataclass(frozen=True)
 class RestsOnGuesses:
     """Some of the scenario's values are assumed."""
 
@@ -147,6 +158,7 @@ OwnNote = (
     | NoGroups
     | FailedRuns
     | MoreRuns
+    | FewObserved
     | RestsOnGuesses
 )
 AdviceNote = OwnNote | Note | Finding

@@ -10,7 +10,7 @@ from stepgap.advice.nodes import Profile
 from stepgap.advice.statements import AdviceNote
 from stepgap.advice.trials import Setup, Trials
 from stepgap.analysis import evidence, finder, running
-from stepgap.analysis.findings import Unsettled
+from stepgap.analysis.findings import Unexplained, Unsettled
 from stepgap.analysis.load import SLOTS, Load, limits
 from stepgap.analysis.results import Result
 from stepgap.analysis.rules import besides_scheduling
@@ -27,10 +27,15 @@ def headline(
     """For the unchanged `result`, of whose P95 a `perfect` scheduler would save so much."""
     best = statements.Best(entries[0].change.action, entries[0].gain.after) if entries else None
     besides = besides_scheduling(result.engine, result.workload.shapes)
+    large = next((one for one in finder.unexplained(result) if one.large), None)
     if perfect.matters:
-        return statements.Diagnosis(perfect, besides, None, None, best)
-    short = shortfall(result.runs - result.failed, result.random, result.settled)
-    return statements.Diagnosis(perfect, besides, short, _culprit(result, entries, shares), best)
+        return statements.Diagnosis(perfect, besides, None, None, best, large)
+    short = shortfall(
+        result.workload.shapes, result.runs - result.failed, result.random, result.settled
+    )
+    return statements.Diagnosis(
+        perfect, besides, short, _culprit(result, entries, shares), best, large
+    )
 
 
 def overloaded(base: Setup, load: Load, seed: int) -> statements.NeedsRoom:
@@ -58,8 +63,7 @@ def _culprit(result: Result, entries: list[Entry], shares: Profile) -> statement
     least = shares.holding.max() / 2
     tasks = (node for node in result.workload.shapes.nodes if shares.holding[node.index] >= least)
     node = max(tasks, key=lambda node: (node.path == tried, shares.holding[node.index]))
-    share, waiting = shares.holding[node.index], 1 - shares.holding.sum()
-    return statements.Culprit(node.title, float(share), float(waiting))
+    return statements.Culprit(node.title, float(shares.holding[node.index]), shares.waiting)
 
 
 def notes(
@@ -75,14 +79,16 @@ def notes(
         ):
             # No group or setting gets half of the cost back, so say where it lies.
             found = finder.findings(result, trials.reruns)
-            yield from (one for one in found if not isinstance(one, Unsettled))
+            yield from (one for one in found if not isinstance(one, Unsettled | Unexplained))
     if join:
         yield statements.NoGroups(join)
     if result.failed:
         yield statements.FailedRuns(result.failed, result.runs)
     if evidence.guesses(scenario):
         yield statements.RestsOnGuesses()
+    yield from (one for one in finder.unexplained(result) if not one.large)
     yield from evidence.about(scenario)
+    yield from evidence.resampled(scenario, result.runs)
     yield from finder.unsettled(result)
 
 
@@ -99,7 +105,7 @@ def _barrier_left(trials: Trials, entries: list[Entry]) -> float:
     """What the barrier costs slow runs in spite of any groups; 0 if that is negligible."""
     base = trials.base
     # With a pause, the two sides would also differ in what it holds up.
-    if not base.traits.barrier or base.scenario.pauses:
+    if not base.traits.barrier or base.scenario.pauses or not base.scenario.edges_known:
         return 0.0
     release = base.traits.release
     advised = next((e.change.setup for e in entries if e.change.kind == "group"), base)

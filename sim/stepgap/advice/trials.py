@@ -10,7 +10,7 @@ import numpy as np
 from stepgap.advice.actions import Action, Price
 from stepgap.analysis import running
 from stepgap.analysis.results import Result, sampling_of
-from stepgap.analysis.savings import Reruns
+from stepgap.analysis.savings import Reruns, saving
 from stepgap.analysis.statistics import Estimate, Sampling, p95_saved, percentile
 from stepgap.columns import Floats
 from stepgap.engines import registry
@@ -19,6 +19,7 @@ from stepgap.engines.registry import settings_of
 from stepgap.engines.settings import merge
 from stepgap.engines.traits import ReleaseRule, Traits
 from stepgap.scenario.graph import Scenario
+from stepgap.workload.observed import Observed
 from stepgap.workload.replay import workload_of
 from stepgap.workload.workload import Workload
 
@@ -66,8 +67,18 @@ class Setup:
         """Simulate this many runs, and give each one's seconds: NaN if it failed."""
         return self.engine.model().latencies(self.workload(seed), runs)
 
-    def as_file(self) -> dict[str, Any]:
-        """The scenario with the settings in force, so that the engine's bare name runs this."""
+    @property
+    def replays(self) -> bool:
+        """Whether its runs are observed ones, and the same whatever the seed."""
+        return isinstance(self.scenario, Observed) and not self.engine.settings.rate
+
+    def as_file(self) -> dict[str, Any] | None:
+        """The scenario with the settings in force, so that the engine's bare name runs this.
+
+        None for observed runs, which no scenario file holds.
+        """
+        if isinstance(self.scenario, Observed):
+            return None
         settings = merge(settings_of(self.scenario), self.engine.settings.given())
         return self.scenario.data | {"name": self.scenario.name, "settings": settings}
 
@@ -93,6 +104,7 @@ class Gain:
     saved: Estimate
     failed_before: int
     failed_after: int
+    mean_saved: float
 
     @property
     def real(self) -> bool:
@@ -167,8 +179,9 @@ class Trials:
         own = setup.latencies(self.seed, self.runs)
         before, after = p95(self.latencies), p95(own)
         estimate = p95_saved(self.latencies, own, self.base.sampling, self.settle)
-        failed = (int(np.isnan(side).sum()) for side in (self.latencies, own))
-        return Gain(self.seed, before, after, estimate, *failed)
+        failed = [int(np.isnan(side).sum()) for side in (self.latencies, own)]
+        mean = saving(self.latencies, own).mean.seconds
+        return Gain(self.seed, before, after, estimate, failed[0], failed[1], mean)
 
 
 def good_enough(base: float, best: float) -> float:

@@ -1,14 +1,21 @@
-"""How much of a result rests on guesses, and what a log says of the same workflow."""
+"""How much of a result rests on guesses, and how far its observed runs can be trusted."""
 
 from collections import Counter
 from typing import Any
 
-import numpy as np
-
-from stepgap.analysis.notes import Assumed, Logged, Note, Remark, ScenarioNote
+from stepgap.analysis.notes import (
+    Assumed,
+    Fitted,
+    InferredEdges,
+    Note,
+    Remark,
+    Resampled,
+    ScenarioNote,
+)
 from stepgap.analysis.results import Result
-from stepgap.analysis.statistics import describe
+from stepgap.columns import SECOND
 from stepgap.scenario.graph import Scenario
+from stepgap.workload.observed import Observed
 
 
 def guesses(scenario: Scenario) -> Counter[str]:
@@ -31,29 +38,46 @@ def assumed_share(result: Result) -> float:
     return round(float(guessed / total), 6) if total else 0.0
 
 
-def logged(scenario: Scenario) -> dict[str, Any] | None:
-    """The statistics of the whole runs in a timing log, if it had any."""
-    if not scenario.logged:
-        return None
-    latency, no_node = np.array(scenario.logged).T
-    return {"runs": len(latency), "latency": describe(latency, 6), "no_node": describe(no_node, 6)}
-
-
 def notes(scenario: Scenario, results: list[Result]) -> list[Note]:
     """What these results rest on, and then all that came with the scenario."""
     found: list[Note] = []
     if counts := guesses(scenario):
         found.append(Assumed(tuple(sorted(counts.items())), max(map(assumed_share, results))))
-    if log := logged(scenario):
-        means = tuple(
-            (result.engine.label, figures["mean"])
-            for result in results
-            if (figures := result.statistics("latency"))
-        )
-        found.append(Logged(log["runs"], log["latency"]["mean"], log["no_node"]["mean"], means))
-    return [*found, *about(scenario)]
+    return [*found, *about(scenario), *resampled(scenario, max(r.runs for r in results))]
+
+
+def fit_of(scenario: Scenario) -> Fitted | None:
+    """How well its observed runs are reproduced, if it has any that were fitted."""
+    if not isinstance(scenario, Observed) or not (fit := scenario.fit):
+        return None
+    left = [own for own, run in zip(fit.unexplained, scenario.runs, strict=True) if run.succeeded]
+    seconds = round(sum(left) / (len(left) or 1) / SECOND, 6)
+    share = round(sum(left) / (sum(run.latency for run in scenario.runs if run.succeeded) or 1), 6)
+    return Fitted(fit.spec, fit.p50_error, fit.p95_error, fit.reproduced, seconds, share)
+
+
+def observed(scenario: Scenario) -> dict[str, Any]:
+    """`fit` and `edges`, as the JSON has them. Both are None without observed runs."""
+    if not isinstance(scenario, Observed):
+        return {"fit": None, "edges": None}
+    fit = fit_of(scenario)
+    return {
+        "fit": fit and {key: value for key, value in vars(fit).items() if key != "kind"},
+        "edges": "known" if scenario.edges_known else "inferred",
+    }
+
+
+def resampled(scenario: Scenario, runs: int) -> list[Resampled]:
+    """The note on so many runs, if they are more than the scenario's observed ones."""
+    if isinstance(scenario, Observed) and runs > len(scenario.runs):
+        return [Resampled(runs, len(scenario.runs))]
+    return []
 
 
 def about(scenario: Scenario) -> list[Note]:
-    """The scenario's own notes, and the remarks on its import."""
-    return [*map(ScenarioNote, scenario.notes), *map(Remark, scenario.remarks)]
+    """How far its observed runs can be trusted, its own notes, and the remarks on its import."""
+    found: list[Note] = [fit] if (fit := fit_of(scenario)) else []
+    if isinstance(scenario, Observed) and not scenario.edges_known:
+        doubtful = sum(not run.edges_certain for run in scenario.runs)
+        found.append(InferredEdges(doubtful, len(scenario.runs)))
+    return [*found, *map(ScenarioNote, scenario.notes), *map(Remark, scenario.remarks)]

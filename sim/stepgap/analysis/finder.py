@@ -19,6 +19,8 @@ from stepgap.analysis.findings import (
     Overhead,
     Overloaded,
     Undecided,
+    Unexplained,
+    UnknownBarrier,
     Unsettled,
     Wait,
 )
@@ -30,6 +32,7 @@ from stepgap.analysis.savings import Reruns, saving, shortfall
 from stepgap.analysis.statistics import NEGLIGIBLE
 from stepgap.columns import SECOND
 from stepgap.engines.engine import Rule
+from stepgap.workload.observed import Observed
 
 _NOTABLE = 1 / 200  # of a run; a smaller wait or cost goes unmentioned
 _LARGE_SHARE = 0.05
@@ -44,7 +47,7 @@ def findings(result: Result, reruns: Reruns) -> list[Finding]:
     found: list[Finding] = [*_crash(result), *_costs(result, reruns)]
     perfect = reruns.perfect(result.engine, result.workload, result.values("latency"))
     if not result.traits.loose_joins and not perfect.matters:
-        short = shortfall(perfect.runs, result.random, result.settled)
+        short = shortfall(result.workload.shapes, perfect.runs, result.random, result.settled)
         found.insert(
             0, Undecided(perfect, short) if short else Cleared(perfect, _most_time(result))
         )
@@ -52,7 +55,27 @@ def findings(result: Result, reruns: Reruns) -> list[Finding]:
         found.append(Overhead(own, own / whole))
     elif not found and perfect.mean.seconds > 0:
         found.append(Loss(perfect, result.settled))
-    return [*unsettled(result), *_failures(result), *found]
+    if result.traits.barrier and not _edges_known(result):
+        found = [one for one in found if not _doubts_edges(one)]
+        found.insert(0, UnknownBarrier())
+    return [*unexplained(result), *unsettled(result), *_failures(result), *found]
+
+
+def unexplained(result: Result) -> Iterator[Unexplained]:
+    """The finding on the time that the fit left over, if the result has much of it."""
+    if result.engine.carries_unexplained and not result.overloaded and result.succeeded.any():
+        seconds = float(result.workload.unexplained(result.runs)[result.succeeded].mean())
+        if seconds > NEGLIGIBLE * (whole := result.mean("latency")):
+            yield Unexplained(round(seconds, 6), round(seconds / whole, 6))
+
+
+def _edges_known(result: Result) -> bool:
+    shapes = result.workload.shapes
+    return not isinstance(shapes, Observed) or shapes.edges_known
+
+
+def _doubts_edges(finding: Finding) -> bool:
+    return isinstance(finding, Undecided) and finding.shortfall.doubt == "edges"
 
 
 def overloaded(load: Load) -> Overloaded:
@@ -92,6 +115,8 @@ def _costs(result: Result, reruns: Reruns) -> list[Cost]:
     """Those of the rules that made the first run wait, or that cost anything; largest first."""
     least, found = _NOTABLE * np.nanmean(result.values("latency")), []
     for rule in rules(result):
+        if rule.name == "barrier" and not _edges_known(result):
+            continue
         wait = _longest_wait(result.first, rule)
         if rule.signs and not (wait or any(result.values(sign).any() for sign in rule.signs)):
             continue
@@ -108,7 +133,7 @@ def _costs(result: Result, reruns: Reruns) -> list[Cost]:
                 wait,
                 first_run=saving(kept[:1], dropped[:1]).mean.seconds,
                 all_runs=saved if result.random and result.runs > 1 else None,
-                by_model=result.engine.real,
+                by_model=result.engine.real or result.engine.recorded,
                 settled=result.settled,
             )
             found.append((saved.mean.seconds, cost))

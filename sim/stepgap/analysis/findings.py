@@ -8,6 +8,7 @@ from typing import Literal
 
 from stepgap.analysis.inequalities import StoredText
 from stepgap.analysis.savings import Saving, Shortfall
+from stepgap.workload.observed import REPRODUCED
 
 
 @dataclass(frozen=True)
@@ -122,8 +123,31 @@ class Loss:
     kind: Literal["loss"] = "loss"
 
 
+@dataclass(frozen=True)
+class Unexplained:
+    """A notable part of the mean observed run is in no node, and in no wait that its model has."""
+
+    seconds: float
+    share: float
+    kind: Literal["unexplained"] = "unexplained"
+
+    @property
+    def large(self) -> bool:
+        """Whether it is more than a model that fits may leave over, and so leads a headline."""
+        return self.share > REPRODUCED
+
+
+@dataclass(frozen=True)
+class UnknownBarrier:
+    """The runs' edges were inferred, which hides what the barrier costs."""
+
+    kind: Literal["unknown_barrier"] = "unknown_barrier"
+
+
 Finding = (
-    Overloaded
+    Unexplained
+    | UnknownBarrier
+    | Overloaded
     | Unsettled
     | Failures
     | Crash

@@ -35,14 +35,34 @@ class Assumed:
 
 
 @dataclass(frozen=True)
-class Logged:
-    """The mean seconds of a timing log's whole runs, beside what each engine predicts."""
+class Fitted:
+    """How well the model reproduces observed runs, before anything unexplained is added."""
+
+    engine: str  # with the settings that the fit found, as `-e` takes it
+    p50_error: float | None  # signed fractions; None if no run succeeded
+    p95_error: float | None
+    reproduced: bool
+    unexplained: float  # the mean seconds that it leaves over of a run that succeeded
+    share: float  # which is this much of the mean latency
+    kind: Literal["fitted"] = "fitted"
+
+
+@dataclass(frozen=True)
+class InferredEdges:
+    """The traces leave the edges of so many runs in doubt."""
+
+    doubtful: int
+    runs: int
+    kind: Literal["inferred_edges"] = "inferred_edges"
+
+
+@dataclass(frozen=True)
+class Resampled:
+    """More runs were replayed than were observed."""
 
     runs: int
-    latency: float
-    no_node: float  # the part of it that belongs to no node
-    predicted: tuple[tuple[str, float], ...]  # by the engine's label
-    kind: Literal["logged"] = "logged"
+    observed: int
+    kind: Literal["resampled"] = "resampled"
 
 
 @dataclass(frozen=True)
@@ -125,7 +145,9 @@ Note = (
     | Remark
     | StoredText
     | Assumed
-    | Logged
+    | Fitted
+    | InferredEdges
+    | Resampled
     | SharedRuns
     | VirtualClock
     | UnusedSetting

@@ -6,6 +6,7 @@ miss a rare branch, or end before a queue has built up, and so contradict that t
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from stepgap.analysis.statistics import NEGLIGIBLE, Sampling, describe, fewest_r
 from stepgap.columns import Floats
 from stepgap.engines import registry
 from stepgap.engines.engine import Engine
+from stepgap.workload.observed import Observed
+from stepgap.workload.shapes import Shapes
 from stepgap.workload.workload import Workload
 
 _MOST_KEPT = 256  # series of latencies; a matrix has thousands of cells
@@ -61,14 +64,22 @@ class Shortfall:
     """Why some runs cannot show that the scheduler costs nothing."""
 
     runs: int
-    needed: int | None  # None if what they lack is a queue that has settled
+    needed: int | None  # None if what they lack is a queue that has settled, or is a `doubt`
+    # Of observed runs: their edges were inferred, or no model reproduces them.
+    doubt: Literal["edges", "fit"] | None = None
 
 
-def shortfall(runs: int, random: bool, settled: bool) -> Shortfall | None:
+def shortfall(shapes: Shapes, runs: int, random: bool, settled: bool) -> Shortfall | None:
     """None if so many successful runs are enough to clear the scheduler.
 
     A few random runs can miss the branch on which it costs, and a queue must have built up.
     """
+    if isinstance(shapes, Observed):
+        runs = min(runs, len(shapes.runs))  # one that is replayed twice tells no more
+        if shapes.fit and not shapes.fit.reproduced:
+            return Shortfall(runs, None, "fit")
+        if not shapes.edges_known:
+            return Shortfall(runs, None, "edges")
     if not settled:
         return Shortfall(runs, None)
     needed = fewest_runs("p95")
@@ -101,8 +112,14 @@ class Reruns:
         return np.resize(latency, runs)
 
     def perfect(self, engine: Engine, workload: Workload, latency: Floats) -> Saving:
-        """What a perfect scheduler would save of runs that took `latency` on `engine`."""
-        return saving(latency, self.latencies(registry.perfect(engine), workload, len(latency)))
+        """What a perfect scheduler would save of runs that took `latency` on `engine`.
+
+        Unexplained time is not known to be the scheduler's, so it stays on both sides.
+        """
+        perfect = self.latencies(registry.perfect(engine), workload, len(latency))
+        if engine.carries_unexplained:
+            perfect = perfect + workload.unexplained(len(latency))
+        return saving(latency, perfect)
 
 
 def _identity(engine: Engine, workload: Workload, runs: int) -> Hashable:

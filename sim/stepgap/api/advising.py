@@ -10,13 +10,14 @@ from stepgap.analysis import running
 from stepgap.analysis.notes import DefaultEngine, UnusedSetting, own_schedulers
 from stepgap.api import arguments
 from stepgap.api.comparison import Comparison
+from stepgap.api.loading import prepared
 from stepgap.engines import calibration as calibrations
 from stepgap.engines import registry
-from stepgap.engines.configuring import Spec, configure, unused
-from stepgap.engines.registry import settings_of
+from stepgap.engines.configuring import Spec, configure, unused_of
 from stepgap.errors import InputError
 from stepgap.reporting.advice import Advice
-from stepgap.sources import Paths, Source, load
+from stepgap.sources import Paths, Source
+from stepgap.workload.unrolled import Unrolled
 
 
 def advise(
@@ -41,7 +42,7 @@ def advise(
             It is raised if too few succeed for a P95.
         seed: Picks the draws. The best change is confirmed on the next seed.
         settings: Settings for the engine, such as `{"workers": 4}`.
-        timings: Logs whose measured times, odds and counts replace the scenario's.
+        timings: Logs of the scenario's runs, or the traces of a LangGraph graph.
         calibration: A calibration file or "built-in". The default is what `calibrate` saved.
         verify: Also run the best change on the real engine.
         progress: Called between those real runs, as in `compare`.
@@ -54,16 +55,18 @@ def advise(
         raise InputError(
             "advice is for one engine", 'give "pregel:workers=4", or a stepgap.Scheduler'
         )
-    loaded = load(scenario.scenario if isinstance(scenario, Comparison) else scenario, timings)
+    overheads = calibrations.load(calibration)
+    loaded = prepared(scenario, timings, overheads, runs, int(seed or 0))
     spec = engine or registry.model_for(loaded.source).name
-    (chosen,) = configure([spec], loaded, settings or {}, calibrations.load(calibration))
+    (chosen,) = configure([spec], loaded, settings or {}, overheads)
+    chosen = chosen.adjustable()
     found = search(
         loaded, chosen, int(seed or 0), runs and int(runs), verify=verify, progress=progress
     )
     notes: list[AdviceNote] = [
-        UnusedSetting(key, chosen.name) for key in unused(settings_of(loaded), [chosen])
+        UnusedSetting(key, chosen.name) for key in unused_of(loaded, [chosen])
     ]
     notes += own_schedulers([chosen])
-    if not engine:
+    if not engine and not isinstance(loaded, Unrolled):  # whose engine is in no doubt
         notes.append(DefaultEngine(chosen.name, loaded.source))
     return Advice(loaded, chosen, int(seed or 0), replace(found, notes=notes + found.notes))

@@ -9,14 +9,15 @@ from stepgap.analysis import evidence, fairness, running
 from stepgap.analysis.notes import Note, UnusedResource, UnusedSetting, VirtualClock, own_schedulers
 from stepgap.api import arguments
 from stepgap.api.comparison import Comparison
+from stepgap.api.loading import prepared
 from stepgap.engines import registry
 from stepgap.engines.calibration import Choice
 from stepgap.engines.calibration import load as load_calibration
-from stepgap.engines.configuring import Spec, configure, resources_of, unused
+from stepgap.engines.configuring import Spec, configure, resources_of, unused_of
 from stepgap.engines.engine import Engine
 from stepgap.engines.registry import read_settings, settings_of
 from stepgap.files import folders
-from stepgap.sources import Paths, Source, load
+from stepgap.sources import Paths, Source
 
 if TYPE_CHECKING:
     from stepgap.api.recording import Recording
@@ -39,16 +40,17 @@ def compare(
 
     Args:
         scenario: A built-in name, a path, a dict shaped like a scenario file, what `load` gave,
-            or a recording.
+            traces (a file, a folder or a list of them), or a recording.
         engines: Names, each with any settings of its own: `["ready", "pregel:workers=2"]`.
             A `Scheduler` of your own may stand among them. The default is `ready`, `pregel`
-            and `langgraph`.
+            and `langgraph`; for observed runs, `recorded`, their engine's model and `ready`.
         runs: Runs for each engine. The default is 1 if nothing is random, and else up to 2,000.
+            Observed runs are each replayed once, unless this asks for a sample or for more.
         real_runs: Runs for each real engine. The default is `runs` where both `runs` and
             `engines` are given, and else as many as fit in about 15 seconds.
         seed: Picks the draws.
         settings: Settings for every engine that has them, such as `{"workers": 4}`.
-        timings: Logs whose measured times, odds and counts replace the scenario's.
+        timings: Logs of the scenario's runs, or the traces of a LangGraph graph.
         calibration: A calibration file or "built-in". The default is what `calibrate` saved.
         out: A folder to write the tables and charts into.
         progress: Called between runs with the planned plans and the runs that each has done.
@@ -57,10 +59,10 @@ def compare(
         InputError: Something given is wrong. The message says where, why, and a likely fix.
     """
     arguments.check(seed, settings, runs=runs, real_runs=real_runs)
-    loaded = load(scenario.scenario if isinstance(scenario, Comparison) else scenario, timings)
-    specs = arguments.engine_specs(engines, registry.DEFAULTS)
-    shared = dict(settings or {})
     overheads = load_calibration(calibration)
+    loaded = prepared(scenario, timings, overheads, runs, int(seed or 0))
+    specs = arguments.engine_specs(engines, registry.defaults(loaded))
+    shared = dict(settings or {})
     real_runs = real_runs or (runs if engines else None)
 
     def planned(chosen: list[Engine]) -> list[running.Plan]:
@@ -72,7 +74,7 @@ def compare(
         notes.append(VirtualClock(last.engine.name, last.seconds / last.runs))
         plans = planned([engine.on_virtual_clock() or engine for engine in chosen])
     own = settings_of(loaded)
-    notes += map(UnusedSetting, unused(own, chosen))
+    notes += map(UnusedSetting, unused_of(loaded, chosen))
     notes += map(UnusedResource, sorted(own.get("resources", {}).keys() - resources_of(loaded)))
     if out is not None:
         folders.COMPARISON.check(Path(out))  # before the runs, which may be long

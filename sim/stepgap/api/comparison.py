@@ -24,6 +24,7 @@ from stepgap.reporting.comparison import Compared
 from stepgap.reporting.sentences import findings
 from stepgap.reporting.sentences.notes import sentence
 from stepgap.scenario.graph import Scenario
+from stepgap.workload.observed import Observed
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -154,7 +155,7 @@ class Comparison:
             "notes": self.notes,
             "typed_notes": as_data(self.typed_notes),
             "assumed": dict(evidence.guesses(self.scenario)),
-            "logged": evidence.logged(self.scenario),
+            **evidence.observed(self.scenario),
             "engines": [*map(self._entry, self.results)],
         }
 
@@ -175,7 +176,7 @@ class Comparison:
     def as_run(self) -> dict[str, Any]:
         """The scenario, with the shared settings that it was run with."""
         settings = merge(settings_of(self.scenario), self.settings)
-        return self.scenario.data | {
+        return self.scenario.as_file() | {
             "name": self.scenario.name,
             "settings": written(settings),
         }
@@ -202,6 +203,10 @@ class Comparison:
                 from stepgap.benchmark import keeping
 
                 (aside / folders.SCHEDULERS).write_bytes(keeping.kept(self.study))
+            if isinstance(self.scenario, Observed):
+                from stepgap.sources import stored
+
+                (aside / folders.OBSERVED).write_bytes(stored.pack(self.scenario))
             (aside / "scenario.json").write_bytes(folders.as_json(self.as_run()))
             for name in tables.TABLES:
                 folders.write_csv(aside / f"{name}.csv", tables.pieces(name, self.results), plain)

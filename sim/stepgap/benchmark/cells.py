@@ -20,6 +20,8 @@ from stepgap.columns import Bools
 from stepgap.engines.engine import Engine
 from stepgap.errors import InputError
 from stepgap.scenario.graph import Scenario
+from stepgap.sources import stored
+from stepgap.workload.observed import Observed
 from stepgap.workload.replay import workload_of
 from stepgap.workload.workload import Workload
 
@@ -33,13 +35,14 @@ _OUTLIER = 10  # robust standard deviations
 class Cell:
     """All that its figures depend on. It is small, so that it can be sent to a worker."""
 
-    nodes: str  # the scenario's, as JSON
+    nodes: str  # the scenario's, as JSON; or the name of the file of its `observed` runs
     engine: Engine
     runs: int
     seed: int
     code: str
     # For a real engine, the machine and whom it takes turns with. For a user's functions, a nonce.
     beside: tuple[Any, ...] = ()
+    observed: bytes | None = None  # the scenario, packed, if it has observed runs
 
     @cached_property
     def key(self) -> str:
@@ -55,12 +58,22 @@ class Cell:
 
     def workload(self) -> Workload:
         """The runs that its seed draws from its scenario."""
-        return workload_of(_scenario(self.nodes), self.seed, self.engine.settings.scale)
+        return workload_of(
+            _scenario(self.nodes, self.observed), self.seed, self.engine.settings.scale
+        )
 
 
 @lru_cache(maxsize=2)
-def _scenario(nodes: str) -> Scenario:
-    return Scenario({"nodes": json.loads(nodes)})
+def _scenario(nodes: str, observed: bytes | None) -> Scenario:
+    return stored.unpack(observed) if observed else Scenario({"nodes": json.loads(nodes)})
+
+
+def sendable(scenario: Scenario) -> tuple[str, bytes | None]:
+    """A cell's `nodes` and `observed`."""
+    if not isinstance(scenario, Observed):
+        return json.dumps(scenario.data["nodes"], default=str), None
+    packed = stored.pack(scenario)
+    return f"{blake2b(packed, digest_size=12).hexdigest()}.json.gz", packed
 
 
 def simulate(cell: Cell) -> bytes:

@@ -4,7 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import median
 
+from stepgap.analysis.findings import Unexplained
 from stepgap.analysis.inequalities import WrongWork
+from stepgap.analysis.notes import Fitted
 from stepgap.analysis.rules import besides_scheduling
 from stepgap.analysis.statistics import FASTER, SAME, SLOWER
 from stepgap.benchmark import conclusions, reading
@@ -21,6 +23,7 @@ MAX_PAIRS, MAX_LIMITED, MAX_WRONG = 8, 3, 2
 def conclude(study: Study, losses: Sequence[Loss]) -> list[Conclusion]:
     """From the loss of every cell. The first conclusion is the headline."""
     return [
+        *_unexplained(study),
         _headline(study, losses),
         *_own_limits(ranked(losses)),
         *_wrong_nodes(study),
@@ -51,6 +54,17 @@ def capacity(scenario: str, series: Mapping[str, Mapping[float, Record]]) -> con
         for label, rows in series.items()
     )
     return conclusions.Capacity(scenario, firsts, max(max(rows) for rows in series.values()))
+
+
+def _unexplained(study: Study) -> list[conclusions.UnexplainedTime]:
+    """For the scenario with the largest share of it, if that is large."""
+    found = [
+        conclusions.UnexplainedTime(name, one)
+        for name, notes in study.notes.items()
+        for note in notes
+        if isinstance(note, Fitted) and (one := Unexplained(note.unexplained, note.share)).large
+    ]
+    return sorted(found, key=lambda one: -one.unexplained.share)[:1]
 
 
 def _headline(study: Study, losses: Sequence[Loss]) -> conclusions.Headline:

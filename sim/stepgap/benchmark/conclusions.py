@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from stepgap.analysis.findings import Unexplained
 from stepgap.analysis.inequalities import WrongWork
 from stepgap.analysis.savings import Shortfall
 
@@ -155,8 +156,18 @@ class AssumedTimes:
     kind: Literal["assumed_times"] = "assumed_times"
 
 
+@dataclass(frozen=True)
+class UnexplainedTime:
+    """No model accounts for much of one scenario's observed runs. It comes before the headline."""
+
+    scenario: str
+    unexplained: Unexplained
+    kind: Literal["unexplained_time"] = "unexplained_time"
+
+
 Conclusion = (
-    Headline
+    UnexplainedTime
+    | Headline
     | OwnLimits
     | WrongNodes
     | OneCase

@@ -89,7 +89,7 @@ def _detail(combination: Combination, cell: StudyCell, reruns: Reruns) -> Detail
 
 
 def _advice(cell: StudyCell) -> advice.Found | None:
-    scenario, engine = cell.scenario(), cell.engine
+    scenario, engine = cell.scenario(), cell.engine.adjustable()
     if not engine.can_run:
         return None
     runs = running.usual_runs(scenario, bool(engine.settings.rate))

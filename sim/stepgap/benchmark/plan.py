@@ -1,6 +1,5 @@
 """From a matrix to its cells, with every check that can be made before anything is timed."""
 
-import json
 from dataclasses import dataclass, field, replace
 from typing import Any
 from uuid import uuid4
@@ -8,18 +7,19 @@ from uuid import uuid4
 import numpy as np
 
 from stepgap import advice
-from stepgap.analysis import fairness, running
+from stepgap.analysis import fairness, fit, running
 from stepgap.analysis.inequalities import Inequality
 from stepgap.analysis.results import Result
 from stepgap.analysis.statistics import Sampling, fewest_runs
 from stepgap.benchmark import machine
-from stepgap.benchmark.cells import Cell
+from stepgap.benchmark.cells import Cell, sendable
 from stepgap.benchmark.matrix import Matrix, Sweep
 from stepgap.engines import configuring
 from stepgap.engines.engine import Engine
 from stepgap.engines.overheads import Overheads
 from stepgap.errors import InputError
 from stepgap.scenario.graph import Scenario
+from stepgap.workload.observed import Observed
 from stepgap.workload.replay import workload_of
 
 GROUPED = " (grouped)"
@@ -57,7 +57,8 @@ def plan(matrix: Matrix, overheads: Overheads) -> list[PlannedCombination]:
     """Every combination that a matrix asks for, with its run counts."""
     combinations = []
     for sweep in matrix.sweeps:
-        planner = _Planner(sweep, matrix.seed, overheads)
+        scenario = fit.fitted(sweep.scenario, overheads, sweep.runs, matrix.seed)
+        planner = _Planner(replace(sweep, scenario=scenario), matrix.seed, overheads)
         combinations += [planner.combination(*combination) for combination in sweep.combinations()]
     _check_settings(combinations)
     return combinations
@@ -70,7 +71,7 @@ class _Planner:
         self.sweep, self.seed, self.overheads = sweep, seed, overheads
         self.grouped = _grouped(sweep, seed)
         scenarios = filter(None, (sweep.scenario, self.grouped))
-        self.nodes = {one: json.dumps(one.data["nodes"], default=str) for one in scenarios}
+        self.sent = {one: sendable(one) for one in scenarios}
 
     def combination(self, varied: dict[str, Any], settings: dict[str, Any]) -> PlannedCombination:
         sweep, scenario = self.sweep, self.sweep.scenario
@@ -78,7 +79,7 @@ class _Planner:
         entries = []
         for spec, engine in zip(sweep.engines, engines, strict=True):
             entries.append((spec, engine, scenario))
-            if self.grouped and engine.traits(scenario).barrier:
+            if self.grouped and engine.traits(scenario).barrier and not engine.recorded:
                 entries.append((spec, replace(engine, label=engine.label + GROUPED), self.grouped))
         runs = sweep.runs or running.default_runs(scenario, engines, self.seed)
         running.check_size(scenario, engines, max(runs, sweep.real_runs or 0))
@@ -88,11 +89,14 @@ class _Planner:
             machine.describe(),
             machine.versions(*{plan.engine.name for plan in plans.values()}),
             [(plan.engine.name, plan.engine.own_settings(), plan.runs) for plan in plans.values()],
-            [self.nodes[own] for _, engine, own in entries if engine.real],
+            [self.sent[own][0] for _, engine, own in entries if engine.real],
         )
         combination = PlannedCombination(sweep, varied)
         for spec, engine, own in entries:
-            cell = Cell(self.nodes[own], engine, runs, self.seed, machine.code())
+            nodes, observed = self.sent[own]
+            cell = Cell(
+                nodes, engine, engine.most_runs(runs), self.seed, machine.code(), (), observed
+            )
             seconds = runs * own.size / _TASKS_A_SECOND
             if engine.has_code:  # which may have changed since an earlier run
                 cell = replace(cell, beside=(uuid4().hex,))
@@ -136,6 +140,10 @@ def _grouped(sweep: Sweep, seed: int) -> Scenario | None:
     if isinstance(given, str):
         found = advice.grouped(scenario, seed)
         return found if found and _same_work(scenario, found, seed) else None
+    if given and isinstance(scenario, Observed):
+        raise InputError(
+            "observed runs cannot be laid on another scenario", "write 'grouped: auto'"
+        )
     if given and not _same_work(scenario, given, seed):
         cause = f"{given.name} does not do the same work as {scenario.name}"
         raise InputError(cause, "give its nodes the same names and times; only wrap them in groups")

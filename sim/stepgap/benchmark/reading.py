@@ -28,7 +28,9 @@ def distinct(combination: Combination) -> list[StudyCell]:
             combination.random and real.figures["runs"] < model.figures["runs"]
         )
 
-    cells = combination.cells
+    # Observed runs stand for their fitted model, which only repeats them.
+    fitted = {c.engine.model().identity for c in combination.cells if c.engine.kind == "observed"}
+    cells = [c for c in combination.cells if c.grouped or c.engine.identity not in fitted]
     return [c for c in cells if not any(same_rules(c, o) and gives_way(c, o) for o in cells)]
 
 

@@ -18,7 +18,7 @@ from stepgap.analysis.values import as_data, from_data
 from stepgap.benchmark import cells, machine, pairs
 from stepgap.benchmark.cells import FORMAT, Cell
 from stepgap.benchmark.matrix import Matrix
-from stepgap.benchmark.plan import PlannedCombination
+from stepgap.benchmark.plan import PlannedCombination, Row
 from stepgap.columns import Record
 from stepgap.engines import calibration
 from stepgap.engines.overheads import Overheads
@@ -46,12 +46,8 @@ def manifest(
     """All that a folder says of its matrix before any cell has run."""
     engines = (row.cell.engine for one in combinations for row in one.rows if not row.grouped)
     real = {row.cell.engine.name for combination in combinations for row in combination.real}
-    grouped = {
-        combination.sweep.name: row.scenario.data
-        for combination in combinations
-        for row in combination.rows
-        if row.grouped
-    }
+    sweeps = {combination.sweep.name: combination.sweep for combination in combinations}
+    rows = {(g.sweep.name, row.grouped): row for g in combinations for row in g.rows}
     return {
         "format": FORMAT,
         "name": matrix.name,
@@ -65,16 +61,25 @@ def manifest(
         "machine": machine.describe(),
         "overheads": calibration.kept(overheads),
         "scenarios": {
-            sweep.name: {
-                "scenario": sweep.scenario.data,
-                "grouped": grouped.get(sweep.name),
+            name: {
+                **_scenarios(rows[name, False], rows.get((name, True))),
                 **_both("notes", evidence.about(sweep.scenario), say),
             }
-            for sweep in matrix.sweeps
+            for name, sweep in sweeps.items()
         },
         # The combinations. Stored folders have them under this key.
         "groups": [_listed(combination) for combination in combinations],
     }
+
+
+def _scenarios(plain: Row, grouped: Row | None) -> dict[str, Any]:
+    """A scenario and its grouped twin. Observed runs are in files of their own, among the cells."""
+    entry = {"scenario": plain.scenario.data, "grouped": grouped and grouped.scenario.data}
+    if not plain.cell.observed:
+        return entry
+    rows = {"scenario": plain, "grouped": grouped}
+    files = {key: f"{CELLS}/{row.cell.nodes}" for key, row in rows.items() if row}
+    return entry | evidence.observed(plain.scenario) | {"observed": files}
 
 
 def _both(key: str, notes: Sequence[Note], say: Say) -> dict[str, Any]:
@@ -193,7 +198,11 @@ class Store:
             found = pairs.rows(combination.sweep.name, keys | listed["varied"], measured, self.say)
             for table, rows in zip(tables.values(), found, strict=True):
                 table += rows
+        observed = {row.cell.nodes: row.cell.observed for g in combinations for row in g.rows}
         with folders.locked(self.out):
+            for name, packed in observed.items():
+                if packed:
+                    folders.write_whole(self.out / CELLS / name, packed)
             with folders.publishing(self.out) as aside:
                 for name, rows in tables.items():
                     _write_table(rows, [*keys], aside / name)
@@ -210,7 +219,9 @@ def _identity(manifest: dict[str, Any]) -> list[Any]:
 
 
 def _files(manifest: dict[str, Any]) -> set[str]:
-    names = (cell["file"] for combination in manifest["groups"] for cell in combination["cells"])
+    names = [cell["file"] for combination in manifest["groups"] for cell in combination["cells"]]
+    for scenario in manifest["scenarios"].values():
+        names += scenario.get("observed", {}).values()
     return {f"{CELLS}/{Path(name).name}" for name in names}
 
 

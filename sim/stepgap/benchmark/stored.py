@@ -31,6 +31,7 @@ from stepgap.engines.ideal.scheduler import Scheduler
 from stepgap.errors import InputError
 from stepgap.files import folders
 from stepgap.scenario.graph import Scenario
+from stepgap.sources import stored as observed_files
 from stepgap.text import quote
 from stepgap.workload.replay import workload_of
 
@@ -89,7 +90,10 @@ def _benchmark(folder: Path, given: Sequence[Scheduler]) -> Study:
 
     @cache
     def scenario(name: str, grouped: bool) -> Scenario:
-        return Scenario(manifest["scenarios"][name]["grouped" if grouped else "scenario"], name)
+        entry, key = manifest["scenarios"][name], "grouped" if grouped else "scenario"
+        if file := entry.get("observed", {}).get(key):
+            return observed_files.read(folder / store.CELLS / Path(file).name)
+        return Scenario(entry[key], name)
 
     kept = keeping.Kept(folder)
 
@@ -111,7 +115,8 @@ def _benchmark(folder: Path, given: Sequence[Scheduler]) -> Study:
     combinations = []
     for number, combination in enumerate(manifest["groups"]):
         entries = combination["cells"]
-        engines = [configuring.restored(entry, overheads, given) for entry in entries]
+        plain = partial(scenario, combination["scenario"], False)
+        engines = [configuring.restored(entry, overheads, given, plain) for entry in entries]
         if "spec" not in entries[0]:
             engines = [earlier.in_matrix(engine, engines) for engine in engines]
         own = [*map(partial(cell, number, combination["scenario"]), entries, engines)]
@@ -167,12 +172,17 @@ def _comparison(folder: Path, say: Say, given: Sequence[Scheduler]) -> Study:
     if summary["format"] > folders.COMPARISON_FORMAT:
         raise InputError("it was written by a newer stepgap", "upgrade stepgap")
     entries, notes = summary["engines"], _typed(Note, summary, "notes")
-    scenario = Scenario(json.loads((folder / "scenario.json").read_bytes()), summary["scenario"])
+    scenario: Scenario
+    if summary.get("edges"):
+        scenario = observed_files.read(folder / folders.OBSERVED)
+    else:
+        data = json.loads((folder / "scenario.json").read_bytes())
+        scenario = Scenario(data, summary["scenario"])
     runs = _checked_runs(folder / "runs.csv", entries)
     overheads = calibration.restored(summary.get("overheads"))
-    engines = [configuring.restored(entry, overheads, given) for entry in entries]
+    engines = [configuring.restored(entry, overheads, given, lambda: scenario) for entry in entries]
     engines = [
-        replace(engine, recorded=entry["spec"] is None)
+        replace(engine, recorded=engine.recorded or entry["spec"] is None)
         if "spec" in entry
         else earlier.in_comparison(engine, scenario)
         for entry, engine in zip(entries, engines, strict=True)
@@ -261,17 +271,21 @@ def _recorded(path: Path, label: str, run: int) -> Timeline | None:
 
 
 def _command(summary: Record, engines: list[Engine]) -> store.Command:
-    runs = {e.real: entry["runs"] for e, entry in zip(engines, summary["engines"], strict=True)}
+    entries = sorted(
+        zip(engines, summary["engines"], strict=True), key=lambda pair: pair[1]["runs"]
+    )
+    runs = {engine.real: entry["runs"] for engine, entry in entries}
+    file = folders.OBSERVED if summary.get("edges") else "scenario.json"
     counts = {"real_runs" if real else "runs": count for real, count in sorted(runs.items())}
     options, built_in = {"seed": summary["seed"], **counts}, calibration.option(engines)
     if any(engine.own_rules for engine in engines):
         names = (f"schedulers[{e.name!r}]" if e.own_rules else repr(e.spec) for e in engines)
-        words = ['"scenario.json"', f"[{', '.join(names)}]"]
+        words = [f'"{file}"', f"[{', '.join(names)}]"]
         words += [f"{key}={value}" for key, value in options.items()]
         words += ['calibration="built-in"'] if built_in else []
         comment = "# In the folder of these results, with your own schedulers by name:"
         return store.Command(f"{comment}\nstepgap.compare({', '.join(words)})", "python")
-    words = ["stepgap", "compare", "scenario.json"]
+    words = ["stepgap", "compare", file]
     for key, value in options.items():
         words += [f"--{key.replace('_', '-')}", str(value)]
     for engine in engines:

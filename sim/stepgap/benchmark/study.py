@@ -25,6 +25,7 @@ from stepgap.engines.settings import typed
 from stepgap.errors import InputError, suggest
 from stepgap.scenario.graph import Scenario
 from stepgap.text import printable, quote
+from stepgap.workload.observed import Observed
 from stepgap.workload.replay import workload_of
 from stepgap.workload.workload import Workload
 
@@ -68,7 +69,12 @@ class StudyCell:
     @property
     def findings_by_model(self) -> bool:
         """Whether its findings are those of its engine's model, on the same draws."""
-        return self.engine.real and not self.kept_findings
+        return (self.engine.real or self.engine.recorded) and not self.kept_findings
+
+    @property
+    def observed(self) -> bool:
+        """Whether its runs are replays of observed ones."""
+        return isinstance(self.scenario(), Observed)
 
     def workload(self) -> Workload:
         """The runs that it was given."""
@@ -101,7 +107,12 @@ class StudyCell:
     def shortfall(self) -> Shortfall | None:
         """Why its runs could not clear the scheduler; None if they are enough."""
         row, random = self.figures, self.scenario().random or bool(self.engine.settings.rate)
-        return shortfall(row["runs"] - row["failed"], random, row["runs"] >= row["runs_to_settle"])
+        return shortfall(
+            self.scenario(),
+            row["runs"] - row["failed"],
+            random,
+            row["runs"] >= row["runs_to_settle"],
+        )
 
     def timeline(self, run: int) -> Timeline | None:
         """A simulated run is made again. None if it was not run, or now comes out otherwise."""

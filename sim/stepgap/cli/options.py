@@ -20,7 +20,7 @@ def engines(help: str) -> Any:
 Scenario = Annotated[
     str,
     typer.Argument(
-        metavar="SCENARIO", help="A built-in name, a scenario, a Dify export or WfFormat."
+        metavar="SCENARIO", help="A built-in name, a scenario, traces, a Dify export or WfFormat."
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
@@ -36,7 +36,7 @@ Timings = Annotated[
         "--timings",
         metavar="FILE",
         readable=False,
-        help="Measured times: a CSV, a Dify log or a Langfuse export.",
+        help="Observed runs: a graph's traces, a Dify log, or a table.",
     ),
 ]
 Calibration = Annotated[

@@ -103,7 +103,7 @@ def advise(
 
 def import_(
     file: Annotated[
-        str, typer.Argument(metavar="FILE", help="A Dify export, WfFormat or a scenario.")
+        str, typer.Argument(metavar="FILE", help="Traces, a Dify export, WfFormat or a scenario.")
     ],
     timings: options.Timings = None,
 ) -> None:

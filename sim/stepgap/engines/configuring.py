@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -49,7 +49,7 @@ def engines_for(
     engines, uses, defaults = [], Counter[str](), settings_of(scenario)
     for spec in specs:
         engine = recorded(spec, scenario, overheads) if is_recorded(spec) else parse(spec)
-        merged = merge(defaults, given, engine.options)
+        merged = merge(_fitted(scenario, engine), defaults, given, engine.options)
         engine = engine.changed(**{key: merged[key] for key in engine.possible_keys & {*merged}})
         uses[label := engine.label] += 1
         if uses[label] > 1:
@@ -73,13 +73,29 @@ def recorded(spec: Spec, scenario: Scenario, overheads: Overheads | None) -> Eng
     if str(spec).partition(":")[2].strip():
         fix = f"try settings on {model_for(scenario.source).name}"
         raise InputError(f"{_source(spec)}: observed runs take no setting", fix)
-    (model,) = engines_for([model_for(scenario.source).name], scenario, {}, overheads)
-    # A scenario may ask for a load or a scale, but these runs were made without.
-    return Recorded.of(scenario, model.changed(scale=1.0, rate=None, crash=None))
+    return Recorded.of(scenario, model_of(scenario, overheads))
+
+
+def model_of(observed: Observed, overheads: Overheads | None, *, fitted: bool = True) -> Engine:
+    """The model of the engine that made some runs, as it was set then. Each run goes alone."""
+    model = replace(ENGINES[model_for(observed.source).name], overheads=overheads)
+    model = replace(model, label=model.name, spec=model.name)
+    known = merge(_fitted(observed, model) if fitted else {}, settings_of(observed))
+    keys = model.possible_keys & {*known} - {"scale", "rate", "crash"}
+    return model.changed(**{key: known[key] for key in keys})
+
+
+def _fitted(scenario: Scenario, engine: Engine) -> dict[str, Any]:
+    """The settings that the fit found. They describe one engine, and so reach no other."""
+    fit = scenario.fit if isinstance(scenario, Observed) else None
+    same = fit and engine.family == ENGINES[fit.engine].family
+    return read_settings(fit.settings) if fit and same else {}
 
 
 def parse(spec: Spec) -> Engine:
     """The engine that `spec` names, with its label and `options`. Those are not applied yet."""
+    if is_recorded(spec):  # only a scenario can say more of it
+        return replace(ENGINES["ready"], name=RECORDED, label=RECORDED, spec=RECORDED)
     if isinstance(spec, Scheduler):
         if (name := printable(spec.name.strip())) in (*ENGINES, RECORDED):
             raise InputError(
@@ -99,9 +115,16 @@ def parse(spec: Spec) -> Engine:
     return replace(ENGINES[name], label=printable(spec.strip()), spec=spec, options=options)
 
 
-def restored(data: Mapping[str, Any], overheads: Overheads, given: Sequence[Scheduler]) -> Engine:
+def restored(
+    data: Mapping[str, Any],
+    overheads: Overheads,
+    given: Sequence[Scheduler],
+    scenario: Callable[[], Scenario],
+) -> Engine:
     """The engine that `Engine.as_data` described. A user's scheduler runs only if it is `given`."""
     name, spec = data["engine"], data.get("spec")
+    if name == RECORDED:
+        return replace(recorded(name, scenario(), overheads), label=data["label"])
     if own := data.get("scheduler"):
         order, release = (absent if own[k] == FUNCTION else own[k] for k in ("order", "release"))
         stored = Scheduler(name, about=own["about"], order=order, release=release)
@@ -131,6 +154,12 @@ def split_pairs(texts: Sequence[str], source: str) -> dict[str, object]:
 def unused(settings: Mapping[str, object], engines: Sequence[Engine]) -> list[str]:
     """The keys of `settings` that apply to none of the engines."""
     return [key for key in settings if not any(key in engine.keys for engine in engines)]
+
+
+def unused_of(scenario: Scenario, engines: Sequence[Engine]) -> list[str]:
+    """The same for a scenario's own, but for those that tell how its observed runs were made."""
+    made_on = [model_of(scenario, None)] if isinstance(scenario, Observed) else []
+    return unused(settings_of(scenario), [*engines, *made_on])
 
 
 def check_used(

@@ -177,6 +177,10 @@ class Engine(ABC):
         """The simulated engine that stands in for this one, which is itself unless it is real."""
         return self
 
+    def adjustable(self) -> "Engine":
+        """The engine to try other settings on: itself, unless it only shows what was observed."""
+        return self
+
     def runner(self) -> Runner[Any]:
         """What runs a workload on a real engine."""
         raise NotImplementedError(f"{self.name} is not a real engine")

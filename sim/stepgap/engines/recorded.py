@@ -30,7 +30,7 @@ class Recorded(Engine):
     """Takes no setting. For its traits and the cost of its rules, it asks its `fitted` model."""
 
     fitted: Engine
-    observed: Observed
+    count: int  # of the observed runs
 
     @classmethod
     def of(cls, observed: Observed, fitted: Engine) -> "Recorded":
@@ -44,7 +44,7 @@ class Recorded(Engine):
             recorded=True,
             overheads=fitted.overheads,
             fitted=fitted,
-            observed=observed,
+            count=len(observed.runs),
         )
 
     @property
@@ -65,27 +65,41 @@ class Recorded(Engine):
         """The model with the settings that reproduce the runs."""
         return self.fitted
 
+    def adjustable(self) -> Engine:
+        """Its model."""
+        return self.fitted
+
     def most_runs(self, wanted: int) -> int:
         """No run is shown twice."""
-        return min(wanted, len(self.observed.runs))
+        return min(wanted, self.count)
+
+    @property
+    def carries_unexplained(self) -> bool:
+        """It is part of what was observed."""
+        return True
 
     def simulation(self, draws: Draws) -> Simulation:
         """There is none."""
         raise NotImplementedError("observed runs are not simulated")
 
-    def simulate(self, draws: Draws) -> Trace:
-        """What was seen of a batch, with the model's trace of it to tell what the waits were."""
-        like = self.fitted.changed("unexplained").simulate(draws)
-        return replace(seen(self.observed, draws), like=like)
-
     def traces(self, workload: Workload, runs: int) -> Iterator[Trace]:
         """The first `runs` runs, whatever the load that other engines are under."""
-        return map(self.simulate, workload.batches(runs))
+        return (self._trace(workload, draws) for draws in workload.batches(runs))
+
+    def trace(self, workload: Workload, runs: int, run: int) -> Trace:
+        """One run alone."""
+        return self._trace(workload, workload.draws(range(run, run + 1)))
+
+    def _trace(self, workload: Workload, draws: Draws) -> Trace:
+        """What was seen, with the model's trace of the same runs to tell what the waits were."""
+        assert isinstance(workload.shapes, Observed)
+        like = self.fitted.changed("unexplained").simulate(draws)
+        return replace(seen(Rows(workload.shapes, draws.runs), draws), like=like)
 
 
-def seen(observed: Observed, draws: Draws) -> Trace:
+def seen(rows: Rows, draws: Draws) -> Trace:
     """The trace of a batch of observed runs. A task that was not seen counts as skipped."""
-    rows, stamps = Rows(observed, draws.runs), Stamps(draws)
+    stamps = Stamps(draws)
     for number, run in enumerate(rows.runs):
         stamps.queued[number] = stamps.start[number] = 0
         stamps.finish[number] = run.latency

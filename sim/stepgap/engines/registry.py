@@ -1,6 +1,6 @@
 """The engines by name, and reading the settings of any of them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -10,10 +10,12 @@ from stepgap.engines.engine import Engine
 from stepgap.engines.graphon import engine as graphon
 from stepgap.engines.ideal import engine as ideal
 from stepgap.engines.langgraph import engine as langgraph
+from stepgap.engines.recorded import RECORDED
 from stepgap.engines.settings import LOAD, Settings
 from stepgap.engines.traits import ReleaseRule
 from stepgap.errors import InputError
 from stepgap.scenario.graph import Scenario
+from stepgap.workload.observed import Observed
 
 _FAMILIES = (ideal, langgraph, graphon)
 
@@ -21,7 +23,14 @@ _ALL: list[Engine] = [engine for family in _FAMILIES for engine in family.ENGINE
 # Each has its default settings. Ideal engines come first, then models, then real ones.
 ENGINES = {e.name: e for e in sorted(_ALL, key=lambda e: ("ideal", "model", "real").index(e.kind))}
 REAL = {name: engine for name, engine in ENGINES.items() if engine.real}
-DEFAULTS = ("ready", "pregel", "langgraph")  # what `compare` runs when no engine is named
+DEFAULTS = ("ready", "pregel", "langgraph")
+
+
+def defaults(scenario: Scenario) -> Sequence[str]:
+    """What `compare` runs when no engine is named."""
+    if isinstance(scenario, Observed) and scenario.timed:
+        return RECORDED, model_for(scenario.source).name, "ready"
+    return DEFAULTS
 
 
 def model_for(source: str | None) -> Engine:

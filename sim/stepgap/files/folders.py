@@ -58,10 +58,11 @@ class Layout:
 
 COMPARISON_FORMAT = 1
 SCHEDULERS = "schedulers.json"  # only where a scheduler that a user wrote has run
+OBSERVED = "observed.json.gz"  # only where runs were replayed
 COMPARISON = Layout(
     (
         *("summary.json", "scenario.json", "runs.csv", "attempts.csv", "gaps.csv"),
-        *("timelines.json", "timeline.png", "timeline.svg", SCHEDULERS),
+        *("timelines.json", "timeline.png", "timeline.svg", SCHEDULERS, OBSERVED),
     )
 )
 BENCHMARK = Layout(

@@ -14,6 +14,7 @@ from rich.text import Text
 from stepgap.advice import Entry, Found
 from stepgap.advice.trials import Gain
 from stepgap.advice.verifying import Verified
+from stepgap.analysis import evidence
 from stepgap.analysis.results import sampling_of
 from stepgap.analysis.statistics import Sampling
 from stepgap.analysis.values import as_data
@@ -80,6 +81,7 @@ class Advice:
             "typed_headline": as_data(self.typed_headline),
             "p95": self.found.p95,
             "perfect_p95": self.found.perfect_p95,
+            **evidence.observed(self.scenario),
             "notes": self.notes,
             "typed_notes": as_data(self.typed_notes),
             "advice": self.entries,
@@ -200,6 +202,7 @@ def _figures(gain: Gain) -> dict[str, Any]:
         "p95_before": gain.before,
         "p95_after": gain.after,
         "saved": saved,
+        "mean_saved": gain.mean_saved,
         "interval": None if isnan(low) else [low, high],
         "failed_before": gain.failed_before,
         "failed_after": gain.failed_after,

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from stepgap.benchmark import machine, reading
 from stepgap.benchmark.contents import Contents, Detail
 from stepgap.benchmark.losses import Loss
+from stepgap.benchmark.study import Combination
 from stepgap.engines import calibration
 from stepgap.reporting import figures, sections, wording
 from stepgap.reporting.advice import Advice
@@ -38,9 +39,8 @@ _SLEEPING = (
     "draws. So this measures scheduling, and not your code, CPU contention or a provider's load."
 )
 _RECORDING = (
-    "This is a recording of your own run. Costs and advice come "
-    "from a model of it, and the command "
-    "below replays it with sleeping nodes."
+    "These are your own runs. Costs and advice come from replaying them on a model, with the "
+    "time of every node as it was observed."
 )
 _NEEDS_FUNCTIONS = (
     "Advice needs this scheduler's functions, which a folder does not hold. In Python, call "
@@ -175,7 +175,7 @@ class Page:
             yield from picture("differences", figures.paired, study, [combination])
         yield Heading(f"What to change on {cell.label}", 3)
         if detail.advice:
-            advice = Advice(cell.scenario(), cell.engine, cell.seed, detail.advice)
+            advice = Advice(cell.scenario(), cell.engine.adjustable(), cell.seed, detail.advice)
             yield from advice.parts(MAX_CHANGES)
         elif not cell.engine.can_run:
             yield Paragraph(_NEEDS_FUNCTIONS)
@@ -241,7 +241,7 @@ class Page:
         assumed = [
             f"{listed(names, 3)}: {note}" if several else note for note, names in notes.items()
         ]
-        method = [_RECORDING if self.study.cells[0].engine.recorded else _SLEEPING, *_METHOD]
+        method = [*dict.fromkeys(map(_method, self.study.combinations)), *_METHOD]
         general = map(sentence, self.study.general_notes)
         yield from (Heading("Assumptions"), Bullets([*general, *_some(assumed), *method]))
         facts = [f"Versions: {wording.versions(about['versions'])}.", f"Seed: {about['seed']}."]
@@ -254,6 +254,11 @@ class Page:
             Bullets(facts),
             Code(about["command"], about.get("command_language", "")),
         )
+
+
+def _method(combination: Combination) -> str:
+    first = combination.cells[0]
+    return _RECORDING if first.engine.recorded or first.observed else _SLEEPING
 
 
 def _ranked_row(loss: Loss) -> list[str]:

@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from stepgap.analysis import evidence
-from stepgap.analysis.findings import Finding
+from stepgap.analysis.findings import Cost, Finding
 from stepgap.analysis.measures import WAITS
 from stepgap.analysis.results import Result
 from stepgap.analysis.statistics import Sampling, enough_runs
@@ -89,9 +89,22 @@ def show(
     if comparison.notes:
         out.print()
     _show_timelines(timelines, out)
+    for labels, sentence in _findings(comparison.results, found):
+        say(Text.assemble((f"{labels}: ", "bold"), sentence))
+
+
+def _findings(results: list[Result], found: dict[str, list[Finding]]) -> list[tuple[str, str]]:
+    """Each sentence with its engine. What observed runs share with their model is said once."""
+    if not (recorded := [result.engine for result in results if result.engine.recorded]):
+        return [(label, findings.sentence(one)) for label, own in found.items() for one in own]
+    model = recorded[0].model().identity
+    twins = {result.engine.label for result in results if result.engine.identity == model}
+    labels: dict[str, list[str]] = {}
     for label, own in found.items():
-        for sentence in map(findings.sentence, own):
-            say(Text.assemble((f"{label}: ", "bold"), sentence))
+        for one in own:
+            if label not in twins or not isinstance(one, Cost):
+                labels.setdefault(findings.sentence(one), []).append(label)
+    return [(", ".join(own), sentence) for sentence, own in labels.items()]
 
 
 def _show_tables(comparison: Compared, out: Console) -> None:

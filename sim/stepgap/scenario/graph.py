@@ -109,7 +109,6 @@ class Scenario:
         self.settings: Any = spec.settings  # as written
         self.notes = [printable(note) for note in spec.notes]  # to show beside every result
         self.remarks: list[str] = []  # on how it was imported
-        self.logged: list[tuple[float, float]] = []  # whole runs in a log: seconds, and of no node
         self.root = Node("", NodeSpec.model_construct(nodes=spec.nodes))
         self.nodes = [self.root]
         self._add_children(self.root)
@@ -121,11 +120,15 @@ class Scenario:
     def __repr__(self) -> str:
         return f"<Scenario {self.name!r}>"
 
+    def as_file(self) -> dict[str, Any]:
+        """What a scenario file must hold to give runs like its own."""
+        return self.data
+
     def to_yaml(self) -> str:
         """As a file that people can edit, with the remarks on its import as comments."""
         remarks = [*self.remarks, *([_ASSUMED] if any(n.spec.assumed for n in self.nodes) else [])]
         lines = [line for remark in remarks for line in textwrap.wrap(printable(remark), 98)]
-        data = {"name": self.name} | self.data
+        data = {"name": self.name} | self.as_file()
         body = yaml.dump(
             data,
             Dumper=_Dumper,
@@ -140,6 +143,11 @@ class Scenario:
     def random(self) -> bool:
         """Whether one run can differ from another."""
         return any(node.spec.random for node in self.nodes)
+
+    @property
+    def edges_known(self) -> bool:
+        """Whether its edges are the true ones. Only those of observed runs can be in doubt."""
+        return True
 
     @cached_property
     def pauses(self) -> bool:

@@ -15,18 +15,36 @@ from stepgap.sources.timings import measured
 from stepgap.text import quote
 
 Paths = Sequence[str | os.PathLike[str]]
-Source = Scenario | Mapping[str, Any] | str | os.PathLike[str]
+Source = Scenario | Mapping[str, Any] | str | os.PathLike[str] | Paths
 
 
 def load(source: Source, timings: Paths | str | os.PathLike[str] = ()) -> Scenario:
-    """Load a built-in name, a scenario file, a Dify export, a WfFormat file, or a dict.
+    """Load a built-in name, a scenario file, a Dify export, a WfFormat file, a dict, or traces.
 
-    `timings` are logs whose measured values replace the scenario's.
+    Traces are a file, a folder or a list of them. `timings` are the logs of a scenario's runs, or
+    the traces of a LangGraph graph that is given as the `source`.
     """
     logs = [timings] if isinstance(timings, str | os.PathLike) else timings
     with collector_off():
+        if _may_be_traces(source):
+            from stepgap.sources import replays  # its readers are slow to import
+
+            if observed := replays.load(source, [*map(Path, logs)]):
+                return observed
         scenario = _load(source)
         return measured(scenario, [Path(log) for log in logs]) if logs else scenario
+
+
+def _may_be_traces(source: Source) -> bool:
+    """Or the graph that goes with them."""
+    if isinstance(source, Mapping):
+        return "edges" in source and isinstance(source.get("nodes"), list)
+    if isinstance(source, str | os.PathLike):
+        path = builtin.find(os.fspath(source), builtin.files(), "scenario")
+        return path.suffix.lower() not in (".yaml", ".yml")
+    if isinstance(source, list | tuple):
+        return bool(source) and all(isinstance(one, str | os.PathLike) for one in source)
+    return False
 
 
 def _load(source: Source) -> Scenario:

@@ -5,10 +5,11 @@ advice changes them, and charts draw them. A subclass says how one run lies on n
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
+from random import Random
 from typing import Any, ClassVar, Self
 
 from stepgap.scenario.graph import Node, Scenario
@@ -44,6 +45,12 @@ class Fit:
     # For each run, the ticks that the model leaves over: in all, and before the first output.
     unexplained: list[float]
     unexplained_first: list[float]
+
+    @property
+    def spec(self) -> str:
+        """The model with those settings, as `-e` takes it."""
+        pairs = ",".join(f"{key}={value}" for key, value in self.settings.items())
+        return f"{self.engine}:{pairs}" if pairs else self.engine
 
     @property
     def reproduced(self) -> bool:
@@ -86,7 +93,7 @@ class Observed(Scenario, ABC):
         """False if its runs tell only how long each task took. They then cannot be fitted."""
         return True
 
-    @cached_property
+    @property
     def edges_known(self) -> bool:
         """False if any run's edges were inferred, which hides what a barrier costs."""
         return all(run.edges_certain for run in self.runs)
@@ -95,6 +102,18 @@ class Observed(Scenario, ABC):
     def laid_out(self) -> dict[Any, Any]:
         """Where workloads keep the batches that they have made of it."""
         return {}
+
+    def grouped(self, data: Any, new: Container[str]) -> Self:
+        """A copy whose `data` wraps some nodes in groups with these `new` names."""
+        return self.changed(data)
+
+    def sample(self, runs: int, seed: int) -> Self:
+        """A copy with so many of its runs, drawn at random and kept in order. It has no fit."""
+        picks = sorted(Random(seed).sample(range(len(self.runs)), runs))
+        other = self.changed(runs=[self.runs[pick] for pick in picks])
+        other.fit, other.random = None, True
+        other.remarks.append(f"This is a random sample: {runs:,} of {len(self.runs):,} runs.")
+        return other
 
     def changed(
         self,
@@ -110,7 +129,8 @@ class Observed(Scenario, ABC):
             if isinstance(getattr(type(self), name, None), cached_property):
                 delattr(other, name)
         Scenario.__init__(other, data or self.data, self.name)
-        other.remarks, other.logged = [*self.remarks], self.logged
+        other.remarks = [*self.remarks]
         other.fit, other.factors = fit or self.fit, factors or self.factors
         other._hold(runs or self.runs)
+        other.random = self.random
         return other

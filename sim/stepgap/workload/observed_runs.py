@@ -134,6 +134,11 @@ class ObservedRun:
     faults: Sequence[Fault] = ()
     timed: bool = True  # if not, only durations were logged, and each task starts when it can
 
+    @property
+    def succeeded(self) -> bool:
+        """Whether its latency counts. That of a run that is still paused is up to its stop."""
+        return self.ended in (Ended.OK, Ended.PAUSED)
+
     def walk(self) -> Iterator[ObservedTask]:
         """Every task at every depth, each before those inside it."""
         waiting = self.tasks[::-1]

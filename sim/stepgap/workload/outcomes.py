@@ -23,7 +23,7 @@ def consistent(run: ObservedRun) -> ObservedRun:
         return run
     for pause in run.pauses:
         _ask_for(pause, working)
-    failed = run.ended in (Ended.FAILED, Ended.CANCELLED)
+    failed = not run.succeeded
     for task in working:
         for attempt, later in pairwise(task.attempts):
             paused = pauses_between(run.pauses, attempt, later)

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from stepgap.columns import Ints
+from stepgap.columns import SECOND, Floats, Ints
 from stepgap.scenario.graph import Node, Scenario
 from stepgap.workload import randomness
 from stepgap.workload.attempts import Attempt, Outcome
@@ -44,6 +44,13 @@ class Replay(Workload):
             if len(runs) > 1 and len(draws) + sum(map(len, kept.values())) <= _KEPT_TASKS:
                 kept[key] = draws
         return draws
+
+    def unexplained(self, runs: int) -> Floats:
+        """What the fit left over of each of the first `runs` runs, in seconds."""
+        if not (fit := self.observed.fit):
+            return super().unexplained(runs)
+        left: Floats = np.rint(np.array(fit.unexplained)[self._picks(range(runs))] * self.scale)
+        return left / SECOND
 
     def _picks(self, runs: range) -> list[int]:
         """Which observed run each of these is."""

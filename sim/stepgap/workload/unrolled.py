@@ -6,19 +6,21 @@ itself is only their *outline*, which has each name once, and no edge that leads
 
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache, partial
 from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple, Self
 
 from stepgap.columns import SECOND
-from stepgap.scenario.graph import Node
+from stepgap.scenario.graph import Node, Scenario
 from stepgap.scenario.schema import RetrySpec, StreamSpec
 from stepgap.text import printable, typed_time
 from stepgap.workload.attempts import Outcome
 from stepgap.workload.observed import Observed, Placed
 from stepgap.workload.observed_runs import CallKind, ObservedRun, ObservedTask, TaskKind
+from stepgap.workload.regrouping import regrouped
+from stepgap.workload.rolling import rolled
 
 OWN_CODE = "own code"
 _KEPT_SHAPES = 1024
@@ -67,6 +69,18 @@ class Unrolled(Observed):
             ]
 
         return Placed(root, None, inside(root, run.tasks), named=self.root)
+
+    def grouped(self, data: Any, new: Container[str]) -> Self:
+        """A copy with these groups in its outline, and around the tasks of each run."""
+        outline = Scenario(data).root
+        runs = [
+            replace(run, tasks=regrouped(run.tasks, outline, new, name_of)) for run in self.runs
+        ]
+        return self.changed(data, runs=runs)
+
+    def as_file(self) -> dict[str, Any]:
+        """A scenario that is fitted to all the runs, with their branches, maps and loops."""
+        return self.data | {"nodes": rolled(self.runs, name_of, OWN_CODE)}
 
     @cached_property
     def _graph(self) -> Callable[["_Shape"], tuple[Node, list[Node]]]:

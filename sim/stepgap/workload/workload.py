@@ -36,6 +36,10 @@ class Workload(ABC):
         for first in range(0, runs, size):
             yield self.draws(range(first, min(first + size, runs)))
 
+    def unexplained(self, runs: int) -> Floats:
+        """The seconds of each of the first `runs` runs that no model accounts for."""
+        return np.zeros(runs)
+
     def arrival_times(self, runs: int, rate: float) -> Floats:
         """A Poisson process of `rate` runs a second. Every rate stretches the same one."""
         uniform = randomness.uniform(randomness.derive(self._run_keys(range(runs)), _ARRIVAL))

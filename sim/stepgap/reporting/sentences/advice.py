@@ -40,9 +40,12 @@ def headline(found: statements.Headline) -> str:
                 f"{findings.sentence(found.overloaded)} For {found.use:.0%} use, set {sizes} or "
                 f"lower the rate to {found.rate:.3g}; then ask again."
             )
+    text = _diagnosis(found)
+    if found.unexplained:
+        text = f"{findings.sentence(found.unexplained)} {text}"
     if not (best := found.best):
-        return f"{_diagnosis(found)} No change that was tried has a real gain."
-    return f"{_diagnosis(found)} {action(best.action)} That takes the P95 to {duration(best.p95)}."
+        return f"{text} No change that was tried has a real gain."
+    return f"{text} {action(best.action)} That takes the P95 to {duration(best.p95)}."
 
 
 def action(change: actions.Action) -> str:
@@ -157,6 +160,14 @@ def _own_note(found: statements.OwnNote) -> str:
             return f"{found.failed:,} of {plural(found.runs, 'run')} failed, and are in no P95."
         case statements.MoreRuns():
             return f"{plural(found.asked, 'run')} gave no P95, so each change got {found.runs:,}."
+        case statements.FewObserved():
+            text = (
+                f"Each P95 is that of just {plural(found.succeeded, 'observed run')}, and it takes "
+                f"{found.needed} to say much of others."
+            )
+            if found.mean_saved is None:
+                return text
+            return f"{text} Change 1 saves the mean run {duration(found.mean_saved)}."
         case statements.RestsOnGuesses():
             return "Some values are assumed, and this advice rests on them. Measure with --timings."
     assert_never(found)

@@ -17,6 +17,8 @@ def sentence(found: conclusions.Conclusion) -> str:
     if isinstance(found, conclusions.Headline):
         return _headline(found)
     match found:
+        case conclusions.UnexplainedTime():
+            return f"In {found.scenario}, {findings.sentence(found.unexplained)}"
         case conclusions.OwnLimits():
             return (
                 f"Even on a perfect engine with no worker cap, {found.lost.combination} "

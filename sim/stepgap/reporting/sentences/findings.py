@@ -11,6 +11,10 @@ from stepgap.text import duration, listed, plural, quote, shorten
 
 _NAME_WIDTH = 48
 _LIMITS = {load.SLOTS: "the slots", load.CPU: "the one process that runs them all here"}
+_DOUBTS = {
+    "edges": "the edges are inferred and the barrier's cost is unknown",
+    "fit": "the model does not reproduce these runs",
+}
 _PARTS = {
     "turn": "waiting for a turn",
     "retry": "waiting to retry",
@@ -24,6 +28,14 @@ def sentence(finding: findings.Finding) -> str:
     match finding:
         case StoredText():
             return finding.text
+        case findings.Unexplained():
+            return (
+                f"{duration(finding.seconds)} ({finding.share:.0%}) of a run is unexplained: it is "
+                "in no node, and in no wait that the model knows. Look for a busy process, a slow "
+                "database or tracer, or work outside the nodes."
+            )
+        case findings.UnknownBarrier():
+            return "The barrier's cost is unknown, because the edges are inferred."
         case findings.Overloaded():
             return _overloaded(finding)
         case findings.Unsettled():
@@ -60,6 +72,11 @@ def save(seconds: float) -> str:
 
 def too_few(short: Shortfall, saves: str, where: str = "") -> str:
     """What is said in place of clearing the scheduler."""
+    if short.doubt:
+        return (
+            f"The scheduler cannot be cleared, because {_DOUBTS[short.doubt]}. "
+            f"As far as the replay{where} shows, a perfect one would {saves}."
+        )
     takes = f"{short.needed:,} runs" if short.needed else "a settled queue"
     return (
         f"Too few runs to clear the scheduler: over {plural(short.runs, 'run')}{where} a perfect "

@@ -6,6 +6,7 @@ from stepgap.analysis import notes
 from stepgap.analysis.inequalities import StoredText, Unequal, WrongWork
 from stepgap.engines.traits import FUNCTION
 from stepgap.reporting.sentences import fairness
+from stepgap.sources.saving_graphs import SAVE_GRAPH
 from stepgap.text import duration, listed, plural, printable, quote
 
 _GUESSES = {
@@ -28,8 +29,20 @@ def sentence(note: notes.Note) -> str:
             return fairness.sentence(note)
         case notes.Assumed():
             return _assumed(note)
-        case notes.Logged():
-            return _logged(note)
+        case notes.Fitted():
+            return _fitted(note)
+        case notes.InferredEdges():
+            return (
+                f"The edges of {note.doubtful:,} of {plural(note.runs, 'run')} are inferred: a "
+                "trace does not show which node of a step led to the next. So what the barrier "
+                "costs is unknown, and an engine without one may be faster than shown. Save the "
+                f"graph with `{SAVE_GRAPH}`, and give graph.json, with the traces as --timings."
+            )
+        case notes.Resampled():
+            return (
+                f"These {note.runs:,} runs are drawn from {note.observed:,} observed ones. "
+                "Percentiles and intervals are no surer than so many can make them."
+            )
         case notes.SharedRuns():
             return _shared_runs(note)
         case notes.VirtualClock():
@@ -66,12 +79,17 @@ def _assumed(note: notes.Assumed) -> str:
     )
 
 
-def _logged(note: notes.Logged) -> str:
-    means = ", ".join(f"{label} {duration(mean)}" for label, mean in note.predicted)
-    return (
-        f"The log's {plural(note.runs, 'whole run')} took {duration(note.latency)} on average, "
-        f"of which {duration(note.no_node)} belongs to no node. Predicted: {means or 'nothing'}."
-    )
+def _fitted(note: notes.Fitted) -> str:
+    if note.p50_error is None or note.p95_error is None:
+        return f"No run succeeded, so {note.engine} could not be held against them."
+    errors = f"{note.p50_error:+.1%} at the P50 and {note.p95_error:+.1%} at the P95"
+    verb = "reproduces" if note.reproduced else "does not reproduce"
+    text = f"{note.engine} {verb} the observed runs: it is off by {errors}."
+    if ":" in note.engine:
+        text += " Those settings were inferred from the timings, so check them."
+    if note.unexplained:
+        text += f" Models carry the unexplained rest, {duration(note.unexplained)} a run."
+    return text
 
 
 def _shared_runs(note: notes.SharedRuns) -> str:

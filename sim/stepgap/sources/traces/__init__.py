@@ -7,7 +7,8 @@
 and the wiring from `graphs`. `programs` joins resumes to their runs and tells graphs apart.
 """
 
-from stepgap.sources.traces.graphs import SAVE_GRAPH, Wiring, looks_like_graph, read_graph
+from stepgap.sources.saving_graphs import SAVE_GRAPH
+from stepgap.sources.traces.graphs import Wiring, looks_like_graph, read_graph
 from stepgap.sources.traces.programs import Edges, GraphFrom, Program, programs_in, read_programs
 from stepgap.sources.traces.reading import looks_like_traces, read_spans
 from stepgap.sources.traces.spans import DifyNode, Ending, LeftOut, Span, Traces

@@ -110,10 +110,11 @@ def is_protobuf(head: bytes) -> bool:
 
 def not_traces(head: bytes) -> InputError:
     """The error for a file that holds no spans. It quotes nothing from the file."""
-    return InputError(f"this looks like {_description(head)}, not traces", ACCEPTED)
+    return InputError(f"this looks like {description(head)}, not traces", ACCEPTED)
 
 
-def _description(head: bytes) -> str:
+def description(head: bytes) -> str:
+    """What a file that is not traces looks like, as a noun phrase."""
     if record := _RECORD.match(head):
         seen = set(_keys(head, record.end()))
         return next((what for keys, what in _OTHER_JSON if keys <= seen), "JSON of another kind")

@@ -17,12 +17,12 @@ from typing import Any, NamedTuple
 import msgspec
 
 from stepgap.errors import InputError
+from stepgap.sources.saving_graphs import SAVE_GRAPH
 from stepgap.sources.traces.files import CutOff, opened
 
 START, END = "__start__", "__end__"
 MAX_BYTES = 16 * 2**20
 MAX_DEPTH = 50  # of subgraphs
-SAVE_GRAPH = 'json.dump(graph.get_graph(xray=True).to_json(), open("graph.json", "w"))'
 
 
 @dataclass(eq=False)

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 from stepgap.errors import InputError
 from stepgap.runtime import collector_off
+from stepgap.sources.saving_graphs import SAVE_GRAPH
 from stepgap.sources.traces.assembly import observed_run
 from stepgap.sources.traces.formats import ACCEPTED
-from stepgap.sources.traces.graphs import END, SAVE_GRAPH, START, Wiring, read_graph
+from stepgap.sources.traces.graphs import END, START, Wiring, read_graph
 from stepgap.sources.traces.invocations import Invocation, Unusable
 from stepgap.sources.traces.nodes import SKEW, invocations_in
 from stepgap.sources.traces.reading import Place, Places, paths_of, read_spans

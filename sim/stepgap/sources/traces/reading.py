@@ -37,7 +37,7 @@ def looks_like_traces(path: Place) -> bool:
     path = Path(path)
     with suppress(InputError, OSError):
         if not path.is_dir():
-            return path.is_file() and _reader(path, _head(path)) is not None
+            return path.is_file() and _reader(path, head_of(path)) is not None
         files = zip(range(_MOST_FILES_TRIED), _files_in(path), strict=False)
         return any(looks_like_traces(file) for _, file in files)
     return False
@@ -56,7 +56,7 @@ def read_spans(sources: Places) -> Traces:
             elif path.exists() and not path.is_file():  # its start is read twice
                 raise _about(path, InputError("is not a regular file", "save it to a file first"))
             elif not _read_file(path, traces):
-                raise _about(path, formats.not_traces(_head(path)))
+                raise _about(path, formats.not_traces(head_of(path)))
     return traces
 
 
@@ -91,7 +91,8 @@ def _read_folder(folder: Path, traces: Traces) -> None:
         traces.left_out[LeftOut.OTHER_FILE] += others
 
 
-def _head(path: Path) -> bytes:
+def head_of(path: Path) -> bytes:
+    """The start of a file, unpacked: as much as is read to tell its kind."""
     with suppress(CutOff), opened(path) as stream:
         head = stream.read(HEAD)
     return head
@@ -112,7 +113,7 @@ def _reader(path: Path, head: bytes) -> _Reader | None:
 
 def _read_file(path: Path, traces: Traces) -> bool:
     """False if the file is not traces."""
-    head = _head(path)
+    head = head_of(path)
     if not (reader := _reader(path, head)):
         return formats.is_empty_page(head)
     try:

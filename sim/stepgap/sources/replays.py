@@ -1,0 +1,134 @@
+"""From traces to a scenario that replays their runs."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+from pathlib import Path
+from statistics import fmean, mode
+from typing import Any
+
+from stepgap.errors import InputError
+from stepgap.sources import stored, traces
+from stepgap.sources.traces import Edges, GraphFrom, LeftOut, Program, formats
+from stepgap.sources.traces.reading import head_of, paths_of
+from stepgap.text import listed, plural, printable, quote, typed_time
+from stepgap.workload.observed import Observed
+from stepgap.workload.observed_runs import Ended, ObservedRun
+from stepgap.workload.unrolled import Unrolled
+
+CAVEAT = (
+    "A replay follows the edges that each run took. Nodes that share state without an edge may "
+    "rely on the barrier, and could read stale state under a scheduler that has none."
+)
+_LEFT_OUT = {
+    LeftOut.CUT_OFF: ("record", "cut off at the end of a file"),
+    LeftOut.OTHER_FILE: ("file", "without traces"),
+    LeftOut.OTHER_RECORD: ("record", "without spans"),
+    LeftOut.NO_ROOT: ("trace", "without the graph's own span"),
+    LeftOut.ORPHANS: ("trace", "with spans missing"),
+    LeftOut.UNFINISHED: ("trace", "that had not ended"),
+    LeftOut.NO_START: ("resume", "whose run began earlier"),
+    LeftOut.CLOCKS: ("trace", "whose times contradict each other"),
+    LeftOut.TOO_DEEP: ("trace", "nested too deep"),
+    LeftOut.DIFY: ("trace", "of Dify"),
+    LeftOut.NO_NODES: ("trace", "of something other than a graph"),
+}
+_SCENARIOS = ("a scenario", "a Dify export", "a WfFormat workflow", "an empty file")
+_VAGUE = ("JSON of another kind", "plain text")
+_SCENARIO_KEY = re.compile(rb'(?i)\b(?:nodes?|settings|after|workflow)"?\s*:')
+
+
+def load(source: Any, timings: list[Path]) -> Observed | None:
+    """The runs in traces, which may come with their graph. None if `source` may be a scenario."""
+    if isinstance(source, Mapping):
+        return _read(timings, source)
+    paths = paths_of(source)
+    if isinstance(source, str | os.PathLike):
+        (path,) = paths
+        if stored.is_stored(path):
+            if timings:
+                raise InputError(f"{quote(path)} holds its runs already", "leave out --timings")
+            return stored.read(path)
+        if not (path.is_dir() or traces.looks_like_traces(path) or traces.looks_like_graph(path)):
+            _refuse_other_file(path)
+            return None
+    paths += timings
+    graphs = [path for path in paths if traces.looks_like_graph(path)]
+    if graphs[1:]:
+        raise InputError(f"{listed([*map(quote, graphs)])} are each a graph", "give only one")
+    return _read([path for path in paths if path not in graphs], graphs[0] if graphs else None)
+
+
+def _read(paths: list[Path], graph: Path | Mapping[str, Any] | None) -> Observed:
+    if not paths:
+        raise InputError("a LangGraph graph has no times", "give its traces with --timings")
+    first, *others = traces.read_programs(paths, graph)
+    return of_program(first, others)
+
+
+def _refuse_other_file(path: Path) -> None:
+    """Let be what may be a scenario with a mistake in it, for its own reader to point that out."""
+    if not path.is_file():  # a pipe can be read only once
+        return
+    what = formats.description(head := head_of(path))
+    if what in _SCENARIOS or (what in _VAGUE and _SCENARIO_KEY.search(head)):
+        return
+    fix = f"for traces, {formats.ACCEPTED}. A log or a table goes with --timings, after a scenario"
+    error = InputError(f"this looks like {what}, not a scenario or traces", fix)
+    error.source = str(path)
+    raise error
+
+
+def of_program(program: Program, others: Sequence[Program] = ()) -> Unrolled:
+    """Its runs, with remarks on all that is left out, such as the `others` in the same files."""
+    ended = [run for run in program.runs if run.ended is not Ended.PAUSED]
+    runs = ended or program.runs
+    scenario = Unrolled.of(runs, program.name, "langgraph", _settings(runs))
+    scenario.remarks += map(printable, _remarks(program, others, runs))
+    return scenario
+
+
+def _settings(runs: Sequence[ObservedRun]) -> dict[str, Any]:
+    """Those that were seen directly: the commonest of each, and the mean time of a write."""
+    if not (seen := [run.settings for run in runs if run.settings is not None]):
+        return {}
+    keys = dict.fromkeys(key for own in seen for key in own)
+    settings: dict[str, Any] = {key: mode(own[key] for own in seen if key in own) for key in keys}
+    writes = [float(time) for own in seen if (time := own.get("persist")) is not None]
+    settings["persist"] = typed_time(fmean(writes)) if writes else None
+    return {key: "none" if value is None else value for key, value in settings.items()}
+
+
+def _remarks(
+    program: Program, others: Sequence[Program], runs: Sequence[ObservedRun]
+) -> Iterator[str]:
+    if others:
+        names = [f"{quote(one.name)} ({plural(len(one.runs), 'run')})" for one in others]
+        yield (
+            f"These are the runs of {quote(program.name)} alone. Other graphs are left out: "
+            f"{listed(names)}. To pick one, give its graph, and the traces with --timings."
+        )
+    counts = [
+        f"{plural(program.left_out[reason], noun)} {why}"
+        for reason, (noun, why) in _LEFT_OUT.items()
+        if program.left_out[reason]
+    ]
+    if waiting := len(program.runs) - len(runs):
+        counts.append(f"{plural(waiting, 'run')} still waiting for a person")
+    if counts:
+        yield f"Left out: {'; '.join(counts)}."
+    endings = Counter(run.ended for run in runs)
+    if endings[Ended.PAUSED]:
+        yield "Every run still waits for a person, so each is timed until it stopped."
+    if cancelled := endings[Ended.CANCELLED]:
+        yield f"Counted as failed: {plural(cancelled, 'cancelled run')}."
+    if program.unreachable and program.edges is Edges.INFERRED:
+        which = "given" if program.graph is GraphFrom.GIVEN else "carried in the traces"
+        yield (
+            f"No edge of the graph {which} leads to {listed([*program.unreachable])}. Declare "
+            "each Command's destinations and each router's path map, and save the graph again."
+        )
+    if any(a.step == b.step for run in runs for a, b in pairwise(run.tasks)):
+        yield CAVEAT

@@ -1,0 +1,88 @@
+"""An observed scenario as one file, which result folders keep and every command reads.
+
+It holds what `ObservedRun` does: names, ids, times, outcomes and token counts.
+"""
+
+import gzip
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from stepgap.errors import InputError
+from stepgap.sources.traces.files import CutOff, opened
+from stepgap.text import printable
+from stepgap.workload.logged import Logged
+from stepgap.workload.observed import Fit, Observed
+from stepgap.workload.observed_runs import ObservedRun
+from stepgap.workload.replay import Replay
+from stepgap.workload.unrolled import Unrolled
+
+FORMAT = 1
+_MARK = b'{"stepgap_observed":'
+_KINDS: dict[str, type[Observed]] = {kind.kind: kind for kind in (Unrolled, Logged)}
+
+
+@dataclass
+class _Format:
+    """The one key that every format of the file has."""
+
+    stepgap_observed: int
+
+
+@dataclass
+class _File(_Format):
+    """The whole file."""
+
+    kind: str
+    name: str
+    scenario: dict[str, Any]
+    remarks: list[str]
+    fit: Fit | None
+    runs: list[ObservedRun]
+
+
+def pack(observed: Observed) -> bytes:
+    """Gzipped JSON. The same scenario gives the same bytes."""
+    about = observed.kind, observed.name, observed.data, observed.remarks, observed.fit
+    text = msgspec.json.encode(_File(FORMAT, *about, [*observed.runs]), enc_hook=str)
+    return gzip.compress(text, compresslevel=3, mtime=0)
+
+
+def unpack(packed: bytes) -> Observed:
+    """Undo `pack`."""
+    return _decode(gzip.decompress(packed))
+
+
+def is_stored(path: Path) -> bool:
+    """Whether `pack` wrote this file."""
+    with suppress(InputError, CutOff):
+        if path.is_file():
+            with opened(path) as stream:
+                return stream.read(len(_MARK)) == _MARK
+    return False
+
+
+def read(path: Path) -> Observed:
+    """Open such a file, and check that its runs can be replayed."""
+    with suppress(CutOff, ValueError, LookupError, msgspec.DecodeError), opened(path) as stream:
+        observed = _decode(stream.read())
+        for _ in Replay(observed).batches(len(observed.runs)):
+            pass
+        return observed
+    error = InputError("these stored runs are damaged", "make them again from the traces")
+    error.source = str(path)
+    raise error
+
+
+def _decode(text: bytes) -> Observed:
+    if msgspec.json.decode(text, type=_Format).stepgap_observed > FORMAT:
+        raise InputError("it was written by a newer stepgap", "upgrade stepgap")
+    file = msgspec.json.decode(text, type=_File)
+    if not file.runs:
+        raise ValueError("no runs")
+    observed = _KINDS[file.kind](file.scenario, file.name, file.runs)
+    observed.remarks, observed.fit = [*map(printable, file.remarks)], file.fit
+    return observed

@@ -1,0 +1,212 @@
+"""Roll observed runs of many shapes up into the nodes of one scenario, which `import` prints.
+
+Cycles become loops, Sends become maps, and nodes that lead different ways get a `choose`. A
+scenario draws each of these apart, so it loses whatever tied them together in a run.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from graphlib import TopologicalSorter
+from itertools import count, pairwise
+from statistics import fmean, mode
+from typing import Any, NamedTuple
+
+from stepgap.columns import SECOND
+from stepgap.scenario.schema import MAX_ATTEMPTS
+from stepgap.text import typed_time
+from stepgap.workload.attempts import Outcome
+from stepgap.workload.observed_runs import ObservedAttempt, ObservedRun, ObservedTask
+
+Data = dict[str, Any]
+_Path = tuple[str, ...]
+_MOST_SAMPLES = 100
+_FAILED = (Outcome.RETRY, Outcome.TOLERATED, Outcome.FATAL)
+
+
+class _Pass(NamedTuple):
+    """One task, in one run of a graph or one round of a loop."""
+
+    name: str
+    after: tuple[int, ...]
+    task: ObservedTask
+    sent: bool
+
+
+_Run = list[_Pass]
+
+
+def rolled(runs: Sequence[ObservedRun], name: Callable[[ObservedTask], str], own: str) -> Data:
+    """The nodes for these runs. `name` gives a task's node, and `own` is that of its own code."""
+    roller = _Roller(name, own)
+    for run in runs:
+        roller.gather(run.tasks, ())
+    # A run that failed stops short, which is no way for the graph to end.
+    whole = [run for run in runs if run.succeeded] or runs
+    return roller.graph([roller.passes(run.tasks) for run in whole], ())
+
+
+class _Roller:
+    """Makes the nodes of each graph, once it has gathered every task that does work."""
+
+    def __init__(self, name: Callable[[ObservedTask], str], own: str):
+        self._name, self._own = name, own
+        self._working: dict[_Path, list[ObservedTask]] = defaultdict(list)
+
+    def gather(self, tasks: Sequence[ObservedTask], path: _Path) -> None:
+        """Note the tasks that do work, by their node's path."""
+        for task in tasks:
+            if task.inside:
+                self.gather(task.inside, (*path, self._name(task)))
+            else:
+                self._working[*path, self._name(task)].append(task)
+
+    def passes(self, tasks: Sequence[ObservedTask]) -> _Run:
+        """The tasks of one run of a graph, under the names of their nodes."""
+        return [_Pass(self._name(task), task.after, task, task.sent is not None) for task in tasks]
+
+    def graph(self, runs: list[_Run], path: _Path) -> Data:
+        """The nodes of one graph, from all the runs of it."""
+        part_of = _cycles(runs)
+        taken = {*part_of}
+        nodes, names = {}, {}
+        for part in dict.fromkeys(part_of.values()):
+            own = [inside for run in runs if (inside := _only(run, part))]
+            wanted, node = self._part(own, path)
+            names[part] = wanted if wanted in part else _free(wanted, taken)
+            nodes[names[part]] = node
+        ways: dict[str | None, Counter[tuple[str, ...]]] = defaultdict(Counter)
+        for run in runs:
+            owners = [names[part_of[one.name]] for one in run]
+            targets: dict[str | None, set[str]] = {owner: set() for owner in (None, *owners)}
+            for owner, one in zip(owners, run, strict=True):
+                for source in {owners[place] for place in one.after} - {owner}:
+                    targets[source].add(owner)
+            led = set().union(*targets.values())
+            targets[None] = {*owners} - led
+            for origin, own_targets in targets.items():
+                ways[origin][tuple(sorted(own_targets))] += 1
+        return _wired(nodes, ways, taken)
+
+    def _part(self, runs: list[_Run], path: _Path) -> tuple[str, Data]:
+        """A name and a node for one node's passes, or for those of a cycle."""
+        head = mode(run[0].name for run in runs)
+        passes = [one for run in runs for one in run]
+        if any(one.after for one in passes):
+            rounds = [_rounds(run, head) for run in runs]
+            inside = self.graph([one for own in rounds for one in own], path)
+            return f"{head} rounds", {"loop": _samples([*map(len, rounds)]), "nodes": inside}
+        node = self._node([one.task for one in passes], (*path, head))
+        if len(passes) == len(runs):
+            return head, node
+        key = "map" if any(one.sent for one in passes) else "loop"
+        return f"{head} items", {key: _samples([*map(len, runs)]), "nodes": {head: node}}
+
+    def _node(self, tasks: list[ObservedTask], path: _Path) -> Data:
+        if not any(task.inside for task in tasks):
+            return _work(self._working[path])
+        self._working[*path, self._own] += self._working.pop(path, [])
+        alone = (self.passes(t.inside) or [_Pass(self._own, (), t, False)] for t in tasks)
+        return {"nodes": self.graph([*alone], path)}
+
+
+def _cycles(runs: list[_Run]) -> dict[str, frozenset[str]]:
+    """For each name, those that it both leads to and follows, and itself."""
+    reach: dict[str, set[str]] = {one.name: {one.name} for run in runs for one in run}
+    for run in runs:
+        for one in run:
+            reach[one.name].update(run[source].name for source in one.after)
+    for middle, further in reach.items():  # Warshall's algorithm
+        for reached in reach.values():
+            if middle in reached:
+                reached |= further
+    return {name: frozenset(o for o in own if name in reach[o]) for name, own in reach.items()}
+
+
+def _only(run: _Run, names: frozenset[str]) -> _Run:
+    return _stretch(run, [place for place, one in enumerate(run) if one.name in names])
+
+
+def _stretch(run: _Run, places: Sequence[int]) -> _Run:
+    """These passes, with the edges between them."""
+    moved = {place: number for number, place in enumerate(places)}
+    return [
+        run[place]._replace(after=tuple(moved[s] for s in run[place].after if s in moved))
+        for place in places
+    ]
+
+
+def _rounds(run: _Run, head: str) -> list[_Run]:
+    """A new round begins each time that an edge leads back to the `head`."""
+    starts = [0]
+    for place, one in enumerate(run):
+        if one.name == head and any(source >= starts[-1] for source in one.after):
+            starts.append(place)
+    return [_stretch(run, range(*ends)) for ends in pairwise([*starts, len(run)])]
+
+
+def _wired(nodes: Data, ways: dict[str | None, Counter[tuple[str, ...]]], taken: set[str]) -> Data:
+    """Add the edges. `ways` counts the sets of nodes that each led to; None is the start."""
+    inputs: dict[str, dict[str, list[str]]] = {name: {} for name in nodes}
+    for source, counts in ways.items():
+        if len(counts) > 1 and (source is None or "nodes" in nodes[source]):
+            chooser = _free(f"after {source}" if source else "start", taken)  # a group cannot
+            nodes[chooser], inputs[chooser] = {}, {source: [source]} if source else {}
+        elif source is None:
+            continue
+        else:
+            chooser = source
+        used: set[str] = set()
+        options = {way: _free("+".join(way).replace(".", "_") or "end", used) for way in counts}
+        if len(counts) > 1:
+            nodes[chooser]["choose"] = {options[way]: runs for way, runs in counts.items()}
+        for target in dict.fromkeys(target for way in counts for target in way):
+            edges = [f"{chooser}.{options[way]}" for way in counts if target in way]
+            inputs[target][chooser] = [chooser] if len(edges) == len(counts) else edges
+    wired = {}
+    for name in TopologicalSorter(inputs).static_order():
+        after = [edge for edges in inputs[name].values() for edge in edges]
+        wired[name] = ({"after": after} if after else {}) | nodes[name]
+    return wired
+
+
+def _free(wanted: str, taken: set[str]) -> str:
+    names = (wanted if number == 1 else f"{wanted} {number}" for number in count(1))
+    taken.add(name := next(name for name in names if name not in taken))
+    return name
+
+
+def _work(tasks: list[ObservedTask]) -> Data:
+    """A node's times, failures, retries and pause."""
+    attempts = [attempt for task in tasks for attempt in task.attempts]
+    failed = [attempt for attempt in attempts if attempt.outcome in _FAILED]
+    ended = [attempt for attempt in attempts if attempt.outcome is Outcome.OK]
+    node: Data = {"time": _times(ended or attempts)}
+    if failed:
+        chance = round(len(failed) / (len(failed) + len(ended)), 4)
+        node["fail"] = {"chance": chance, "time": _times(failed)}
+    gaps = defaultdict(list)
+    for attempt, later in (pair for task in tasks for pair in pairwise(task.attempts)):
+        gaps[attempt.outcome].append(max(later.start - attempt.finish, 0))
+    if waits := gaps[Outcome.RETRY]:
+        most = min(max(len(task.attempts) for task in tasks), MAX_ATTEMPTS)
+        node["retry"] = {"attempts": most, "wait": _time(fmean(waits))}
+    if any(attempt.outcome is Outcome.TOLERATED for attempt in failed):
+        node["on_error"] = "continue"
+    if pauses := gaps[Outcome.PAUSED]:  # it pauses in every run, so some pauses take no time
+        node["pause"] = _samples(pauses + [0] * (len(tasks) - len(pauses)), _time)
+    return node
+
+
+def _time(ticks: float) -> str:
+    return typed_time(float(f"{ticks / SECOND:.3g}"))
+
+
+def _times(attempts: list[ObservedAttempt]) -> object:
+    return _samples([attempt.finish - attempt.start for attempt in attempts], _time)
+
+
+def _samples(values: list[int], written: Callable[[int], object] = int) -> object:
+    """One value, or all as samples. Of many, those at even steps through their order."""
+    values, size = sorted(values), min(len(values), _MOST_SAMPLES)
+    kept = [written(values[(2 * n + 1) * len(values) // (2 * size)]) for n in range(size)]
+    return kept[0] if kept[0] == kept[-1] else {"samples": kept}
