@@ -3,17 +3,21 @@
 If one of these fails after an upgrade, mend the one module that its message names.
 """
 
+import asyncio
 import inspect
 import operator
 import re
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Annotated, TypedDict
 
 import pytest
 import simpy
 from langchain_core.callbacks import BaseCallbackHandler
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph
-from langgraph.types import Send
+from langgraph.types import Command, Send
 
 import stepgap
 from helpers import needs_graphon
@@ -51,41 +55,75 @@ def joined(**nodes):
 
 
 class Watcher(BaseCallbackHandler):
-    raise_error = True
+    """Reads `what(caller)` at each start, while LangGraph's own code is still at that point."""
 
-    def __init__(self):
-        self.starts = []
+    raise_error = run_inline = True
+
+    def __init__(self, what):
+        self.what, self.starts = what, []
 
     def on_chain_start(self, *_, name=None, metadata=None, **__):
-        self.starts.append((name, metadata, internals.Caller.of_callback()))
+        try:
+            self.starts.append((name, metadata, self.what(name, internals.Caller.of_callback())))
+        except (LookupError, AttributeError, TypeError) as error:
+            pytest.fail(f"{LANGGRAPH} ({error!r})")
 
 
-def watched(graph, **config):
-    graph.invoke({"done": 0}, {"callbacks": [watcher := Watcher()], **config})
+def watched(graph, what, config=None, **options):
+    graph.invoke(
+        {"done": 0}, {"callbacks": [watcher := Watcher(what)], **(config or {})}, **options
+    )
     return watcher.starts
 
 
 def test_langgraph_shows_a_callback_its_graph():
-    _, _, caller = watched(graph := joined(), max_concurrency=3)[0]
-    assert (caller.graph, caller.sync, caller.max_concurrency) == (graph, True, 3), LANGGRAPH
+    graph = joined().copy({"checkpointer": (saver := InMemorySaver())})
+    config = {"max_concurrency": 3, "configurable": {"thread_id": 7}}
+
+    def what(_, caller):
+        return caller.graph and (caller.graph, caller.graph_call(), caller.checkpointer, caller)
+
+    (_, _, (found, call, its_saver, caller)), *others = watched(
+        graph, what, config, durability="exit", interrupt_before=["S"]
+    )
+    assert (found, its_saver) == (graph, saver), LANGGRAPH
+    assert (call.sync, call.cap, call.durability) == (True, 3, "exit"), LANGGRAPH
+    assert call.joins == ((("A", "B"), "E"),), LANGGRAPH
+    assert internals.saved_as(next(saver.list(None)).config) in caller.saves_as, LANGGRAPH
+    assert caller.at_breakpoint, LANGGRAPH
+    assert not any(seen for _, _, seen in others), LANGGRAPH
 
 
 def test_langgraph_shows_a_callback_each_tasks_edges():
-    tasks = [start for start in watched(joined()) if start[0] in "ABES"]
-    try:
-        written = {name: [channel for channel, _ in caller.writes] for name, _, caller in tasks}
-    except (LookupError, AttributeError) as error:
-        pytest.fail(f"{LANGGRAPH} ({error!r})")
-    assert [*filter(None, map(internals.joined_nodes, written["A"]))] == [{"A", "B"}], LANGGRAPH
-    sent = [(name, internals.send_index(about["langgraph_path"])) for name, about, _ in tasks]
-    assert {*sent} == {("A", None), ("B", None), ("E", None), ("S", 0), ("S", 1)}, LANGGRAPH
+    graph = joined(A=lambda _: Command(goto="S"))
+    starts = watched(graph, lambda name, caller: name in "ABES" and caller.writes)
+    tasks = [start for start in starts if start[0] in "ABES"]
+    targets = {name: internals.targets(writes) for name, _, writes in tasks}
+    expected = {"A": (["S"], []), "B": ([], []), "E": ([], ["S", "S"]), "S": ([], [])}
+    assert targets == expected, LANGGRAPH
+    sent = {internals.send_index(about["langgraph_path"]) for _, about, _ in tasks}
+    assert sent == {None, 0, 1}, LANGGRAPH
 
 
-def test_langgraph_writes_a_failure_to_its_error_channel_and_names_its_handler():
-    graph = StateGraph(State).add_node("A", lambda _: 1 / 0, error_handler=lambda _: {})
-    starts = {name: caller for name, _, caller in watched(graph.add_edge(START, "A").compile())}
-    assert internals.ERROR_HANDLER + "A" in starts, LANGGRAPH
-    assert internals.ERROR in dict(starts["A"].writes), LANGGRAPH
+def test_langgraphs_builder_tells_the_kinds_of_node_apart():
+    async def coroutine(_):
+        return {}
+
+    graph = StateGraph(State).add_node(coroutine, defer=True).add_node("inner", joined())
+    kinds = map(internals.node_kind, graph.add_node("plain", lambda _: {}).nodes.values())
+    assert [*kinds] == [(True, False, False), (False, True, False), (False, False, True)], LANGGRAPH
+
+
+def test_a_threads_frames_show_which_node_it_is_in():
+    found = []
+
+    async def node(_):
+        found.append(internals.running_namespace(threading.get_ident()))
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(3))
+        found.append(internals.default_threads(asyncio.get_running_loop()))
+
+    asyncio.run(joined(B=node).ainvoke({"done": 0}))
+    assert (found[0].partition(":")[0], found[1]) == ("B", 3), LANGGRAPH
 
 
 def test_langgraph_reads_a_managed_value_for_each_step():
@@ -95,11 +133,14 @@ def test_langgraph_reads_a_managed_value_for_each_step():
 
 
 def test_a_list_edge_can_be_made_to_checkpoint_a_copy():
-    internals.mend_list_edges(graph := joined())
-    (edge,) = (one for name, one in graph.channels.items() if internals.joined_nodes(name))
-    saved = edge.checkpoint()
-    edge.update(["A"])
-    assert (saved, edge.checkpoint()) == (set(), {"A"}), LANGGRAPH
+    graph = joined().builder.add_node("D", lambda _: {}, defer=True).add_edge(["A", "B"], "D")
+    internals.mend_list_edges(graph := graph.compile())
+    edges = [graph.channels[f"join:A+B:{node}"] for node in "ED"]
+    saved = [edge.checkpoint() for edge in edges]
+    for edge in edges:
+        edge.update(["A"])
+    assert saved == [set(), (set(), False)], LANGGRAPH
+    assert [edge.checkpoint() for edge in edges] == [{"A"}, ({"A"}, False)], LANGGRAPH
 
 
 @needs_graphon
@@ -119,7 +160,9 @@ def test_graphon_still_has_the_methods_that_nodes_hook():
     ("private", "home"),
     [
         (r"\b_ok\b|StopSimulation", "kernel/timers.py"),
-        (r"__pregel_|_getframe|NamedBarrierValue|ManagedValue", "engines/langgraph/internals.py"),
+        # Traces carry `__pregel_push` as data, and are read without LangGraph.
+        (r"__pregel_(?!push)|_getframe|_current_frames", "engines/langgraph/internals.py"),
+        (r"NamedBarrierValue|ManagedValue|branch:to:\"", "engines/langgraph/internals.py"),
         (r"def _run\(self|\._run\(|_resume_container", "engines/graphon/real/internals.py"),
     ],
 )

@@ -1,61 +1,57 @@
-"""Recording someone's own LangGraph run."""
+"""Recording someone's own LangGraph runs: their shapes, how they end, and keeping them."""
 
 import asyncio
 import contextlib
+import contextvars
+import gzip
+import json
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from langchain_core.language_models import GenericFakeChatModel
+from langchain_core.messages import AIMessage
 from langgraph.cache.memory import InMemoryCache
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.errors import NodeTimeoutError
+from langgraph.func import entrypoint, task
 from langgraph.graph import START
-from langgraph.types import CachePolicy, Command, RetryPolicy, interrupt
+from langgraph.types import CachePolicy, Command, RetryPolicy, Send, interrupt
+from msgspec.json import encode as json_of
 
 import stepgap
 import user_graphs
 from dify_files import SECRET
 from helpers import latency
 from stepgap.analysis.causes import CAUSES
-from stepgap.runtime import heap_set_aside
-from user_graphs import build, start, work
+from stepgap.engines.langgraph import releases
+from user_graphs import CALLS, build, counting, recorded, start, work
 
 
-async def _drain(stream):
-    return [chunk async for chunk in stream]
+def edges(run, tmp_path):
+    """Those of the scenario that one run is saved as."""
+    run.save(tmp_path / "flow.yaml")
+    nodes = stepgap.load(tmp_path / "flow.yaml").nodes[1:]
+    return {node.path: sorted(source.name for source in node.inputs) for node in nodes}
 
 
-CALLS = {
-    "invoke": lambda graph: graph.invoke(start()),
-    "stream": lambda graph: list(graph.stream(start())),
-    "ainvoke": lambda graph: asyncio.run(graph.ainvoke(start())),
-    "astream": lambda graph: asyncio.run(_drain(graph.astream(start(), stream_mode="messages"))),
-}
-
-
-def recorded(graph, call="invoke"):
-    with heap_set_aside(), stepgap.record() as run:
-        CALLS[call](graph)
-    return run
-
-
-def edges(run):
-    return {node.path: sorted(s.name for s in node.inputs) for node in run.scenario.nodes[1:]}
+def sizes(run):
+    return [len(one.tasks) for one in stepgap.load(run).runs]
 
 
 @pytest.mark.parametrize("call", CALLS)
 def test_3s_vs_4s(call, tmp_path):
     run = recorded(user_graphs.classic(0.4), call)
-    assert edges(run) == {"Q": [], "A": ["Q"], "B": ["Q"], "C": ["A"], "E": ["B", "C"]}
+    assert edges(run, tmp_path) == {"Q": [], "A": ["Q"], "B": ["Q"], "C": ["A"], "E": ["B", "C"]}
     tried = run.attempts.set_index("node")
     took = tried.finish - tried.start
     assert (took[["A", "B", "C"]] >= [0.4, 1.2, 0.4]).all()
     assert tried.barrier["C"] == pytest.approx(tried.finish["B"] - tried.finish["A"])
-    assert "at the barrier for B" in run.findings["recorded"][0]
-    run.save(path := tmp_path / "flow.yaml")
-    saved = min(took["C"], took["B"] - took["A"])
+    assert any("at the barrier for B" in finding for finding in run.findings["recorded"])
+    path, saved = tmp_path / "flow.yaml", min(took["C"], took["B"] - took["A"])
     assert latency(path, "pregel") - latency(path, "ready") == pytest.approx(saved, abs=0.001)
     assert "may rely on the barrier" in stepgap.compare(path, ["ready"]).notes[0]
+    assert stepgap.advise(path).to_dict()["engine"] == "langgraph-sim"
 
 
 @pytest.mark.parametrize("call", ["invoke", "ainvoke"])
@@ -96,18 +92,18 @@ def test_3s_vs_4s(call, tmp_path):
         ),
     ],
 )
-def test_edges_are_those_that_the_run_took(graph, expected, call):
-    assert edges(recorded(graph(0.01), call)) == expected
+def test_edges_are_those_that_the_run_took(graph, expected, call, tmp_path):
+    assert edges(recorded(graph(0.01), call), tmp_path) == expected
 
 
 @pytest.mark.parametrize("call", ["invoke", "ainvoke"])
-def test_subgraphs_and_commands(call):
-    found = edges(recorded(user_graphs.nested(0.03), call))
+def test_subgraphs_and_commands(call, tmp_path):
+    found = edges(recorded(user_graphs.nested(0.03), call), tmp_path)
     assert (
         found.items()
         >= {"inner/c": ["a"], "handoff": ["jump"], "handoff/leave": [], "last": ["handoff"]}.items()
     )
-    assert found["wrapper/graph"][0].startswith("own code")
+    assert found["wrapper/LangGraph"][0].startswith("own code")
 
 
 @pytest.mark.parametrize(
@@ -128,11 +124,12 @@ def test_a_replay_takes_about_as_long_and_leaks_nothing(graph, units):
     assert SECRET not in repr(run) + run.scenario.to_yaml() + str(run.to_dict())
 
 
-def test_retries():
+def test_retries(tmp_path):
     run = recorded(user_graphs.flaky(0.04))
     assert list(run.attempts.query("node == 'call'").status) == ["failed", "failed", "ok"]
     assert run.attempts.retry.sum() >= 0.06
-    assert run.scenario.data["nodes"]["call"]["fail"] == {"first": 2}
+    run.save(tmp_path / "flow.yaml")
+    assert stepgap.load(tmp_path / "flow.yaml").root.spec.nodes["call"].fail.first == 2
 
 
 def test_a_cap_shows_as_queue_and_is_replayed():
@@ -152,17 +149,36 @@ def test_the_users_exception_passes_and_the_failed_run_is_kept():
     assert run.findings["recorded"] == ["1 of 1 run failed, at bad."]
 
 
-def test_an_interrupt_and_its_resume_in_one_block():
+def test_an_interrupt_and_its_resume_are_one_run():
     nodes = {"ask": lambda state: {"log": [interrupt(SECRET)]}, "send": work(0)}
     graph = build(nodes, [(START, "ask"), ("ask", "send")]).compile(checkpointer=InMemorySaver())
-    config = {"configurable": {"thread_id": "1"}}
+    one, other = ({"configurable": {"thread_id": name}} for name in "12")
     with stepgap.record() as run:
-        graph.invoke(start(), config)
-        graph.invoke(Command(resume="yes"), config)
-    steps = [node for node in run.attempts.node if "own code" not in node]
-    assert steps == ["graph #1/ask", "graph #2/ask", "graph #2/send"]
+        graph.invoke(start(), one)
+        graph.invoke(start(), other)
+        time.sleep(0.1)
+        graph.invoke(Command(resume="yes"), one)
+        graph.invoke(Command(resume="yes"), other)
+    tried = run.attempts.query("run == 0")
+    assert [*zip(tried.node, tried.status, strict=True)] == [
+        ("ask", "paused"),
+        ("ask", "ok"),
+        ("send", "ok"),
+    ]
+    assert list(run.runs.pause >= 0.1) == [True, True]
 
 
+def test_a_breakpoint_is_a_pause_and_a_new_question_is_a_new_run():
+    graph = build({"a": work(0), "b": work(0)}, [(START, "a"), ("a", "b")])
+    graph = graph.compile(checkpointer=InMemorySaver(), interrupt_before=["b"])
+    with stepgap.record() as run:
+        for state in (start(), None, start(), None, start()):
+            graph.invoke(state, {"configurable": {"thread_id": "1"}})
+    assert sizes(run) == [2, 2]
+    assert any("1 run still waiting for a person" in note for note in run.notes)
+
+
+@pytest.mark.skipif(releases.installed() < releases.TIMEOUTS, reason="it has no time-outs")
 def test_time_outs_are_failed_attempts():
     async def slow(state):
         await asyncio.sleep(30)
@@ -173,7 +189,7 @@ def test_time_outs_are_failed_attempts():
         timeout=0.02,
         retry_policy=RetryPolicy(0.01, max_attempts=2, jitter=False, retry_on=Exception),
     )
-    with pytest.raises(NodeTimeoutError), stepgap.record() as run:
+    with pytest.raises(Exception, match="time"), stepgap.record() as run:
         CALLS["ainvoke"](graph.compile())
     assert list(run.attempts.status) == ["failed", "failed"]
 
@@ -189,43 +205,202 @@ def test_a_caught_failure_replays_as_a_success():
     assert list(stepgap.compare(run, ["ready", "langgraph-sim"]).summary.failed) == [0, 0]
 
 
-def test_a_cache_hit_keeps_the_order():
+def test_a_cache_hit_keeps_the_order(tmp_path):
     graph = build({"p": lambda state: None, "b": work(0)}, [(START, "p"), ("p", "a"), ("a", "b")])
     graph = graph.add_node("a", work(0), cache_policy=CachePolicy()).compile(cache=InMemoryCache())
     graph.invoke(start())
-    assert edges(recorded(graph)) == {"p": [], "b": ["p"]}
+    assert edges(recorded(graph), tmp_path) == {"p": [], "b": ["p"]}
 
 
-def test_a_slow_entry_router_and_a_slow_reader():
+def test_a_slow_entry_router_and_a_slow_reader(tmp_path):
     graph = build({"a": work(0), "b": work(0)}, [("a", "b")])
     graph = graph.add_conditional_edges(START, lambda state: time.sleep(0.05) or "a").compile()
     with stepgap.record() as run:
         for _ in graph.stream(start()):
             time.sleep(0.1)
-    assert edges(run)["a"] == ["__start__"]
-    assert "outside any node" in run.notes[-1]
+    assert edges(run, tmp_path)["a"] == ["__start__"]
+    assert latency(run, "langgraph-sim") >= 0.25 > latency(run, "ready")
 
 
-def test_staggered_calls_meet_no_barrier():
-    graph = build({"a": work(0.2)}, [(START, "a")]).compile()
+def test_a_cancelled_run_is_no_success():
+    graph = build({"a": work(0), "b": work(30)}, [(START, "a"), ("a", "b")]).compile()
+    with pytest.raises(TimeoutError), stepgap.record() as run:
+        asyncio.run(asyncio.wait_for(graph.ainvoke(start()), 0.3))
+    assert (run.summary.runs[0], run.summary.failed[0]) == (1, 1)
+    with stepgap.record() as run:
+        next(half_read := graph.stream(start()))
+    half_read.close()
+    assert run.summary.failed[0] == 1
 
-    async def call(delay):
-        await asyncio.sleep(delay)
-        await graph.ainvoke(start())
 
-    async def both():
+def test_the_functional_apis_tasks_are_seen(tmp_path):
+    @task
+    async def write(seconds):
+        await asyncio.sleep(seconds)
+
+    @entrypoint()
+    async def flow(_):
+        await asyncio.gather(write(0.05), write(0.1))
+        await write(0.05)
+
+    with stepgap.record() as run:
+        asyncio.run(flow.ainvoke(1))
+    assert sum("write" in node for node in run.attempts.node) == 3
+    assert 0.15 <= latency(run, "ready") <= run.summary.p50[0]
+
+
+def test_calls_to_models_and_tools_are_kept_by_name():
+    usage = {"input_tokens": 7, "output_tokens": 2, "total_tokens": 9}
+    model = GenericFakeChatModel(messages=iter([AIMessage(SECRET, usage_metadata=usage)]))
+    asking = build({"ask": lambda state: model.invoke(SECRET) and None}, [(START, "ask")])
+
+    def calls(graph):
+        (run,) = stepgap.load(recorded(graph)).runs
+        made = [call for one in run.walk() for call in one.attempts[0].calls]
+        return [(call.kind, call.name, call.input_tokens, call.output_tokens) for call in made]
+
+    assert calls(asking.compile()) == [("model", "GenericFakeChatModel", 7, 2)]
+    assert calls(user_graphs.tool_loop(0)) == [("tool", "search", None, None)] * 2
+
+
+# Many runs.
+
+
+def test_each_call_is_a_run_with_a_shape_of_its_own():
+    graph, needs = counting(0.005), [2] * 16 + [10] * 4
+    with stepgap.record() as run:
+        for need in needs:
+            graph.invoke({"need": need})
+    assert sizes(run) == needs
+    assert run.summary.runs[0] == 20
+    replayed = stepgap.compare(run, ["ready"]).runs.latency
+    assert (replayed >= np.multiply(needs, 0.005)).all()
+    assert (replayed <= run.runs.latency).all()
+
+
+def test_calls_at_once_are_runs_of_their_own():
+    graph = counting(0.01)
+
+    async def all_at_once():
         async with stepgap.record() as run:
-            await asyncio.gather(call(0), call(0.1))
+            await asyncio.gather(*(graph.ainvoke({"need": need}) for need in (3, 1, 2)))
         return run
 
-    run = asyncio.run(both())
-    assert latency(run, "pregel") == latency(run, "ready")
+    assert sorted(sizes(asyncio.run(all_at_once()))) == [1, 2, 3]
+
+
+def test_blocks_at_once_each_keep_their_own_and_can_be_pooled():
+    graph = counting(0.01)
+
+    async def request(need):
+        async with stepgap.record() as run:
+            await graph.ainvoke({"need": need})
+        return run
+
+    async def server():
+        return await asyncio.gather(request(3), request(1))
+
+    with ThreadPoolExecutor(2) as pool:
+        runs = [run for both in pool.map(asyncio.run, [server(), server()]) for run in both]
+    assert [*map(sizes, runs)] == [[3], [1], [3], [1]]
+    assert sorted(sizes(runs)) == [1, 1, 3, 3]
+    assert stepgap.compare(runs[0], ["ready"], timings=runs).summary.runs[0] == 4
+
+
+def test_an_outer_block_sees_what_inner_ones_do():
+    graph, inner = counting(0), []
+
+    def node(state):
+        with stepgap.record() as own:
+            graph.invoke({"need": 3})
+        inner.append(own)
+
+    with stepgap.record() as outer:
+        graph.invoke({"need": 1})
+        with stepgap.record() as middle:
+            graph.invoke({"need": 2})
+    assert (sizes(outer), sizes(middle)) == ([1, 2], [2])
+    (whole,) = stepgap.load(recorded(build({"n": node}, [(START, "n")]).compile())).runs
+    assert [one.name for one in whole.walk()].count("agent") == 3
+    assert sizes(inner[0]) == [3]
+
+
+def test_different_graphs_are_not_pooled():
+    graph = counting(0)
+    with stepgap.record() as run:
+        user_graphs.classic(0).invoke(start())
+        graph.invoke({"need": 1})
+        counting(0).invoke({"need": 2})  # built again, but the same
+    assert sizes(run) == [1, 2]
+    assert any("Other graphs are left out" in note for note in run.notes)
+
+
+@pytest.mark.parametrize("name", ["runs.json.gz", "runs.json"])
+def test_many_runs_are_saved_and_read_back(tmp_path, cli, name):
+    graph = counting(0.002)
+    with stepgap.record() as run:
+        for need in (1, 4, 2):
+            graph.invoke({"need": need, "log": [SECRET]})
+    run.save(path := tmp_path / name)
+    assert json_of(stepgap.load(path).runs) == json_of(stepgap.load(run).runs)
+    assert list(stepgap.compare(path, ["recorded"]).runs.latency) == list(run.runs.latency)
+    assert json.loads(cli("compare", path, "--json")[1])["engines"][0]["runs"] == 3
+    raw = path.read_bytes()
+    assert SECRET.encode() not in (gzip.decompress(raw) if name.endswith("gz") else raw)
+
+
+def test_a_table_of_runs_gives_a_recorded_cycle_each_runs_own_count(write):
+    with stepgap.record() as run:
+        counting(0).invoke({"need": 2})
+    rows = [f"{number},agent,0.02\n" * need for number, need in enumerate([1, 2, 10])]
+    table = write("run,node,duration\n" + "".join(rows), "runs.csv")
+    replayed = stepgap.compare(run, ["ready"], timings=[table])
+    assert list(replayed.runs.latency) == pytest.approx([0.02, 0.04, 0.2])
+
+
+def test_a_sub_agents_span_does_not_land_on_its_inner_namesakes(write):
+    inner = counting(0)
+    graph = build({"agent": lambda state: inner.invoke({"need": 3}) and None}, [])
+    graph.add_conditional_edges(START, lambda state: [Send("agent", {})] * 2)
+    spans = [("root", None, "main", 0, 3)]
+    for key in "AB":
+        spans += [(key, "root", "agent", 0, 3), (f"{key}-graph", key, "helper", 0, 3)]
+        spans += [(f"{key}{n}", f"{key}-graph", "agent", n, n + 1) for n in range(3)]
+    rows = [
+        {"traceId": "t", "id": id, "parentObservationId": parent, "name": name}
+        | {"startTime": f"2026-01-01T00:00:0{a}Z", "endTime": f"2026-01-01T00:00:0{b}Z"}
+        for id, parent, name, a, b in spans
+    ]
+    log = write(json.dumps({"data": rows}), "langfuse.json")
+    replayed = stepgap.compare(recorded(graph.compile()), ["ready"], timings=[log])
+    assert replayed.summary.p50[0] == pytest.approx(3, abs=0.1)
+    assert not any("contradicts" in note for note in replayed.notes)
 
 
 def test_only_the_block_is_recorded():
     graph = user_graphs.classic(0)
-    with stepgap.record() as run:
-        pass
+    with stepgap.record() as run, ThreadPoolExecutor(1) as pool:
+        pool.submit(graph.invoke, start()).result()
+        with pytest.raises(stepgap.InputError, match="has not ended"):
+            print(run)
     graph.invoke(start())
-    with pytest.raises(stepgap.InputError, match="no LangGraph node"):
+    with pytest.raises(stepgap.InputError, match=r"(?s)no LangGraph node.*copy_context"):
         print(run)
+    with stepgap.record() as run, ThreadPoolExecutor(1) as pool:
+        pool.submit(contextvars.copy_context().run, graph.invoke, start()).result()
+    assert sizes(run) == [5]
+
+
+def test_advice_prints_wiring_only_for_a_graph_that_one_run_shows_whole():
+    nodes = {"a": work(0.1), "b": work(0.3), "c": work(0.2)}
+
+    def group(graph):
+        entries = stepgap.advise(recorded(graph.compile())).entries
+        return next(entry for entry in entries if entry["kind"] == "group")
+
+    fixed = build(nodes, [(START, "a"), (START, "b"), ("a", "c")])
+    exec(group(fixed)["wiring"], code := {})
+    rebuilt = code["build"](user_graphs.State, nodes, {}, {"a+c": user_graphs.State})
+    assert sorted(recorded(rebuilt.compile()).attempts.node) == ["a+c/a", "a+c/c", "b"]
+    routed = build(nodes, [(START, "a"), (START, "b")])
+    assert "wiring" not in group(routed.add_conditional_edges("a", lambda state: "c"))

@@ -12,7 +12,9 @@ from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import Command, RetryPolicy, Send
 
+import stepgap
 from dify_files import SECRET
+from stepgap.runtime import heap_set_aside
 
 
 class State(TypedDict):
@@ -129,3 +131,35 @@ VARIED = [classic, tool_loop, map_reduce, nested, flaky]
 
 def start():
     return {"log": [SECRET], "messages": [SECRET]}
+
+
+class Count(State):
+    need: int
+    done: Annotated[int, operator.add]
+
+
+def counting(unit):
+    """One node, which runs as many times as the input's `need`."""
+    agent = work(unit, {"done": 1})
+    graph = StateGraph(Count).add_node("agent", agent).add_edge(START, "agent")
+    return graph.add_conditional_edges(
+        "agent", lambda state: "agent" if state["done"] < state["need"] else END, ["agent", END]
+    ).compile()
+
+
+async def _drain(stream):
+    return [chunk async for chunk in stream]
+
+
+CALLS = {
+    "invoke": lambda graph: graph.invoke(start()),
+    "stream": lambda graph: list(graph.stream(start())),
+    "ainvoke": lambda graph: asyncio.run(graph.ainvoke(start())),
+    "astream": lambda graph: asyncio.run(_drain(graph.astream(start(), stream_mode="messages"))),
+}
+
+
+def recorded(graph, call="invoke"):
+    with heap_set_aside(), stepgap.record() as run:
+        CALLS[call](graph)
+    return run

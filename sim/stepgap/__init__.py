@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from stepgap.api.benchmarking import bench as bench
     from stepgap.api.benchmarking import results as results
     from stepgap.api.comparing import compare as compare
-    from stepgap.api.comparing import record as record
     from stepgap.api.comparison import Comparison as Comparison
     from stepgap.api.listing import list_engines as list_engines
     from stepgap.api.listing import list_matrices as list_matrices
@@ -21,6 +20,7 @@ if TYPE_CHECKING:
     from stepgap.api.measuring import validate as validate
     from stepgap.api.presenting import export as export
     from stepgap.api.presenting import report as report
+    from stepgap.api.watching import record as record
     from stepgap.engines.ideal.scheduler import Scheduler as Scheduler
     from stepgap.engines.ideal.scheduler import Task as Task
     from stepgap.reporting.advice import Advice as Advice
@@ -29,7 +29,8 @@ if TYPE_CHECKING:
 
 # Each is imported on first use, so that `stepgap --help` does not wait for NumPy.
 _HOMES = {
-    **dict.fromkeys(("compare", "record"), "api.comparing"),
+    "compare": "api.comparing",
+    "record": "api.watching",
     **dict.fromkeys(("bench", "results"), "api.benchmarking"),
     **dict.fromkeys(("list_engines", "list_matrices", "list_scenarios"), "api.listing"),
     **dict.fromkeys(("calibrate", "validate"), "api.measuring"),

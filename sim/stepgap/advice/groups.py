@@ -29,7 +29,8 @@ def changes(trials: Trials) -> Iterator[Change]:
     details: dict[str, object] = {
         "groups": {name: [node.path for node in members] for members, name in names.items()},
     }
-    if not isinstance(base.scenario, Unrolled):  # an outline lacks the routers and the cycles
+    # The outline of observed runs lacks their graph's routers and cycles.
+    if not isinstance(base.scenario, Unrolled) or any(r.whole_graph for r in base.scenario.runs):
         details["wiring"] = wiring.source(grouped.scenario, {*names.values()})
     price: list[Price] = [Drawback("coarser_steps")]
     price += [*_past_the_cap(trials, grouped), *_redrawn(base, groups)]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from stepgap.advice.actions import Action
+from stepgap.analysis.faults import FaultFinding
 from stepgap.analysis.findings import Finding, Overloaded, Unexplained
 from stepgap.analysis.notes import Note
 from stepgap.analysis.savings import Saved, Shortfall
@@ -67,6 +68,7 @@ class Diagnosis:
     culprit: Culprit | None  # named if the saving is small
     best: Best | None
     unexplained: Unexplained | None = None  # if it is so large that it comes first
+    faults: tuple[FaultFinding, ...] = ()  # mistakes in the recorded program, to mend before all
     kind: Literal["diagnosis"] = "diagnosis"
 
 

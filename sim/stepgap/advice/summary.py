@@ -9,7 +9,7 @@ from stepgap.advice.entry import Entry
 from stepgap.advice.nodes import Profile
 from stepgap.advice.statements import AdviceNote
 from stepgap.advice.trials import Setup, Trials
-from stepgap.analysis import evidence, finder, running
+from stepgap.analysis import evidence, faults, finder, running
 from stepgap.analysis.findings import Unexplained, Unsettled
 from stepgap.analysis.load import SLOTS, Load, limits
 from stepgap.analysis.results import Result
@@ -28,14 +28,15 @@ def headline(
     best = statements.Best(entries[0].change.action, entries[0].gain.after) if entries else None
     besides = besides_scheduling(result.engine, result.workload.shapes)
     large = next((one for one in finder.unexplained(result) if one.large), None)
+    mistakes = tuple(faults.findings(result.workload.shapes))
     if perfect.matters:
-        return statements.Diagnosis(perfect, besides, None, None, best, large)
+        return statements.Diagnosis(perfect, besides, None, None, best, large, mistakes)
     short = shortfall(
         result.workload.shapes, result.runs - result.failed, result.random, result.settled
     )
-    return statements.Diagnosis(
-        perfect, besides, short, _culprit(result, entries, shares), best, large
-    )
+    # The node that seems to take longest may only have waited for a blocked event loop.
+    culprit = None if short and short.doubt == "blocked" else _culprit(result, entries, shares)
+    return statements.Diagnosis(perfect, besides, short, culprit, best, large, mistakes)
 
 
 def overloaded(base: Setup, load: Load, seed: int) -> statements.NeedsRoom:

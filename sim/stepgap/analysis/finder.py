@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from stepgap.analysis import causes, measures, shares
+from stepgap.analysis import causes, faults, measures, shares
 from stepgap.analysis.findings import (
     Cleared,
     Cost,
@@ -42,8 +42,9 @@ def findings(result: Result, reruns: Reruns) -> list[Finding]:
     """The findings on all of a result's runs, with what qualifies the rest first."""
     if result.load and result.overloaded:
         return [overloaded(result.load), *_failures(result)]
+    mistakes = faults.findings(result.workload.shapes) if result.engine.recorded else []
     if not result.succeeded.any():
-        return [*_failures(result)]
+        return [*_failures(result), *mistakes]
     found: list[Finding] = [*_crash(result), *_costs(result, reruns)]
     perfect = reruns.perfect(result.engine, result.workload, result.values("latency"))
     if not result.traits.loose_joins and not perfect.matters:
@@ -58,7 +59,7 @@ def findings(result: Result, reruns: Reruns) -> list[Finding]:
     if result.traits.barrier and not _edges_known(result):
         found = [one for one in found if not _doubts_edges(one)]
         found.insert(0, UnknownBarrier())
-    return [*unexplained(result), *unsettled(result), *_failures(result), *found]
+    return [*mistakes, *unexplained(result), *unsettled(result), *_failures(result), *found]
 
 
 def unexplained(result: Result) -> Iterator[Unexplained]:

@@ -6,6 +6,7 @@ Times are in seconds, and nodes go by their titles.
 from dataclasses import dataclass
 from typing import Literal
 
+from stepgap.analysis.faults import FaultFinding
 from stepgap.analysis.inequalities import StoredText
 from stepgap.analysis.savings import Saving, Shortfall
 from stepgap.workload.observed import REPRODUCED
@@ -156,5 +157,6 @@ Finding = (
     | Undecided
     | Overhead
     | Loss
+    | FaultFinding
     | StoredText
 )

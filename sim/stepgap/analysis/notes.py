@@ -132,14 +132,6 @@ def own_schedulers(engines: Iterable[Engine]) -> list[OwnScheduler]:
     return [OwnScheduler(e.label, rules) for e in engines if (rules := e.own_rules)]
 
 
-@dataclass(frozen=True)
-class OutsideNodes:
-    """A recorded run spent these `seconds` in no node, and a replay would leave them out."""
-
-    seconds: float
-    kind: Literal["outside_nodes"] = "outside_nodes"
-
-
 Note = (
     ScenarioNote
     | Remark
@@ -155,7 +147,6 @@ Note = (
     | DefaultEngine
     | NotInstalled
     | OwnScheduler
-    | OutsideNodes
     | Inequality
 )
 # `reporting` passes one of these down, for the files and tables that hold sentences.

@@ -10,6 +10,7 @@ from typing import Literal
 
 import numpy as np
 
+from stepgap.analysis import faults
 from stepgap.analysis.results import Result, sampling_of
 from stepgap.analysis.statistics import NEGLIGIBLE, Sampling, describe, fewest_runs
 from stepgap.columns import Floats
@@ -65,8 +66,8 @@ class Shortfall:
 
     runs: int
     needed: int | None  # None if what they lack is a queue that has settled, or is a `doubt`
-    # Of observed runs: their edges were inferred, or no model reproduces them.
-    doubt: Literal["edges", "fit"] | None = None
+    # Of observed runs: edges were inferred, no model reproduces them, or an event loop was blocked.
+    doubt: Literal["edges", "fit", "blocked"] | None = None
 
 
 def shortfall(shapes: Shapes, runs: int, random: bool, settled: bool) -> Shortfall | None:
@@ -76,6 +77,8 @@ def shortfall(shapes: Shapes, runs: int, random: bool, settled: bool) -> Shortfa
     """
     if isinstance(shapes, Observed):
         runs = min(runs, len(shapes.runs))  # one that is replayed twice tells no more
+        if faults.times_in_doubt(shapes):
+            return Shortfall(runs, None, "blocked")
         if shapes.fit and not shapes.fit.reproduced:
             return Shortfall(runs, None, "fit")
         if not shapes.edges_known:

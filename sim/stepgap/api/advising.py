@@ -1,6 +1,5 @@
 """What to change."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -16,7 +15,7 @@ from stepgap.engines import registry
 from stepgap.engines.configuring import Spec, configure, unused_of
 from stepgap.errors import InputError
 from stepgap.reporting.advice import Advice
-from stepgap.sources import Paths, Source
+from stepgap.sources import Source, Timings
 from stepgap.workload.unrolled import Unrolled
 
 
@@ -27,7 +26,7 @@ def advise(
     runs: int | None = None,
     seed: int = 0,
     settings: Mapping[str, object] | None = None,
-    timings: Paths | str | os.PathLike[str] = (),
+    timings: Timings = (),
     calibration: calibrations.Choice = None,
     verify: bool = False,
     progress: running.Progress | None = None,

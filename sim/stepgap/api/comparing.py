@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from stepgap.analysis import evidence, fairness, running
 from stepgap.analysis.notes import Note, UnusedResource, UnusedSetting, VirtualClock, own_schedulers
@@ -17,10 +16,7 @@ from stepgap.engines.configuring import Spec, configure, resources_of, unused_of
 from stepgap.engines.engine import Engine
 from stepgap.engines.registry import read_settings, settings_of
 from stepgap.files import folders
-from stepgap.sources import Paths, Source
-
-if TYPE_CHECKING:
-    from stepgap.api.recording import Recording
+from stepgap.sources import Source, Timings
 
 
 def compare(
@@ -31,7 +27,7 @@ def compare(
     real_runs: int | None = None,
     seed: int = 0,
     settings: Mapping[str, object] | None = None,
-    timings: Paths | str | os.PathLike[str] = (),
+    timings: Timings = (),
     calibration: Choice = None,
     out: str | os.PathLike[str] | None = None,
     progress: running.Progress | None = None,
@@ -90,16 +86,3 @@ def compare(
     if out is not None:
         comparison.save(out)
     return comparison
-
-
-def record(name: str = "recording") -> "Recording":
-    """Time the LangGraph calls in a `with` block, with no change to the graph.
-
-    with stepgap.record() as run:
-        graph.invoke(state)
-    print(run)
-    run.save("flow.yaml")
-    """
-    from stepgap.api.recording import Recording
-
-    return Recording(name)

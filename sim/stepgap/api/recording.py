@@ -1,40 +1,45 @@
-"""`stepgap.record()`: time your own LangGraph run, and keep it as a scenario."""
+"""What `stepgap.record()` gives: a context manager, and after its block a result."""
 
+import gzip
 import os
+from collections import Counter
 from dataclasses import replace
-from importlib.metadata import version
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from stepgap.analysis import evidence
-from stepgap.analysis.notes import OutsideNodes
-from stepgap.analysis.results import Result
+from stepgap.api.comparing import compare
 from stepgap.api.comparison import Comparison
-from stepgap.engines.configuring import configure
 from stepgap.engines.recorded import RECORDED
 from stepgap.errors import InputError
 from stepgap.files import folders
-from stepgap.sources import recorded
-from stepgap.sources.observer import WATCHING, Observer
+from stepgap.sources import stored
+from stepgap.sources.recording import passes, runs
+from stepgap.sources.recording.observer import WATCHING, Observer
+from stepgap.sources.recording.watched import Watched
+from stepgap.sources.traces import LeftOut, Program
+from stepgap.text import plural
+from stepgap.workload.observed import Observed
 
 
-class Recording(Comparison):
+class Recording(Comparison, Watched):
     """A context manager. After its block it is a Comparison with one engine, `recorded`."""
 
     def __init__(self, name: str):
         self._name = name
-        self._calls: list[recorded.Call] = []
+        self._observer: Observer | None = None
 
     def __enter__(self) -> Self:
-        if "_observer" in vars(self):
+        if self._observer:
             raise InputError("this recording has been used", "call stepgap.record() again")
-        self._observer = Observer()
+        self._observer = Observer(WATCHING.get())
         self._token = WATCHING.set(self._observer)
         return self
 
     def __exit__(self, *_: object) -> None:
+        assert self._observer
+        self._observer.close()
         WATCHING.reset(self._token)
-        self._calls = self._observer.close()
 
     async def __aenter__(self) -> Self:
         return self.__enter__()
@@ -42,34 +47,62 @@ class Recording(Comparison):
     async def __aexit__(self, *_: object) -> None:
         self.__exit__()
 
+    def programs(self) -> list[Program]:
+        """The runs of each graph that the block called, those with the most first."""
+        if not (self._observer and self._observer.closed):
+            raise InputError("this recording has not ended", "read it after its `with` block")
+        programs, left_out = self._found
+        if not programs:
+            raise _nothing_recorded(left_out)
+        return [replace(programs[0], name=self._name), *programs[1:]]
+
+    @cached_property
+    def _found(self) -> tuple[list[Program], Counter[LeftOut]]:
+        assert self._observer
+        return runs.programs(self._observer)
+
+    def drawing(self) -> dict[str, Any] | None:
+        """`get_graph(xray=True)` of the first of those as JSON, unless the graph was hidden."""
+        assert self._observer
+        nodes = self.programs()[0].nodes
+        graph = nodes and self._observer.compiled.get(nodes)
+        return graph.get_graph(xray=True).to_json() if graph else None
+
     def __getattr__(self, name: str) -> Any:
         """The analysis waits until it is asked for, so it cannot hide the block's own exception."""
         if name not in ("scenario", "seed", "settings", "results", "typed_notes"):
             raise AttributeError(name)
-        calls = [call for call in self._calls if any(t.name != "__start__" for t in call.tasks)]
-        if "_observer" in vars(self) and self._observer.broken:
-            cause = f"LangGraph {version('langgraph')} does not show which edges a run takes"
-            raise InputError(cause, "install the version in stepgap's constraints.txt")
-        if not calls:
-            fix = "run the graph inside the `with` block, on the same thread; read results after it"
-            raise InputError("no LangGraph node has been recorded", fix)
-        workload, trace = recorded.convert(calls, self._name)
-        (engine,) = configure([recorded.SOURCE], workload.scenario, {})
-        result = Result(replace(engine, label=RECORDED, recorded=True), workload)
-        result.add(trace)
-        notes = evidence.about(workload.scenario)
-        unowned = result.critical_path.get("overhead", 0)
-        if unowned > max(0.01, 0.03 * result.mean("latency")):
-            notes.append(OutsideNodes(unowned))
-        super().__init__(workload.scenario, 0, {}, [result], notes)
+        done = compare(self, [RECORDED])
+        super().__init__(done.scenario, done.seed, done.settings, done.results, done.typed_notes)
         return getattr(self, name)
 
     def save(self, out: str | os.PathLike[str]) -> None:
-        """Write the scenario to a `.yaml` file, or the tables and charts to a folder.
+        """Write the runs, a scenario or a folder. What that would replace moves to `previous/N`.
 
-        Whatever that would replace moves to `previous/N`.
+        Args:
+            out: A `.json` or `.json.gz` file for every run as it went, which any command reads
+                back; a `.yaml` file for a scenario to edit; or a folder for the tables and charts.
         """
-        if Path(out).suffix.lower() in (".yaml", ".yml"):
-            folders.write_file(Path(out), self.scenario.to_yaml().encode())
+        path, observed = Path(out), self.scenario
+        assert isinstance(observed, Observed)
+        if path.suffix.lower() in (".yaml", ".yml"):
+            scenario = observed if observed.runs[1:] else passes.scenario_of(observed)
+            folders.write_file(path, scenario.to_yaml().encode())
+        elif path.suffix.lower() == ".gz":
+            folders.write_file(path, stored.pack(observed))
+        elif path.suffix.lower() == ".json":
+            folders.write_file(path, gzip.decompress(stored.pack(observed)))
         else:
             super().save(out)
+
+
+def _nothing_recorded(left_out: Counter[LeftOut]) -> InputError:
+    if left_out:
+        cause = f"{plural(left_out.total(), 'call')} of a graph could not be put together"
+        why = ", ".join(sorted(left_out))
+        return InputError(f"{cause} ({why})", "let each node wait for the graphs that it calls")
+    fix = (
+        "call the graph inside the `with` block; on a thread of your own, run the call with "
+        "contextvars.copy_context().run"
+    )
+    return InputError("no LangGraph node has been recorded", fix)

@@ -12,7 +12,7 @@ from stepgap.engines.engine import Engine
 from stepgap.engines.traits import Traits
 from stepgap.kernel.run import Simulation
 from stepgap.kernel.stamps import Stamps
-from stepgap.kernel.trace import Trace
+from stepgap.kernel.trace import Period, Trace
 from stepgap.workload.attempts import Outcome
 from stepgap.workload.draws import Draws
 from stepgap.workload.observed import Observed
@@ -108,6 +108,7 @@ def seen(rows: Rows, draws: Draws) -> Trace:
             stamps.first_output[number] = run.first_output
         for pause in run.pauses:
             stamps.resumed(number, *pause)
+        stamps.periods["persist"] += [Period(number, *write) for write in run.writes]
         _stamp_inside(stamps, rows, number, 0, run.latency)
     return replace(stamps.trace(), draws=replace(draws, live=np.isfinite(stamps.start)))
 
@@ -132,6 +133,8 @@ def _stamp_inside(stamps: Stamps, rows: Rows, group: int, since: float, until: f
 def _stamp_group(stamps: Stamps, rows: Rows, row: int, since: float, until: float) -> None:
     if task := rows.placed[row].task:
         whole = ObservedAttempt(task.start, task.finish, task.attempts[-1].outcome)
+        whole.queued = task.attempts[0].queued
+        stamps.periods["persist"] += [Period(row, *write) for write in task.writes]
         if whole.outcome > Outcome.TOLERATED and not stamps.outcome[rows.run[row]]:
             whole.outcome = Outcome.TOLERATED  # the run went on
         _stamp_attempts(stamps, row, [whole], since, until, task.step)
@@ -153,12 +156,17 @@ def _stamp_attempts(
 ) -> None:
     for attempt, later in pairwise([*attempts, None]):
         assert attempt
+        retried = attempt is not attempts[0] and stamps.outcome[row] == Outcome.RETRY
         if attempt is not attempts[0]:
             stamps.again(row)
         stamps.start[row] = start = min(max(attempt.start, since), until)
+        if attempt.queued is not None:
+            stamps.queued[row], stamps.picked[row] = min(max(attempt.queued, since), start), start
+        elif retried:  # all of its wait was the retry's
+            stamps.queued[row] = start
         stamps.finish[row] = since = min(max(attempt.finish, start), until)
         stamps.outcome[row] = attempt.outcome
         if step is not None:
             stamps.step[row] = step
         if later and attempt.outcome is Outcome.RETRY:
-            stamps.rest[row] = max(later.start - since, 0)
+            stamps.rest[row] = max((later.queued or later.start) - since, 0)

@@ -11,21 +11,29 @@ from stepgap.runtime import collector_off
 from stepgap.scenario.document import copy_of, document
 from stepgap.scenario.graph import Scenario
 from stepgap.sources import builtin, dify, wfformat
+from stepgap.sources.recording.watched import Watched
 from stepgap.sources.timings import measured
 from stepgap.text import quote
 
 Paths = Sequence[str | os.PathLike[str]]
-Source = Scenario | Mapping[str, Any] | str | os.PathLike[str] | Paths
+Recordings = Watched | Sequence[Watched]
+Source = Scenario | Mapping[str, Any] | str | os.PathLike[str] | Paths | Recordings
+Timings = Paths | str | os.PathLike[str] | Recordings
 
 
-def load(source: Source, timings: Paths | str | os.PathLike[str] = ()) -> Scenario:
+def load(source: Source, timings: Timings = ()) -> Scenario:
     """Load a built-in name, a scenario file, a Dify export, a WfFormat file, a dict, or traces.
 
-    Traces are a file, a folder or a list of them. `timings` are the logs of a scenario's runs, or
-    the traces of a LangGraph graph that is given as the `source`.
+    Traces are a file, a folder, a recording, or a list of them. `timings` are the logs of a
+    scenario's runs, or the traces of a LangGraph graph or a recording that is the `source`.
     """
-    logs = [timings] if isinstance(timings, str | os.PathLike) else timings
+    logs: list[Any] = [timings] if isinstance(timings, str | os.PathLike | Watched) else [*timings]
+    sources = source if isinstance(source, list | tuple) else [source]
     with collector_off():
+        if any(isinstance(one, Watched) for one in (*sources, *logs)):
+            from stepgap.sources.recording import loading
+
+            return loading.load(sources, logs)
         if _may_be_traces(source):
             from stepgap.sources import replays  # its readers are slow to import
 

@@ -22,6 +22,7 @@ CAVEAT = (
     "A replay follows the edges that each run took. Nodes that share state without an edge may "
     "rely on the barrier, and could read stale state under a scheduler that has none."
 )
+_PICK = "To pick one, give its graph, and the traces with --timings."
 _LEFT_OUT = {
     LeftOut.CUT_OFF: ("record", "cut off at the end of a file"),
     LeftOut.OTHER_FILE: ("file", "without traces"),
@@ -81,12 +82,15 @@ def _refuse_other_file(path: Path) -> None:
     raise error
 
 
-def of_program(program: Program, others: Sequence[Program] = ()) -> Unrolled:
-    """Its runs, with remarks on all that is left out, such as the `others` in the same files."""
+def of_program(program: Program, others: Sequence[Program] = (), pick: str = _PICK) -> Unrolled:
+    """Its runs, with remarks on all that is left out, such as the `others` in the same files.
+
+    `pick` says how to get the runs of one of those instead.
+    """
     ended = [run for run in program.runs if run.ended is not Ended.PAUSED]
     runs = ended or program.runs
     scenario = Unrolled.of(runs, program.name, "langgraph", _settings(runs))
-    scenario.remarks += map(printable, _remarks(program, others, runs))
+    scenario.remarks += map(printable, _remarks(program, others, runs, pick))
     return scenario
 
 
@@ -102,13 +106,13 @@ def _settings(runs: Sequence[ObservedRun]) -> dict[str, Any]:
 
 
 def _remarks(
-    program: Program, others: Sequence[Program], runs: Sequence[ObservedRun]
+    program: Program, others: Sequence[Program], runs: Sequence[ObservedRun], pick: str
 ) -> Iterator[str]:
     if others:
         names = [f"{quote(one.name)} ({plural(len(one.runs), 'run')})" for one in others]
         yield (
             f"These are the runs of {quote(program.name)} alone. Other graphs are left out: "
-            f"{listed(names)}. To pick one, give its graph, and the traces with --timings."
+            f"{listed(names)}. {pick}"
         )
     counts = [
         f"{plural(program.left_out[reason], noun)} {why}"

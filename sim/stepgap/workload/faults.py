@@ -39,4 +39,8 @@ class BlockedLoop(Struct, frozen=True, tag="blocked_loop"):
     held_up: tuple[str, ...]  # the nodes under way meanwhile, whose times may include the wait
 
 
-Fault = RanTwice | NeverRan | IgnoredCap | BlockedLoop
+class Blinded(Struct, frozen=True, tag="blinded"):
+    """LangGraph's insides were out of the recording's reach, so it saw no more than a trace."""
+
+
+Fault = RanTwice | NeverRan | IgnoredCap | BlockedLoop | Blinded

@@ -132,6 +132,7 @@ class ObservedRun:
     settings: Mapping[str, str | int | float | None] | None = None  # its engine's, as seen
     writes: Sequence[Write] = ()  # the checkpoints of its outermost graph
     faults: Sequence[Fault] = ()
+    whole_graph: bool = False  # its graph has no router or cycle, and this run shows all of it
     timed: bool = True  # if not, only durations were logged, and each task starts when it can
 
     @property

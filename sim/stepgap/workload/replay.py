@@ -168,7 +168,7 @@ def _attempts(
     waits = [
         sum(pause.finish - pause.start for pause in pauses_between(run.pauses, attempt, later))
         if attempt.outcome is Outcome.PAUSED
-        else max(later.start - attempt.finish, 0)
+        else max((later.queued or later.start) - attempt.finish, 0)
         for attempt, later in pairwise(seen)
     ]
     return [

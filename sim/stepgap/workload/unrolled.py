@@ -109,6 +109,7 @@ class _Pass(NamedTuple):
     retries: tuple[int, ...]  # the whole milliseconds that each waited
     tolerated: bool
     answers: bool
+    plain: bool
 
 
 _Shape = tuple[_Pass, ...]
@@ -123,6 +124,7 @@ def _shape(tasks: Sequence[ObservedTask], answer: ObservedTask | None) -> _Shape
             _retries(task) if len(task.attempts) > 1 and not task.inside else (),
             task.attempts[-1].outcome is Outcome.TOLERATED and not task.inside,
             task is answer,
+            task.plain,
         )
         for task in tasks
     )
@@ -130,7 +132,7 @@ def _shape(tasks: Sequence[ObservedTask], answer: ObservedTask | None) -> _Shape
 
 def _retries(task: ObservedTask) -> tuple[int, ...]:
     pairs = (pair for pair in pairwise(task.attempts) if pair[0].outcome is Outcome.RETRY)
-    return tuple(max(later.start - failed.finish, 0) // 1000 for failed, later in pairs)
+    return tuple(max((to.queued or to.start) - failed.finish, 0) // 1000 for failed, to in pairs)
 
 
 def _answer(run: ObservedRun) -> ObservedTask | None:
@@ -183,7 +185,7 @@ def _numbered(names: list[str]) -> Iterator[str]:
 
 def _keys(one: _Pass) -> dict[str, object]:
     """What real engines must be told of a node beforehand."""
-    keys: dict[str, object] = {"label": one.name}
+    keys: dict[str, object] = {"label": one.name, "plain": one.plain}
     if waits := one.retries:
         # An engine sleeps the least wait. With a jitter, the node sleeps the rest of its own.
         wait, jitter = min(waits) / 1000, (max(waits) - min(waits) + 1) / 1000
@@ -205,6 +207,7 @@ class _Outline:
     work: int = 0
     waits: list[int] = field(default_factory=list)  # before its retries
     most_attempts: int = 1
+    plain: bool = False  # whether any of them ran on one of an event loop's threads
     level: int = 0  # the longest chain in front of its first pass, in any run
     after: dict[str, None] = field(default_factory=dict)
     inside: dict[str, "_Outline"] = field(default_factory=dict)
@@ -222,6 +225,7 @@ class _Outline:
                 own.add(task.inside)
                 continue
             own.passes += 1
+            own.plain |= task.plain
             own.work += sum(attempt.finish - attempt.start for attempt in task.attempts)
             if len(task.attempts) > 1 and (waits := _retries(task)):
                 own.waits += waits
@@ -233,6 +237,7 @@ class _Outline:
             own = self.inside.setdefault(OWN_CODE, _Outline())
             own.passes, own.work = own.passes + self.passes, own.work + self.work
             own.waits, own.most_attempts = self.waits, self.most_attempts
+            own.plain = self.plain
         nodes: dict[str, Any] = {}
         for name, own in sorted(self.inside.items(), key=lambda pair: pair[1].level):
             after = [source for source in own.after if source in nodes]
@@ -243,6 +248,8 @@ class _Outline:
         if self.inside:
             return {"nodes": self.nodes()}
         keys: dict[str, Any] = {"time": typed_time(self.work / self.passes / SECOND)}
+        if self.plain:
+            keys["plain"] = True
         if self.waits:
             least, spread = min(self.waits), max(self.waits) - min(self.waits)
             keys["retry"] = {

@@ -3,17 +3,23 @@
 tests/test_internals.py checks each of these, and names the one that a new release has changed.
 """
 
+import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
+from types import FrameType
 from typing import Any
 
+from langchain_core.runnables.config import run_in_executor
 from langgraph.channels.named_barrier_value import NamedBarrierValue, NamedBarrierValueAfterFinish
+from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.managed.base import ManagedValue
 from langgraph.pregel import Pregel
+from langgraph.types import Send
 
-ERROR = "__error__"  # the channel to which a failed task's exception is written
-ERROR_HANDLER = "__error_handler__"  # and the failed node's name
+_EDGE = "branch:to:"  # and a node's name: the channel that any edge into it but a list edge writes
+_MOST_WRAPPERS = 16  # frames between LangGraph and a callback
 
 
 class _CopyingListEdge(NamedBarrierValue[str]):
@@ -47,6 +53,15 @@ def mend_list_edges(graph: Any) -> None:
             channel.__class__ = _CopyingDeferredListEdge
 
 
+def mend_connection(connection: Any) -> None:
+    """Let the async SQLite checkpointer of LangGraph 0.6.0 and 1.0.0 use an open connection.
+
+    It asks whether the connection's thread is alive, which aiosqlite 0.22 no longer tells.
+    """
+    if not hasattr(connection, "is_alive"):
+        connection.is_alive = lambda: True
+
+
 def read_when_queued(stamp: Any) -> type:
     """A state annotation that holds `stamp(step)`, called as LangGraph prepares a step's tasks."""
 
@@ -61,60 +76,150 @@ def read_when_queued(stamp: Any) -> type:
 
 
 @dataclass(frozen=True)
+class GraphCall:
+    """How a graph was built and called. It holds none of the user's values."""
+
+    sync: bool  # whether `invoke` or `stream` runs it, and not their async forms
+    cap: int | None
+    misplaced_cap: int | None  # one under `configurable`, where LangGraph does not look
+    durability: str
+    nodes: frozenset[str]
+    cached: frozenset[str]  # the nodes that have a cache policy
+    joins: tuple[tuple[tuple[str, ...], str], ...]  # each list edge's sources and target
+    edges: frozenset[tuple[str, str]] | None  # its other edges; None if it has any router
+
+
 class Caller:
     """The LangGraph code that has just reported a start to a callback.
 
     A callback is not told which graph it is in, or where a node routed to. That code's variables
-    hold both, undeclared Send and goto targets included. If they have changed, the properties raise
-    LookupError or AttributeError.
+    hold both, undeclared Send and goto targets included. If they have changed or are out of reach,
+    the members raise LookupError, AttributeError or TypeError.
     """
 
-    function: str
-    variables: dict[str, Any]
+    def __init__(self, frame: FrameType | None):
+        self._frame = frame
 
     @staticmethod
     def of_callback() -> "Caller":
-        """Call this straight from the callback. With no LangGraph behind it, it is empty."""
-        frame = sys._getframe(2)
-        while frame.f_back and _module(frame).startswith("langchain_core.callbacks"):
+        """Call this from the callback. Tracers' wrappers on the way to it are passed over."""
+        frame: FrameType | None = sys._getframe(2)
+        for _ in range(_MOST_WRAPPERS):
+            if not frame or (module := _module(frame)).startswith("langgraph."):
+                return Caller(frame)
+            if module.startswith("langchain_core.") and ".callbacks" not in module:
+                break
             frame = frame.f_back
-        ours = _module(frame).startswith("langgraph.")
-        return Caller(frame.f_code.co_name, dict(frame.f_locals) if ours else {})
+        return Caller(None)
+
+    @property
+    def _variables(self) -> Mapping[str, Any]:
+        return self._frame.f_locals if self._frame else {}
 
     @property
     def graph(self) -> Any:
         """The compiled graph that is starting. None if it is anything else that starts."""
-        graph = self.variables.get("self")
+        if not self._frame or self._frame.f_code.co_name not in ("stream", "astream"):
+            return None
+        graph = self._variables.get("self")
         return graph if isinstance(graph, Pregel) else None
 
-    @property
-    def sync(self) -> bool:
-        """For a graph: whether `invoke` or `stream` runs it, and not their async forms."""
-        return self.function == "stream"
+    def graph_call(self) -> GraphCall:
+        """For a graph: how it was built and called."""
+        assert self._frame
+        variables, graph = self._variables, self.graph
+        config = variables["config"]
+        configurable = config.get("configurable", {})
+        misplaced = configurable.get("max_concurrency")
+        builder = getattr(graph, "builder", None)  # the functional API has none
+        routes = not builder or any(builder.branches.values())
+        routes = routes or any(spec.ends for spec in self.nodes.values())
+        return GraphCall(
+            self._frame.f_code.co_name == "stream",
+            config.get("max_concurrency"),
+            misplaced if isinstance(misplaced, int) else None,
+            variables["durability"] or configurable.get("__pregel_durability", "async"),
+            frozenset(graph.nodes),
+            frozenset(name for name, node in graph.nodes.items() if node.cache_policy),
+            tuple(sorted(builder.waiting_edges)) if builder else (),
+            frozenset(builder.edges) if builder and not routes else None,
+        )
 
     @property
-    def max_concurrency(self) -> int | None:
-        """For a graph: the cap in its config."""
-        cap: int | None = self.variables["config"].get("max_concurrency")
-        return cap
+    def nodes(self) -> Mapping[str, Any]:
+        """For a graph: what its builder holds of each node, for `node_kind`."""
+        return getattr(getattr(self.graph, "builder", None), "nodes", {})
+
+    @property
+    def checkpointer(self) -> Any:
+        """For a graph: its own checkpointer or the one handed down to it, if any."""
+        configurable = self._variables["config"].get("configurable", {})
+        saver = configurable.get("__pregel_checkpointer", self.graph.checkpointer)
+        return saver if isinstance(saver, BaseCheckpointSaver) else None
+
+    @property
+    def saves_as(self) -> list[tuple[str, str]]:
+        """For a graph: what `saved_as` may give for its checkpoints."""
+        thread, namespace = saved_as(self._variables["config"])
+        # With checkpointer=True, a subgraph's namespace has no task ids.
+        return [(thread, namespace), (thread, re.sub(":[^|]*", "", namespace))]
+
+    @property
+    def at_breakpoint(self) -> bool:
+        """For a graph that is returning: whether it has only stopped at a breakpoint."""
+        return self._variables["loop"].status in ("interrupt_before", "interrupt_after")
 
     @property
     def writes(self) -> Iterable[tuple[str, Any]]:
         """For a task: the channels and values that it writes, which fill in as it runs."""
-        task = self.variables["config"]["configurable"]["__pregel_read"].args[-1]
+        task = self._variables["config"]["configurable"]["__pregel_read"].args[-1]
         writes: Iterable[tuple[str, Any]] = task.writes
         return writes
 
 
-def _module(frame: Any) -> str:
+def _module(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__", ""))
+
+
+def targets(writes: Iterable[tuple[str, Any]]) -> tuple[list[str], list[str]]:
+    """From a task's writes, the nodes that it led to other than by a list edge, and its Sends'."""
+    written = list(writes)
+    routes = [to.removeprefix(_EDGE) for to, _ in written if to.startswith(_EDGE)]
+    return [*dict.fromkeys(routes)], [sent.node for _, sent in written if isinstance(sent, Send)]
+
+
+def node_kind(spec: Any) -> tuple[bool, bool, bool]:
+    """Whether a builder's node is deferred, is a subgraph itself, and is a plain function."""
+    wrapper = getattr(spec.runnable, "afunc", None)
+    plain = isinstance(wrapper, partial) and wrapper.func is run_in_executor
+    return spec.defer, isinstance(spec.runnable, Pregel), plain
+
+
+def saved_as(config: Any) -> tuple[str, str]:
+    """The thread and the namespace in a config, less the number of a node's later subgraphs."""
+    configurable = config.get("configurable", {})
+    namespace = re.sub(r"\|\d+$", "", configurable.get("checkpoint_ns", ""))
+    return str(configurable.get("thread_id")), namespace
+
+
+def running_namespace(thread: int) -> str:
+    """The namespace of the node whose code another thread is in. Blank if it is in none."""
+    frame = sys._current_frames().get(thread)
+    while frame:
+        if _module(frame).startswith(("langgraph.", "langchain_core.")):
+            config = frame.f_locals.get("config")
+            metadata = config.get("metadata") if isinstance(config, dict) else None
+            if metadata and (namespace := metadata.get("langgraph_checkpoint_ns")):
+                return str(namespace)
+        frame = frame.f_back
+    return ""
+
+
+def default_threads(loop: Any) -> int | None:
+    """The size of the pool that runs an event loop's plain functions, if it has one yet."""
+    return getattr(getattr(loop, "_default_executor", None), "_max_workers", None)
 
 
 def send_index(path: Any) -> int | None:
     """From a task's `langgraph_path`, its place among its step's Sends. None if it was not sent."""
     return path[1] if path[0] == "__pregel_push" and isinstance(path[1], int) else None
-
-
-def joined_nodes(channel: str) -> set[str] | None:
-    """The sources of a list edge, from its channel `join:A+B:E`. None for any other channel."""
-    return {*channel.split(":")[1].split("+")} if channel.startswith("join:") else None

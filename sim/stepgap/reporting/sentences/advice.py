@@ -43,6 +43,7 @@ def headline(found: statements.Headline) -> str:
     text = _diagnosis(found)
     if found.unexplained:
         text = f"{findings.sentence(found.unexplained)} {text}"
+    text = " ".join([*map(findings.sentence, found.faults), text])
     if not (best := found.best):
         return f"{text} No change that was tried has a real gain."
     return f"{text} {action(best.action)} That takes the P95 to {duration(best.p95)}."

@@ -4,14 +4,17 @@ from collections.abc import Sequence
 from typing import assert_never
 
 from stepgap.analysis import findings, load
+from stepgap.analysis.faults import FaultFinding
 from stepgap.analysis.inequalities import StoredText
 from stepgap.analysis.savings import Saving, Shortfall
 from stepgap.analysis.statistics import fewest_runs
+from stepgap.reporting.sentences import faults
 from stepgap.text import duration, listed, plural, quote, shorten
 
 _NAME_WIDTH = 48
 _LIMITS = {load.SLOTS: "the slots", load.CPU: "the one process that runs them all here"}
 _DOUBTS = {
+    "blocked": "some nodes' times include a wait for a blocked event loop",
     "edges": "the edges are inferred and the barrier's cost is unknown",
     "fit": "the model does not reproduce these runs",
 }
@@ -25,6 +28,8 @@ _PARTS = {
 
 def sentence(finding: findings.Finding) -> str:
     """Any finding, as it is shown."""
+    if isinstance(finding, FaultFinding):
+        return faults.sentence(finding)
     match finding:
         case StoredText():
             return finding.text

@@ -61,12 +61,6 @@ def sentence(note: notes.Note) -> str:
             return f"Real {note.engine} is not installed, so it is left out."
         case notes.OwnScheduler():
             return _own_scheduler(note)
-        case notes.OutsideNodes():
-            return (
-                f"{duration(note.seconds)} of this run was outside any node, as with a "
-                "checkpointer or a slow reader of its stream. "
-                "A replay leaves that out unless its settings add it."
-            )
     assert_never(note)
 
 

@@ -90,9 +90,9 @@ def _by_surroundings(nodes: list[Node], execution: Execution) -> list[Node]:
     if len(nodes) < 2:
         return nodes
     around = {_folded(span.title) for span in _outer(execution)}
-    scores = [
-        sum(_folded(names.title_of(name)) in around for name in node.names[:-1]) for node in nodes
-    ]
+    inside = [[_folded(names.title_of(name)) in around for name in n.names[:-1]] for n in nodes]
+    # Where there are spans around it, a group that none of them names speaks against a node.
+    scores = [(sum(own), -len(own) if around else 0) for own in inside]
     best = max(scores)
     return [node for node, score in zip(nodes, scores, strict=True) if score == best]
 

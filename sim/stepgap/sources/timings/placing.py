@@ -108,6 +108,10 @@ class Placing:
             if nodes[0].spec.pause and any(e.status is not Status.UNFINISHED for e in ran):
                 ran = [e for e in ran if e.status is not Status.UNFINISHED]  # as it paused
             ones = passes_of(nodes[0], ran, self._run)
+            if nodes[1:]:  # the passes inside one span belong to one group
+                spans = dict.fromkeys(one[0].around for one in ones)
+                turn = {span: number for number, span in enumerate(spans)}
+                ones.sort(key=lambda one: turn[one[0].around])
             # The nodes of an unrolled cycle take a pass each, and the last takes any others.
             for number, node in enumerate(nodes):
                 if own := ones[number : None if node is nodes[-1] else number + 1]:

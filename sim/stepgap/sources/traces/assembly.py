@@ -27,6 +27,7 @@ from stepgap.workload.observed_runs import (
     ObservedTask,
     Pause,
     TaskKind,
+    Write,
 )
 
 OWN_CODE = 2000  # microseconds; around a subgraph, less is the engine's time and not the node's
@@ -47,6 +48,7 @@ def observed_run(
     ended = how_ended(legs[-1], wiring)
     tasks = assembly.graph(whole, wiring, ended is Ended.FAILED)
     run = ObservedRun(origin, whole.finish - origin, ended, tasks, assembly.certain)
+    run.writes = assembly.writes(whole)
     if len(legs) > 1:
         run.pauses = [Pause(a.finish - origin, b.start - origin) for a, b in pairwise(legs)]
     if ended is Ended.OK and assembly.last_model_call:
@@ -118,10 +120,15 @@ class _Assembly:
             tasks[at].deferred = True
         return tasks
 
+    def writes(self, graph: Invocation) -> Sequence[Write]:
+        """When a graph's checkpointer was busy."""
+        origin = self.origin
+        return [Write(start - origin, finish - origin) for start, finish in graph.writes] or ()
+
     def _task(self, run: NodeRun, outcome: Outcome, wiring: Wiring | None) -> ObservedTask:
         origin, tries = self.origin, run.tries
         last = tries[-1]
-        if len(tries) == 1 and not last.invocations:  # by far the most
+        if len(tries) == 1 and not (last.invocations or run.plain):  # by far the most
             calls = self._calls(last) if last.calls else ()
             attempt = ObservedAttempt(last.start - origin, last.finish - origin, outcome, calls)
             return ObservedTask(run.name, [attempt], (), None, run.sent, False, _kind(run.name))
@@ -131,9 +138,11 @@ class _Assembly:
             earlier = Outcome.PAUSED if one.ending is _INTERRUPTED else Outcome.RETRY
             calls = self._calls(one) if graphs else self._all_calls(one)
             ended = outcome if one is last else earlier
+            queued = None if one.queued is None else one.queued - origin
             task.attempts.append(
-                ObservedAttempt(one.start - origin, one.finish - origin, ended, calls)
+                ObservedAttempt(one.start - origin, one.finish - origin, ended, calls, queued)
             )
+        task.plain = run.plain and not graphs
         if graphs:
             self._fill(task, graphs, run.bare, wiring.inside.get(run.name) if wiring else None)
         return task
@@ -206,6 +215,7 @@ class _Assembly:
         own_code(task.finish, Outcome.OK if passed_on else outcome)
         if len(parts) == 1 and parts[0].kind is TaskKind.GRAPH:
             task.inside, task.subgraph = parts[0].inside, parts[0].subgraph
+            task.writes = parts[0].writes
         else:
             task.inside = parts
 
@@ -220,9 +230,9 @@ class _Assembly:
             wiring = None
         attempt = ObservedAttempt(graph.start - self.origin, graph.finish - self.origin, outcome)
         inside = self.graph(graph, wiring, outcome is Outcome.FATAL)
-        return ObservedTask(
-            graph.name, [attempt], kind=TaskKind.GRAPH, inside=inside, subgraph=graph.name
-        )
+        task = ObservedTask(graph.name, [attempt], kind=TaskKind.GRAPH, inside=inside)
+        task.subgraph, task.writes = graph.name, self.writes(graph)
+        return task
 
 
 def _within(call: Call, start: int, finish: int) -> bool:

@@ -4,12 +4,12 @@ Traces are read into these types, and anything that watches a run live can fill 
 whole microseconds on any one clock.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from stepgap.sources.traces.graphs import Wiring
 from stepgap.sources.traces.spans import Ending, LeftOut
-from stepgap.workload.observed_runs import Call
+from stepgap.workload.observed_runs import Call, Write
 
 
 def is_middleware(name: str) -> bool:
@@ -33,6 +33,7 @@ class Try:
     ending: Ending = Ending.OK
     calls: list[Call] = field(default_factory=list)  # on the same clock
     invocations: list["Invocation"] = field(default_factory=list)
+    queued: int | None = None  # if it waited for a thread until `start`, since when
 
 
 @dataclass(slots=True, eq=False)
@@ -51,6 +52,7 @@ class NodeRun:
     router: str | None = None  # the name of a step of its own that may have been a router
     deferred: bool = False
     bare: bool = False  # the node is a subgraph itself, so time around that is the engine's
+    plain: bool = False  # it ran on one of the event loop's threads
 
 
 @dataclass(slots=True, eq=False)
@@ -67,6 +69,15 @@ class Invocation:
     thread: int | None = None  # the `hash` of its thread's id
     service: str = ""
     trace: str = ""
+    span: str = ""  # the id of its own
+    writes: Sequence[Write] = ()  # when its checkpointer was busy, in order and with no overlap
+
+    def walk(self) -> Iterator["Invocation"]:
+        """Itself and every invocation that its nodes made, at any depth."""
+        yield self
+        for one in (one for task in self.tasks for one in task.tries):
+            for inner in one.invocations:
+                yield from inner.walk()
 
     def names(self) -> set[str]:
         """The nodes that ran, without those that LangGraph adds: the start and error handlers."""
@@ -85,5 +96,7 @@ def resumed(legs: Sequence[Invocation]) -> Invocation:
     for task in (task for leg in legs for task in leg.tasks):
         earlier = tasks.get(task.namespace)
         tasks[task.namespace] = replace(task, tries=earlier.tries + task.tries) if earlier else task
-    last = legs[-1]
-    return replace(legs[0], finish=last.finish, ending=last.ending, tasks=list(tasks.values()))
+    last, writes = legs[-1], [write for leg in legs for write in leg.writes]
+    return replace(
+        legs[0], finish=last.finish, ending=last.ending, tasks=list(tasks.values()), writes=writes
+    )

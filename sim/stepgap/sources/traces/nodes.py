@@ -97,7 +97,7 @@ class _Walk:
 
     def _graph(self, span: Span, nodes: list[Span], around: Try | None, depth: int) -> None:
         start, finish = _times(span, around)
-        graph = Invocation(span.name, start, finish, span.ending)
+        graph = Invocation(span.name, start, finish, span.ending, span=span.id)
         whole = Try(start, finish, span.ending)
         tasks: dict[str, NodeRun] = {}
         nodes.sort(key=lambda node: (node.start or 0, node.step or 0))

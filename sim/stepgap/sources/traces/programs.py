@@ -47,6 +47,7 @@ class Program:
     unreachable: tuple[str, ...] = ()  # nodes that ran, but that no edge of that graph leads to
     # What cannot be put down to one program, such as a cut-off line, is counted for each.
     left_out: Counter[LeftOut] = field(default_factory=Counter)
+    nodes: frozenset[str] | None = None  # all that its graph has, if it was watched live
 
 
 def read_programs(

@@ -1,0 +1,58 @@
+"""One observed run as a scenario with a node for each pass, which people can edit."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from statistics import fmean
+from typing import Any
+
+from stepgap.columns import SECOND
+from stepgap.scenario.graph import Scenario
+from stepgap.sources import names
+from stepgap.text import typed_time
+from stepgap.workload.attempts import Outcome
+from stepgap.workload.observed import Observed
+from stepgap.workload.observed_runs import ObservedTask
+from stepgap.workload.unrolled import name_of
+
+
+def scenario_of(observed: Observed) -> Scenario:
+    """Of its runs, the one with the most tasks. A cycle is unrolled: `agent #1`, `agent #2`."""
+    run = max(observed.runs, key=lambda run: sum(1 for _ in run.walk()))
+    notes = {"notes": observed.remarks} if observed.remarks else {}
+    return Scenario(observed.data | notes | {"nodes": _nodes(run.tasks)}, observed.name)
+
+
+def _nodes(tasks: Sequence[ObservedTask]) -> dict[str, Any]:
+    titles = [*map(name_of, tasks)]
+    unique, nodes = names.unique(titles), {}
+    for task, title, name in zip(tasks, titles, unique, strict=True):
+        keys: dict[str, Any] = {"id": title} if name != title else {}
+        if task.after:
+            keys["after"] = [unique[source] for source in task.after]
+        nodes[name] = keys | ({"nodes": _nodes(task.inside)} if task.inside else _work(task))
+    return nodes
+
+
+def _work(task: ObservedTask) -> dict[str, Any]:
+    """A scenario has one time and one wait for a node, so its attempts get their mean."""
+    attempts, last = task.attempts, task.attempts[-1].outcome
+    keys: dict[str, Any] = {"time": _mean([one.finish - one.start for one in attempts])}
+    waits: dict[Outcome, list[int]] = {Outcome.RETRY: [], Outcome.PAUSED: []}
+    for one, later in pairwise(attempts):
+        waits[one.outcome].append(max((later.queued or later.start) - one.finish, 0))
+    retries, pauses = waits.values()
+    if failures := len(retries) + (last in (Outcome.TOLERATED, Outcome.FATAL)):
+        keys["fail"] = {"first": failures}
+    if retries:
+        keys["retry"] = {"attempts": len(retries) + 1, "wait": _mean(retries)}
+    if pauses:
+        keys["pause"] = typed_time(sum(pauses) / SECOND)
+    if last is Outcome.TOLERATED:
+        keys["on_error"] = "continue"
+    if task.plain:
+        keys["plain"] = True
+    return keys
+
+
+def _mean(ticks: list[int]) -> str:
+    return typed_time(fmean(ticks) / SECOND)

@@ -1,0 +1,153 @@
+"""From what an observer saw to observed runs, by way of the traces' own assembly."""
+
+from collections import Counter
+from collections.abc import Iterator
+from statistics import fmean
+
+from stepgap.columns import SECOND
+from stepgap.engines.overheads import THREADS
+from stepgap.sources import names
+from stepgap.sources.recording import faults
+from stepgap.sources.recording.observer import Observer
+from stepgap.sources.recording.sightings import SeenGraph, SeenTask
+from stepgap.sources.traces.assembly import observed_run
+from stepgap.sources.traces.graphs import START
+from stepgap.sources.traces.invocations import Invocation, NodeRun, Try, Unusable
+from stepgap.sources.traces.nodes import invocations_in
+from stepgap.sources.traces.programs import Edges, Legs, Program, join_resumes
+from stepgap.sources.traces.spans import LeftOut, Span
+from stepgap.workload.faults import Blinded
+from stepgap.workload.observed_runs import ObservedRun, Write
+
+_WAIT = 2000  # microseconds; a shorter one is no more than starting a thread takes
+
+
+def programs(observer: Observer) -> tuple[list[Program], Counter[LeftOut]]:
+    """The runs of each graph that was called, those with the most first, and what was left out."""
+    left_out = Counter[LeftOut]()
+    by_graph: dict[tuple[str, frozenset[str] | None], list[ObservedRun]] = {}
+    for legs in join_resumes(_invocations(observer, left_out)):
+        seen = observer.graphs.get(legs[0].span)
+        try:
+            run = _observed(legs, observer)
+        except Unusable as unusable:
+            left_out[unusable.reason] += 1
+        else:
+            by_graph.setdefault((legs[0].name, seen.call.nodes if seen else None), []).append(run)
+    found = []
+    titles = names.unique([name or "graph" for name, _ in by_graph])
+    for title, ((_, nodes), runs) in zip(titles, by_graph.items(), strict=True):
+        edges = Edges.KNOWN if all(run.edges_certain for run in runs) else Edges.INFERRED
+        found.append(Program(title, runs, edges, left_out=left_out.copy(), nodes=nodes))
+    return sorted(found, key=lambda program: -len(program.runs)), left_out
+
+
+def _invocations(observer: Observer, left_out: Counter[LeftOut]) -> Iterator[Invocation]:
+    """Each outermost call of a graph, with all that was seen of it filled in."""
+    traces: dict[str, dict[str, Span]] = {}
+    for span in observer.spans.values():
+        traces.setdefault(span.trace, {})[span.id] = span
+    for spans in traces.values():
+        if not any(span.step is not None for span in spans.values()):
+            continue  # such as a model that was called outside any graph
+        try:
+            outermost = invocations_in(spans)
+        except Unusable as unusable:
+            left_out[unusable.reason] += 1
+            continue
+        for invocation in outermost:
+            invocation.trace = ""  # no tracing tool knows it
+            for graph in invocation.walk():
+                if seen := observer.graphs.get(graph.span):
+                    graph.writes = _merged(seen.busy, graph)
+                for task in graph.tasks:
+                    _fill(task, observer.tasks[task.namespace])
+            yield invocation
+
+
+def _merged(writes: list[Write], graph: Invocation) -> list[Write]:
+    """The stretches of a graph's call in which any of these was under way."""
+    merged: list[Write] = []
+    for write in sorted(writes):
+        start, finish = max(write.start, graph.start), min(write.finish, graph.finish)
+        if merged and start <= merged[-1].finish:
+            merged[-1] = Write(merged[-1].start, max(finish, merged[-1].finish))
+        elif start < finish:
+            merged.append(Write(start, finish))
+    return merged
+
+
+def _fill(task: NodeRun, seen: SeenTask) -> None:
+    task.deferred, task.bare = seen.deferred, seen.bare
+    if seen.routes is not None:
+        task.routes, task.sends = tuple(map(hash, seen.routes)), tuple(map(hash, seen.sends))
+        task.exact = True
+    for one in task.tries if seen.hops else ():
+        task.plain |= _start_on_thread(one, seen)
+
+
+def _start_on_thread(one: Try, seen: SeenTask) -> bool:
+    """If a try ran on one of the loop's threads, take its wait for that out of its time.
+
+    LangGraph reports the start before a thread is free. Besides a plain function, a node counts if
+    it spent most of its time in one, as with a plain tool.
+    """
+    hops = [hop for hop in seen.hops if one.start <= hop.submitted <= one.finish]
+    if not hops:
+        return False
+    if seen.plain:
+        hop = min(hops)  # a router may follow
+        start = hop.began
+    else:
+        hop = max(hops, key=lambda hop: hop.ended - hop.submitted)
+        if 2 * (hop.ended - hop.submitted) < one.finish - one.start:
+            return False
+        start = one.start + hop.began - hop.submitted
+    if hop.waited and hop.began - hop.submitted > _WAIT:
+        one.queued = one.start
+    one.start = min(start, one.finish, *(graph.start for graph in one.invocations))
+    return True
+
+
+def _observed(legs: Legs, observer: Observer) -> ObservedRun:
+    run = observed_run(legs)
+    graphs = [graph for leg in legs for graph in leg.walk() if not graph.inline]
+    seen = [observer.graphs[graph.span] for graph in graphs if graph.span in observer.graphs]
+    found = list(faults.ran_twice(run.tasks)) if run.edges_certain else []
+    if len(seen) < len(graphs) or not all(t.exact for graph in graphs for t in graph.tasks):
+        found.append(Blinded())
+    run.whole_graph = not found and all(_shows_all(graph, observer) for graph in graphs)
+    if first := observer.graphs.get(legs[0].span):
+        run.settings = _settings(first, seen)
+        found += faults.never_ran(graphs, observer.graphs)
+        found += faults.ignored_cap(run, first.call, first.threads or THREADS)
+        blocks = [block for block in observer.watchdog.blocks if block.loop == first.loop]
+        found += faults.blocked_loop(legs, blocks)
+    run.faults = tuple(dict.fromkeys(found))
+    return run
+
+
+def _shows_all(graph: Invocation, observer: Observer) -> bool:
+    """Whether each of a graph's nodes ran once, and went on by fixed edges alone."""
+    call = observer.graphs[graph.span].call
+    ran = sorted(task.name for task in graph.tasks if task.name != START)
+    if call.edges is None or ran != sorted(call.nodes - {START}):
+        return False
+    seen = [(task.name, observer.tasks[task.namespace]) for task in graph.tasks]
+    taken = {(name, target) for name, task in seen for target in task.routes or ()}
+    return taken <= call.edges and not any(task.sends for _, task in seen)
+
+
+def _settings(first: SeenGraph, every: list[SeenGraph]) -> dict[str, str | int | float | None]:
+    """The settings of `langgraph-sim` that stand for how a run was called."""
+    call = first.call
+    settings: dict[str, str | int | float | None] = {
+        "mode": "sync" if call.sync else "async",
+        "workers": call.cap,
+        "threads": first.threads or THREADS,
+    }
+    if took := [time for graph in every for time in graph.checkpoints]:
+        # Whatever the checkpointer is, one in memory that takes as long stands in for it.
+        persist = round(fmean(took)) / SECOND
+        settings |= {"checkpointer": "memory", "durability": call.durability, "persist": persist}
+    return settings
