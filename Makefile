@@ -12,7 +12,10 @@ GRAPHON_PYTHON ?= $(shell for python in $(PYTHON) python3.13 python3.12 \
 WITH_GRAPHON = $(MAKE) --no-print-directory VENV=.venv-graphon \
 	PYTHON=$(or $(GRAPHON_PYTHON),$(error No Python 3.12 or 3.13 found. Set GRAPHON_PYTHON))
 
-.PHONY: demo test test-graphon lint fidelity bench speed report notebooks clean
+# The floor in pyproject.toml. constraints.txt has the newest, which every other target runs.
+OLDEST_LANGGRAPH := 0.6.0
+
+.PHONY: demo test test-graphon test-oldest lint fidelity bench speed report notebooks clean
 
 demo: $(VENV)/.test
 	$(BIN)/stepgap compare 3s-vs-4s --out out/demo
@@ -22,6 +25,19 @@ test: $(VENV)/.test
 
 test-graphon:
 	@$(WITH_GRAPHON) .venv-graphon/.graphon test
+
+# What touches LangGraph, on the oldest release that stepgap installs beside.
+test-oldest: .venv-oldest/.installed
+	.venv-oldest/bin/python -m pytest -n auto --maxprocesses 4 --graphs 20 --scenarios 60 \
+		tests/test_internals.py tests/test_langgraph.py tests/test_record*.py
+
+.venv-oldest/.installed: pyproject.toml constraints.txt Makefile
+	$(PYTHON) -m venv .venv-oldest
+	grep -v '^langgraph' constraints.txt > .venv-oldest/constraints.txt
+	.venv-oldest/bin/python -m pip install --quiet --disable-pip-version-check --no-compile \
+		-c .venv-oldest/constraints.txt -e . langgraph==$(OLDEST_LANGGRAPH) \
+		pytest pytest-benchmark pytest-xdist
+	@touch $@
 
 # mypy needs Graphon's types.
 lint:
@@ -57,7 +73,7 @@ notebooks: $(VENV)/.test
 	$(BIN)/python tests/notebooks.py
 
 clean:
-	rm -rf $(VENV) .venv-graphon
+	rm -rf $(VENV) .venv-graphon .venv-oldest
 
 # A stamp for each installed extra.
 $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/pip

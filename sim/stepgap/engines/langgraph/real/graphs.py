@@ -8,16 +8,17 @@ from math import inf
 from typing import Annotated, Any, Protocol, TypedDict
 
 import numpy as np
-from langgraph.errors import NodeTimeoutError
+from langgraph import errors
 from langgraph.graph import START, StateGraph
 from langgraph.types import Command, RetryPolicy, Send
 
 from stepgap.columns import SECOND, ticks
 from stepgap.engines.harness.clocks import WallClock
-from stepgap.engines.langgraph import internals
+from stepgap.engines.langgraph import internals, releases
 from stepgap.engines.langgraph.real import joins
 from stepgap.engines.langgraph.settings import LangGraphSettings
 from stepgap.scenario.graph import Node
+from stepgap.text import quote
 from stepgap.workload import attempts
 from stepgap.workload.draws import Draws
 
@@ -47,6 +48,10 @@ _QUEUED = internals.read_when_queued(lambda step: (RUN.get().clock.now(), step))
 
 class NodeError(Exception):
     """A failure that the draw called for."""
+
+
+# All that a failed node raises. Old releases have no time-outs.
+FAILURES: tuple[type[Exception], ...] = (NodeError, getattr(errors, "NodeTimeoutError", NodeError))
 
 
 class State(TypedDict, total=False):
@@ -117,9 +122,10 @@ class Graphs:
                     max_interval=inf,
                     max_attempts=retry.attempts,
                     jitter=False,  # it comes from the draw, and the node sleeps it
-                    retry_on=(NodeError, NodeTimeoutError),
+                    retry_on=FAILURES,
                 )
             if node in timed:
+                releases.require(releases.TIMEOUTS, f"the timeout of {quote(node.title)}")
                 options["timeout"] = ticks((node.spec.timeout or 0) * scale) / SECOND
             function = task.run if self.sync or node.spec.plain else task.arun
             graph.add_node(name, function, defer=defer, **options)

@@ -11,14 +11,15 @@ from tempfile import gettempdir
 from typing import Any
 
 from langgraph.config import get_stream_writer
-from langgraph.errors import GraphInterrupt, NodeTimeoutError
+from langgraph.errors import GraphInterrupt
 from langgraph.types import Command, interrupt
 from langsmith import tracing_context
 
 from stepgap.engines.harness.clocks import Moment, VirtualClock, WallClock
 from stepgap.engines.harness.run import RealRun
+from stepgap.engines.langgraph import internals
 from stepgap.engines.langgraph.real import savers
-from stepgap.engines.langgraph.real.graphs import RUN, Built, NodeError
+from stepgap.engines.langgraph.real.graphs import FAILURES, RUN, Built, NodeError
 from stepgap.engines.langgraph.settings import LangGraphSettings
 from stepgap.workload.attempts import Attempt, Outcome
 from stepgap.workload.draws import Draws
@@ -87,6 +88,7 @@ class LangGraphRun(RealRun):
             if self.database:
                 connecting = savers.AsyncSqlite.from_conn_string(str(self.database))
                 self.saver = await stack.enter_async_context(connecting)
+                internals.mend_connection(self.saver.conn)
             saved = self.saver and await self.saver.aget_tuple(self._config(0))
             with self._timing(saved) as (graph, state, options):
                 if not self.streams:
@@ -118,7 +120,7 @@ class LangGraphRun(RealRun):
         self.begin()
         try:
             yield graph, state, options
-        except (NodeError, NodeTimeoutError):
+        except FAILURES:
             self.end(Outcome.FATAL)
         else:
             self.end(Outcome.PAUSED if self.state.paused else Outcome.OK)
@@ -236,7 +238,7 @@ class LangGraphRun(RealRun):
         try:
             yield
         except BaseException as error:
-            failed = isinstance(error, NodeError | NodeTimeoutError)
+            failed = isinstance(error, FAILURES)
             outcome = Outcome.FATAL if failed else Outcome.CANCELLED
             if isinstance(error, GraphInterrupt):
                 outcome = Outcome.PAUSED
