@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+from dataclasses import fields
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,6 +11,9 @@ from typing import TYPE_CHECKING, Any
 from stepgap.analysis import evidence, fairness, figures, finder, tables
 from stepgap.analysis.findings import Finding
 from stepgap.analysis.gaps import Gaps
+from stepgap.analysis.inside.calls import CallTotals
+from stepgap.analysis.inside.summary import Inside, look_inside
+from stepgap.analysis.inside.verdicts import SlowRuns
 from stepgap.analysis.notes import Note
 from stepgap.analysis.results import Result
 from stepgap.analysis.savings import Reruns
@@ -21,7 +25,7 @@ from stepgap.engines.settings import merge, written
 from stepgap.errors import InputError
 from stepgap.files import folders
 from stepgap.reporting.comparison import Compared
-from stepgap.reporting.sentences import findings
+from stepgap.reporting.sentences import findings, slow_runs
 from stepgap.reporting.sentences.notes import sentence
 from stepgap.scenario.graph import Scenario
 from stepgap.workload.observed import Observed
@@ -71,6 +75,28 @@ class Comparison:
         """The value behind each of `findings`. Asking first runs the same draws again."""
         reruns = Reruns(self.results)
         return {result.engine.label: finder.findings(result, reruns) for result in self.results}
+
+    @cached_property
+    def _inside(self) -> Inside:
+        return look_inside(self.scenario)
+
+    @cached_property
+    def calls(self) -> "pd.DataFrame":
+        """One row for each model and tool that observed runs called: counts, times and tokens."""
+        import pandas as pd
+
+        names = [field.name for field in fields(CallTotals)]
+        return pd.DataFrame(as_data(self._inside.calls), columns=names)
+
+    @property
+    def slow_runs(self) -> list[str]:
+        """Sentences on why the slowest observed runs are slow. Empty without observed runs."""
+        return slow_runs.sentences(self.typed_slow_runs) if self.typed_slow_runs else []
+
+    @property
+    def typed_slow_runs(self) -> SlowRuns | None:
+        """The value behind `slow_runs`."""
+        return self._inside.slow_runs
 
     @cached_property
     def summary(self) -> "pd.DataFrame":
@@ -156,6 +182,9 @@ class Comparison:
             "typed_notes": as_data(self.typed_notes),
             "assumed": dict(evidence.guesses(self.scenario)),
             **evidence.observed(self.scenario),
+            "calls": as_data(self._inside.calls),
+            "slow_runs": self.slow_runs,
+            "typed_slow_runs": as_data(self.typed_slow_runs),
             "engines": [*map(self._entry, self.results)],
         }
 
@@ -218,9 +247,10 @@ class Comparison:
 
     def show(self, out: "Console") -> None:
         """Print it as the command does."""
-        from stepgap.reporting import terminal
+        from stepgap.reporting import inside, terminal
 
         terminal.show(self._compared, self.timelines(), self.typed_findings, out)
+        inside.show(self._inside, out)
 
     def __repr__(self) -> str:
         from stepgap.reporting import terminal
@@ -228,12 +258,13 @@ class Comparison:
         return terminal.as_text(self.show)
 
     def _repr_html_(self) -> str:
-        from stepgap.reporting import blocks, sections
+        from stepgap.reporting import blocks, inside, sections
 
         found = [f"{label}: {text}" for label, own in self.findings.items() for text in own]
         parts: list[blocks.Block] = [
             sections.results_table(self.study.combinations),
             blocks.Bullets([*found, *self.notes]),
+            *inside.parts(self._inside),
         ]
         return blocks.for_notebook(parts)
 

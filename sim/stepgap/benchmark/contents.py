@@ -7,6 +7,7 @@ from stepgap import advice
 from stepgap.analysis import running
 from stepgap.analysis.figures import shows
 from stepgap.analysis.findings import Finding
+from stepgap.analysis.inside.summary import Inside, look_inside
 from stepgap.analysis.savings import Reruns
 from stepgap.benchmark import concluding, losses, reading, views
 from stepgap.benchmark.conclusions import Conclusion
@@ -30,6 +31,7 @@ class Detail:
     p95: views.RunView | None  # None if the runs are all alike, or too few to have one
     lanes: views.RunView | None  # None if the cell is overloaded
     advice: advice.Found | None  # None if the search would take too long, or needs a function
+    inside: Inside  # its calls and slow runs, if it has observed runs
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,7 @@ def _detail(combination: Combination, cell: StudyCell, reruns: Reruns) -> Detail
         findings={
             one: one.findings(reruns) for one in reading.distinct(combination)[:MAX_EXPLAINED]
         },
+        inside=look_inside(combination.cells[0].scenario()),
         graph=views.graph(combination, cell.label),
         median=views.across(combination, "median"),
         p95=views.across(combination, "p95") if spread else None,

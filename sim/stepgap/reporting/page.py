@@ -14,7 +14,7 @@ from stepgap.benchmark.contents import Contents, Detail
 from stepgap.benchmark.losses import Loss
 from stepgap.benchmark.study import Combination
 from stepgap.engines import calibration
-from stepgap.reporting import figures, sections, wording
+from stepgap.reporting import figures, inside, sections, wording
 from stepgap.reporting.advice import Advice
 from stepgap.reporting.blocks import (
     Block,
@@ -27,7 +27,7 @@ from stepgap.reporting.blocks import (
     as_markdown,
 )
 from stepgap.reporting.charts import canvas
-from stepgap.reporting.sentences import conclusions, findings
+from stepgap.reporting.sentences import conclusions, findings, slow_runs
 from stepgap.reporting.sentences.notes import sentence
 from stepgap.text import duration, listed, plural
 from stepgap.version import __version__
@@ -61,6 +61,9 @@ class Page:
         """Its charts are saved under `folder` as they are drawn. `doing` hears of slow parts."""
         self.contents, self.study, self.folder, self.doing = contents, contents.study, folder, doing
         self.headline, *self.findings = map(conclusions.sentence, contents.conclusions)
+        for detail in reversed(contents.details):
+            if said := slow_runs.in_brief(detail.combination.scenario, detail.inside.slow_runs):
+                self.findings.insert(0, said)
         self.parts = [*self._parts()]
 
     def html(self) -> str:
@@ -162,6 +165,7 @@ class Page:
             Heading(combination.title),
             Bullets([*_explained(detail), *figures.settings(combination)]),
         )
+        yield from inside.parts(detail.inside)
         yield from picture("graph", figures.workflow, detail.graph)
         yield from picture("median", figures.timelines, study, detail.median)
         if detail.p95:

@@ -29,6 +29,17 @@ def sentences(found: verdicts.SlowRuns) -> list[str]:
     return [lead, *said]
 
 
+def in_brief(scenario: str, found: verdicts.SlowRuns | None) -> str | None:
+    """The main cause, for the top of a report. None if no cause was found."""
+    if not isinstance(found, verdicts.Contrast) or not found.causes:
+        return None
+    cause = found.causes[0]
+    return (
+        f"On {scenario}, the slowest runs take {duration(found.slow)} and the median ones "
+        f"{duration(found.usual)}. {_cause(cause)} {_effect(cause.effect, found.slow_runs)}"
+    )
+
+
 def _cause(cause: verdicts.Cause) -> str:
     match cause:
         case verdicts.Slower():
