@@ -4,7 +4,7 @@
 
 `reading` hands each file to a reader (`dify`, `spans`, `table`), which fills the types in `log`.
 `matching` finds each execution's node, and `passes` joins a node's attempts. `placing` lays a run
-on the graph, with `branches` and `items`, and `moments` works out when its tasks started.
+on the graph as `tasks`, with `branches`, `items` and `failures`, and `moments` times them.
 `observing` makes an observed run of it, `fitting` writes the scenario, and `remarks` says what was
 left out. `measuring` takes a log through them all.
 """

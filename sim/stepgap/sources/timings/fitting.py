@@ -11,7 +11,7 @@ from stepgap.columns import SECOND
 from stepgap.scenario import values
 from stepgap.scenario.graph import Node, Scenario
 from stepgap.sources.timings.log import FAILURES, Execution, Status
-from stepgap.sources.timings.placing import Task
+from stepgap.sources.timings.tasks import Task
 from stepgap.text import typed_time
 from stepgap.workload.attempts import Outcome
 

@@ -47,6 +47,11 @@ def share_out(
     return items, False
 
 
+def shows(node: Node, passes: Passes) -> bool:
+    """Whether the node, or anything inside it, has a pass among these."""
+    return node in passes or any(shows(child, passes) for child in node.children)
+
+
 def in_turn(container: Node) -> bool:
     """Whether its items run one after another."""
     return container.kind == "loop" or container.spec.parallel == 1

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from stepgap.columns import SECOND, ticks
 from stepgap.sources.timings.log import RunRecords
-from stepgap.sources.timings.placing import Task
+from stepgap.sources.timings.tasks import Task
 from stepgap.workload.attempts import Outcome
 
 # By how much a run's nodes may overrun it before the log contradicts itself: ticks, or a share.

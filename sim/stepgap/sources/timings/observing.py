@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from stepgap.columns import ticks
 from stepgap.scenario.graph import Node
 from stepgap.sources.timings.moments import Timing
-from stepgap.sources.timings.placing import Task
+from stepgap.sources.timings.tasks import Task
 from stepgap.workload.attempts import Outcome
 from stepgap.workload.observed_runs import Ended, ObservedAttempt, ObservedRun, ObservedTask, Pause
 

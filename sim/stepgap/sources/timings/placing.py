@@ -1,16 +1,17 @@
 """Laying one run's passes out on a scenario's graph: its branches, its items, and how it ended."""
 
 import random
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import Enum
 
 from stepgap.scenario.graph import Node, Scenario
 from stepgap.sources.timings.branches import Branches
-from stepgap.sources.timings.items import Passes, in_turn, share_out
-from stepgap.sources.timings.log import FAILURES, Pass, RunRecords, Status
+from stepgap.sources.timings.failures import fatal_pass, outcome_of
+from stepgap.sources.timings.items import Passes, in_turn, share_out, shows
+from stepgap.sources.timings.log import Pass, RunRecords, Status
 from stepgap.sources.timings.matching import Matched
 from stepgap.sources.timings.passes import added_up, attempts_of, passes_of
+from stepgap.sources.timings.tasks import Task
 from stepgap.workload.attempts import Attempt, Outcome
 
 
@@ -28,29 +29,6 @@ class Unusable(Exception):
 
     def __init__(self, reason: Reason):
         self.reason = reason
-
-
-@dataclass(eq=False, slots=True)
-class Task:
-    """One node in one item of a run. What the log does not show is left blank, to be drawn."""
-
-    node: Node
-    items: tuple[int, ...]  # its place in each map or loop around it, outermost first
-    inputs: list["Task"]
-    logged: Pass | None = None
-    attempts: list[Attempt] = field(default_factory=list)
-    ready: float = 0.0  # when its inputs had finished, once that is worked out
-    starts: list[float] = field(default_factory=list)  # and when each attempt started
-    handle: int | None = None
-    fits: tuple[int, ...] = ()  # the handles that agree with the log, if that rules any out
-    count: int | None = None  # of a map or a loop
-    inside: list["Task"] = field(default_factory=list)  # each after its inputs
-
-    def walk(self) -> Iterator["Task"]:
-        """Itself and all the tasks inside it."""
-        yield self
-        for task in self.inside:
-            yield from task.walk()
 
 
 @dataclass
@@ -88,7 +66,7 @@ class Placing:
         self._idle: set[Node] = set()  # the log says that these did nothing
         passes = self._passes(matched)
         lasts = [one[-1].status for ones in passes.values() for one in ones]
-        self._fatal = self._fatal_pass(passes)
+        self._fatal = fatal_pass(run, passes, evidence.usual)
         self.failed = self._fatal is not None
         if run.stopped or (not self.failed and Status.CANCELLED in lasts):
             raise Unusable(Reason.STOPPED)
@@ -120,39 +98,11 @@ class Placing:
                     self._idle.add(node)
         return passes
 
-    def _fatal_pass(self, passes: Passes) -> Pass | None:
-        """The failure that ended the run.
-
-        Dify saves every node that was then running as failed too. The one that really did is the
-        first to end, or of several the one that had come nearest to its usual time.
-        """
-        if self._run.failed is False:
-            return None
-        suspects = [
-            (node, one)
-            for node, ones in passes.items()
-            if not node.children and node.spec.on_error == "stop"
-            if self._run.failed or not _went_on(node, passes)
-            for one in ones
-            if one[-1].status is Status.FAILED
-        ]
-        if not suspects:
-            return None
-        finishes = [_finish(one) for _, one in suspects]
-        first = min(finishes) + (1 if self._run.whole_seconds else 0.05)
-        usual = self._evidence.usual
-        return max(
-            (pair for pair, finish in zip(suspects, finishes, strict=True) if finish <= first),
-            key=lambda pair: (
-                (pair[1][-1].seconds or 0) / usual[pair[0]] if usual.get(pair[0]) else float("inf")
-            ),
-        )[1]
-
     def _place_graph(self, group: Task, passes: Passes, sure: bool) -> None:
         """Place the group's children. If it is `sure` to have finished, none may be missing."""
         evidence = self._evidence
         order = evidence.branches.order(group.node)
-        ran = {node for node in order if _shows(node, passes)}
+        ran = {node for node in order if shows(node, passes)}
         absent: list[set[Node]] = []
         if sure:
             lacking = {*order} - ran - self._blank - evidence.unclear
@@ -233,7 +183,7 @@ class Placing:
             self._evidence.repeated[node] = None
         fatal = any(one is self._fatal for one in ones)
         task.logged = one = added_up(ones) if len(ones) > 1 else ones[0] if ones else None
-        outcome = Outcome.FATAL if fatal else self._outcome(node, one)
+        outcome = Outcome.FATAL if fatal else outcome_of(node, one, self._fatal, self._run)
         if len(spec.handles) > 1:
             self._choose(task, outcome, ran, absent)
             if spec.on_error == "branch" and task.handle == len(spec.handles) - 1:
@@ -244,19 +194,6 @@ class Placing:
             task.attempts = [Attempt(0.0)]
         elif not one and due:
             self._require(node)
-
-    def _outcome(self, node: Node, one: Pass | None) -> Outcome:
-        """How a pass ended, given that it is not the one that failed the run."""
-        if not one or (status := one[-1].status) in (None, Status.OK):
-            return Outcome.OK
-        if status not in FAILURES or status is Status.RETRY:
-            return Outcome.CANCELLED
-        if self._fatal and status is Status.FAILED:
-            margin = 1 if self._run.whole_seconds else 0.05
-            with_the_run = self._run.dify and _finish(one) >= _finish(self._fatal) - margin
-            if with_the_run or node.spec.on_error == "stop":
-                return Outcome.CANCELLED
-        return Outcome.TOLERATED
 
     def _choose(
         self, task: Task, outcome: Outcome, ran: set[Node], absent: list[set[Node]]
@@ -290,24 +227,6 @@ class Placing:
         times = [execution.seconds for execution in self._run.executions[:8]]
         rng = random.Random(repr((task.node.index, task.items, self._run.began, times)))
         return rng.choices(fits, odds if any(odds) else None)[0]
-
-
-def _finish(one: Pass) -> float:
-    """When it ended. In a log with no clock, all end together."""
-    return 0 if one[-1].start is None else one[-1].start + (one[-1].seconds or 0)
-
-
-def _shows(node: Node, passes: Passes) -> bool:
-    return node in passes or any(_shows(child, passes) for child in node.children)
-
-
-def _went_on(node: Node, passes: Passes) -> bool:
-    """Whether what waits for this node ran, which shows that no failure of it ended the run."""
-    if any(len(passes.get(after, ())) >= len(passes[node]) for after in node.successors):
-        return True
-    while node.parent and node.parent.parent:
-        node = node.parent
-    return any(_shows(after, passes) for after in node.successors)
 
 
 def _takes(task: Task, handles: set[str] | None) -> bool | None:
