@@ -9,6 +9,7 @@ import pytest
 import stepgap
 from dify_files import SECRET, export, node
 from helpers import GRAPHON_SIM, VIRTUAL, entry, needs_graphon, tries
+from stepgap.advice import edits
 from stepgap.analysis import tables
 
 EPOCH = 1_800_000_000
@@ -218,6 +219,24 @@ def test_a_whole_second_stamp_makes_no_gap_that_the_run_has_no_room_for(load):
     scenario = load(app(["start a", "a b", "b end"]), stream(rows, 0.5))
     assert ("b", 0.2, 0.5, "ok") in tries(scenario, "recorded")
     assert "contradicts" not in remarks(scenario)
+
+
+def test_time_in_no_node_stays_in_the_latency(load):
+    scenario = load(CHAT, stream([row("start", 0, 0), row("ask", 10, 2), row("out", 12, 0)], 12.05))
+    assert ("ask", 10, 12, "ok") in tries(scenario, "recorded")
+    assert runs(scenario, "recorded") == [12.05]
+    assert runs(scenario, "graphon-sim") == [pytest.approx(12.05, abs=0.001)]
+    assert runs(scenario) == [2]
+    assert not stepgap.compare(scenario).to_dict()["fit"]["reproduced"]
+
+
+def test_branches_that_ran_in_turn_are_fitted_with_one_worker(load):
+    flow = app(["start a", "start b", "start c", "a end", "b end", "c end"])
+    rows = [row("start", 0, 0), row("a", 0, 3), row("b", 3, 3), row("c", 6, 3), row("end", 9, 0)]
+    scenario = load(flow, stream(rows, 9.1))
+    fit = stepgap.compare(scenario).to_dict()["fit"]
+    assert fit["reproduced"] and "min_workers=1" in fit["engine"]
+    assert (runs(scenario, "recorded"), runs(scenario)) == ([9.1], [3])
 
 
 def test_times_that_outlast_their_run_are_cut_back_and_said_to_be(load):
@@ -433,6 +452,20 @@ def test_advice_is_tried_on_the_logged_runs(load):
     scenario = load(flow, "\n".join(["run,node,duration", *rows]))
     best = stepgap.advise(scenario, "pregel").to_dict()["advice"][0]
     assert (best["kind"], best["p95_before"], best["p95_after"]) == ("group", 10, 6)
+
+
+def test_grouping_keeps_the_times_of_nodes_that_share_a_name(load):
+    flow = {"a": {}, "b": {"after": "a"}, "g": {"nodes": {"a": {}}}}
+    rows = [f"{n},a,{n}\n{n},b,1\n{n},g/a,1" for n in range(1, 7)]
+    scenario = load(flow, "\n".join(["run,node,duration", *rows]))
+    assert runs(edits.wrapped(scenario, [tuple(scenario.root.children[:2])])) == [2, 3, 4, 5, 6, 7]
+
+
+def test_a_saved_folder_holds_the_logged_runs(load, tmp_path):
+    stepgap.compare(load(FORM, *paused_run()), out=tmp_path / "out")
+    (stored,) = (tmp_path / "out").glob("*.gz")
+    assert runs(stored, "recorded") == [302.15]
+    assert SECRET.encode() not in gzip.decompress(stored.read_bytes())
 
 
 def test_import_prints_a_scenario_that_loads(load, write):

@@ -12,7 +12,6 @@ from stepgap.scenario.document import copy_of, document
 from stepgap.scenario.graph import Scenario
 from stepgap.sources import builtin, dify, wfformat
 from stepgap.sources.recording.watched import Watched
-from stepgap.sources.timings import measured
 from stepgap.text import quote
 
 Paths = Sequence[str | os.PathLike[str]]
@@ -40,7 +39,11 @@ def load(source: Source, timings: Timings = ()) -> Scenario:
             if observed := replays.load(source, [*map(Path, logs)]):
                 return observed
         scenario = _load(source)
-        return measured(scenario, [Path(log) for log in logs]) if logs else scenario
+        if not logs:
+            return scenario
+        from stepgap.sources.timings import measured  # as slow to import
+
+        return measured(scenario, [Path(log) for log in logs])
 
 
 def _may_be_traces(source: Source) -> bool:

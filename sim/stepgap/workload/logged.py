@@ -6,8 +6,10 @@ run is drawn from the scenario, and is the same whenever that run is replayed.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from copy import deepcopy
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
@@ -48,6 +50,21 @@ class Logged(Observed):
         """Each group's children, every one after its inputs."""
         groups = (node for node in self.nodes if node.children)
         return {group: sorted(group.children, key=lambda node: node.level) for group in groups}
+
+    def grouped(self, data: Any, new: Container[str]) -> Self:
+        """A copy whose `data` wraps some nodes in groups. Tasks known by path get their new one."""
+        other, known = self.changed(data), {*self._names.values()}
+        moved = {
+            "/".join(part for part in node.names if part not in new): name
+            for node, name in other._names.items()
+            if name not in known
+        }
+        if not moved:
+            return other
+        runs = deepcopy(self.runs)
+        for task in (task for run in runs for task in run.walk()):
+            task.name = moved.get(task.name, task.name)
+        return other.changed(runs=runs)
 
     def place(self, run: ObservedRun) -> Placed:
         """The outermost group of one of its runs."""
