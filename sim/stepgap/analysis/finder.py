@@ -114,7 +114,9 @@ def _crash(result: Result) -> Iterator[Crash]:
 
 def _costs(result: Result, reruns: Reruns) -> list[Cost]:
     """Those of the rules that made the first run wait, or that cost anything; largest first."""
-    least, found = _NOTABLE * np.nanmean(result.values("latency")), []
+    least = _NOTABLE * np.nanmean(result.values("latency"))
+    found: list[tuple[float, Cost]] = []
+    harmless: dict[str | None, tuple[float, Cost]] = {}  # by rule: a wait that costs nothing
     for rule in rules(result):
         if rule.name == "barrier" and not _edges_known(result):
             continue
@@ -126,7 +128,11 @@ def _costs(result: Result, reruns: Reruns) -> list[Cost]:
             for engine in (rule.kept, rule.dropped)
         )
         saved = saving(kept, dropped)
-        if wait or max(abs(saved.mean.seconds), abs(saved.p95.seconds)) > least:
+        notable = max(abs(saved.mean.seconds), abs(saved.p95.seconds)) > least
+        if saved.mean.seconds > least and rule.resembles in harmless:  # the wait was this one's
+            found.remove(other := harmless.pop(rule.resembles))
+            wait = other[1].wait
+        if wait or notable:
             cost = Cost(
                 rule.name,
                 rule.parameter,
@@ -138,6 +144,8 @@ def _costs(result: Result, reruns: Reruns) -> list[Cost]:
                 settled=result.settled,
             )
             found.append((saved.mean.seconds, cost))
+            if not notable:
+                harmless[rule.name] = found[-1]
     return [cost for _, cost in sorted(found, key=lambda pair: -pair[0])]
 
 

@@ -46,6 +46,7 @@ class Rule:
     waited: str | None = None  # as in "C waited 2.0 s WAITED"
     signs: tuple[str, ...] = ()  # if given, it costs nothing unless one is on a critical path
     parameter: str | None = None  # which one, such as a resource's name
+    resembles: str | None = None  # an earlier rule whose waits a trace cannot tell from its own
 
 
 @dataclass(frozen=True)

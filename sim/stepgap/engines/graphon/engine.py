@@ -91,9 +91,8 @@ class Graphon(Engine):
             yield Rule("stall", subject, self, free, "dispatcher", "for the dispatcher")
         if self._elastic:
             subject = f"the pool of {self.settings.version}, against that of {NEWEST},"
-            yield Rule(
-                "pool", subject, self, self.changed(version=NEWEST), parameter=self.settings.version
-            )
+            fixed, version = self.changed(version=NEWEST), self.settings.version
+            yield Rule("pool", subject, self, fixed, parameter=version, resembles="workers")
 
     def cap_and_none(self) -> tuple[Self, Self]:
         """Both on a fixed pool. One that grows is priced apart, and simulates slowly uncapped."""
