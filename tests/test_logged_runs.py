@@ -227,6 +227,8 @@ def test_time_in_no_node_stays_in_the_latency(load):
     assert runs(scenario, "recorded") == [12.05]
     assert runs(scenario, "graphon-sim") == [pytest.approx(12.05, abs=0.001)]
     assert runs(scenario) == [2]
+    assert runs(scenario, "recorded", "first_output") == [None]
+    assert runs(scenario, "graphon-sim", "first_output") == [10]  # the model had not started
     assert not stepgap.compare(scenario).to_dict()["fit"]["reproduced"]
 
 
@@ -237,6 +239,20 @@ def test_branches_that_ran_in_turn_are_fitted_with_one_worker(load):
     fit = stepgap.compare(scenario).to_dict()["fit"]
     assert fit["reproduced"] and "min_workers=1" in fit["engine"]
     assert (runs(scenario, "recorded"), runs(scenario)) == ([9.1], [3])
+
+
+def test_a_pool_that_does_not_grow_is_blamed_and_not_the_worker_limit(write):
+    flow = write(app(["start a", "start b", "start c"]), "app.yml")
+    table = write("node,duration\na,3\nb,3\nc,3", "times.csv")
+    text = str(stepgap.compare(flow, [f"{GRAPHON_SIM},version=0.6,min_workers=1"], timings=table))
+    assert "c waited 6.0 s for a worker; the pool of 0.6" in " ".join(text.split())
+    assert "worker limit" not in text
+
+
+def test_items_wait_their_turn_within_one_whole_second(load):
+    flow = {"each": {"map": {"items": 1, "parallel": 2}, "nodes": {"a": {}}}}
+    scenario = load(flow, stream([row("a", 0, 0.25, item=n) for n in range(5)], 0.75))
+    assert [bar[1] for bar in tries(scenario, "recorded")] == [0, 0, 0.25, 0.25, 0.5]
 
 
 def test_times_that_outlast_their_run_are_cut_back_and_said_to_be(load):
@@ -308,6 +324,7 @@ def test_a_node_that_a_failure_cut_short_did_not_fail(load):
     logs = [rows(0, 0.5, 0.5, "failed"), *(rows(n, 2, 0.5, "succeeded") for n in (1, 2, 3))]
     scenario = load(PAIR, *logs, logs[1])  # a copy counts once
     assert runs(scenario) == [None, 2, 2, 2]
+    assert {("a", 0, 0.5, "cancelled"), ("b", 0, 0.5, "failed")} <= {*tries(scenario, "ready")}
     nodes = scenario.data["nodes"]
     assert (nodes["a"].get("fail"), nodes["a"]["time"], nodes["b"]["fail"]) == (None, "2s", 0.25)
 

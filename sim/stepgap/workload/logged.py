@@ -17,6 +17,7 @@ from stepgap.columns import SECOND
 from stepgap.scenario.distributions import Distribution
 from stepgap.scenario.graph import MAX_RUN_TASKS, Node, Scenario, too_large
 from stepgap.workload import randomness
+from stepgap.workload.attempts import Outcome
 from stepgap.workload.observed import Observed, Placed
 from stepgap.workload.observed_runs import ObservedRun, ObservedTask
 from stepgap.workload.sampler import Sampler
@@ -117,6 +118,8 @@ def _work(node: Node, task: ObservedTask | None, key: Key) -> Placed:
         placed.handle = int(np.searchsorted(bounds, uniform * bounds[-1]))
     if task and task.timed:
         placed.task, placed.first_token = task, task.first_chunk
+        if task.attempts[-1].outcome is Outcome.CANCELLED:
+            placed.time = spec.time.mean * SECOND
     else:
         placed.time = _drawn(spec.time, key) * SECOND
     return placed

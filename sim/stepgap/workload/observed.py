@@ -28,7 +28,7 @@ class Placed:
     inside: Sequence["Placed"] = ()  # one for each of the node's children, or each of its items
     live: bool = True  # False if skipped
     handle: int = 0  # how it ended: an index in its spec's handles
-    time: float = 0.0  # the ticks that a replay gives it if it is live, but was not seen
+    time: float = 0.0  # the ticks that a replay gives it if it is live, but was not seen to end
     first_token: int | None = None  # since the run began, if its node streams
     named: Node | None = None  # the scenario's node that it counts for, if that is not `node`
 

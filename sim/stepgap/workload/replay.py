@@ -156,6 +156,10 @@ class Rows:
             if len(seen) > 1 or seen[0].outcome:
                 run = self.runs[self.run[row]]
                 draws.attempts[row] = _attempts(seen, run, factor, draws.scale)
+                if seen[-1].outcome is Outcome.CANCELLED:  # it was to go on for longer
+                    last = draws.attempts[row][-1]
+                    whole = max(last.time, float(round(one.time * factor)))
+                    draws.attempts[row][-1] = last._replace(time=whole)
             if one.first_token is not None:
                 draws.first_chunk[row] = round(max(one.first_token - seen[-1].start, 0) * factor)
         draws.time = np.rint(times)

@@ -1,11 +1,12 @@
 """When each attempt of a placed run started, as nearly as its log can tell.
 
-A task starts at its stamp, but never before its inputs have finished. A stamp in whole seconds may
-be up to a second later than the truth, counted from the run's own stamp. So all stamps of such a
-run are moved earlier by as much of a second as it takes for the run to fit in its whole time.
+A task starts at its stamp, but never before its inputs have finished and its map has room. A stamp
+in whole seconds may be up to a second later than the truth, counted from the run's own stamp. So
+all stamps of such a run are moved earlier by as much of a second as it takes for the run to fit.
 """
 
 from dataclasses import dataclass, field
+from heapq import heapreplace
 
 from stepgap.columns import SECOND, ticks
 from stepgap.sources.timings.log import RunRecords
@@ -61,6 +62,11 @@ def _stamp(task: Task) -> float | None:
 def _schedule(task: Task, ready: float, began: float, earlier: float) -> float:
     """Start the task no sooner than `ready`, and return when it finishes."""
     task.ready = ready
+    if limit := task.node.spec.parallel:
+        free = [ready] * min(limit, len(task.inside))  # a heap of when each place is
+        for item in task.inside:
+            heapreplace(free, _schedule(item, free[0], began, earlier))
+        return max(free, default=ready)
     if task.node.children:
         finishes: dict[Task, float] = {}
         for inner in task.inside:

@@ -15,14 +15,16 @@ def observed_run(
 ) -> ObservedRun:
     """`names` are what to call each node's tasks."""
     pauses = _pauses(root)
+    first, exact = _first_output(root, timing.latency) if timing.seen else (None, False)
     return ObservedRun(
         started,
         round(timing.latency),
         Ended.FAILED if failed else Ended.OK,
         _inside(root, names),
         pauses=pauses,
-        first_output=_first_output(root, timing.latency) if timing.seen else None,
+        first_output=first if exact else None,
         timed=timing.seen,
+        silent_until=None if exact else first,
     )
 
 
@@ -98,8 +100,8 @@ def _first_chunk(task: Task) -> int | None:
     return round(task.starts[-1] + min(ticks(first), task.attempts[-1].time))
 
 
-def _first_output(root: Task, latency: float) -> int | None:
-    """When an answer first showed. None if that was a stream whose first chunk is not logged."""
+def _first_output(root: Task, latency: float) -> tuple[int | None, bool]:
+    """When an answer first showed, and whether exactly. A stream's first chunk may be unlogged."""
     shown: list[tuple[float, bool]] = []  # no sooner than this, and whether exactly then
     for task in root.walk():
         if task.node.spec.answer and task.attempts and task.attempts[-1].outcome == Outcome.OK:
@@ -109,5 +111,7 @@ def _first_output(root: Task, latency: float) -> int | None:
                 shown.append((first, True))
             else:
                 shown.append((task.starts[-1], False))
-    moment, exact = min(shown, default=(0, False))
-    return round(min(moment, latency)) if exact else None
+    if not shown:
+        return None, False
+    moment, exact = min(shown)
+    return round(min(moment, latency)), exact
