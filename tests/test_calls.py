@@ -350,3 +350,8 @@ def test_too_few_runs_name_nothing_and_failed_ones_do_not_count():
     failed = run(node("a", 1, 0, 5000), ended=Ended.FAILED)
     runs = [chain([100])] * 66 + [chain([900])] * 5 + [failed] * 30
     assert why_slow(runs) == verdicts.TooFew(71, 72)
+
+
+def test_runs_that_are_still_paused_count_as_they_do_in_the_p95():
+    paused = run(node("a", 1, 0, 900), ended=Ended.PAUSED)
+    assert [cause.slow for cause in causes(run(node("a", 1, 0, 100)), paused)] == [0.9]

@@ -19,7 +19,7 @@ from stepgap.analysis.inside.blame import Group, Profile, Suspect, Way, blame
 from stepgap.analysis.inside.calls import MICROSECONDS
 from stepgap.analysis.inside.spent import FOLDED, Path, Site, Use
 from stepgap.analysis.statistics import fewest_runs
-from stepgap.workload.observed_runs import CallKind, Ended, ObservedRun
+from stepgap.workload.observed_runs import CallKind, ObservedRun
 
 T = TypeVar("T")
 
@@ -43,7 +43,7 @@ class _Case(NamedTuple):
 
 def why_slow(runs: Sequence[ObservedRun]) -> verdicts.SlowRuns:
     """What sets the slowest runs apart from the median ones, or why that cannot be said."""
-    ranked = sorted((run for run in runs if run.ended is Ended.OK), key=lambda run: run.latency)
+    ranked = sorted((run for run in runs if run.succeeded), key=lambda run: run.latency)
     if len(ranked) < (needed := fewest_runs("p95")):
         return verdicts.TooFew(len(ranked), needed)
     below = round(len(ranked) * (1 - MIDDLE) / 2)
