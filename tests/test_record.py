@@ -404,3 +404,28 @@ def test_advice_prints_wiring_only_for_a_graph_that_one_run_shows_whole():
     assert sorted(recorded(rebuilt.compile()).attempts.node) == ["a+c/a", "a+c/c", "b"]
     routed = build(nodes, [(START, "a"), (START, "b")])
     assert "wiring" not in group(routed.add_conditional_edges("a", lambda state: "c"))
+
+
+def test_each_entry_of_advice_on_one_run_holds_the_changed_scenario():
+    entries = stepgap.advise(recorded(user_graphs.classic(0.2))).entries
+    assert {"group", "node"} <= {entry["kind"] for entry in entries}
+    for entry in entries:  # a scenario does not hold what was unexplained
+        assert 0.8 < latency(entry["scenario"], "langgraph-sim") / entry["p95_after"] < 1.001
+        assert latency(entry["scenario"], "ready") < entry["p95_before"] - 0.05
+
+
+def test_a_recording_gives_traces_their_graph(tmp_path):
+    graph = user_graphs.classic(0)
+    steps = [("Q", 1, 0, 1), ("A", 2, 1, 2), ("B", 2, 1, 4), ("C", 3, 4, 5), ("E", 4, 5, 5)]
+    at = "2026-01-01T00:00:0{}Z".format
+    root = {"id": "root", "trace_id": "root", "run_type": "chain", "name": "LangGraph"}
+    rows = [root | {"start_time": at(0), "end_time": at(5)}]
+    for name, step, begin, end in steps:
+        triggers = ["join:B+C:E"] if name == "E" else [f"branch:to:{name}"]
+        about = {"langgraph_checkpoint_ns": f"{name}:1", "langgraph_step": step}
+        about |= {"langgraph_node": name, "langgraph_triggers": triggers}
+        own = {"id": name, "parent_run_id": "root", "name": name, "extra": {"metadata": about}}
+        rows.append(root | own | {"start_time": at(begin), "end_time": at(end)})
+    (path := tmp_path / "runs.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    assert latency(path, "ready") == 5  # C may have needed B
+    assert latency(recorded(graph), "ready", timings=path) == 4

@@ -19,8 +19,10 @@ from stepgap.engines.registry import settings_of
 from stepgap.engines.settings import merge
 from stepgap.engines.traits import ReleaseRule, Traits
 from stepgap.scenario.graph import Scenario
+from stepgap.sources.recording import passes
 from stepgap.workload.observed import Observed
 from stepgap.workload.replay import workload_of
+from stepgap.workload.unrolled import Unrolled
 from stepgap.workload.workload import Workload
 
 LEAST_GAIN = 0.005  # of the P95; less is not advice
@@ -75,12 +77,15 @@ class Setup:
     def as_file(self) -> dict[str, Any] | None:
         """The scenario with the settings in force, so that the engine's bare name runs this.
 
-        None for observed runs, which no scenario file holds.
+        None for a log or for several observed runs, which no scenario file holds.
         """
-        if isinstance(self.scenario, Observed):
+        scenario = self.scenario
+        if isinstance(scenario, Unrolled) and len(scenario.runs) == 1:
+            scenario = passes.scenario_of(scenario)
+        elif isinstance(scenario, Observed):
             return None
-        settings = merge(settings_of(self.scenario), self.engine.settings.given())
-        return self.scenario.data | {"name": self.scenario.name, "settings": settings}
+        settings = merge(settings_of(scenario), self.engine.settings.given())
+        return scenario.data | {"name": scenario.name, "settings": settings}
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """One observed run as a scenario with a node for each pass, which people can edit."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from statistics import fmean
 from typing import Any
@@ -12,31 +12,39 @@ from stepgap.text import typed_time
 from stepgap.workload.attempts import Outcome
 from stepgap.workload.observed import Observed
 from stepgap.workload.observed_runs import ObservedTask
-from stepgap.workload.unrolled import name_of
+from stepgap.workload.unrolled import OWN_CODE, name_of
 
 
 def scenario_of(observed: Observed) -> Scenario:
     """Of its runs, the one with the most tasks. A cycle is unrolled: `agent #1`, `agent #2`."""
     run = max(observed.runs, key=lambda run: sum(1 for _ in run.walk()))
     notes = {"notes": observed.remarks} if observed.remarks else {}
-    return Scenario(observed.data | notes | {"nodes": _nodes(run.tasks)}, observed.name)
+    nodes = _nodes(run.tasks, observed.factors, "")
+    return Scenario(observed.data | notes | {"nodes": nodes}, observed.name)
 
 
-def _nodes(tasks: Sequence[ObservedTask]) -> dict[str, Any]:
+def _nodes(
+    tasks: Sequence[ObservedTask], factors: Mapping[str, float], group: str
+) -> dict[str, Any]:
+    """`factors` multiply the times of nodes, by their paths. Those here start with `group`."""
     titles = [*map(name_of, tasks)]
     unique, nodes = names.unique(titles), {}
     for task, title, name in zip(tasks, titles, unique, strict=True):
         keys: dict[str, Any] = {"id": title} if name != title else {}
         if task.after:
             keys["after"] = [unique[source] for source in task.after]
-        nodes[name] = keys | ({"nodes": _nodes(task.inside)} if task.inside else _work(task))
+        if task.inside:
+            nodes[name] = keys | {"nodes": _nodes(task.inside, factors, f"{group}{title}/")}
+        else:  # in another pass it may call a graph, and this time is then its own code's
+            factor = factors.get(group + title) or factors.get(f"{group}{title}/{OWN_CODE}", 1.0)
+            nodes[name] = keys | _work(task, factor)
     return nodes
 
 
-def _work(task: ObservedTask) -> dict[str, Any]:
+def _work(task: ObservedTask, factor: float) -> dict[str, Any]:
     """A scenario has one time and one wait for a node, so its attempts get their mean."""
     attempts, last = task.attempts, task.attempts[-1].outcome
-    keys: dict[str, Any] = {"time": _mean([one.finish - one.start for one in attempts])}
+    keys: dict[str, Any] = {"time": _mean([(one.finish - one.start) * factor for one in attempts])}
     waits: dict[Outcome, list[int]] = {Outcome.RETRY: [], Outcome.PAUSED: []}
     for one, later in pairwise(attempts):
         waits[one.outcome].append(max((later.queued or later.start) - one.finish, 0))
@@ -54,5 +62,5 @@ def _work(task: ObservedTask) -> dict[str, Any]:
     return keys
 
 
-def _mean(ticks: list[int]) -> str:
+def _mean(ticks: Sequence[float]) -> str:
     return typed_time(fmean(ticks) / SECOND)
