@@ -177,7 +177,7 @@ class Page:
             yield from picture("lanes", figures.workers, study, detail.lanes)
         if len(study.combinations) == 1:
             yield from picture("differences", figures.paired, study, [combination])
-        yield Heading(f"What to change on {cell.label}", 3)
+        yield Heading(f"What to change on {cell.engine.adjustable().label}", 3)
         if detail.advice:
             advice = Advice(cell.scenario(), cell.engine.adjustable(), cell.seed, detail.advice)
             yield from advice.parts(MAX_CHANGES)

@@ -224,7 +224,8 @@ class LangGraphRun(RealRun):
 
     def _interrupt(self) -> None:
         try:
-            interrupt("waiting for a person")
+            while True:  # it returns once for each earlier pause of this node
+                interrupt("waiting for a person")
         except GraphInterrupt as pause:
             self.interrupts[pause.args[0][0].id] = True
             raise

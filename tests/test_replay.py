@@ -1,0 +1,185 @@
+"""Each observed run is replayed with its own shape, attempts and times."""
+
+import pytest
+
+import stepgap
+from helpers import GRAPHON_SIM, LANGGRAPH_SIM, VIRTUAL, needs_graphon
+from observed import agent, replayed, run, task
+from stepgap.analysis.causes import CAUSES
+from stepgap.workload.attempts import Outcome
+from stepgap.workload.observed_runs import Ended, TaskKind
+
+STEPPED = ["recorded", "pregel", LANGGRAPH_SIM, VIRTUAL]
+EVERY = [*STEPPED, "ready", "ready:order=critical", "batch", GRAPHON_SIM]
+
+
+def runs_on(scenario, engine, **options):
+    """Without the model's overhead, so that sums are exact."""
+    scenario = scenario.changed(scenario.data | {"settings": {"overhead": "off"}})
+    return stepgap.compare(scenario, [engine], **options).runs
+
+
+@pytest.mark.parametrize("engine", EVERY)
+def test_each_run_is_replayed_once_in_order_with_its_own_shape(engine):
+    scenario = replayed(agent(2), agent(0), agent(1, tools=12), agent(5, tools=1))
+    took = runs_on(scenario, engine + (",workers=20" if engine == GRAPHON_SIM else "")).latency
+    assert took.tolist() == [1 + 2 * 3, 1, 1 + 13, 1 + 5 * 2]
+
+
+@needs_graphon
+def test_real_graphon_replays_shapes_and_retries():
+    retried = run(task("a", 1, (0, 1000, Outcome.RETRY), (2000, 3000)))
+    table = stepgap.compare(replayed(agent(1), retried), ["graphon:scale=0.05"]).attempts
+    assert sorted(table.node) == ["a", "a", "model", "model #2", "tools", "tools #2"]
+
+
+TROUBLED = {
+    "retries, each with its own time and wait": (
+        run(
+            task(
+                "a",
+                1,
+                (0, 30_000, Outcome.RETRY),
+                (30_300, 30_400, Outcome.RETRY),
+                (31_000, 32_000),
+            ),
+            task("b", 2, 32_000, 32_400, after=[0]),
+        ),
+        32.4,
+    ),
+    "a pause": (
+        run(task("ask", 1, (0, 100, Outcome.PAUSED), (5100, 5200)), pauses=[(100, 5100)]),
+        5.2,
+    ),
+    "two pauses in one node, after a retry": (
+        run(
+            task(
+                "ask",
+                1,
+                *((0, 100, Outcome.RETRY), (200, 300, Outcome.PAUSED)),
+                *((1300, 1400, Outcome.PAUSED), (3400, 3500)),
+            ),
+            pauses=[(300, 1300), (1400, 3400)],
+        ),
+        3.5,
+    ),
+    "a breakpoint": (
+        run(task("a", 1, 0, 100), task("b", 2, 4100, 4200, after=[0]), pauses=[(100, 4100)]),
+        4.2,
+    ),
+    "a failure that the run survived": (
+        run(task("a", 1, (0, 100, Outcome.FATAL)), task("b", 2, 100, 300, after=[0])),
+        0.3,
+    ),
+}
+
+
+@pytest.mark.parametrize("engine", [*STEPPED, "ready"])
+@pytest.mark.parametrize("case", TROUBLED)
+def test_attempts_and_pauses_are_replayed_as_they_were(case, engine):
+    observed, seconds = TROUBLED[case]
+    table = runs_on(replayed(observed), engine)
+    assert (table.latency.tolist(), table.unexplained.tolist()) == ([seconds], [0])
+
+
+@pytest.mark.parametrize("engine", EVERY)
+@pytest.mark.parametrize("ended", [Ended.FAILED, Ended.CANCELLED])
+def test_a_run_that_did_not_succeed_fails_in_its_replay(ended, engine):
+    outcome = Outcome.FATAL if ended is Ended.FAILED else Outcome.CANCELLED
+    cut = run(
+        task("a", 1, (0, 500, outcome)), task("b", 1, (0, 500, Outcome.CANCELLED)), ended=ended
+    )
+    table = runs_on(replayed(agent(0), cut), engine)
+    assert (table.failed.tolist(), table.ended.tolist()) == ([False, True], [1, 0.5])
+
+
+@pytest.mark.parametrize("engine", [*STEPPED, "ready"])
+def test_each_run_has_its_own_first_output(engine):
+    runs = [run(task("a", 1, 0, 12_000), first_output=at * 10**6) for at in (1, 11)]
+    assert runs_on(replayed(*runs), engine).first_output.tolist() == [1, 11]
+
+
+def test_clocks_that_disagree_a_little_leave_the_critical_path_whole():
+    skewed = run(task("a", 1, 0, 1010), task("b", 2, 1000, 2000, after=[0]))
+    table = runs_on(replayed(skewed), "recorded")
+    assert (table.work[0], table[[*CAUSES[1:]]].sum(axis=1)[0]) == (2, 0)
+
+
+def test_findings_sum_a_name_over_its_passes_and_subgraphs_keep_their_path():
+    inner = [
+        task("tools", 1, 0, 100, kind=TaskKind.OWN_CODE),
+        task("fetch", 1, 100, 9000, after=[0]),
+    ]
+    delegating = run(task("tools", 1, 0, 9000, inside=inner))
+    found = stepgap.compare(replayed(*[agent(3)] * 80), ["ready"]).typed_findings["ready"]
+    assert (found[0].most.node, found[0].most.share) == ("tools", pytest.approx(6 / 10))
+    found = stepgap.compare(replayed(*[agent(1), delegating] * 40), ["ready"]).typed_findings
+    assert found["ready"][0].most.node == "tools/fetch"
+
+
+def test_more_runs_draw_whole_runs_and_use_each_as_often():
+    scenario = replayed(*(agent(rounds) for rounds in range(5)))
+    result = stepgap.compare(scenario, ["recorded", "ready"], runs=50)
+    recorded, drawn = (result.runs[result.runs.engine == e].latency for e in ("recorded", "ready"))
+    assert recorded.tolist() == drawn.tolist()[:5] == [1, 4, 7, 10, 13]
+    assert sorted(drawn) == sorted([1, 4, 7, 10, 13] * 10) and drawn.tolist() != [*recorded] * 10
+    assert "resampled" in [note.kind for note in result.typed_notes]
+
+
+def test_runs_that_are_drawn_again_do_not_clear_the_scheduler():
+    (finding,) = stepgap.compare(replayed(agent(1), agent(2)), ["ready"], runs=500).typed_findings[
+        "ready"
+    ]
+    assert (finding.kind, finding.shortfall.runs) == ("undecided", 2)
+
+
+def test_fewer_runs_are_a_sample_of_all_and_not_the_first():
+    scenario = replayed(*(run(task("a", 1, 0, ms)) for ms in range(1, 1001)))
+    table = stepgap.compare(scenario, ["recorded", "ready"], runs=100).runs
+    recorded, ready = table.latency[:100].tolist(), table.latency[100:].tolist()
+    assert recorded == ready == sorted(set(recorded))
+    assert sum(recorded) / 100 == pytest.approx(0.5, abs=0.1)
+
+
+def test_load_draws_whole_runs_as_the_pollaczek_khinchine_formula_needs():
+    scenario = replayed(
+        *(
+            run(task("a", 1, 0, ms), task("b", 2, ms, 2 * ms, after=[0]))
+            for ms in (100, 100, 100, 700)
+        )
+    )
+    table = stepgap.compare(scenario, ["ready:rate=1,slots=1"], runs=20_000).runs
+    mean, square = 0.5, (3 * 0.2**2 + 1.4**2) / 4
+    # Each round of four has one slow run, which evens the queue out a little.
+    assert 0.7 < table.admission_wait.mean() / (square / (2 * (1 - mean))) < 1.05
+
+
+def test_recorded_takes_no_setting_and_needs_observed_runs():
+    table = stepgap.compare(replayed(agent(1)), ["recorded", "ready"], settings={"workers": 1}).runs
+    assert table.latency.tolist() == [4, 5]
+    with pytest.raises(stepgap.InputError, match="take no setting"):
+        stepgap.compare(replayed(agent(1)), ["recorded:workers=1"])
+    with pytest.raises(stepgap.InputError, match="no observed"):
+        stepgap.compare("3s-vs-4s", ["recorded"])
+
+
+def test_import_rolls_cycles_into_loops_and_sends_into_maps(write):
+    scenario = replayed(agent(0), agent(1, tools=1), agent(2, tools=3))
+    (loop,) = stepgap.load(write(scenario.to_yaml())).root.children
+    model, tools = loop.children[0].children
+    assert loop.spec.loop.values == (1, 2, 3)
+    assert model.spec.choose == {"end": 3, "tools items": 3}
+    assert tools.spec.map.items.values == (1, 3, 3)
+
+
+def test_import_keeps_branches_failures_and_their_times(write):
+    def routed(name, *spans):
+        return run(task("route", 1, 0, 100), task(name, 2, *spans, after=[0]))
+
+    retried = routed("a.b/c", (100, 30_100, Outcome.RETRY), (31_100, 33_100))
+    scenario = replayed(routed("x", 100, 1100), routed("x", 100, 1100), retried)
+    route, x, other = stepgap.load(write(scenario.to_yaml())).root.children
+    assert sorted(route.spec.choose.values()) == [1, 2] and x.spec.time.mean == 1
+    spec = other.spec
+    assert (spec.time.mean, spec.fail.chance, spec.fail.time.mean) == (2, 0.5, 30)
+    assert (spec.retry.attempts, spec.retry.wait) == (2, 1)
