@@ -94,6 +94,8 @@ def test_a_stall_is_unexplained_and_models_carry_it_but_ideal_engines_do_not(whe
         kinds(result, "recorded") == kinds(result, "langgraph-sim") == ["unexplained", "undecided"]
     )
     assert result.typed_findings["pregel"][0].shortfall.doubt == "fit"
+    (unequal,) = (note for note in result.typed_notes if note.kind == "unequal")
+    assert (unequal.aspect, unequal.parties[1].engines) == ("unexplained", ("pregel",))
 
 
 def test_unexplained_time_holds_a_slot_under_load():

@@ -1,9 +1,10 @@
 """Time and memory of reading many traces, beside `json.loads` of the same file.
 
-    python tests/benchmarks/traces.py SAMPLE... [--traces 10000]
+    python tests/benchmarks/traces.py SAMPLE... [--traces 10000] [--analyse]
 
 A sample is JSON Lines, gzipped or not, such as capture_traces.py writes. It is repeated with fresh
-ids until it holds that many runs, and read in a process of its own.
+ids until it holds that many runs, and read in a process of its own. With --analyse, `compare` and
+then `advise` are timed on it instead, reading included.
 """
 
 import argparse
@@ -17,6 +18,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import stepgap
 from stepgap.sources.traces import read_programs
 
 # The last digits of a UUID, and the first of an OpenTelemetry trace id or a thread's name.
@@ -57,20 +59,30 @@ def measure(path):
     )
 
 
+def analyse(path):
+    for command in (stepgap.compare, stepgap.advise):
+        seconds, _ = cpu(lambda command=command: repr(command(path)))
+        memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        print(f"{command.__name__} {seconds:.1f} s of CPU, {memory:,.0f} MiB at most. ", end="")
+    print()
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("samples", type=Path, nargs="+")
     parser.add_argument("--traces", type=int, default=10_000)
     parser.add_argument("--as-it-is", action="store_true", help="measure without repeating")
+    parser.add_argument("--analyse", action="store_true", help="time compare and advise")
     given = parser.parse_args()
     for sample in given.samples:
         if given.as_it_is:
-            measure(sample)
+            (analyse if given.analyse else measure)(sample)
             continue
         with tempfile.TemporaryDirectory() as folder:
             enlarge(sample, large := Path(folder, "traces.jsonl"), given.traces)
             print(f"{sample.parent.name}/{sample.name}: ", end="", flush=True)
-            subprocess.run([sys.executable, __file__, "--as-it-is", large], check=True)
+            options = ["--as-it-is", "--analyse"] if given.analyse else ["--as-it-is"]
+            subprocess.run([sys.executable, __file__, *options, large], check=True)
 
 
 if __name__ == "__main__":

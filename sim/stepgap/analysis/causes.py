@@ -86,9 +86,9 @@ def split(gaps: Gaps, moments: Ints) -> Floats:
         return left
 
     rest = np.where(starting & gaps.again[attempt], np.nan_to_num(trace.rest[attempt - 1]), 0)
-    queued = trace.queued[attempt]  # if that was not seen, it was after any retry's wait
-    queued = np.where(np.isnan(queued) & (rest > 0), waits.since + rest, queued)
-    waits.parts[_COLUMN[engine]] += engine_time(np.where(starting, queued, end), rest)
+    waits.parts[_COLUMN[engine]] += engine_time(
+        np.where(starting, trace.queued[attempt], end), rest
+    )
     waits.charge("queue", np.where(starting, trace.picked[attempt], np.nan))
     left = engine_time(end)
     # With a worker in hand only the engine's own code is left, but a group may still be dispatched.

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stepgap.analysis import evidence
 from stepgap.analysis.inequalities import (
     Aspect,
     Cap,
@@ -21,7 +22,7 @@ from stepgap.analysis.inequalities import (
 )
 from stepgap.analysis.notes import Note, SharedRuns
 from stepgap.analysis.results import Result
-from stepgap.analysis.statistics import Sampling, enough_runs, percentile
+from stepgap.analysis.statistics import NEGLIGIBLE, Sampling, enough_runs, percentile
 from stepgap.engines.engine import Engine
 from stepgap.engines.traits import Traits
 from stepgap.scenario.graph import Scenario
@@ -91,6 +92,9 @@ def differences(sides: Sequence[Side]) -> list[Inequality]:
         "crash": lambda side: side.engine.settings.crash or None,
         "load": lambda side: _demand(side.engine),
     }
+    if (fit := evidence.fit_of(scenario)) and fit.share > NEGLIGIBLE:
+        left = fit.unexplained
+        checks["unexplained"] = lambda side: left if side.engine.carries_unexplained else None
     retries = (node.spec.retry for node in scenario.nodes)
     if any(retry and (retry.jitter or retry.backoff != 1) for retry in retries):
         checks["retry"] = lambda side: "fixed" if side.traits.fixed_retry_wait else "written"

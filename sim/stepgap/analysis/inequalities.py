@@ -44,7 +44,16 @@ class Demand:
 
 
 Aspect = Literal[
-    "cap", "persistence", "scale", "dispatch", "delivery", "crash", "load", "retry", "order"
+    "cap",
+    "persistence",
+    "scale",
+    "dispatch",
+    "delivery",
+    "crash",
+    "load",
+    "retry",
+    "order",
+    "unexplained",
 ]
 # A scale, a time, or a choice: of retry intervals, or of the order in which waiting tasks start.
 Term = Cap | Writes | Demand | float | Literal["fixed", "written", "name", "file"] | None

@@ -23,6 +23,7 @@ from stepgap.reporting import wording
 from stepgap.reporting.charts import accuracy, differences, graph, lanes, latency, load, timeline
 from stepgap.reporting.sentences import fairness
 from stepgap.text import fit, listed, plural, printable
+from stepgap.workload.unrolled import Unrolled
 
 MAX_SERIES = 8
 Engines = Sequence[str] | None
@@ -152,6 +153,8 @@ def workflow(view: GraphView) -> Figure:
     """The graph, shaded by what runs waited for."""
     cell, nodes = view.cell, view.nodes
     about = f"From {nodes.runs:,} simulated runs, seed {cell.seed}." if view.random else ""
+    if isinstance(cell.scenario(), Unrolled):
+        about += " These runs differ: times are of one pass, and no branch or way back is marked."
     return graph.graph(cell.scenario(), nodes.shares, cell.label, cell.engine.settings.scale, about)
 
 

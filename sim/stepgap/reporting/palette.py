@@ -1,6 +1,6 @@
 """One colour means one cause, everywhere.
 
-The hues are Okabe and Ito's colour-blind-safe set, and three of Paul Tol's muted set.
+The hues are Okabe and Ito's colour-blind-safe set, three of Paul Tol's muted set, and a lavender.
 """
 
 from collections.abc import Iterator
@@ -20,9 +20,9 @@ CAUSES = {
     "retry": "#F0E442",
     "queue": "#0072B2",
     "overhead": "#CC79A7",
-    "unexplained": "#6B4C2A",
+    "unexplained": "#B39DDB",
 }
-_LIGHT = {"join", "pause", "delivery", "persist", "retry", "overhead"}
+_LIGHT = {"join", "pause", "delivery", "persist", "retry", "overhead", "unexplained"}
 FASTER, SLOWER = "#5B4FB0", "#B8495C"
 
 # Engines are told apart by shape as well, in inks that no cause has (Tol's muted set and greys).

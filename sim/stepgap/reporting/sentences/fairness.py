@@ -28,6 +28,7 @@ _TITLES: dict[Aspect, str] = {
     "load": "The load differs",
     "retry": "Retry intervals differ",
     "order": "Waiting tasks start in different orders",
+    "unexplained": "Only some engines carry the unexplained time",
 }
 _CHOICES = {
     "fixed": "fixed, as Graphon has no backoff or jitter",
