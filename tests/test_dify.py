@@ -1,5 +1,6 @@
 """Dify exports."""
 
+import gzip
 import json
 from importlib.util import find_spec
 from pathlib import Path
@@ -194,7 +195,8 @@ def test_a_planted_secret_reaches_no_output(cli, write, tmp_path):
     ]
     assert [code for code, _, _ in runs] == [0, 0]
     outputs = [repr(runs).encode(), *(file.read_bytes() for file in (tmp_path / "out").iterdir())]
-    assert len(outputs) == 9
+    assert len(outputs) == 10
+    outputs.append(gzip.decompress((tmp_path / "out/observed.json.gz").read_bytes()))
     assert not any(b"PLANTED" in output for output in outputs)
 
 
