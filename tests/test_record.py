@@ -249,6 +249,41 @@ def test_the_functional_apis_tasks_are_seen(tmp_path):
     assert 0.15 <= latency(run, "ready") <= run.summary.p50[0]
 
 
+def test_a_replay_puts_no_barrier_between_functional_tasks():
+    @task
+    async def nap(seconds):
+        await asyncio.sleep(seconds)
+
+    async def in_turn():
+        await nap(0.05)
+        await asyncio.gather(nap(0.1), nap(0.2))
+        await nap(0.05)
+
+    @entrypoint()
+    async def flow(_):
+        await asyncio.gather(nap(0.5), in_turn())
+        await nap(0.05)
+
+    with stepgap.record() as run:
+        asyncio.run(flow.ainvoke(1))
+    assert sum("nap" in node for node in run.attempts.node) == 6
+    assert 0.55 <= latency(run, "ready") == latency(run, "pregel") <= run.summary.p50[0]
+
+
+def test_staggered_calls_in_a_node_meet_no_barrier():
+    inner = build({"a": work(0.2)}, [(START, "a")]).compile()
+
+    async def call(delay):
+        await asyncio.sleep(delay)
+        await inner.ainvoke(start())
+
+    async def both(state):
+        await asyncio.gather(call(0), call(0.1))
+
+    run = recorded(build({"both": both}, [(START, "both")]).compile(), "ainvoke")
+    assert 0.29 <= latency(run, "ready") == latency(run, "pregel") <= run.summary.p50[0]
+
+
 def test_calls_to_models_and_tools_are_kept_by_name():
     usage = {"input_tokens": 7, "output_tokens": 2, "total_tokens": 9}
     model = GenericFakeChatModel(messages=iter([AIMessage(SECRET, usage_metadata=usage)]))

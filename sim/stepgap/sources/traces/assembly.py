@@ -15,6 +15,7 @@ from stepgap.sources.traces.invocations import (
     is_middleware,
     resumed,
 )
+from stepgap.sources.traces.lanes import without_barrier
 from stepgap.sources.traces.nodes import SKEW
 from stepgap.sources.traces.spans import Ending, LeftOut
 from stepgap.workload.attempts import Outcome
@@ -217,7 +218,7 @@ class _Assembly:
             task.inside, task.subgraph = parts[0].inside, parts[0].subgraph
             task.writes = parts[0].writes
         else:
-            task.inside = parts
+            task.inside = without_barrier(parts)
 
     def _graph_task(
         self, graph: Invocation, outcome: Outcome, wiring: Wiring | None
