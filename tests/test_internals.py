@@ -108,7 +108,7 @@ def test_graphon_still_has_the_methods_that_nodes_hook():
     from graphon.nodes.iteration.iteration_node import IterationNode
     from graphon.nodes.loop.loop_node import LoopNode
 
-    assert "_run" in Node.__abstractmethods__, GRAPHON
+    assert "_run" in vars(Node), GRAPHON
     for container in (IterationNode, LoopNode):
         assert "_resume_container_events" in vars(container), GRAPHON
         parameters = inspect.signature(container._resume_container_events).parameters
