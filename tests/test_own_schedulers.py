@@ -1,6 +1,7 @@
 """The critical order, and schedulers that users write."""
 
 import json
+import math
 import re
 import threading
 from pathlib import Path
@@ -74,8 +75,111 @@ def test_with_workers_to_spare_an_order_changes_nothing():
     for seed in range(40):
         scenario, rule = graphs.whole(seed, fatal=False), ["ready", "pregel", "batch"][seed % 3]
         fifo, critical = stepgap.compare(scenario, [rule, f"{rule}:order=critical"], runs=3).results
-        if not fifo.workload.shapes.pauses:  # at which it matters who was picked at that instant
-            assert attempts(fifo) == attempts(critical), seed
+        assert attempts(fifo) == attempts(critical), seed
+
+
+def test_an_order_of_ties_is_first_come_first_served_at_a_pause_too():
+    nodes = {"p": {"time": 1, "pause": 5}, "b": {"time": 3}, "c": {"time": 3, "after": "p"}}
+    engines = ["ready", Scheduler("ties", order=lambda task: 0)]
+    scenario = {"nodes": nodes | {"e": {"time": 3}}, "settings": {"workers": 2}}
+    fifo, ties = stepgap.compare(scenario, engines).results
+    assert attempts(fifo) == attempts(ties)
+
+
+RARE = {
+    "q": {"choose": {"rare": 1, "usual": 99}},
+    "x": {"time": 100, "after": "q.rare"},
+    "y": {"time": 1, "after": "q.usual"},
+}
+FOUR = {"x": {"time": 4}}
+
+
+@pytest.mark.parametrize(
+    ("node", "seconds"),
+    [
+        ({"nodes": RARE}, 1.99),
+        ({"time": 1, "fail": {"first": 3}, "retry": {"attempts": 4, "backoff": 4}}, 4 + 21),
+        ({"time": 1, "fail": {"first": 1}, "retry": {"wait": 0, "jitter": 10}}, 2 + 5),
+        ({"time": 1, "fail": 0.5, "retry": {"wait": 2, "backoff": 3}}, 1.75 + 2 / 2 + 6 / 4),
+        ({"time": {"samples": [1, 1, 1, 100]}, "timeout": 10}, 13 / 4),
+        ({"time": {"uniform": [0, 4]}, "timeout": 2}, 1 / 2 + 2 / 2),
+        ({"time": {"exponential": 1}, "timeout": 1}, 1 - 1 / math.e),
+        # With sigma 1: e**0.5 * Phi(-1) below the median, and the median for the other half.
+        ({"time": {"p50": 1, "p95": math.exp(1.644854)}, "timeout": 1}, 0.261578 + 0.5),
+        ({"time": 1, "pause": 60}, 62),
+        ({"map": {"samples": [0, 0, 0, 1]}, "nodes": FOUR}, 1),
+        ({"map": {"items": {"samples": [1, 5]}, "parallel": 4}, "nodes": FOUR}, 6),
+        ({"map": {"items": {"uniform": [1, 8]}, "parallel": 4}, "nodes": FOUR}, 6),
+        ({"map": {"items": {"uniform": [1, 200]}, "parallel": 2}, "nodes": FOUR}, 4 * 50.5),
+    ],
+)
+def test_a_tasks_mean_time_is_its_mean(node, seconds):
+    seen = {}
+
+    def note(waiting, busy):
+        seen.update({task.path: task.mean_time for task in reversed(waiting)} | seen)
+        return waiting
+
+    stepgap.compare({"nodes": {"it": node}}, [Scheduler("notes", release=note)], runs=1)
+    assert seen["it"] == pytest.approx(seconds, rel=1e-4)
+
+
+def test_no_scheduler_is_cleared_where_another_order_would_use_a_resource_better():
+    times = {"a": 1, "b": 1, "c": 1, "d": 3}
+    nodes = {name: {"time": time, "uses": "r"} for name, time in times.items()}
+    nodes["d"]["after"] = "c"
+    scenario = {"nodes": nodes, "settings": {"resources": {"r": 2}}}
+    assert "cleared" not in [one["kind"] for one in entry(scenario, "ready")["typed_findings"]]
+    found = stepgap.advise(scenario, "ready").to_dict()
+    assert found["typed_headline"]["p95"] == {"latency": 5, "seconds": 1}
+    assert {"order": "critical"} in [one.get("settings") for one in found["advice"]]
+
+
+@pytest.mark.parametrize("settings", [{}, {"rate": 0.01}])
+@pytest.mark.parametrize("part", ["order", "release"])
+def test_a_stray_stop_iteration_is_an_error_and_not_the_end_of_the_runs(part, settings):
+    empty = Scheduler("empty", **{part: lambda *_: next(iter(()))})
+    with pytest.raises(stepgap.InputError, match="'empty' called next"):
+        stepgap.compare(LONG_PATH, [empty], runs=2, settings=settings)
+
+
+@pytest.mark.parametrize(
+    "key",
+    [lambda t: (math.nan, t.name), lambda t: (t.uses, t.name), lambda t: t.successors or t.name],
+)
+def test_keys_with_no_order_are_refused_however_they_are_wrapped(key):
+    with pytest.raises(stepgap.InputError, match="cannot be compared"):
+        stepgap.compare(LONG_PATH, [Scheduler("odd", order=key)])
+
+
+def test_a_set_of_tasks_is_released_oldest_first():
+    unordered = Scheduler("set", release=lambda waiting, busy: set(waiting))
+    assert {*stepgap.compare(LONG_PATH, [unordered], runs=30).runs.latency} == {5}
+
+
+def test_a_scheduler_that_names_no_order_takes_the_setting(tmp_path):
+    own = [Scheduler("any", release=lambda waiting, busy: waiting), Scheduler("set", order="fifo")]
+    result = stepgap.compare(LONG_PATH, own, settings={"order": "critical"})
+    assert list(result.summary.p50) == [4, 5]
+    result.save(tmp_path)
+    for given in ([], own):
+        cells = stepgap.results(tmp_path, schedulers=given).study.cells
+        assert [cell.engine.own_rules.order for cell in cells] == ["critical", "fifo"]
+
+
+def test_names_that_a_spreadsheet_would_misread_are_read_back(tmp_path):
+    names = ["-x", "=x", "+x", "@x", "NA", "None", "null", "1.0"]
+    stepgap.compare(LONG_PATH, [Scheduler(name) for name in names]).save(tmp_path)
+    assert list(stepgap.results(tmp_path).summary.engine) == names
+
+
+def test_an_export_never_drops_a_scheduler_whose_code_is_absent(tmp_path):
+    quick = Scheduler("quick", order=lambda task: task.mean_time)
+    result = stepgap.compare({"nodes": {"A": {"time": {"uniform": [1, 2]}}}}, ["ready", quick])
+    result.save(tmp_path)
+    with pytest.raises(stepgap.InputError, match="schedulers="):
+        stepgap.export(tmp_path, run=7)
+    assert stepgap.export(tmp_path, run=7, engines=["ready"])["traceEvents"]
 
 
 def test_critical_keeps_grahams_bound():

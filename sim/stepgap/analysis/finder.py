@@ -42,7 +42,8 @@ def findings(result: Result, reruns: Reruns) -> list[Finding]:
     if not result.succeeded.any():
         return [*_failures(result)]
     found: list[Finding] = [*_crash(result), *_costs(result, reruns)]
-    perfect = reruns.perfect(result.engine, result.workload, result.values("latency"))
+    queued = bool(np.nansum(result.values("queue_wait")))
+    perfect = reruns.perfect(result.engine, result.workload, result.values("latency"), queued)
     if not result.traits.loose_joins and not perfect.matters:
         short = shortfall(perfect.runs, result.random, result.settled)
         found.insert(

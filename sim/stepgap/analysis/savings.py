@@ -100,9 +100,21 @@ class Reruns:
             self.keep(engine, workload, latency := engine.latencies(workload, needed))
         return np.resize(latency, runs)
 
-    def perfect(self, engine: Engine, workload: Workload, latency: Floats) -> Saving:
-        """What a perfect scheduler would save of runs that took `latency` on `engine`."""
-        return saving(latency, self.latencies(registry.perfect(engine), workload, len(latency)))
+    def perfect(
+        self, engine: Engine, workload: Workload, latency: Floats, queued: bool = True
+    ) -> Saving:
+        """What a perfect scheduler would save of runs that took `latency` on `engine`.
+
+        `queued` is False if it is known that none of their tasks waited its turn.
+        """
+        best = registry.perfect(engine)
+        saved = saving(latency, self.latencies(best, workload, len(latency)))
+        # It keeps the resources, so who asks first can matter even with a worker for every task.
+        if queued and not saved.matters and any(best.settings.resources.values()):
+            critical = self.latencies(best.changed(order="critical"), workload, len(latency))
+            if (ordered := saving(latency, critical)).mean.matters:
+                return ordered
+        return saved
 
 
 def _identity(engine: Engine, workload: Workload, runs: int) -> Hashable:

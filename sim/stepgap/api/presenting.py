@@ -8,7 +8,7 @@ from typing import Any
 
 from stepgap.api import arguments
 from stepgap.api.comparison import Comparison
-from stepgap.benchmark import contents, stored
+from stepgap.benchmark import contents, stored, views
 from stepgap.benchmark.conclusions import Conclusion
 from stepgap.benchmark.study import Study, WhichRun
 from stepgap.engines.ideal.scheduler import Scheduler
@@ -120,10 +120,11 @@ def _trace(
     cells = combination.pick(arguments.labels(engines))
     number, _ = combination.run(run, cells)
     found = {cell.label: one for cell in cells if (one := cell.timeline(number))}
-    if missing := [
-        cell.label for cell in cells if cell.label not in found and (engines or not found)
-    ]:
-        cause = f"run {number} was not kept on {listed([*map(quote, missing)])}"
-        raise InputError(cause, "pick an earlier run, or run them again")
+    # Unless asked for, an engine that made fewer runs is simply left out.
+    wanted = cells if engines or not found else [c for c in cells if number < c.figures["runs"]]
+    if missing := [cell for cell in wanted if cell.label not in found]:
+        cause = f"run {number} was not kept on {listed([quote(cell.label) for cell in missing])}"
+        fix = views.how_to_get(missing)
+        raise InputError(cause, f"{fix}; or name only the other engines" if found else fix)
     about = {"scenario": combination.title, "run": number, "seed": study.about["seed"]}
     return chrome.trace(found, about | study.about["versions"])

@@ -51,6 +51,12 @@ def cell_behaviour(kept: Record) -> Behaviour:
     return Behaviour(kept["widest"], kept["queued"], tuple(map(StoredText, kept["miscounts"])))
 
 
+def read_table(path: Path, columns: list[str] | None = None) -> pd.DataFrame:
+    """A CSV file of a comparison. Names stay text, since one may be NA or 007."""
+    names = {"engine": str, "node": str}
+    return pd.read_csv(path, usecols=columns, dtype=names, keep_default_na=False, na_values=[""])
+
+
 def behaviours(
     path: Path,
     engines: Sequence[Engine],
@@ -60,10 +66,7 @@ def behaviours(
     """What each engine of a comparison did, from `attempts.csv` at `path` and its table of runs."""
     sides = list(zip(engines, workloads, runs, strict=True))
     try:
-        # A node may be called NA, or 007.
-        table = pd.read_csv(
-            path, usecols=_COLUMNS, converters={"engine": str, "node": str}, memory_map=True
-        )
+        table = read_table(path, _COLUMNS)
         return [
             _behaviour(table[table.engine == e.label], e, workload, own)
             for e, workload, own in sides

@@ -224,8 +224,9 @@ def _comparison(folder: Path, say: Say, given: Sequence[Scheduler]) -> Study:
 def _checked_runs(path: Path, entries: list[Record]) -> list[pd.DataFrame]:
     """Each engine's runs. People open this file in spreadsheets, which save what they show."""
     try:
-        table = pd.read_csv(path, dtype={"engine": str}).sort_values("run", kind="stable")
-        runs = [table[table["engine"] == own["label"]].reset_index(drop=True) for own in entries]
+        table = earlier.read_table(path).sort_values("run", kind="stable")
+        labels = (folders.inert(own["label"]) for own in entries)
+        runs = [table[table["engine"] == label].reset_index(drop=True) for label in labels]
         if all(map(_agree, runs, entries)):
             return runs
         cause = "its rows or numbers are no longer those of summary.json"

@@ -46,6 +46,13 @@ def across(
     return RunView(combination, which, run, stable, slowest, found, left_out)
 
 
+def how_to_get(cells: Sequence[StudyCell]) -> str:
+    """What to do about a run that these cells cannot show."""
+    if any(not cell.engine.can_run for cell in cells):
+        return "give your schedulers again, as in stepgap.results(folder, schedulers=[mine])"
+    return "pick an earlier run, or run them again"
+
+
 def alone(combination: Combination, which: WhichRun, engine: str | None = None) -> RunView:
     """A run on one engine, by default the one that queues most."""
     return across(

@@ -305,8 +305,9 @@ class Engine(ABC):
     def traces(self, workload: Workload, runs: int) -> Iterator[Trace]:
         """Simulate the first `runs` runs, a batch at a time."""
         if not (rate := self.settings.rate):
-            return map(self.simulate, workload.batches(runs))
-        simulations = map(self.simulation, workload.batches(runs))
+            # Not `map`, which would take a stray StopIteration for the end of the runs.
+            return (self.simulate(draws) for draws in workload.batches(runs))
+        simulations = (self.simulation(draws) for draws in workload.batches(runs))
         arrivals = workload.arrivals(runs, rate)
         return Server(simulations, arrivals, runs, self.settings.slots, self.resources()).traces()
 

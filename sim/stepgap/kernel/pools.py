@@ -66,7 +66,9 @@ class OrderedPool:
         self._choose_soon()
 
     def halt(self) -> None:
-        """Hand out nothing more."""
+        """Hand out nothing more. Workers that are free already still go out, as a `Pool`'s have."""
+        while self._free > 0 and self._queue:
+            self._hand_out()
         self._free = -inf
 
     def _choose_soon(self) -> None:
@@ -77,7 +79,10 @@ class OrderedPool:
     def _choose(self, _: object) -> None:
         self._choosing = False
         if self._free > 0:  # it may have been halted meanwhile
-            self._free -= 1
-            _, _, action, task = heappop(self._queue)
-            action(task)
+            self._hand_out()
             self._choose_soon()
+
+    def _hand_out(self) -> None:
+        self._free -= 1
+        _, _, action, task = heappop(self._queue)
+        action(task)

@@ -15,7 +15,7 @@ from stepgap.analysis.statistics import FASTER, SAME, SLOWER, TOO_FEW
 from stepgap.analysis.timeline import Timeline
 from stepgap.benchmark import reading
 from stepgap.benchmark.study import RANKS, Combination, Study, StudyCell
-from stepgap.benchmark.views import GraphView, RunView
+from stepgap.benchmark.views import GraphView, RunView, how_to_get
 from stepgap.engines import calibration
 from stepgap.engines.settings import typed
 from stepgap.errors import InputError
@@ -86,7 +86,7 @@ def timelines(study: Study, view: RunView) -> Figure:
     """One run, in a panel for each engine."""
     combination, cells = view.combination, [*view.timelines]
     if not cells:
-        raise Nothing(f"run {view.number} was not kept on these engines", "run them again")
+        raise Nothing(f"run {view.number} was not kept on these engines", how_to_get(view.left_out))
     found = {cell.label: _ungrouped(run, cell, combination) for cell, run in view.timelines.items()}
     left = [
         f"{c.label} (overloaded)" if c.figures["overloaded"] else c.label for c in view.left_out
@@ -119,7 +119,7 @@ def workers(study: Study, view: RunView) -> Figure:
     """One run on one engine, in a lane for each worker."""
     combination, (cell,) = view.combination, view.among
     if not (run := view.timelines.get(cell)):
-        raise Nothing(f"run {view.number} was not kept on {cell.label}", "pick an earlier run")
+        raise Nothing(f"run {view.number} was not kept on {cell.label}", how_to_get([cell]))
     note = f"This is {_run_name(view)}. " if combination.random else ""
     return lanes.lanes(
         combination.title, cell.label, run, note + _about(study, combination, [cell])

@@ -35,8 +35,22 @@ class Distribution:
             return p50 * math.exp(min(50, (math.log(p95 / p50) / Z95) ** 2 / 2))
         return sum(self.values) / len(self.values)
 
+    def mean_up_to(self, limit: float) -> float:
+        """The average sample, when any above `limit` counts as `limit`, which is above 0."""
+        a, b, above = self.values[0], self.values[-1], self.chance_above(limit)
+        match self.kind if self.random else "fixed":
+            case "lognormal":
+                spread = math.log(b / a) / Z95
+                below = NormalDist().cdf(math.log(limit / a) / spread - spread)
+                return self.mean * below + limit * above
+            case "exponential":
+                return a * (1 - above)
+            case "uniform":
+                return (1 - above) * (a + min(b, limit)) / 2 + limit * above
+        return sum(min(value, limit) for value in self.values) / len(self.values)
+
     def chance_above(self, limit: float) -> float:
-        """`limit` is above 0."""
+        """The chance that a sample is above `limit`, which is above 0."""
         a, b = self.values[0], self.values[-1]
         match self.kind if self.random else "fixed":
             case "lognormal":

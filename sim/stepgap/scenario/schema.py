@@ -207,6 +207,18 @@ class NodeSpec(Strict):
         most, doomed, fails = self._odds()
         return fails ** (most - doomed)
 
+    @property
+    def mean_retry_wait(self) -> float:
+        """How long it waits between its attempts in all, on average."""
+        if not (retry := self.retry):
+            return 0.0
+        most, doomed, fails = self._odds()
+        return sum(
+            fails ** max(tried + 1 - doomed, 0)
+            * (retry.wait * retry.backoff**tried + retry.jitter / 2)
+            for tried in range(most - 1)
+        )
+
     def _odds(self) -> tuple[int, int, float]:
         """Its most attempts, how many are sure to fail, and the chance that any other does."""
         most = self.retry.attempts if self.retry else 1

@@ -62,7 +62,8 @@ class Ideal(Engine):
     def of(scheduler: Scheduler) -> "Ideal":
         """The engine that runs a user's scheduler."""
         order, release = scheduler.order, scheduler.release
-        settings = IdealSettings.model_construct(set(), order="fifo" if callable(order) else order)
+        named = order if isinstance(order, str) else "fifo"
+        settings = IdealSettings.model_construct(set(), order=named)
         rule: ReleaseRule = "ready" if callable(release) else release
         return Ideal(scheduler.name, "ideal", settings, release=rule, scheduler=scheduler)
 
@@ -73,18 +74,19 @@ class Ideal(Engine):
 
     @property
     def possible_keys(self) -> set[str]:
-        """Only steps have a durability, and a user's scheduler names its order itself."""
+        """Only steps have a durability, and a user's scheduler may name its order itself."""
         keys = {*IdealSettings.model_fields}
         if self.release == "ready":
             keys.remove("durability")
-        return keys - {"order"} if self.scheduler else keys
+        return keys - {"order"} if self.scheduler and self.scheduler.order else keys
 
     @property
     def own_rules(self) -> OwnRules | None:
         """The scheduler's rules by name, with FUNCTION for each that the user wrote."""
         if not (own := self.scheduler):
             return None
-        order, release = (FUNCTION if callable(r) else r for r in (own.order, own.release))
+        rules = own.order or self.settings.order, own.release
+        order, release = (FUNCTION if callable(rule) else rule for rule in rules)
         return OwnRules(order, release, printable(own.about))
 
     @property
@@ -143,9 +145,10 @@ class Ideal(Engine):
         yield from super().rules(shapes)
 
     def switches(self, shapes: Shapes) -> Iterator[Switch]:
-        """Beside the usual ones, the critical order where tasks can wait for a worker."""
+        """Beside the usual ones, the critical order where tasks wait for a worker or resource."""
         yield from super().switches(shapes)
-        if self.settings.workers and not self._ordered and not self.scheduler:
+        limited = self.settings.workers or any(self.settings.resources.values())
+        if limited and not self._ordered and "order" in self.keys:
             yield _CRITICAL_FIRST
 
     def real_name(self) -> str:

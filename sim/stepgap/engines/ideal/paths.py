@@ -1,10 +1,14 @@
 """How long a run is expected to go on from each task. It goes by means, never by draws."""
 
+from itertools import count, takewhile
 from math import ceil
+from statistics import fmean
 
 from stepgap.kernel.batch import Batch
 from stepgap.scenario.graph import Node
-from stepgap.scenario.schema import NodeSpec
+from stepgap.scenario.schema import MapSpec, NodeSpec
+
+_MANY_WAVES = 20  # beyond this, the last wave is taken to be half full
 
 
 class ExpectedPaths:
@@ -47,24 +51,41 @@ class ExpectedPaths:
                 chance * self._longest_after(child, handle)
                 for handle, chance in _chances(child.spec).items()
             )
-        inside = max((self._time[c] + self._rest[c] for c in node.children), default=None)
+        # Whatever has inputs counts through them, by the odds of its being reached.
+        firsts = (child for child in node.children if not child.inputs)
+        inside = max((self._time[c] + self._rest[c] for c in firsts), default=None)
         if inside is None:
-            retries = spec.mean_attempts - 1
-            attempt = min(spec.time.mean, spec.timeout or spec.time.mean)
-            self._time[node] = attempt + retries * (
-                attempt + (spec.retry.wait if spec.retry else 0)
-            )
+            self._time[node] = _mean_task_time(spec)
         elif spec.loop:
             self._time[node] = inside * spec.loop.mean
-        elif spec.map:  # its items go in waves if it has a limit
-            items = spec.map.items.mean
-            self._time[node] = inside * ceil(items / (spec.map.parallel or max(items, 1)))
+        elif spec.map:
+            self._time[node] = inside * _mean_waves(spec.map)
         else:
             self._time[node] = inside
 
     def _longest_after(self, node: Node, handle: str) -> float:
         taken = (s for s in node.successors if handle in (s.inputs[node] or (handle,)))
         return max((self._time[s] + self._rest[s] for s in taken), default=0.0)
+
+
+def _mean_task_time(spec: NodeSpec) -> float:
+    """With its retries and their waits. A task that pauses runs again after the person answers."""
+    attempt = spec.time.mean_up_to(spec.timeout) if spec.timeout else spec.time.mean
+    paused = attempt + spec.pause.mean if spec.pause else 0.0
+    return paused + attempt * spec.mean_attempts + spec.mean_retry_wait
+
+
+def _mean_waves(spec: MapSpec) -> float:
+    """How many times a map fills its limit, the last in part. With no limit, once or never."""
+    items, width = spec.items, spec.parallel
+    if not width:
+        return items.chance_above(0.5)  # counts are rounded
+    if items.kind in ("fixed", "samples"):
+        return fmean(ceil(size / width) for size in items.values)
+    if items.mean > _MANY_WAVES * width:
+        return (items.mean + (width - 1) / 2) / width
+    reached = (items.chance_above(wave * width + 0.5) for wave in count())
+    return sum(takewhile(lambda chance: chance > 1e-6, reached))
 
 
 def _chances(spec: NodeSpec) -> dict[str, float]:

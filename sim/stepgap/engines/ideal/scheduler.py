@@ -1,7 +1,8 @@
 """Schedulers that users write: a function for who goes next, one for what may queue, or both."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
 
@@ -20,7 +21,7 @@ class Task:
 
     name: str  # its node's
     path: str  # the same inside its groups, as in `documents/embed`
-    mean_time: float  # with its retries; for a group, that of its longest path
+    mean_time: float  # with its retries and pause; for a group, that of its longest path
     path_to_end: float  # the longest expected path from its start to the end of the run
     level: int  # the longest chain of inputs behind it, within its group
     successors: int  # how many nodes wait for it
@@ -41,7 +42,8 @@ class Scheduler:
     Args:
         name: What tables and charts call it.
         order: Who gets a free worker. `fifo`, `critical`, or a function from a queued `Task` to a
-            key. The lowest key goes first, and ties go in turn.
+            key. The lowest key goes first, and ties go in turn. If it is not given, the setting
+            `order` decides.
         release: When a task may join the queue. The rule of `ready`, `pregel` or `batch`, or a
             function `(waiting, busy)` that returns the tasks to queue now. `waiting` are the tasks
             of one group whose inputs are decided, oldest first, and `busy` counts those of the
@@ -52,7 +54,7 @@ class Scheduler:
 
     name: str
     _: KW_ONLY
-    order: Literal["fifo", "critical"] | OrderFunction = "fifo"
+    order: Literal["fifo", "critical"] | OrderFunction | None = None
     release: Literal["ready", "pregel", "batch"] | ReleaseFunction = "ready"
     about: str = ""
     settings: Mapping[str, object] = field(default_factory=dict)
@@ -62,7 +64,8 @@ class Scheduler:
             raise InputError("a scheduler needs a name", 'write Scheduler("mine", order=...)')
         choices = {"order": ("fifo", "critical"), "release": ("ready", "pregel", "batch")}
         for key, names in choices.items():
-            if not callable(value := getattr(self, key)) and value not in names:
+            value = getattr(self, key)
+            if not (callable(value) or value in names or (key, value) == ("order", None)):
                 cause = f"{quote(self.name)}: {key} cannot be {quote(value)}"
                 raise InputError(cause, f"give a function, or one of: {', '.join(names)}")
         if not isinstance(self.about, str) or not isinstance(self.settings, Mapping):
@@ -90,16 +93,36 @@ def _describe(paths: ExpectedPaths, run: Run, task: int) -> Task:
     )
 
 
+@contextmanager
+def _asking(name: str) -> Iterator[None]:
+    """Around a user's function. Let loose, its StopIteration could pass for the end of the runs."""
+    try:
+        yield
+    except StopIteration as error:
+        cause = f"a function of {quote(name)} called next() on something empty"
+        raise InputError(cause, "give next() a default, as in next(found, None)") from error
+
+
+def _orderly(key: Any) -> bool:
+    """Whether a key has a place in an order. NaN has none, even inside a tuple."""
+    return all(map(_orderly, key)) if isinstance(key, tuple | list) else bool(key <= key)
+
+
 class UsersOrder:
     """Gives each queued task the key that a user's function returns for it."""
 
     def __init__(self, name: str, key: OrderFunction, paths: ExpectedPaths):
         self._name, self._key, self._paths = name, key, paths
+        self._last: Any = None
 
     def __call__(self, run: Run, task: int) -> Any:
-        key = self._key(_describe(self._paths, run, task))
+        with _asking(self._name):
+            key = self._key(_describe(self._paths, run, task))
         try:  # here, and not deep inside a heap, where NaN would even pass unseen
-            if key <= key:
+            if _orderly(key):
+                if self._last is not None:
+                    min(key, self._last)  # raises if they are of different kinds
+                self._last = key
                 return key
         except (TypeError, ValueError):
             pass
@@ -137,14 +160,17 @@ class UsersRelease(Release):
         return released
 
     def _chosen(self, waiting: Mapping[Task, object], busy: int) -> Iterable[Task]:
-        answer = self._choose(list(waiting), busy)
-        chosen = list(answer) if isinstance(answer, Iterable) else [answer]
+        with _asking(self._name):
+            answer = self._choose(list(waiting), busy)
+            chosen = list(answer) if isinstance(answer, Iterable) else [answer]
         if not all(isinstance(task, Task) and task in waiting for task in chosen):
             cause = f"the release function of {quote(self._name)} did not return waiting tasks"
             raise InputError(cause, "return a list of some of the tasks that it is given")
         if not chosen and not busy:
             cause = f"{quote(self._name)} released no task while none was running"
             raise InputError(cause, "when `busy` is 0, return at least one, or the run cannot end")
+        if isinstance(answer, set | frozenset):  # whose order would change from run to run
+            return [task for task in waiting if task in answer]
         return dict.fromkeys(chosen)
 
     def resume(self, group: int, inputs: Inputs, saved: Counter[int]) -> Sequence[int]:
