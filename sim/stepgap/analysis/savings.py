@@ -114,15 +114,23 @@ class Reruns:
             self.keep(engine, workload, latency := engine.latencies(workload, needed))
         return np.resize(latency, runs)
 
-    def perfect(self, engine: Engine, workload: Workload, latency: Floats) -> Saving:
+    def perfect(
+        self, engine: Engine, workload: Workload, latency: Floats, queued: bool = True
+    ) -> Saving:
         """What a perfect scheduler would save of runs that took `latency` on `engine`.
 
         Unexplained time is not known to be the scheduler's, so it stays on both sides.
+        `queued` is False if it is known that none of the runs' tasks waited its turn.
         """
-        perfect = self.latencies(registry.perfect(engine), workload, len(latency))
-        if engine.carries_unexplained:
-            perfect = perfect + workload.unexplained(len(latency))
-        return saving(latency, perfect)
+        best, runs = registry.perfect(engine), len(latency)
+        stays = workload.unexplained(runs) if engine.carries_unexplained else 0.0
+        saved = saving(latency, self.latencies(best, workload, runs) + stays)
+        # It keeps the resources, so who asks first can matter even with a worker for every task.
+        if queued and not saved.matters and any(best.settings.resources.values()):
+            critical = self.latencies(best.changed(order="critical"), workload, runs)
+            if (ordered := saving(latency, critical + stays)).mean.matters:
+                return ordered
+        return saved
 
 
 def _identity(engine: Engine, workload: Workload, runs: int) -> Hashable:
