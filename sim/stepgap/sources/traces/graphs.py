@@ -56,6 +56,8 @@ class Wiring:
 
 
 class _Edge(NamedTuple):
+    """An edge of a saved graph, from JSON or Mermaid."""
+
     source: str
     target: str
     conditional: bool
@@ -108,11 +110,15 @@ def _not_a_graph(cause: str = "this is not a graph from LangGraph's get_graph()"
 
 
 class _JsonNode(msgspec.Struct):
+    """A node in `get_graph().to_json()`."""
+
     id: str | int
     metadata: dict[str, Any] | None = None
 
 
 class _JsonEdge(msgspec.Struct):
+    """An edge in the same. `data` is its label."""
+
     source: str | int
     target: str | int
     conditional: bool = False
@@ -120,6 +126,8 @@ class _JsonEdge(msgspec.Struct):
 
 
 class _JsonGraph(msgspec.Struct):
+    """All of `get_graph().to_json()` that is read."""
+
     nodes: list[_JsonNode]
     edges: list[_JsonEdge]
 

@@ -21,10 +21,14 @@ _ID_LENGTH = 36
 
 
 class _Extra(Struct, gc=False):
+    """A run's `extra`, whose metadata says which node it belongs to."""
+
     metadata: Metadata | str | None = None
 
 
 class _Event(Struct, gc=False):
+    """A moment within a run, such as its first token."""
+
     name: Any = None
     time: Any = None
 

@@ -17,6 +17,8 @@ _ERROR = (2, "2", "STATUS_CODE_ERROR", "ERROR")
 
 
 class _Value(Struct, rename="camel", gc=False):
+    """An attribute's value. One of these fields is set."""
+
     string_value: str | None = None
     int_value: int | str | None = None
     double_value: float | str | None = None
@@ -29,25 +31,35 @@ class _Value(Struct, rename="camel", gc=False):
 
 
 class _Array(Struct, gc=False):
+    """A value that is a list."""
+
     values: tuple[_Value, ...] = ()
 
 
 class _Attribute(Struct, gc=False):
+    """A key with its value."""
+
     key: str
     value: _Value = field(default_factory=_Value)
 
 
 class _Event(Struct, gc=False):
+    """A moment within a span, such as an exception."""
+
     name: str = ""
     attributes: tuple[_Attribute, ...] = ()
 
 
 class _Status(Struct, gc=False):
+    """How a span ended."""
+
     code: int | str = 0
     message: str = ""
 
 
 class _Span(Struct, rename="camel", gc=False):
+    """A span as OTLP has it in JSON."""
+
     trace_id: str
     span_id: str
     parent_span_id: str | None = None
@@ -60,19 +72,27 @@ class _Span(Struct, rename="camel", gc=False):
 
 
 class _Scope(Struct, gc=False):
+    """The spans that one library made."""
+
     spans: tuple[_Span, ...] = ()
 
 
 class _Resource(Struct, gc=False):
+    """The service that spans came from."""
+
     attributes: tuple[_Attribute, ...] = ()
 
 
 class _Batch(Struct, rename="camel", gc=False):
+    """The spans of one service."""
+
     resource: _Resource | None = None
     scope_spans: tuple[_Scope, ...] = ()
 
 
 class _Request(Struct, rename="camel", gc=False):
+    """What an exporter sends at one time."""
+
     resource_spans: tuple[_Batch, ...] = ()
     batches: tuple[_Batch, ...] = ()  # Grafana Tempo's name for the same
 
@@ -125,11 +145,15 @@ def _read_ending(span: Span, code: int | str, message: str, raised: list[Attribu
 
 
 class _Context(Struct, gc=False):
+    """The ids of a span that the console exporter printed."""
+
     trace_id: str = ""
     span_id: str = ""
 
 
 class _PrintedStatus(Struct, gc=False):
+    """How such a span ended."""
+
     status_code: str = ""
     description: str | None = None
 
@@ -142,6 +166,8 @@ class _PrintedPart(Struct, gc=False):
 
 
 class _Printed(Struct, gc=False):
+    """A span as the console exporter prints it."""
+
     context: _Context | None = None
     name: str = ""
     parent_id: str | None = None
