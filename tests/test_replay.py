@@ -1,10 +1,13 @@
 """Each observed run is replayed with its own shape, attempts and times."""
 
+import random
+
 import pytest
 
 import stepgap
 from helpers import GRAPHON_SIM, LANGGRAPH_SIM, VIRTUAL, needs_graphon
-from observed import agent, replayed, run, task
+from observed import MS, agent, replayed, run, task
+from stepgap.advice import edits, modules
 from stepgap.analysis.causes import CAUSES
 from stepgap.workload.attempts import Outcome
 from stepgap.workload.observed_runs import Ended, TaskKind
@@ -183,3 +186,36 @@ def test_import_keeps_branches_failures_and_their_times(write):
     spec = other.spec
     assert (spec.time.mean, spec.fail.chance, spec.fail.time.mean) == (2, 0.5, 30)
     assert (spec.retry.attempts, spec.retry.wait) == (2, 1)
+
+
+def random_tasks(rng, start, depth=0):
+    """Supersteps of a few names in any order, with subgraphs and retries."""
+    tasks, before, now = [], [], start
+    for step in range(1, rng.randint(2, 6)):
+        first = len(tasks)
+        for name in sorted(rng.choices(["a", "b", "c.d", "e", "f"], k=rng.randint(1, 3))):
+            older = rng.sample(range(first), min(first, rng.randint(0, 1)))
+            after = sorted({*rng.sample(before, min(len(before), 1)), *older})
+            spans, inside = [(now, now + rng.randint(1, 9) * 100)], ()
+            if depth < 2 and rng.random() < 0.15:
+                inside = random_tasks(rng, now, depth + 1)
+                spans = [(now, max(one.finish for one in inside) / MS)]
+            elif rng.random() < 0.15:
+                spans = [(*spans[0], Outcome.RETRY), (spans[0][1] + 50, spans[0][1] + 250)]
+            tasks.append(task(name, step, *spans, after=after, inside=inside))
+        before = list(range(first, len(tasks)))
+        now = max(one.finish for one in tasks) / MS
+    return tasks
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_runs_take_as_long_again_and_any_groups_keep_their_work(seed):
+    rng = random.Random(seed)
+    runs = [run(*random_tasks(rng, 0)) for _ in range(1 + seed % 3)]
+    scenario, seen = replayed(*runs), [one.latency / 10**6 for one in runs]
+    for engine in STEPPED:
+        assert runs_on(scenario, engine).latency.tolist() == seen
+    grouped = edits.wrapped(scenario, modules.candidates(scenario))
+    plain, wrapped = (stepgap.compare(one, ["ready"]).attempts for one in (scenario, grouped))
+    assert sorted(plain.execution) == sorted(wrapped.execution)
+    assert stepgap.compare(scenario.as_file(), ["ready"], runs=5).runs.ended.all()
