@@ -249,6 +249,23 @@ def test_the_functional_apis_tasks_are_seen(tmp_path):
     assert 0.15 <= latency(run, "ready") <= run.summary.p50[0]
 
 
+def test_functional_tasks_are_seen_on_both_sides_of_a_pause():
+    nap = task(name="nap")(lambda seconds: time.sleep(seconds))
+
+    @entrypoint(checkpointer=InMemorySaver())
+    def flow(_):
+        nap(0.05).result()
+        interrupt(SECRET)
+        nap(0.05).result()
+
+    with stepgap.record() as run:
+        flow.invoke(1, config := {"configurable": {"thread_id": "1"}})
+        time.sleep(0.2)
+        flow.invoke(Command(resume=True), config)
+    assert sum("nap" in node for node in set(run.attempts.node)) == 2
+    assert 0.3 <= latency(run, "ready") <= run.summary.p50[0]
+
+
 def test_a_replay_puts_no_barrier_between_functional_tasks():
     @task
     async def nap(seconds):
@@ -464,3 +481,12 @@ def test_a_recording_gives_traces_their_graph(tmp_path):
     (path := tmp_path / "runs.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     assert latency(path, "ready") == 5  # C may have needed B
     assert latency(recorded(graph), "ready", timings=path) == 4
+
+
+def test_a_call_that_runs_no_node_is_not_called_missing():
+    graph = build({"a": work(0)}, [(START, "a")]).compile(checkpointer=InMemorySaver())
+    graph.invoke(start(), config := {"configurable": {"thread_id": "1"}})
+    with stepgap.record() as run:
+        graph.invoke(None, config)  # it has ended already
+    with pytest.raises(stepgap.InputError, match="a graph was called"):
+        print(run)

@@ -8,7 +8,7 @@ import pytest
 from langchain_core.callbacks import manager
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph import START
+from langgraph.graph import END, START
 from langgraph.types import Send
 
 import stepgap
@@ -61,6 +61,17 @@ def test_a_wait_for_the_loops_threads_is_no_part_of_a_nodes_time(node):
     assert 0.2 <= latency(run, "ready") < 0.4
     assert "for a thread" in sentence(run, "thread pool")
     assert stepgap.advise(run).entries[0]["settings"] == {"threads": 8}
+
+
+def test_a_plain_function_is_not_timed_until_a_busy_loop_gets_to_it():
+    run = on_two_threads(fan_out(lambda state: None, 400))
+    assert latency(run, "langgraph-sim:overhead=off") < 2 * run.summary.p50[0]
+
+
+def test_a_plain_routers_wait_for_a_thread_is_not_its_nodes_time():
+    graph = fan_out(lambda state: time.sleep(0.1), 8).builder
+    run = on_two_threads(graph.add_conditional_edges("call", lambda state: END).compile())
+    assert 0.1 <= latency(run, "ready") < 0.3
 
 
 def test_a_cap_above_the_loops_threads_is_flagged():

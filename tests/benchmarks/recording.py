@@ -46,9 +46,5 @@ if __name__ == "__main__":
         for graph in user_graphs.VARIED:
             with stepgap.record() as run:
                 call(graph(0.2))
-            real, replay = (
-                run.summary.p50[0],
-                stepgap.compare(run, ["langgraph-sim"]).summary.p50[0],
-            )
-            error = replay / real - 1
-            print(f"  {graph.__name__}: {real:.3f} s, replayed {replay:.3f} s ({error:+.1%})")
+            error = run.to_dict()["fit"]["p50_error"]  # before anything unexplained is added
+            print(f"  {graph.__name__}: {run.summary.p50[0]:.3f} s, replayed {error:+.1%}")

@@ -5,6 +5,7 @@ import os
 from collections import Counter
 from dataclasses import replace
 from functools import cached_property
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
 
@@ -53,7 +54,7 @@ class Recording(Comparison, Watched):
             raise InputError("this recording has not ended", "read it after its `with` block")
         programs, left_out = self._found
         if not programs:
-            raise _nothing_recorded(left_out)
+            raise _nothing_recorded(left_out, len(self._observer.graphs))
         return [replace(programs[0], name=self._name), *programs[1:]]
 
     @cached_property
@@ -96,11 +97,15 @@ class Recording(Comparison, Watched):
             super().save(out)
 
 
-def _nothing_recorded(left_out: Counter[LeftOut]) -> InputError:
+def _nothing_recorded(left_out: Counter[LeftOut], graphs: int) -> InputError:
+    """Why a block has no run, given what was left out and how many calls of graphs it saw."""
     if left_out:
         cause = f"{plural(left_out.total(), 'call')} of a graph could not be put together"
         why = ", ".join(sorted(left_out))
         return InputError(f"{cause} ({why})", "let each node wait for the graphs that it calls")
+    if graphs:
+        cause = f"a graph was called, but LangGraph {version('langgraph')} reported no node of it"
+        return InputError(cause, "check that its nodes ran, and were not all served from a cache")
     fix = (
         "call the graph inside the `with` block; on a thread of your own, run the call with "
         "contextvars.copy_context().run"

@@ -3,6 +3,7 @@
 tests/test_internals.py checks each of these, and names the one that a new release has changed.
 """
 
+import inspect
 import re
 import sys
 from collections.abc import Iterable, Mapping
@@ -206,7 +207,9 @@ def running_namespace(thread: int) -> str:
     """The namespace of the node whose code another thread is in. Blank if it is in none."""
     frame = sys._current_frames().get(thread)
     while frame:
-        if _module(frame).startswith(("langgraph.", "langchain_core.")):
+        # The plain functions that hold a node's config only prepare its task.
+        awaited = frame.f_code.co_flags & inspect.CO_COROUTINE
+        if awaited and _module(frame).startswith(("langgraph.", "langchain_core.")):
             config = frame.f_locals.get("config")
             metadata = config.get("metadata") if isinstance(config, dict) else None
             if metadata and (namespace := metadata.get("langgraph_checkpoint_ns")):

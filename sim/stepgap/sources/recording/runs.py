@@ -83,14 +83,14 @@ def _fill(task: NodeRun, seen: SeenTask) -> None:
         task.routes, task.sends = tuple(map(hash, seen.routes)), tuple(map(hash, seen.sends))
         task.exact = True
     for one in task.tries if seen.hops else ():
-        task.plain |= _start_on_thread(one, seen)
+        task.plain |= _time_on_thread(one, seen, task.router is not None)
 
 
-def _start_on_thread(one: Try, seen: SeenTask) -> bool:
-    """If a try ran on one of the loop's threads, take its wait for that out of its time.
+def _time_on_thread(one: Try, seen: SeenTask, has_router: bool) -> bool:
+    """Take a try's waits for the loop's threads out of its time. True if the rest was on one.
 
-    LangGraph reports the start before a thread is free. Besides a plain function, a node counts if
-    it spent most of its time in one, as with a plain tool.
+    LangGraph reports the start before a thread is free, and the finish when the loop gets to it.
+    Besides a plain function, a node counts if it spent most of its time in one, such as a tool.
     """
     hops = [hop for hop in seen.hops if one.start <= hop.submitted <= one.finish]
     if not hops:
@@ -98,6 +98,9 @@ def _start_on_thread(one: Try, seen: SeenTask) -> bool:
     if seen.plain:
         hop = min(hops)  # a router may follow
         start = hop.began
+        if hops[1:] or not has_router:  # or else the router is a coroutine, whose time counts
+            ran_until = start + sum(own.ended - own.began for own in hops)
+            one.finish = min(one.finish, max([ran_until, *(g.finish for g in one.invocations)]))
     else:
         hop = max(hops, key=lambda hop: hop.ended - hop.submitted)
         if 2 * (hop.ended - hop.submitted) < one.finish - one.start:
@@ -106,7 +109,7 @@ def _start_on_thread(one: Try, seen: SeenTask) -> bool:
     if hop.waited and hop.began - hop.submitted > _WAIT:
         one.queued = one.start
     one.start = min(start, one.finish, *(graph.start for graph in one.invocations))
-    return True
+    return seen.plain or 2 * (hop.ended - hop.began) >= one.finish - one.start
 
 
 def _observed(legs: Legs, observer: Observer) -> ObservedRun:

@@ -32,6 +32,7 @@ from stepgap.workload.observed_runs import (
 )
 
 OWN_CODE = 2000  # microseconds; around a subgraph, less is the engine's time and not the node's
+_TOGETHER = 20_000  # calls that a node makes at once can start this far apart, as threads do
 _OK, _INTERRUPTED, _CANCELLED = Ending.OK, Ending.INTERRUPTED, Ending.CANCELLED
 
 
@@ -196,7 +197,8 @@ class _Assembly:
             after = tuple(at for at in done if at not in followed)
             around = next(one for one in reversed(task.attempts) if one.start <= until)
             since = max(since, around.start)  # not across a pause
-            if (bare or until - since < OWN_CODE) and ends is Outcome.OK:
+            beside = any(since <= part.start and until < part.finish for part in parts)
+            if (bare or until - since < (_TOGETHER if beside else OWN_CODE)) and ends is Outcome.OK:
                 return after
             calls = [call for call in around.calls if _within(call, since, until)]
             around.calls = [call for call in around.calls if not _within(call, since, until)]
@@ -252,7 +254,9 @@ def _graphs_in(tries: list[Try]) -> list[Invocation]:
     legs: dict[str, list[Invocation]] = {}
     for one in tries:
         paused_inside = any(graph.ending is _INTERRUPTED for graph in one.invocations)
-        if one is not tries[-1] and not (one.ending is _INTERRUPTED and paused_inside):
+        # A resume does not run the functional API's finished tasks again.
+        kept = paused_inside or (one.invocations and all(g.inline for g in one.invocations))
+        if one is not tries[-1] and not (one.ending is _INTERRUPTED and kept):
             return []
         for number, graph in enumerate(one.invocations):
             key = graph.tasks[0].namespace
