@@ -179,3 +179,10 @@ def test_model_against_real(tmp_path):
 def test_a_chart_with_nothing_to_show_says_so(chart):
     with pytest.raises(stepgap.InputError, match="Fix"):
         chart(stepgap.compare("3s-vs-4s", ["ready"]))
+
+
+def test_the_node_that_held_the_barrier_is_never_folded_away():
+    # `late` is on no critical path and waits for nothing, yet `c1` waits 2 s for it.
+    nodes = {"late": {"time": 3}, "c0": {"time": 1}}
+    nodes |= {f"c{n}": {"time": 0.1, "after": f"c{n - 1}"} for n in range(1, 60)}
+    assert "\n  late " in str(stepgap.compare({"nodes": nodes}, ["pregel"]))

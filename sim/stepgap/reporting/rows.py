@@ -1,8 +1,10 @@
 """The rows of a timeline. The text and the chart share them, and so does every engine."""
 
+from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from operator import itemgetter
 
 from stepgap.analysis.timeline import Bar, Timeline
 from stepgap.text import fit, plural
@@ -32,6 +34,7 @@ def choose(timelines: Iterable[Timeline], room: int) -> list[Row]:
     First the items of each map or loop share a row. Then so do the quiet nodes: all but those with
     the most time on a critical path, and after them those that waited longest.
     """
+    timelines = [*timelines]
     bars = [bar for timeline in timelines for bar in timeline.bars]
     first: dict[str, Bar] = {}
     for bar in bars:
@@ -52,6 +55,9 @@ def choose(timelines: Iterable[Timeline], room: int) -> list[Row]:
         wait, work, own = sum(bar.gap.values()), bar.finish - bar.start, weights[keys[bar.node]]
         for rank, weight in enumerate((bar.critical * (wait + work), wait, work)):
             own[rank] += round(weight, 3)
+    for timeline in timelines:  # a finding names these, so they must be there to be seen
+        for node, held in _stragglers(timeline):
+            weights[keys[node]][0] += round(held, 3)
     ranked = sorted(members, key=weights.__getitem__, reverse=True)
     shown = set(ranked if len(ranked) <= room else ranked[: room - 1])
     rows = [
@@ -61,6 +67,15 @@ def choose(timelines: Iterable[Timeline], room: int) -> list[Row]:
     ]
     quiet = [node for node, key in keys.items() if key not in shown]
     return [*rows, Row(plural(len(quiet), "other node"), quiet)] if quiet else rows
+
+
+def _stragglers(timeline: Timeline) -> Iterator[tuple[str, float]]:
+    """Each node for which the critical path waited at a barrier, and for how long."""
+    held = [bar for bar in timeline.bars if bar.critical and "barrier" in bar.gap]
+    finishes = sorted((bar.finish, bar.node) for bar in timeline.bars) if held else []
+    for bar in held:
+        if before := bisect_right(finishes, bar.start, key=itemgetter(0)):
+            yield finishes[before - 1][1], bar.gap["barrier"]
 
 
 def bars_in(rows: list[Row], timeline: Timeline) -> list[list[Bar]]:
