@@ -82,7 +82,7 @@ class Observed(Scenario, ABC):
 
     def _hold(self, runs: Sequence[ObservedRun]) -> None:
         self.runs = runs
-        self.random = len(runs) > 1
+        self.random = True  # even a single run is only a sample of those to come
         self.pauses = any(run.pauses for run in runs)
         sample = runs[:: max(1, len(runs) // 100)]
         attempts = sum(len(task.attempts) for run in sample for task in run.walk())
@@ -111,7 +111,7 @@ class Observed(Scenario, ABC):
         """A copy with so many of its runs, drawn at random and kept in order. It has no fit."""
         picks = sorted(Random(seed).sample(range(len(self.runs)), runs))
         other = self.changed(runs=[self.runs[pick] for pick in picks])
-        other.fit, other.random = None, True
+        other.fit = None
         other.remarks.append(f"This is a random sample: {runs:,} of {len(self.runs):,} runs.")
         return other
 
@@ -132,5 +132,4 @@ class Observed(Scenario, ABC):
         other.remarks = [*self.remarks]
         other.fit, other.factors = fit or self.fit, factors or self.factors
         other._hold(runs or self.runs)
-        other.random = self.random
         return other
