@@ -20,3 +20,28 @@ def test_one_observed_run_gives_no_p95_and_clears_no_scheduler():
     assert advice.headline.startswith("Too few runs to clear the scheduler")
     assert advice.entries[0]["saved"] == pytest.approx(0.2)
     assert advice.entries[0]["interval"] is None
+
+
+def timeline_rows(scenario):
+    lines = str(stepgap.compare(scenario, ["recorded"])).splitlines()
+    return [line.split("|")[0].strip() for line in lines if line.count("|") == 2]
+
+
+def chain(*steps):
+    """A run of these names and milliseconds, one after another."""
+    tasks, now = [], 0
+    for place, (name, took) in enumerate(steps):
+        tasks.append(task(name, place + 1, now, now := now + took, after=range(place)[-1:]))
+    return run(*tasks)
+
+
+def test_a_timeline_numbers_passes_and_folds_them_by_name_if_they_are_many():
+    assert timeline_rows(replayed(agent(1))) == ["model", "tools", "tools #2", "model #2"]
+    assert timeline_rows(replayed(agent(20))) == ["model x 21", "tools x 40"]
+
+
+def test_quick_middleware_shares_a_row_and_a_slow_hook_keeps_its_name():
+    one_round = [("Limit.before_model", 1), ("model", 1000), ("Todo.after_model", 1)]
+    scenario = replayed(chain(*one_round, ("Summary.before_model", 500), *one_round))
+    rows = ["middleware x 4", "model", "Summary.before_model", "model #2"]
+    assert timeline_rows(scenario) == rows

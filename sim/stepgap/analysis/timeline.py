@@ -36,7 +36,7 @@ class Bar:
     finish: float
     gap: dict[str, float]  # the wait since its last-decided input, by cause
     critical: bool
-    family: str  # its label without item numbers, which the items of a map or a loop share
+    family: str  # its label without numbers, which a node's passes or a map's items share
 
     def waits(self) -> Iterable[tuple[str, float, float]]:
         """The cause, start and end of each wait that leads up to its start."""

@@ -8,6 +8,9 @@ from operator import itemgetter
 
 from stepgap.analysis.timeline import Bar, Timeline
 from stepgap.text import fit, plural
+from stepgap.workload.observed_runs import is_middleware
+
+_SLOW_HOOK = 0.05  # of the run
 
 
 @dataclass(frozen=True)
@@ -31,22 +34,23 @@ class Row:
 def choose(timelines: Iterable[Timeline], room: int) -> list[Row]:
     """A row a node, in order of starting, folded until they fit.
 
-    First the items of each map or loop share a row. Then so do the quiet nodes: all but those with
-    the most time on a critical path, and after them those that waited longest.
+    Quick middleware always shares a row. Next, so do the passes through each node, and the items of
+    each map or loop. Then so do the quiet nodes: all but those with the most time on a critical
+    path, and after them those that waited longest.
     """
     timelines = [*timelines]
     bars = [bar for timeline in timelines for bar in timeline.bars]
     first: dict[str, Bar] = {}
     for bar in bars:
         first.setdefault(bar.node, bar)
-    if len(first) <= room:
-        return [Row(bar.label, [node]) for node, bar in first.items()]
-
-    # Two nodes can have one label, and only items have a label that is not their family's.
-    keys = {
-        n: ("", bar.family) if bar.label != bar.family else (n, bar.label)
-        for n, bar in first.items()
-    }
+    # A row's key is its only node, if it is kept for one, and its label. Two nodes can share that.
+    keys = {node: (node, bar.label) for node, bar in first.items()}
+    keys |= dict.fromkeys(_quick_middleware(bars), ("", "middleware"))
+    if len(set(keys.values())) > room:
+        numbered = {bar.family for bar in first.values() if bar.label != bar.family}
+        for node, bar in first.items():
+            if keys[node][0] and bar.family in numbered:
+                keys[node] = "", bar.family
     members = defaultdict(list)
     for node, key in keys.items():
         members[key].append(node)
@@ -76,6 +80,14 @@ def _stragglers(timeline: Timeline) -> Iterator[tuple[str, float]]:
     for bar in held:
         if before := bisect_right(finishes, bar.start, key=itemgetter(0)):
             yield finishes[before - 1][1], bar.gap["barrier"]
+
+
+def _quick_middleware(bars: list[Bar]) -> set[str]:
+    """The nodes of middleware hooks, but for those that are slow enough to be worth naming."""
+    hooks = [bar for bar in bars if is_middleware(bar.family)]
+    slow = _SLOW_HOOK * max((bar.finish for bar in bars), default=0)
+    named = {bar.family for bar in hooks if bar.finish - bar.start > slow}
+    return {bar.node for bar in hooks if bar.family not in named}
 
 
 def bars_in(rows: list[Row], timeline: Timeline) -> list[list[Bar]]:

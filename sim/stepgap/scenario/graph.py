@@ -71,6 +71,12 @@ class Node:
         return printable(self.spec.label or self.name)
 
     @property
+    def pass_label(self) -> str:
+        """Its label, with its number if it is a later pass through a node, as in `tools #2`."""
+        label, _, number = self.name.rpartition(" #")
+        return self.name if label == self.label and number.isdecimal() else self.label
+
+    @property
     def title(self) -> str:
         """Its path, in display labels."""
         outer = self.parent.title if self.parent else ""

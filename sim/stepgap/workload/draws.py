@@ -90,7 +90,7 @@ class Draws:
 
     def names(self, rows: list[int], *, label: bool = False) -> list[str]:
         """What to call these rows: `group/node` or `map[3]/node`, from names or labels."""
-        own = {node: node.label if label else node.name for node in self.shapes.nodes}
+        own = {node: node.pass_label if label else node.name for node in self.shapes.nodes}
         runs, nodes, parents = len(self.runs), self.nodes, self.parent.tolist()
 
         def name(row: int) -> str:

@@ -63,6 +63,11 @@ class TaskKind(StrEnum):
     GRAPH = "graph"  # one such graph, where the node does more than call it; has the graph's name
 
 
+def is_middleware(name: str) -> bool:
+    """Whether this is a node that create_agent adds for a middleware's hook."""
+    return name.endswith((".before_agent", ".before_model", ".after_model", ".after_agent"))
+
+
 @dataclass(slots=True)
 class ObservedTask:
     """One pass through one node.

@@ -12,7 +12,6 @@ from stepgap.sources.traces.invocations import (
     NodeRun,
     Try,
     Unusable,
-    is_middleware,
     resumed,
 )
 from stepgap.sources.traces.lanes import without_barrier
@@ -29,6 +28,7 @@ from stepgap.workload.observed_runs import (
     Pause,
     TaskKind,
     Write,
+    is_middleware,
 )
 
 OWN_CODE = 2000  # microseconds; around a subgraph, less is the engine's time and not the node's

@@ -9,12 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from stepgap.sources.traces.graphs import Wiring
 from stepgap.sources.traces.spans import Ending, LeftOut
-from stepgap.workload.observed_runs import Call, Write
-
-
-def is_middleware(name: str) -> bool:
-    """Whether this is a node that create_agent adds for a middleware's hook."""
-    return name.endswith((".before_agent", ".before_model", ".after_model", ".after_agent"))
+from stepgap.workload.observed_runs import Call, Write, is_middleware
 
 
 class Unusable(Exception):
