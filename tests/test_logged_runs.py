@@ -113,7 +113,8 @@ def test_times_of_one_run_stay_together(load):
 
 def test_more_runs_than_were_logged_are_whole_runs_too(load):
     scenario = load({"a": {}, "b": {"after": "a"}}, "run,node,time\n1,a,1\n1,b,2\n2,a,10\n2,b,20")
-    assert set(runs(scenario, runs=40)) == {3, 30}
+    loaded = runs(scenario, runs=40, settings={"rate": 1})
+    assert len(loaded) == 40 and set(loaded) == {3, 30}
 
 
 @pytest.mark.parametrize("engine", ["ready", GRAPHON_SIM, VIRTUAL])

@@ -120,9 +120,9 @@ def test_findings_sum_a_name_over_its_passes_and_subgraphs_keep_their_path():
     assert found["ready"][0].most.node == "tools/fetch"
 
 
-def test_more_runs_draw_whole_runs_and_use_each_as_often():
+def test_a_load_draws_whole_runs_and_use_each_as_often():
     scenario = replayed(*(agent(rounds) for rounds in range(5)))
-    result = stepgap.compare(scenario, ["recorded", "ready"], runs=50)
+    result = stepgap.compare(scenario, ["recorded", "ready"], runs=50, settings={"rate": 1})
     recorded, drawn = (result.runs[result.runs.engine == e].latency for e in ("recorded", "ready"))
     assert recorded.tolist() == drawn.tolist()[:5] == [1, 4, 7, 10, 13]
     assert sorted(drawn) == sorted([1, 4, 7, 10, 13] * 10) and drawn.tolist() != [*recorded] * 10
@@ -130,9 +130,8 @@ def test_more_runs_draw_whole_runs_and_use_each_as_often():
 
 
 def test_runs_that_are_drawn_again_do_not_clear_the_scheduler():
-    (finding,) = stepgap.compare(replayed(agent(1), agent(2)), ["ready"], runs=500).typed_findings[
-        "ready"
-    ]
+    result = stepgap.compare(replayed(agent(1), agent(2)), ["ready:rate=1"], runs=500)
+    (finding,) = result.typed_findings["ready:rate=1"]
     assert (finding.kind, finding.shortfall.runs) == ("undecided", 2)
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 import stepgap
+from helpers import VIRTUAL
 from observed import agent, replayed, run, task
 
 
@@ -45,3 +46,20 @@ def test_quick_middleware_shares_a_row_and_a_slow_hook_keeps_its_name():
     scenario = replayed(chain(*one_round, ("Summary.before_model", 500), *one_round))
     rows = ["middleware x 4", "model", "Summary.before_model", "model #2"]
     assert timeline_rows(scenario) == rows
+
+
+def test_asking_for_more_runs_than_were_observed_adds_no_evidence(tmp_path):
+    scenario = replayed(*(run(task("a", 1, 0, ms)) for ms in range(100, 1100, 100)))
+    result = stepgap.compare(scenario, ["ready", VIRTUAL], runs=500)
+    assert [one.runs for one in result.results] == [10, 10]
+    assert table_row(result, "ready")[3:7] == ["0.500", "s", "few", "few"]
+    advice = stepgap.advise(scenario, runs=500)
+    assert advice.found.runs == 10 and advice.entries[0]["interval"] is None
+    result.save(tmp_path / "seen")
+    matrix = {
+        "scenarios": [str(tmp_path / "seen" / "observed.json.gz")],
+        "engines": ["ready", VIRTUAL],
+        "runs": 500,
+        "real_runs": 100,
+    }
+    assert stepgap.bench(matrix, out=tmp_path / "bench", jobs=1).summary.runs.tolist() == [10, 10]
