@@ -21,6 +21,7 @@ from stepgap.workload.observed import Observed, Placed
 from stepgap.workload.observed_runs import CallKind, ObservedRun, ObservedTask, TaskKind
 from stepgap.workload.regrouping import regrouped
 from stepgap.workload.rolling import rolled
+from stepgap.workload.subgraphs import on_one_path
 
 OWN_CODE = "own code"
 _KEPT_SHAPES = 1024
@@ -40,7 +41,7 @@ class Unrolled(Observed):
         settings: Mapping[str, object] | None = None,
     ) -> Self:
         """From runs alone. `source` and `settings` are as in a scenario file."""
-        outline = _Outline()
+        runs, outline = on_one_path(runs), _Outline()
         for run in runs:
             outline.add(run.tasks)
         data = {"name": name, "source": source, "nodes": outline.nodes()}
