@@ -11,7 +11,8 @@ from stepgap.sources import names
 from stepgap.text import typed_time
 from stepgap.workload.attempts import Outcome
 from stepgap.workload.observed import Observed
-from stepgap.workload.observed_runs import ObservedTask
+from stepgap.workload.observed_runs import ObservedTask, Pause
+from stepgap.workload.outcomes import pauses_between
 from stepgap.workload.unrolled import OWN_CODE, name_of
 
 
@@ -19,12 +20,12 @@ def scenario_of(observed: Observed) -> Scenario:
     """Of its runs, the one with the most tasks. A cycle is unrolled: `agent #1`, `agent #2`."""
     run = max(observed.runs, key=lambda run: sum(1 for _ in run.walk()))
     notes = {"notes": observed.remarks} if observed.remarks else {}
-    nodes = _nodes(run.tasks, observed.factors, "")
+    nodes = _nodes(run.tasks, run.pauses, observed.factors, "")
     return Scenario(observed.data | notes | {"nodes": nodes}, observed.name)
 
 
 def _nodes(
-    tasks: Sequence[ObservedTask], factors: Mapping[str, float], group: str
+    tasks: Sequence[ObservedTask], pauses: Sequence[Pause], factors: Mapping[str, float], group: str
 ) -> dict[str, Any]:
     """`factors` multiply the times of nodes, by their paths. Those here start with `group`."""
     titles = [*map(name_of, tasks)]
@@ -34,27 +35,29 @@ def _nodes(
         if task.after:
             keys["after"] = [unique[source] for source in task.after]
         if task.inside:
-            nodes[name] = keys | {"nodes": _nodes(task.inside, factors, f"{group}{title}/")}
+            nodes[name] = keys | {"nodes": _nodes(task.inside, pauses, factors, f"{group}{title}/")}
         else:  # in another pass it may call a graph, and this time is then its own code's
             factor = factors.get(group + title) or factors.get(f"{group}{title}/{OWN_CODE}", 1.0)
-            nodes[name] = keys | _work(task, factor)
+            nodes[name] = keys | _work(task, pauses, factor)
     return nodes
 
 
-def _work(task: ObservedTask, factor: float) -> dict[str, Any]:
+def _work(task: ObservedTask, pauses: Sequence[Pause], factor: float) -> dict[str, Any]:
     """A scenario has one time and one wait for a node, so its attempts get their mean."""
     attempts, last = task.attempts, task.attempts[-1].outcome
     keys: dict[str, Any] = {"time": _mean([(one.finish - one.start) * factor for one in attempts])}
-    waits: dict[Outcome, list[int]] = {Outcome.RETRY: [], Outcome.PAUSED: []}
+    retries, paused = list[int](), list[int]()
     for one, later in pairwise(attempts):
-        waits[one.outcome].append(max((later.queued or later.start) - one.finish, 0))
-    retries, pauses = waits.values()
+        if one.outcome is Outcome.PAUSED:  # which begins only when the rest of its step has ended
+            paused += [pause.finish - pause.start for pause in pauses_between(pauses, one, later)]
+        else:
+            retries.append(max((later.queued or later.start) - one.finish, 0))
     if failures := len(retries) + (last in (Outcome.TOLERATED, Outcome.FATAL)):
         keys["fail"] = {"first": failures}
     if retries:
         keys["retry"] = {"attempts": len(retries) + 1, "wait": _mean(retries)}
-    if pauses:
-        keys["pause"] = typed_time(sum(pauses) / SECOND)
+    if paused:
+        keys["pause"] = typed_time(sum(paused) / SECOND)
     if last is Outcome.TOLERATED:
         keys["on_error"] = "continue"
     if task.plain:
