@@ -5,6 +5,10 @@ import pytest
 import stepgap
 from helpers import VIRTUAL
 from observed import agent, replayed, run, task
+from stepgap.sources.recording import passes
+from stepgap.workload.attempts import Outcome
+from stepgap.workload.observed_runs import TaskKind
+from stepgap.workload.unrolled import Unrolled
 
 
 def table_row(result, engine):
@@ -63,3 +67,61 @@ def test_asking_for_more_runs_than_were_observed_adds_no_evidence(tmp_path):
         "real_runs": 100,
     }
     assert stepgap.bench(matrix, out=tmp_path / "bench", jobs=1).summary.runs.tolist() == [10, 10]
+
+
+def calling(graph, own_code):
+    """A node whose graph has one node of 1 s, after so many milliseconds of its own code."""
+    end = own_code + 1000
+    inside = [task("fetch", 1, own_code, end)]
+    if not own_code:
+        return run(task("gather", 1, 0, end, inside=inside, subgraph=graph))
+    code = task("gather", None, 0, own_code, kind=TaskKind.OWN_CODE)
+    called = task(
+        graph, None, own_code, end, after=[0], kind=TaskKind.GRAPH, inside=inside, subgraph=graph
+    )
+    return run(task("gather", 1, 0, end, inside=[code, called]))
+
+
+def test_a_subgraphs_node_has_one_path_whether_or_not_code_shows_around_it():
+    scenario = replayed(*[calling("Search", 0), calling("Search", 3)] * 40)
+    best = stepgap.advise(scenario, "ready").entries[0]
+    assert best["change"] == "Make gather/Search/fetch 20% faster."
+    assert best["mean_saved"] == pytest.approx(0.2)
+    assert stepgap.compare(scenario, ["recorded"]).runs.latency.tolist() == [1, 1.003] * 40
+
+
+@pytest.mark.parametrize(
+    ("graphs", "paths"),
+    [("AA", ["gather/fetch"]), ("AB", ["gather/A/fetch", "gather/B/fetch"])],
+)
+def test_different_graphs_in_one_node_are_not_pooled(graphs, paths):
+    scenario = replayed(*(calling(graph, 0) for graph in graphs))
+    assert [node.path for node in scenario.nodes if node.kind == "task"] == paths
+
+
+def on_one_thread(*tasks, late=0):
+    """Each task is a plain function of 1 s that was ready at once, and starts at this moment."""
+    tasks = [task(f"n{start}", 1, start, start + 1000, plain=True) for start in tasks]
+    for one in tasks:
+        one.attempts[0].queued = 0 if one.start else None
+    settings = {"threads": 1, "mode": "async", "workers": "none", "overhead": "off"}
+    return Unrolled.of([run(*tasks, late=late, settings=settings)], "app", "langgraph", settings)
+
+
+def test_a_wait_for_the_threads_of_other_runs_is_named():
+    result = stepgap.compare(on_one_thread(3000), ["recorded"])
+    finding = result.typed_findings["recorded"][0]
+    assert (finding.seconds, finding.threads) == (3, 3)
+    assert "which other runs held" in stepgap.advise(on_one_thread(3000)).headline
+
+
+def test_a_wait_for_a_runs_own_threads_is_not_blamed_on_others():
+    result = stepgap.compare(on_one_thread(0, 1000, late=500), ["recorded"])
+    finding = result.typed_findings["recorded"][0]
+    assert (finding.seconds, finding.threads) == (0.5, 0)
+
+
+def test_a_saved_pause_leaves_out_the_wait_for_the_rest_of_its_step():
+    asked = task("ask", 1, (0, 100, Outcome.PAUSED), (800, 900))
+    seen = replayed(run(asked, task("b", 1, 0, 300), pauses=[(300, 800)]))
+    assert stepgap.compare(passes.scenario_of(seen), ["pregel"]).runs.latency.tolist() == [0.9]

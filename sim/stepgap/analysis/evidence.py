@@ -13,9 +13,11 @@ from stepgap.analysis.notes import (
     ScenarioNote,
 )
 from stepgap.analysis.results import Result
+from stepgap.analysis.threads import held_by_others
 from stepgap.columns import SECOND
 from stepgap.scenario.graph import Scenario
 from stepgap.workload.observed import Observed
+from stepgap.workload.shapes import Shapes
 
 
 def guesses(scenario: Scenario) -> Counter[str]:
@@ -54,6 +56,15 @@ def fit_of(scenario: Scenario) -> Fitted | None:
     seconds = round(sum(left) / (len(left) or 1) / SECOND, 6)
     share = round(sum(left) / (sum(run.latency for run in scenario.runs if run.succeeded) or 1), 6)
     return Fitted(fit.spec, fit.p50_error, fit.p95_error, fit.reproduced, seconds, share)
+
+
+def shared_threads(shapes: Shapes) -> float:
+    """The mean unexplained seconds in which a run was seen to wait for threads of other runs."""
+    if not isinstance(shapes, Observed) or not (fit := shapes.fit):
+        return 0.0
+    pairs = zip(fit.unexplained, shapes.runs, strict=True)
+    waits = [min(left, held_by_others(run)) for left, run in pairs if run.succeeded]
+    return max(sum(waits), 0) / (len(waits) or 1) / SECOND
 
 
 def observed(scenario: Scenario) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from stepgap.analysis import causes, faults, measures, shares
+from stepgap.analysis import causes, evidence, faults, measures, shares
 from stepgap.analysis.findings import (
     Cleared,
     Cost,
@@ -68,7 +68,9 @@ def unexplained(result: Result) -> Iterator[Unexplained]:
     if result.engine.carries_unexplained and not result.overloaded and result.succeeded.any():
         seconds = float(result.workload.unexplained(result.runs)[result.succeeded].mean())
         if seconds > NEGLIGIBLE * (whole := result.mean("latency")):
-            yield Unexplained(round(seconds, 6), round(seconds / whole, 6))
+            threads = evidence.shared_threads(result.workload.shapes) * result.workload.scale
+            threads = round(min(threads, seconds), 6)
+            yield Unexplained(round(seconds, 6), round(seconds / whole, 6), threads)
 
 
 def _edges_known(result: Result) -> bool:

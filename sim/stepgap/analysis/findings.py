@@ -130,6 +130,7 @@ class Unexplained:
 
     seconds: float
     share: float
+    threads: float = 0.0  # the seconds of it that were seen to be a wait for other runs' threads
     kind: Literal["unexplained"] = "unexplained"
 
     @property

@@ -33,6 +33,13 @@ def sentence(finding: findings.Finding) -> str:
     match finding:
         case StoredText():
             return finding.text
+        case findings.Unexplained() if finding.threads > finding.seconds / 2:
+            return (
+                f"{duration(finding.seconds)} ({finding.share:.0%}) of a run is unexplained by its "
+                f"replay, and {duration(finding.threads)} of that was a wait for the event loop's "
+                "threads, which other runs held. Give the loop a larger pool with "
+                "set_default_executor, or make the plain functions async."
+            )
         case findings.Unexplained():
             return (
                 f"{duration(finding.seconds)} ({finding.share:.0%}) of a run is unexplained: it is "
