@@ -108,11 +108,14 @@ def on_one_thread(*tasks, late=0):
     return Unrolled.of([run(*tasks, late=late, settings=settings)], "app", "langgraph", settings)
 
 
-def test_a_wait_for_the_threads_of_other_runs_is_named():
+def test_a_wait_for_the_threads_of_other_runs_is_named(tmp_path):
     result = stepgap.compare(on_one_thread(3000), ["recorded"])
     finding = result.typed_findings["recorded"][0]
     assert (finding.seconds, finding.threads) == (3, 3)
     assert "which other runs held" in stepgap.advise(on_one_thread(3000)).headline
+    result.save(tmp_path / "seen")
+    stepgap.report(tmp_path / "seen")
+    assert "3.0 s of that was a wait" in (tmp_path / "seen" / "report.md").read_text()
 
 
 def test_a_wait_for_a_runs_own_threads_is_not_blamed_on_others():

@@ -55,7 +55,8 @@ def fit_of(scenario: Scenario) -> Fitted | None:
     left = [own for own, run in zip(fit.unexplained, scenario.runs, strict=True) if run.succeeded]
     seconds = round(sum(left) / (len(left) or 1) / SECOND, 6)
     share = round(sum(left) / (sum(run.latency for run in scenario.runs if run.succeeded) or 1), 6)
-    return Fitted(fit.spec, fit.p50_error, fit.p95_error, fit.reproduced, seconds, share)
+    threads = round(shared_threads(scenario), 6)
+    return Fitted(fit.spec, fit.p50_error, fit.p95_error, fit.reproduced, seconds, share, threads)
 
 
 def shared_threads(shapes: Shapes) -> float:

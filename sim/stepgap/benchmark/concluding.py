@@ -62,7 +62,8 @@ def _unexplained(study: Study) -> list[conclusions.UnexplainedTime]:
         conclusions.UnexplainedTime(name, one)
         for name, notes in study.notes.items()
         for note in notes
-        if isinstance(note, Fitted) and (one := Unexplained(note.unexplained, note.share)).large
+        if isinstance(note, Fitted)
+        and (one := Unexplained(note.unexplained, note.share, note.threads)).large
     ]
     return sorted(found, key=lambda one: -one.unexplained.share)[:1]
 
