@@ -91,7 +91,7 @@ def test_other_graphs_and_broken_traces_are_left_out_and_named(write):
         (f"node,seconds\n{SECRET},1\n", "times.csv", "a table"),
         (json.dumps({"messages": [SECRET]}), "chat.json", "JSON of another kind"),
         (json.dumps({"resourceMetrics": []}), "otel.jsonl", "OpenTelemetry metrics"),
-        (gzip.compress(SECRET.encode()), "traces.jsonl.gz", "plain text"),
+        (gzip.compress(SECRET.encode(), mtime=0), "traces.jsonl.gz", "plain text"),
     ],
 )
 def test_a_file_that_is_not_traces_is_described(content, name, looks, write, cli):
