@@ -206,6 +206,14 @@ def test_langfuse_uses_timestamps_and_skips_what_is_inside_a_node(write):
     ("status", "fail", "time"),
     [
         *((word, {"chance": 0.5, "time": "30s"}, "1s") for word in ("timed out", "Errored", "503")),
+        *(
+            (word, {"chance": 0.5, "time": "30s"}, "1s")
+            for word in ("not completed", "didn't finish", "failed after retry", "404 Not Found")
+        ),
+        *(
+            (word, None, {"samples": ["1s", "30s"]})
+            for word in ("no error", "done without errors", "ok after retry", "ok (450 ms)")
+        ),
         *((word, None, "1s") for word in ("skipped", "cancelled", "running")),
         *((word, None, {"samples": ["1s", "30s"]}) for word in ("Success", "DEFAULT", "200", "")),
     ],

@@ -54,20 +54,24 @@ _UNIT = re.compile(
 _STATUSES = [
     (re.compile(rf"\b(?:{words})"), status)
     for status, words in {
-        Status.RETRY: r"retry|retrying|重试",
-        Status.SKIPPED: r"skip|not run|not executed|跳过|已跳过",
+        Status.RETRY: r"retry|重试",
+        Status.SKIPPED: r"skip|not (?:run|executed|started)|跳过|已跳过",
         Status.CANCELLED: r"cancel|abort|stop|kill|interrupt|取消|已取消|停止|已停止",
         Status.FAILED: (
             r"fail|err|exception|time ?out|timed ?out|fatal|crash|critical|unsuccess|"
-            r"not (?:ok|succe)|false$|no$|[45]\d\d\b|失败|错误|异常|超时"
+            r"false$|no$|失败|错误|异常|超时"
         ),
         Status.UNFINISHED: r"running|pending|queued|waiting|paused|started|in progress|运行中",
         Status.OK: (
-            r"ok|succe|done|complete|finish|pass|true$|yes$|[23]\d\d\b|cached|"
+            r"ok|succe|done|complete|finish|pass|true$|yes$|cached|"
             r"default$|debug$|info$|warn|unset$|成功|完成|已完成"  # Langfuse's levels, and OTel's
         ),
     }.items()
 ]
+_HTTP_CODE = re.compile(r"\b([2-5])\d\d\b")
+_HISTORY = re.compile(r"(?<=\w) (?:after|on (?:retry|attempt))\b.*")  # "ok after retry"
+_NO_FAILURE = re.compile(r"\b(?:no|without|0) (?:err|exception|fail|time ?out|retr)\w*")
+_NEGATION = re.compile(r"\b(?:not|never|\w+n t)\b")  # "didn't" has lost its apostrophe
 _DELIMITERS = ",;\t|"
 _BLANK = ("", "-", "na", "n/a", "#n/a", "null", "none", "nan")
 _EXAMPLE = "give a heading row such as node,duration, or a log as Dify or Langfuse wrote it"
@@ -130,10 +134,15 @@ def _status(cell: str) -> Status:
     """A blank cell is a success. A word that is not known is refused, since it may not be one."""
     if cell.lower() in _BLANK:
         return Status.OK
-    words = _words(cell)
-    for pattern, status in _STATUSES:
-        if pattern.search(words):
-            return status
+    words = _NO_FAILURE.sub("ok", _HISTORY.sub("", _words(cell)))
+    found = next((status for pattern, status in _STATUSES if pattern.search(words)), None)
+    code = _HTTP_CODE.search(words)
+    if found is Status.OK and _NEGATION.search(words):
+        return Status.FAILED
+    if found:  # a number beside a word may be anything, as in "ok (450 ms)"
+        return found
+    if code:
+        return Status.FAILED if code[1] in "45" else Status.OK
     fix = "write ok, failed, retry, timed out, skipped or cancelled, or rename the column"
     raise InputError("this row's status is not one that is known", fix)
 
