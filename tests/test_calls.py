@@ -214,7 +214,7 @@ def test_more_items_under_a_cap_are_neither_rounds_nor_waits(sends):
         times = [(n // 2 * 100, n // 2 * 100 + 100) for n in range(count)]
         if sends:
             return run(*(node("grade", 1, *time, sent=n) for n, time in enumerate(times)))
-        inside = [node("", None, *time, item=n) for n, time in enumerate(times)]
+        inside = [node("ask", None, *time, item=n) for n, time in enumerate(times)]
         return run(node("grade", None, 0, times[-1][1], inside=inside))
 
     subject = Subject("node", "grade")

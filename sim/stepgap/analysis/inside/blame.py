@@ -140,11 +140,11 @@ def _suspects(site: Site, profile: Profile, usual: Group) -> Iterator[tuple[Susp
         if visits <= usually:
             return
         more = min(extra - slower, (visits - usually) * (time / count if each is None else each))
-        # Calls that come with further rounds are the loop's doing. The rest are more calls.
+        # Calls that come with further rounds or items are their doing. The rest are more calls.
         expected = usually
-        for graph, growth in _loops(site.path, profile.work, usual):
+        for suspect, growth in _repeats(site.path, profile.work, usual):
             added = min(expected * growth, visits) - expected
-            yield Suspect(Way.ROUNDS, graph), more * added / (visits - usually)
+            yield suspect, more * added / (visits - usually)
             expected += added
         if site.use is Use.WORK:
             yield (
@@ -153,13 +153,16 @@ def _suspects(site: Site, profile: Profile, usual: Group) -> Iterator[tuple[Susp
             )
 
 
-def _loops(path: Path, work: Work, usual: Group) -> Iterator[tuple[Path, float]]:
-    """Each graph around a place that came back to it more often than usual, and by what factor."""
+def _repeats(path: Path, work: Work, usual: Group) -> Iterator[tuple[Suspect, float]]:
+    """Each graph or map around a place that came to it more often than usual, and the factor."""
     for depth, node in enumerate(path):
         graph = path[:depth]
         rounds = work.passes[graph, node] / (work.entered[graph] or 1)
         if rounds > 1 and rounds > (usually := usual.rounds(graph, node)) > 0:
-            yield graph, rounds / usually
+            yield Suspect(Way.ROUNDS, graph), rounds / usually
+        items = Site(graph, Use.ITEMS)
+        if (count := work.tally.get(items, _NOTHING)[0]) > (usually := usual.visits(items)) > 0:
+            yield Suspect(Way.MORE, graph), count / usually
 
 
 def _summed(tallies: list[Tally]) -> dict[Site, tuple[int, int]]:

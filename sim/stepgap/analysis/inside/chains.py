@@ -14,20 +14,33 @@ def task_chain(tasks: Sequence[ObservedTask]) -> Iterator[ObservedTask]:
     """The task that finished last, then the one that it waited for, and so on.
 
     In supersteps that is the last of the step before, whatever the edges say, or under a cap the
-    task that made room, as among a map's items. Otherwise it is the last of its inputs.
+    task that made room. Otherwise it is the last of its inputs, and for the first task of a map's
+    item, the task that made room for the item.
     """
     if not tasks:
         return
     # The sort is stable, so a task that took no time stays behind the one that led to it.
     earlier = sorted(tasks, key=lambda task: task.attempts[-1].finish)
     yield (task := earlier.pop())
-    if task.step is None and task.item is None:
-        while task.after:
-            yield (task := max((tasks[at] for at in task.after), key=lambda one: one.finish))
-        return
+    if task.step is None:
+        while True:
+            while task.after:
+                yield (task := max((tasks[at] for at in task.after), key=lambda one: one.finish))
+            if task.item is None:
+                return
+            while earlier and not _made_room(earlier[-1], task):
+                earlier.pop()
+            if not earlier:
+                return
+            yield (task := earlier.pop())
     for other in reversed(earlier):
         if (other.step or 0) < (task.step or 0) or other.finish <= task.start:
             yield (task := other)
+
+
+def _made_room(other: ObservedTask, task: ObservedTask) -> bool:
+    """Whether `other` is of an earlier item, and was over when `task` began."""
+    return (other.item or 0) < (task.item or 0) and other.finish <= task.start
 
 
 def call_chain(calls: Sequence[Call]) -> Iterator[tuple[Call, bool]]:

@@ -119,6 +119,8 @@ def _cause(suspect: Suspect, cases: list[_Case], usual: Group) -> verdicts.Cause
             times = _seconds(took / count), _seconds(usually / count)
             return verdicts.Slower(_subject(sites), *times, effect)
         case Way.MORE:
+            if (items := Site(suspect.path, Use.ITEMS)) in slow.done:
+                sites = [items]
             return verdicts.More(_subject(sites), *_visits(sites, slow, usual), effect)
         case Way.RETRIES:
             failures = {site._replace(use=Use.FAILURE) for site in sites}

@@ -30,6 +30,7 @@ class Use(StrEnum):
     BACKOFF = "backoff"  # the wait after a failure, until the next try
     BETWEEN = "between"  # the wait in front of a node, or at the end of a graph
     PERSON = "person"
+    ITEMS = "items"  # only counts the items of a map or a loop; their time is their nodes'
 
 
 class Site(NamedTuple):
@@ -169,7 +170,7 @@ def _held(begin: int, finish: int, start: int, end: int) -> tuple[int, int]:
 
 def _path_of(task: ObservedTask, around: Path) -> Path:
     """A node has one path, whether or not its code around a subgraph was long enough to show."""
-    if task.kind is TaskKind.OWN_CODE or task.item is not None:
+    if task.kind is TaskKind.OWN_CODE:
         return around
     if task.kind is TaskKind.MIDDLEWARE:
         return (*around, FOLDED)
@@ -209,6 +210,8 @@ def _count(tasks: Sequence[ObservedTask], around: Path, work: Work) -> None:
         _count_task(task, path, work.tally)
         if task.inside:
             _count(task.inside, path, work)
+    if items := {task.item for task in tasks} - {None}:
+        work.tally.add(Site(around, Use.ITEMS), 0, len(items))
     if passes:
         work.entered[around] += 1
         work.passes.update((around, name) for name, _ in passes)
