@@ -6,7 +6,7 @@ judged by when tasks start as well as by when runs end, so that one long stall c
 slow writes.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
@@ -38,11 +38,16 @@ _MOST_GUESSES = 3
 
 
 def fitted(
-    scenario: Scenario, overheads: Overheads | None, most_runs: int | None = None, seed: int = 0
+    scenario: Scenario,
+    overheads: Overheads | None,
+    most_runs: int | None = None,
+    seed: int = 0,
+    stated: Mapping[str, Any] | None = None,
 ) -> Scenario:
     """With its fit, if it has observed runs whose times were seen.
 
-    If they are more than `most_runs`, it has only a sample of them, which `seed` picks.
+    If they are more than `most_runs`, it has only a sample of them, which `seed` picks. `stated`
+    has the settings that the user gave for the model, which may be how the runs were made.
     """
     if isinstance(scenario, Observed) and most_runs and most_runs < len(scenario.runs):
         scenario = scenario.sample(most_runs, seed)
@@ -51,7 +56,7 @@ def fitted(
     model = model_of(scenario, overheads, fitted=False).changed("unexplained")
     if scenario.fit and scenario.fit.calibration == model.calibration:
         return scenario
-    found = _search(scenario, model)
+    found = _search(scenario, model, stated or {})
     model = model.changed(**read_settings(found))
     traces = model.traces(Replay(scenario), len(scenario.runs))
     latency, first = np.hstack([(trace.latency, trace.first_output) for trace in traces])
@@ -74,7 +79,7 @@ def _errors(modelled: Floats, seen: Floats) -> tuple[float | None, float | None]
     return p50, p95
 
 
-def _search(observed: Observed, model: Engine) -> dict[str, Any]:
+def _search(observed: Observed, model: Engine, stated: Mapping[str, Any]) -> dict[str, Any]:
     """The settings to add to `model`. It tries none that the scenario gives."""
     picks = [number for number, run in enumerate(observed.runs) if run.succeeded]
     if not picks:
@@ -84,6 +89,16 @@ def _search(observed: Observed, model: Engine) -> dict[str, Any]:
     least, known = _LEAST_GAIN * sample.mean_latency, settings_of(observed)
     found: dict[str, Any] = {}
     now, clues = sample.misfit(model), None
+    if stated:
+        # A guess that the user makes too need only help. Left out of the fit, its cost would
+        # count twice in the user's replay: once as itself, and once as unexplained.
+        clues = _clues(observed.runs)
+        shared = (g for g in model.guesses(clues) if _is_stated(g, stated) and _is_open(g, known))
+        # Any delay helps with runs that stalled, so the tasks' starts must bear it out.
+        choices = [one for one in _tried(sample, model, shared, now) if one[1].starts < now.starts]
+        settings, now = min([({}, now), *choices], key=lambda choice: choice[1].error)
+        found = {key: value for key, value in settings.items() if key not in known}
+        model = model.changed(**read_settings(settings))
     for _ in range(_MOST_GUESSES):
         if now.error < least:
             break
@@ -98,6 +113,12 @@ def _search(observed: Observed, model: Engine) -> dict[str, Any]:
         found |= {key: value for key, value in settings.items() if key not in fixed}
         model = model.changed(**read_settings(settings))
     return found
+
+
+def _is_stated(guess: Guess, stated: Mapping[str, Any]) -> bool:
+    """Whether all of it is among the `stated` settings."""
+    own = read_settings(guess.settings)
+    return not guess.solve and all(key in stated and stated[key] == own[key] for key in own)
 
 
 def _is_open(guess: Guess, fixed: dict[str, Any]) -> bool:

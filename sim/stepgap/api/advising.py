@@ -55,7 +55,8 @@ def advise(
             "advice is for one engine", 'give "pregel:workers=4", or a stepgap.Scheduler'
         )
     overheads = calibrations.load(calibration)
-    loaded = prepared(scenario, timings, overheads, runs, int(seed or 0))
+    named = [engine] if engine else []
+    loaded = prepared(scenario, timings, overheads, runs, int(seed or 0), named, settings or {})
     spec = engine or registry.model_for(loaded.source).name
     (chosen,) = configure([spec], loaded, settings or {}, overheads)
     chosen = chosen.adjustable()

@@ -56,9 +56,9 @@ def compare(
     """
     arguments.check(seed, settings, runs=runs, real_runs=real_runs)
     overheads = load_calibration(calibration)
-    loaded = prepared(scenario, timings, overheads, runs, int(seed or 0))
-    specs = arguments.engine_specs(engines, registry.defaults(loaded))
-    shared = dict(settings or {})
+    named, shared = arguments.engine_specs(engines, ()), dict(settings or {})
+    loaded = prepared(scenario, timings, overheads, runs, int(seed or 0), named, shared)
+    specs = named or arguments.engine_specs(None, registry.defaults(loaded))
     real_runs = real_runs or (runs if engines else None)
 
     def planned(chosen: list[Engine]) -> list[running.Plan]:

@@ -1,8 +1,11 @@
 """From what a user gives to a scenario that is ready to run."""
 
+from collections.abc import Mapping, Sequence
+
 from stepgap import sources
 from stepgap.analysis.fit import fitted
 from stepgap.api.comparison import Comparison
+from stepgap.engines.configuring import Spec, stated_for_model
 from stepgap.engines.overheads import Overheads
 from stepgap.scenario.graph import Scenario
 from stepgap.sources.recording.watched import Watched
@@ -14,8 +17,12 @@ def prepared(
     overheads: Overheads,
     runs: int | None,
     seed: int,
+    specs: Sequence[Spec],
+    settings: Mapping[str, object],
 ) -> Scenario:
     """Load it, and fit any observed runs. Of those, it keeps no more than `runs`."""
     if isinstance(source, Comparison) and not isinstance(source, Watched):
         source = source.scenario
-    return fitted(sources.load(source, timings), overheads, runs and int(runs), seed)
+    loaded = sources.load(source, timings)
+    stated = stated_for_model(specs, loaded, settings)
+    return fitted(loaded, overheads, runs and int(runs), seed, stated)

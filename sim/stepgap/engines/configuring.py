@@ -85,6 +85,16 @@ def model_of(observed: Observed, overheads: Overheads | None, *, fitted: bool = 
     return model.changed(**{key: known[key] for key in keys})
 
 
+def stated_for_model(
+    specs: Sequence[Spec], scenario: Scenario, shared: Mapping[str, object]
+) -> dict[str, Any]:
+    """The settings that the user gives alike to every engine of the kind that made the runs."""
+    family, given = model_for(scenario.source).family, read_settings(shared, "--set")
+    owns = [merge(given, one.options) for one in map(parse, specs) if one.family == family]
+    first = owns[0] if owns else given
+    return {key: value for key, value in first.items() if all(o.get(key) == value for o in owns)}
+
+
 def _fitted(scenario: Scenario, engine: Engine) -> dict[str, Any]:
     """The settings that the fit found. They describe one engine, and so reach no other."""
     fit = scenario.fit if isinstance(scenario, Observed) else None
