@@ -39,6 +39,10 @@ if TYPE_CHECKING:
 
 
 _MANY_ROWS = 300_000
+_WITHOUT_RUNS = (
+    "This scenario lacks the observed runs that it was made from, and their fit, so its figures "
+    "may differ from theirs. To replay them, give observed.json.gz from the same folder."
+)
 
 
 class Comparison:
@@ -205,10 +209,10 @@ class Comparison:
     def as_run(self) -> dict[str, Any]:
         """The scenario, with the shared settings that it was run with."""
         settings = merge(settings_of(self.scenario), self.settings)
-        return self.scenario.as_file() | {
-            "name": self.scenario.name,
-            "settings": written(settings),
-        }
+        data = self.scenario.as_file() | {"name": self.scenario.name, "settings": written(settings)}
+        if isinstance(self.scenario, Observed):
+            data["notes"] = [*self.scenario.notes, _WITHOUT_RUNS]
+        return data
 
     def save(self, out: str | os.PathLike[str]) -> None:
         """Write the tables and charts. Earlier results in the folder move to `previous/N`."""

@@ -36,13 +36,16 @@ class _Seen:
     most_attempts: int = 1
     waits: list[float] = field(default_factory=list)
     tolerated: bool = False
+    loose: bool = False  # whether a table with no runs has it
+    in_a_run: bool = False
 
 
 class Fitting:
     """Gathers what logs show of each node, and writes it into the scenario's data.
 
-    After `data`, `untimed` has the nodes whose times are still assumed, and `amended` those that
-    were given a `retry` or an `on_error`.
+    After `data`, `untimed` has the nodes whose times are still assumed, `kept` those that keep the
+    time that the scenario states, and `amended` those that were given a `retry` or an `on_error`.
+    `overruled` has those whose loose times no replay uses, because whole runs show them too.
     """
 
     def __init__(self, scenario: Scenario):
@@ -50,7 +53,9 @@ class Fitting:
         self._seen: dict[Node, _Seen] = defaultdict(_Seen)
         self._has_runs = False
         self.untimed: list[Node] = []
+        self.kept: list[Node] = []
         self.amended: list[Node] = []
+        self.overruled: list[Node] = []
 
     def add_time(self, node: Node, execution: Execution) -> None:
         """Add one row of a table that has no runs."""
@@ -58,6 +63,7 @@ class Fitting:
         if execution.seconds is None or not (status in (None, Status.OK) or status in FAILURES):
             return
         seen.stated |= status is not None
+        seen.loose = True
         good = seen.pauses if node.spec.pause else seen.successes
         (seen.failures if status in FAILURES else good).append(execution.seconds)
 
@@ -77,7 +83,7 @@ class Fitting:
     def _add_attempts(self, seen: _Seen, task: Task) -> None:
         assert task.logged
         seen.stated |= task.logged[-1].status is not None
-        retries = 0
+        seen.in_a_run, retries = True, 0
         for time, outcome, wait, _ in task.attempts:
             if outcome == Outcome.OK:
                 seen.successes.append(time / SECOND)
@@ -99,8 +105,13 @@ class Fitting:
         for node, spec in _specs(self._scenario.root, data):
             seen = self._seen[node]
             found = self._count(node, seen) if node.children else self._work(node, seen, spec)
-            if "time" in node.spec.assumed and not {"time", "pause"} & found.keys():
-                self.untimed.append(node)
+            if not {"time", "pause"} & found.keys():
+                if "time" in node.spec.assumed:
+                    self.untimed.append(node)
+                elif not node.children and node.spec.time.mean:
+                    self.kept.append(node)
+            if seen.loose and seen.in_a_run:
+                self.overruled.append(node)
             if policy := _policy(node, seen, spec):
                 self.amended.append(node)
             spec.update(found | policy)

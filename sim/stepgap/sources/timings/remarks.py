@@ -79,6 +79,11 @@ class Account:
             ),
             ("Given the retries or the 'on_error' that the log shows", _titles(fitting.amended)),
             ("Not in the timings, so still assumed", _titles(fitting.untimed)),
+            ("Not in the timings, so timed as the scenario says", _titles(fitting.kept)),
+            (
+                "Replayed from the whole runs alone, without the table that has no run column",
+                _titles(fitting.overruled),
+            ),
         ):
             if titles:
                 found.append(f"{what}: {listed(titles, 50)}.")
