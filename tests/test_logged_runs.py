@@ -557,3 +557,9 @@ def test_a_folders_scenario_says_that_it_lacks_the_runs(load, tmp_path):
     again = stepgap.compare(tmp_path / "out" / "scenario.json", ["ready"])
     assert any("observed.json.gz" in note for note in again.notes)
     assert runs(tmp_path / "out" / "observed.json.gz", "graphon-sim") == [11]
+
+
+def test_advice_for_a_real_engine_does_not_blame_a_stall_on_scheduling(load):
+    """A node of 2 s, in a run of 12 s. No scheduler is known to save the other 10."""
+    advice = stepgap.advise(load({"a": {}}, stream([row("a", 0, 2)], 12)), "langgraph").to_dict()
+    assert (advice["p95"], advice["perfect_p95"]) == pytest.approx((12, 12), abs=0.01)

@@ -75,7 +75,7 @@ def search(
         if verified is None:
             notes.append(statements.NothingVerified())
 
-    perfect = trials.reruns.perfect(engine, result.workload, trials.latencies).p95
+    perfect = trials.reruns.perfect(engine.model(), result.workload, trials.latencies).p95
     # The entries' P95 also covers any run that fails only on a perfect engine.
     perfect = Saved(before, max(perfect.seconds, 0.0))
     if runs > asked:
