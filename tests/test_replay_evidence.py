@@ -5,6 +5,7 @@ import pytest
 import stepgap
 from helpers import VIRTUAL
 from observed import agent, replayed, run, task
+from stepgap.analysis import figures
 from stepgap.sources.recording import passes
 from stepgap.workload.attempts import Outcome
 from stepgap.workload.observed_runs import TaskKind
@@ -54,12 +55,14 @@ def test_quick_middleware_shares_a_row_and_a_slow_hook_keeps_its_name():
 
 def test_asking_for_more_runs_than_were_observed_adds_no_evidence(tmp_path):
     scenario = replayed(*(run(task("a", 1, 0, ms)) for ms in range(100, 1100, 100)))
-    result = stepgap.compare(scenario, ["ready", VIRTUAL], runs=500)
-    assert [one.runs for one in result.results] == [10, 10]
+    result = stepgap.compare(scenario, ["ready", "pregel"], runs=500)
+    assert result.results[0].runs == 500 and set(result.differences.runs) == {10}
     assert table_row(result, "ready")[3:7] == ["0.500", "s", "few", "few"]
     advice = stepgap.advise(scenario, runs=500)
     assert advice.found.runs == 10 and advice.entries[0]["interval"] is None
     result.save(tmp_path / "seen")
+    for study in (result.study, stepgap.results(tmp_path / "seen").study):
+        assert not any(figures.shows(cell.figures, "p95") for cell in study.cells)
     matrix = {
         "scenarios": [str(tmp_path / "seen" / "observed.json.gz")],
         "engines": ["ready", VIRTUAL],
@@ -114,6 +117,8 @@ def test_a_wait_for_the_threads_of_other_runs_is_named(tmp_path):
     assert (finding.seconds, finding.threads) == (3, 3)
     assert "which other runs held" in stepgap.advise(on_one_thread(3000)).headline
     result.save(tmp_path / "seen")
+    for study in (result.study, stepgap.results(tmp_path / "seen").study):
+        assert not any(figures.shows(cell.figures, "p95") for cell in study.cells)
     stepgap.report(tmp_path / "seen")
     assert "3.0 s of that was a wait" in (tmp_path / "seen" / "report.md").read_text()
 

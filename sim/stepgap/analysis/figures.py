@@ -41,8 +41,13 @@ def flat(entry: Record, path_prefix: str = "") -> Record:
 
 
 def with_intervals(entry: Record, latency: Floats, sampling: Sampling) -> Record:
-    """Causes get a prefix, since a varied setting can have the same name."""
+    """A flat row with intervals, from the `latency` of the runs that are not repeats.
+
+    Causes get a prefix, since a varied setting can have the same name.
+    """
     row = flat(entry, "path_") | {"outliers": 0}
+    if len(latency) < row["runs"]:
+        row["distinct"] = int(np.isfinite(latency).sum())
     found = statistics.estimates(
         latency[: 0 if row["overloaded"] else None], sampling, row["runs_to_settle"]
     )
@@ -55,9 +60,11 @@ def shows(row: Record, key: str) -> bool:
     """Whether a row made by `with_intervals` has enough runs to show the percentile `key`."""
     # A stored row does not say how it was sampled, but only an exact one has bounds from few runs.
     sampling = Sampling.INDEPENDENT if np.isnan(row[f"{key}_low"]) else Sampling.EXACT
-    return statistics.enough_runs(key, row["runs"] - row["failed"], sampling)
+    return statistics.enough_runs(key, row.get("distinct", row["runs"] - row["failed"]), sampling)
 
 
 def of(result: Result) -> Record:
     """A result's summary figures, with 95% intervals on its latency."""
-    return with_intervals(entry(result), result.values("latency"), result.sampling)
+    return with_intervals(
+        entry(result), result.values("latency")[: result.distinct], result.sampling
+    )

@@ -127,7 +127,7 @@ def _costs(result: Result, reruns: Reruns) -> list[Cost]:
         if rule.signs and not (wait or any(result.values(sign).any() for sign in rule.signs)):
             continue
         kept, dropped = (
-            reruns.latencies(engine, result.workload, result.runs)
+            reruns.latencies(engine, result.workload, result.distinct)
             for engine in (rule.kept, rule.dropped)
         )
         saved = saving(kept, dropped)

@@ -1,7 +1,7 @@
 """One engine's results over many runs."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from functools import cached_property
 from typing import Any
@@ -17,6 +17,7 @@ from stepgap.columns import SECOND, Bools, Floats
 from stepgap.engines.engine import Engine
 from stepgap.kernel.trace import Trace
 from stepgap.workload.attempts import Outcome
+from stepgap.workload.observed import Observed
 from stepgap.workload.shapes import Shapes
 from stepgap.workload.workload import Workload
 
@@ -35,6 +36,17 @@ def sampling_of(engine: Engine, shapes: Shapes) -> Sampling:
     if shapes.random:
         return Sampling.INDEPENDENT
     return Sampling.NOISY if engine.on_wall_clock else Sampling.EXACT
+
+
+def distinct_runs(shapes: Shapes, engines: Sequence[Engine], runs: int) -> int:
+    """How many of the first `runs` runs count as evidence: no more than were observed, if any were.
+
+    Unless runs arrive at a rate, one that is drawn again goes the same way again. Counting it twice
+    would give a P99 from a few runs, and intervals that are far too narrow.
+    """
+    if isinstance(shapes, Observed) and not any(engine.settings.rate for engine in engines):
+        return min(runs, len(shapes.runs))
+    return runs
 
 
 class Result:
@@ -94,6 +106,11 @@ class Result:
     def values(self, measure: str) -> Floats:
         """Every sample of a measure. For one that is per run, that includes the failed runs."""
         return np.concatenate(self._samples[measure])
+
+    @property
+    def distinct(self) -> int:
+        """How many of its runs are no repeat of an observed one. Those come first."""
+        return distinct_runs(self.workload.shapes, [self.engine], self.runs)
 
     @cached_property
     def succeeded(self) -> Bools:

@@ -57,23 +57,10 @@ def make_plans(
     """Without `real_runs`, a real engine does as many of `runs` as fit in REAL_SECONDS."""
     if runs is None:
         runs = default_runs(scenario, engines, seed)
-    runs = distinct_runs(scenario, engines, runs)
-    real_runs = real_runs and distinct_runs(scenario, engines, real_runs)
     check_size(scenario, engines, max(runs, real_runs or 0))
     workload = cache(lambda scale: workload_of(scenario, seed, scale))
     plans = [Plan(e, workload(e.settings.scale), e.most_runs(runs)) for e in engines]
     return [for_real_engine(plan, real_runs) if plan.engine.real else plan for plan in plans]
-
-
-def distinct_runs(scenario: Scenario, engines: Sequence[Engine], runs: int) -> int:
-    """So many runs, but no more than were observed unless they arrive at a rate.
-
-    A run that is replayed alone goes the same way each time. Repeats would only pass for evidence,
-    with a P99 from a few runs and intervals that are far too narrow.
-    """
-    if isinstance(scenario, Observed) and not any(engine.settings.rate for engine in engines):
-        return min(runs, len(scenario.runs))
-    return runs
 
 
 def check_size(scenario: Scenario, engines: Sequence[Engine], runs: int) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from stepgap.analysis import fairness, statistics
 from stepgap.analysis.inequalities import work_differs
 from stepgap.analysis.notes import Say
-from stepgap.analysis.results import sampling_of
+from stepgap.analysis.results import distinct_runs, sampling_of
 from stepgap.analysis.statistics import STATISTICS, Sampling
 from stepgap.columns import Floats, Record
 
@@ -88,6 +88,8 @@ def _differences(cell: Measured, baseline: Measured, say: Say) -> Iterator[Recor
     series = [
         np.resize(c.latency, runs) if c.sampling is Sampling.EXACT else c.latency for c in pair
     ]
+    count = distinct_runs(cell.side.scenario, [one.side.engine for one in pair], runs)
+    series = [own[:count] for own in series]
     sampling = Sampling.least_sure(one.sampling for one in pair)
     settle = max(one.figures["runs_to_settle"] for one in pair)
     growing = refusals[OVERLOADED] or refusals[BASELINE_OVERLOADED]

@@ -195,7 +195,7 @@ def _figure(result: Result, measure: str, key: str, results: list[Result]) -> _F
 
 def _too_few(result: Result, measure: str, key: str, results: list[Result]) -> bool:
     """Whether to hide a percentile of `result`, in a table that holds all of `results`."""
-    succeeded = result.runs - result.failed
+    succeeded = int(result.succeeded[: result.distinct].sum())
     if key == "p50":
         unpaired = any(other.runs > result.runs for other in results)
         return result.random and unpaired and succeeded < _COMPARABLE_RUNS
