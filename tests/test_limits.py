@@ -106,13 +106,13 @@ def test_imports_have_the_same_limits(write, monkeypatch):
 def test_an_endless_file():
     with pytest.raises(stepgap.InputError, match="zero: the file is over 64 MiB"):
         stepgap.load("/dev/zero")
-    with pytest.raises(stepgap.InputError, match="zero: the file is over 256 MiB"):
+    with pytest.raises(stepgap.InputError, match="zero: the table is over 256 MiB"):
         stepgap.load("3s-vs-4s", "/dev/zero")
 
 
-def test_a_folder(tmp_path):
+def test_an_empty_folder(tmp_path):
     for arguments in ([tmp_path], ["3s-vs-4s", tmp_path]):
-        with pytest.raises(stepgap.InputError, match="cannot be read") as caught:
+        with pytest.raises(stepgap.InputError, match="holds traces|no node times") as caught:
             stepgap.load(*arguments)
         assert (caught.value.source, caught.value.line) == (str(tmp_path), None)
 
