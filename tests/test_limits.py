@@ -112,7 +112,7 @@ def test_an_endless_file():
 
 def test_an_empty_folder(tmp_path):
     for arguments in ([tmp_path], ["3s-vs-4s", tmp_path]):
-        with pytest.raises(stepgap.InputError, match="holds traces|no node times") as caught:
+        with pytest.raises(stepgap.InputError, match=r"holds traces|no node times") as caught:
             stepgap.load(*arguments)
         assert (caught.value.source, caught.value.line) == (str(tmp_path), None)
 

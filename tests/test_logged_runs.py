@@ -525,12 +525,18 @@ def test_slow_runs_count_the_items_of_a_container_and_not_its_nodes(load, key):
     assert (cause.slow, cause.usual, cause.effect.seconds) == (10, 2, 32)
 
 
-def test_a_pool_that_the_user_names_is_not_counted_again_as_unexplained(load):
+def test_a_pool_that_the_user_names_is_not_counted_again_as_unexplained(load, tmp_path):
     """One worker ran a and b (3 s each) in turn, and the run then stalled for 20 s."""
     rows = [row("start", 0, 0), row("a", 0, 3), row("b", 3, 3), row("end", 6, 0)]
     scenario, pool = load(PAIR, stream(rows, 26)), "graphon-sim:version=0.6,min_workers=1"
     assert runs(scenario, pool) == [26]
     assert stepgap.advise(scenario, pool).scenario.fit.spec == pool
+    for own in (
+        {"engines": [pool]},
+        {"engines": ["graphon-sim"], "settings": {"version": "0.6", "min_workers": 1}},
+    ):
+        matrix = {"scenarios": [scenario], **own}
+        assert stepgap.bench(matrix, tmp_path / "matrix", jobs=1).summary["mean"].tolist() == [26]
     # Beside the plain model it is a change to try, so the two must still differ.
     plain, changed = stepgap.compare(scenario, ["graphon-sim", pool]).summary["mean"]
     assert changed - plain == pytest.approx(3, abs=0.1)

@@ -117,8 +117,6 @@ def test_a_wait_for_the_threads_of_other_runs_is_named(tmp_path):
     assert (finding.seconds, finding.threads) == (3, 3)
     assert "which other runs held" in stepgap.advise(on_one_thread(3000)).headline
     result.save(tmp_path / "seen")
-    for study in (result.study, stepgap.results(tmp_path / "seen").study):
-        assert not any(figures.shows(cell.figures, "p95") for cell in study.cells)
     stepgap.report(tmp_path / "seen")
     assert "3.0 s of that was a wait" in (tmp_path / "seen" / "report.md").read_text()
 

@@ -7,6 +7,7 @@ from stepgap.analysis.fit import fitted
 from stepgap.api.comparison import Comparison
 from stepgap.engines.configuring import Spec, stated_for_model
 from stepgap.engines.overheads import Overheads
+from stepgap.engines.registry import read_settings
 from stepgap.scenario.graph import Scenario
 from stepgap.sources.recording.watched import Watched
 
@@ -24,5 +25,5 @@ def prepared(
     if isinstance(source, Comparison) and not isinstance(source, Watched):
         source = source.scenario
     loaded = sources.load(source, timings)
-    stated = stated_for_model(specs, loaded, settings)
+    stated = stated_for_model(specs, loaded, read_settings(settings, "--set"))
     return fitted(loaded, overheads, runs and int(runs), seed, stated)

@@ -57,7 +57,9 @@ def plan(matrix: Matrix, overheads: Overheads) -> list[PlannedCombination]:
     """Every combination that a matrix asks for, with its run counts."""
     combinations = []
     for sweep in matrix.sweeps:
-        scenario = fit.fitted(sweep.scenario, overheads, sweep.runs, matrix.seed)
+        fixed = {key: value for key, value in sweep.settings.items() if key not in sweep.vary}
+        stated = configuring.stated_for_model(sweep.engines, sweep.scenario, fixed)
+        scenario = fit.fitted(sweep.scenario, overheads, sweep.runs, matrix.seed, stated)
         planner = _Planner(replace(sweep, scenario=scenario), matrix.seed, overheads)
         combinations += [planner.combination(*combination) for combination in sweep.combinations()]
     _check_settings(combinations)

@@ -86,10 +86,13 @@ def model_of(observed: Observed, overheads: Overheads | None, *, fitted: bool = 
 
 
 def stated_for_model(
-    specs: Sequence[Spec], scenario: Scenario, shared: Mapping[str, object]
+    specs: Sequence[Spec], scenario: Scenario, given: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """The settings that the user gives alike to every engine of the kind that made the runs."""
-    family, given = model_for(scenario.source).family, read_settings(shared, "--set")
+    """The settings that the user gives alike to every engine of the kind that made the runs.
+
+    `given` are the shared settings, as read.
+    """
+    family = model_for(scenario.source).family
     owns = [merge(given, one.options) for one in map(parse, specs) if one.family == family]
     first = owns[0] if owns else given
     return {key: value for key, value in first.items() if all(o.get(key) == value for o in owns)}
