@@ -43,7 +43,7 @@ def search(
         verifying.real_engine(Setup(scenario, engine))
     asked = runs or running.usual_runs(scenario, bool(engine.settings.rate))
     if replays := Setup(scenario, engine).replays:  # repeating runs would not make a P95 surer
-        asked = asked and distinct_runs(scenario, [engine], asked)
+        asked = distinct_runs(scenario, [engine], asked)
         (result,) = running.run(running.make_plans(scenario, [engine.model()], seed, asked, None))
     else:
         result = _with_a_p95(scenario, engine.model(), seed, asked)
@@ -91,8 +91,7 @@ def _with_a_p95(scenario: Scenario, model: Engine, seed: int, runs: int) -> Resu
     """Simulate `runs` runs, or more if too few succeed for the P95 that changes are ranked by."""
     most = min(running.STEADY_RUNS, running.MAX_TASKS // scenario.size)
     while True:
-        count = distinct_runs(scenario, [model], runs)
-        (result,) = running.run(running.make_plans(scenario, [model], seed, count, None))
+        (result,) = running.run(running.make_plans(scenario, [model], seed, runs, None))
         exact = result.sampling is Sampling.EXACT  # then more runs would fail just the same
         if exact or runs >= most or enough_runs("p95", runs - result.failed, result.sampling):
             return result

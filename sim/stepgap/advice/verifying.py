@@ -6,7 +6,6 @@ import numpy as np
 
 from stepgap.advice.trials import Setup
 from stepgap.analysis import running
-from stepgap.analysis.results import distinct_runs
 from stepgap.analysis.statistics import NEGLIGIBLE, Sampling, enough_runs, paired
 from stepgap.engines.configuring import engines_for
 from stepgap.engines.engine import Engine
@@ -64,9 +63,7 @@ def _plans(before: Setup, after: Setup, seed: int, runs: int) -> list[running.Pl
             engine = real_engine(setup)
             engine = (virtual and engine.on_virtual_clock()) or engine
             engine = replace(engine, label=f"{engine.name} {side}")
-            plans += running.make_plans(
-                setup.scenario, [engine], seed, distinct_runs(setup.scenario, [engine], runs), None
-            )
+            plans += running.make_plans(setup.scenario, [engine], seed, runs, None)
         return plans
 
     if running.too_long((plans := planned(virtual=False))[0]):
