@@ -1,0 +1,108 @@
+"""Turns an export's nodes into a scenario's, and assumes what the export does not say."""
+
+import re
+from collections import defaultdict
+from typing import Any
+
+from stepgap.errors import InputError
+from stepgap.scenario.graph import Scenario
+from stepgap.sources import assumptions
+from stepgap.sources.dify.export import (
+    CONTAINERS,
+    ExportNode,
+    has_fail_branch,
+    is_true,
+    read,
+    whole,
+)
+from stepgap.sources.lenient import mapping, text
+
+_STRATEGIES = {"fail-branch": "branch", "default-value": "continue"}
+
+
+def convert(data: dict[str, Any], name: str) -> Scenario:
+    """The scenario for an export's workflow. Nodes that can never run are left out."""
+    export = read(data)
+    kept = export.nodes
+    specs: dict[ExportNode | None, dict[str, Any]] = defaultdict(dict)
+    filled = {node.parent for node in kept}
+    for node in kept:
+        spec = _container(node, export.members[node]) if node in filled else _task(node)
+        after = [_input(source, handle) for source, handle in node.inputs if source.name]
+        head = {"id": node.id} | ({"after": list(dict.fromkeys(after))} if after else {})
+        specs[node.parent][node.name] = (
+            head | spec | ({"nodes": specs[node]} if node in filled else {})
+        )
+    try:
+        # The app's own name is free text, so the file's stands in.
+        scenario = Scenario({"name": name, "source": "dify", "nodes": specs[None]})
+    except InputError as error:
+        culprit = next((node for node in reversed(kept) if node.name in error.at), None)
+        error.at = culprit.at if culprit else ()
+        raise
+    scenario.remarks = export.remarks
+    return scenario
+
+
+def _input(source: ExportNode, handle: str) -> str:
+    if handle == "fail-branch" and has_fail_branch(source):
+        return f"{source.name}.failed"
+    return f"{source.name}.{source.options[handle][0]}" if source.options else source.name
+
+
+def _container(node: ExportNode, inside: list[ExportNode]) -> dict[str, Any]:
+    if node.type == "iteration":
+        parallel = (
+            max(1, whole(node, node.data, "parallel_nums", 10))
+            if is_true(node.data.get("is_parallel"))
+            else 1
+        )
+        return {"map": {"items": assumptions.ITEMS, "parallel": parallel}, "assumed": ["map"]}
+    limit = whole(node, node.data, "loop_count", assumptions.ROUNDS)
+    breaks = node.data.get("break_conditions") or any(other.type == "loop-end" for other in inside)
+    if breaks or "loop_count" not in node.data:
+        return {"loop": min(limit, assumptions.ROUNDS), "assumed": ["loop"]}
+    return {"loop": limit}
+
+
+def _task(node: ExportNode) -> dict[str, Any]:
+    guesses: dict[str, Any] = {}
+    facts: dict[str, Any] = {}
+    if node.type not in assumptions.INSTANT:
+        guesses["time"] = assumptions.TIMES.get(node.type, assumptions.UNKNOWN_TIME)
+    if options := node.options:
+        (guesses if len(options) > 1 else facts)["choose"] = dict(options.values())
+    if node.type == "human-input":
+        guesses["pause"] = assumptions.PERSON
+
+    retry = mapping(node.data.get("retry_config"))
+    if is_true(retry.get("retry_enabled")) and (retries := whole(node, retry, "max_retries", 0)):
+        facts["retry"] = {
+            "attempts": retries + 1,
+            "wait": f"{whole(node, retry, 'retry_interval', 0)}ms",
+        }
+    if strategy := node.type not in CONTAINERS and _STRATEGIES.get(
+        text(node.data.get("error_strategy"))
+    ):
+        facts["on_error"] = strategy
+    elif "time" in guesses and node.parent and _tolerates_failures(node.parent):
+        facts["on_error"] = "branch"  # to nowhere: the rest of the item is skipped
+    if "retry" in facts or "on_error" in facts:
+        guesses["fail"] = 0
+
+    if streams := node.type == "llm" and any(_shows(target, node) for _, target in node.edges):
+        guesses["stream"] = assumptions.STREAM
+    if streams or node.type in ("answer", "end"):
+        facts["answer"] = True
+    return guesses | facts | ({"assumed": list(guesses)} if guesses else {})
+
+
+def _tolerates_failures(container: ExportNode) -> bool:
+    mode = text(container.data.get("error_handle_mode"))
+    return container.type == "iteration" and mode not in ("", "terminated")
+
+
+def _shows(answer: ExportNode, llm: ExportNode) -> bool:
+    """Whether `answer` opens with that model's text, which Dify then streams as it comes."""
+    first = re.search(r"\{\{#(.+?)#\}\}", text(answer.data.get("answer")))
+    return answer.type == "answer" and first is not None and first[1] == f"{llm.id}.text"
