@@ -117,6 +117,11 @@ class Result:
         """For each run, whether it ended without failing."""
         return np.isfinite(self.values("latency"))
 
+    @property
+    def first_outputs(self) -> Floats:
+        """The seconds until each run's first output; NaN where it failed or showed nothing."""
+        return np.where(self.succeeded, self.values("first_output"), np.nan)
+
     @cached_property
     def load(self) -> load.Load | None:
         """Throughput, use and overload. None if runs do not arrive at a rate."""

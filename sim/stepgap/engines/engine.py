@@ -351,6 +351,10 @@ class Engine(ABC):
         """The seconds that each simulated run takes; NaN where it fails."""
         return np.concatenate([trace.latency for trace in self.traces(workload, runs)]) / SECOND
 
+    def first_outputs(self, workload: Workload, runs: int) -> Floats:
+        """The seconds until each simulated run's first output; NaN where it fails or shows none."""
+        return np.concatenate([t.first_outputs for t in self.traces(workload, runs)]) / SECOND
+
 
 _LOOSER = {"sync": ("async", "exit"), "async": ("exit",), "exit": ()}
 _RISKS = {

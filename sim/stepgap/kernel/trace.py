@@ -83,6 +83,11 @@ class Trace:
         runs = len(self.draws.runs)
         return np.where(self.outcome[:runs] == Outcome.OK, self.finish[:runs], np.nan)
 
+    @property
+    def first_outputs(self) -> Floats:
+        """Each run's first output, or NaN where it failed or showed nothing."""
+        return np.where(np.isfinite(self.latency), self.first_output, np.nan)
+
     def only(self, draws: Draws) -> "Trace":
         """The trace of one run of the batch, given that run's own draws."""
         run = draws.runs.start - self.draws.runs.start
