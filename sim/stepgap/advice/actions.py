@@ -59,7 +59,33 @@ class Speeding:
     kind: Literal["speeding"] = "speeding"
 
 
-Action = Grouping | Raising | Switching | Speeding
+@dataclass(frozen=True)
+class Wait:
+    """What one node waits for once it has been moved."""
+
+    node: str
+    after: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Together:
+    """Run at once what now runs in a row.
+
+    That is several `nodes` of one graph, the `calls` inside one node, or the `items` of one map.
+    """
+
+    what: Literal["nodes", "calls", "items"]
+    nodes: tuple[str, ...]  # in the order in which they now run
+    paths: tuple[str, ...]
+    waits: tuple[
+        Wait, ...
+    ] = ()  # those that still wait for others among them; the rest start first
+    calls: tuple[str, ...] = ()  # by name
+    at_once: int | None = None  # items
+    kind: Literal["together"] = "together"
+
+
+Action = Together | Grouping | Raising | Switching | Speeding
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from stepgap.advice.actions import Action, Price
+from stepgap.advice.safety import Safety
 from stepgap.analysis import running
 from stepgap.analysis.results import Result, sampling_of
 from stepgap.analysis.savings import Reruns, saving
@@ -92,11 +93,12 @@ class Setup:
 class Change:
     """Something to try: what the user would do, and the `setup` that it leads to."""
 
-    kind: Literal["group", "setting", "node"]
+    kind: Literal["together", "group", "setting", "node"]
     action: Action
     setup: Setup
     price: tuple[Price, ...] = ()
     details: dict[str, Any] = field(default_factory=dict)  # for the JSON
+    safety: Safety = field(default_factory=Safety)  # the search that proposes it says
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ from stepgap.engines import calibration
 from stepgap.engines.engine import Engine
 from stepgap.reporting import blocks, terminal
 from stepgap.reporting.sentences import advice as sentences
+from stepgap.reporting.sentences import safety
 from stepgap.scenario.graph import Scenario
 from stepgap.text import duration, plural
 
@@ -153,6 +154,7 @@ class Advice:
             yield "Confirmed", f"on fresh draws (seed {fresh.seed}), 1 saves {saves}."
         if entries and (real := entries[0].verified):
             yield _verdict(real)
+        yield from safety.remarks([entry.change.safety for entry in entries[:most]])
         prices: dict[str, list[str]] = {}
         for number, entry in enumerate(entries[:most], 1):
             prices.setdefault(_price(entry), []).append(str(number))
@@ -218,6 +220,7 @@ def _entry(entry: Entry) -> dict[str, Any]:
         **_figures(entry.gain),
         "price": sentences.price(change.price),
         "typed_price": as_data(change.price),
+        **safety.as_keys(change.safety),
         "confirmed": fresh and {"seed": fresh.seed, **_figures(fresh)},
         "verified": entry.verified and asdict(entry.verified) | {"engine": _engine(entry.verified)},
         **change.details,

@@ -115,7 +115,7 @@ class Scenario:
         self.settings: Any = spec.settings  # as written
         self.notes = [printable(note) for note in spec.notes]  # to show beside every result
         self.remarks: list[str] = []  # on how it was imported
-        self.root = Node("", NodeSpec.model_construct(nodes=spec.nodes))
+        self.root = Node("", NodeSpec.model_construct(nodes=spec.nodes, reducers=spec.reducers))
         self.nodes = [self.root]
         self._add_children(self.root)
         self._check_paths()

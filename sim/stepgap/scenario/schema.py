@@ -56,6 +56,7 @@ Number = Annotated[float, PlainValidator(values.number)]
 Time = Annotated[Distribution, PlainValidator(lambda v: distributions.parse(v, values.seconds))]
 
 
+Keys = Annotated[tuple[Name, ...] | None, BeforeValidator(listed)]  # None if not given
 Count = Annotated[Distribution, PlainValidator(distributions.parse_count)]
 Assumable = Literal["time", "choose", "map", "loop", "fail", "stream", "pause"]
 Origin = Literal["dify", "langgraph", "wfformat"]  # what a scenario was imported or recorded from
@@ -158,6 +159,10 @@ class NodeSpec(Strict):
     uses: Text = None
     defer: Switch = False
     plain: Switch = False
+    reads: Keys = None
+    writes: Keys = None
+    reducers: Keys = None
+    effects: Switch | None = None
     assumed: Annotated[tuple[Assumable, ...], BeforeValidator(listed)] = ()
 
     @model_validator(mode="after")
@@ -249,5 +254,6 @@ class ScenarioSpec(Strict):
     name: Text = None
     source: Origin | None = None
     notes: Annotated[tuple[Name, ...], BeforeValidator(listed)] = ()
+    reducers: Keys = None
     nodes: Annotated[dict[str, NodeSpec], BeforeValidator(_named)]
     settings: Any = None  # each engine declares its own, so they are checked with the engines

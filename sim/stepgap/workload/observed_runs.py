@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
+from stepgap.scenario.access import Access
 from stepgap.workload.attempts import Outcome
 from stepgap.workload.faults import Fault
 
@@ -87,6 +88,7 @@ class ObservedTask:
     subgraph: str | None = None  # that graph's name, if `inside` is exactly its tasks
     plain: bool = False  # it was seen to run on one of the event loop's threads
     writes: Sequence[Write] = ()  # the checkpoints of the graph `inside`, if they were seen
+    access: Access | None = None  # what its node may read and write; None if that is unknown
     # For a run that lies on a scenario's graph.
     item: int | None = None  # its place in the map or loop that it is `inside`
     items: int | None = None  # how many a map or a loop had

@@ -12,6 +12,7 @@ from statistics import fmean, mode
 from typing import Any, NamedTuple
 
 from stepgap.columns import SECOND
+from stepgap.scenario.access import Access, combined
 from stepgap.scenario.schema import MAX_ATTEMPTS
 from stepgap.text import typed_time
 from stepgap.workload.attempts import Outcome
@@ -106,7 +107,9 @@ class _Roller:
             return _work(self._working[path])
         self._working[*path, self._own] += self._working.pop(path, [])
         alone = (self.passes(t.inside) or [_Pass(self._own, (), t, False)] for t in tasks)
-        return {"nodes": self.graph([*alone], path)}
+        known = [task.access for task in tasks if task.access]
+        around = combined(known).as_keys() if known else {}
+        return around | {"nodes": self.graph([*alone], path)}
 
 
 def _cycles(runs: list[_Run]) -> dict[str, frozenset[str]]:
@@ -176,7 +179,7 @@ def _free(wanted: str, taken: set[str]) -> str:
 
 
 def _work(tasks: list[ObservedTask]) -> Data:
-    """A node's times, failures, retries and pause."""
+    """A node's times, failures, retries, pause and data."""
     attempts = [attempt for task in tasks for attempt in task.attempts]
     failed = [attempt for attempt in attempts if attempt.outcome in _FAILED]
     ended = [attempt for attempt in attempts if attempt.outcome is Outcome.OK]
@@ -194,7 +197,7 @@ def _work(tasks: list[ObservedTask]) -> Data:
         node["on_error"] = "continue"
     if pauses := gaps[Outcome.PAUSED]:  # it pauses in every run, so some pauses take no time
         node["pause"] = _samples(pauses + [0] * (len(tasks) - len(pauses)), _time)
-    return node
+    return node | combined(task.access or Access() for task in tasks).as_keys()
 
 
 def _time(ticks: float) -> str:

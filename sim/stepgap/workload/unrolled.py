@@ -13,6 +13,7 @@ from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple, Self
 
 from stepgap.columns import SECOND
+from stepgap.scenario.access import Access, combined
 from stepgap.scenario.graph import Node, Scenario
 from stepgap.scenario.schema import RetrySpec, StreamSpec
 from stepgap.text import printable, typed_time
@@ -25,6 +26,7 @@ from stepgap.workload.subgraphs import on_one_path
 
 OWN_CODE = "own code"
 _KEPT_SHAPES = 1024
+_UNKNOWN = Access()
 
 
 class Unrolled(Observed):
@@ -209,6 +211,8 @@ class _Outline:
     waits: list[int] = field(default_factory=list)  # before its retries
     most_attempts: int = 1
     plain: bool = False  # whether any of them ran on one of an event loop's threads
+    access: set[Access] = field(default_factory=set)  # of the passes that did their work themselves
+    around: set[Access] = field(default_factory=set)  # what the others add to the nodes inside
     level: int = 0  # the longest chain in front of its first pass, in any run
     after: dict[str, None] = field(default_factory=dict)
     inside: dict[str, "_Outline"] = field(default_factory=dict)
@@ -224,9 +228,12 @@ class _Outline:
             own.after.update(dict.fromkeys(names[source] for source in task.after))
             if task.inside:
                 own.add(task.inside)
+                if task.access:
+                    own.around.add(task.access)
                 continue
             own.passes += 1
             own.plain |= task.plain
+            own.access.add(task.access or _UNKNOWN)
             own.work += sum(attempt.finish - attempt.start for attempt in task.attempts)
             if len(task.attempts) > 1 and (waits := _retries(task)):
                 own.waits += waits
@@ -239,6 +246,7 @@ class _Outline:
             own.passes, own.work = own.passes + self.passes, own.work + self.work
             own.waits, own.most_attempts = self.waits, self.most_attempts
             own.plain = self.plain
+            own.access |= self.access
         nodes: dict[str, Any] = {}
         for name, own in sorted(self.inside.items(), key=lambda pair: pair[1].level):
             after = [source for source in own.after if source in nodes]
@@ -247,7 +255,8 @@ class _Outline:
 
     def _keys(self) -> dict[str, Any]:
         if self.inside:
-            return {"nodes": self.nodes()}
+            around = combined(self.around).as_keys() if self.around else {}
+            return around | {"nodes": self.nodes()}
         keys: dict[str, Any] = {"time": typed_time(self.work / self.passes / SECOND)}
         if self.plain:
             keys["plain"] = True
@@ -258,4 +267,4 @@ class _Outline:
                 "wait": f"{least}ms",
                 "jitter": f"{spread}ms",
             }
-        return keys
+        return keys | combined(self.access).as_keys()

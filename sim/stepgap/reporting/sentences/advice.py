@@ -5,7 +5,7 @@ from typing import assert_never
 
 from stepgap.advice import actions, statements
 from stepgap.analysis.findings import Finding
-from stepgap.reporting.sentences import findings, notes
+from stepgap.reporting.sentences import findings, notes, safety
 from stepgap.text import duration, listed, plural, printable
 
 _MOST_SUBGRAPHS = 3
@@ -52,6 +52,8 @@ def headline(found: statements.Headline) -> str:
 def action(change: actions.Action) -> str:
     """What to do, as an instruction."""
     match change:
+        case actions.Together():
+            return safety.together(change)
         case actions.Grouping():
             return _grouping(change.subgraphs)
         case actions.Raising():

@@ -1,0 +1,5 @@
+"""Whether a change would let any node see different data."""
+
+from stepgap.advice.safety.verdicts import Safety
+
+__all__ = ["Safety"]

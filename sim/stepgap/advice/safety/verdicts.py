@@ -1,0 +1,122 @@
+"""Whether a change is safe to make, as data. Nodes go by their titles."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class UnknownData:
+    """Does `node` use what `others` write? It would see them at another moment."""
+
+    node: str
+    others: tuple[str, ...]
+    keys: tuple[str, ...]  # all that they write; empty if that is unknown too
+    kind: Literal["unknown_data"] = "unknown_data"
+
+
+@dataclass(frozen=True)
+class SideEffects:
+    """Does `node` change something outside the run? Its order with `others` would change."""
+
+    node: str
+    others: tuple[str, ...]
+    kind: Literal["side_effects"] = "side_effects"
+
+
+@dataclass(frozen=True)
+class Race:
+    """Does it matter who comes first? `node` uses a `key` that `writer` writes, with no edge."""
+
+    key: str
+    writer: str
+    node: str
+    kind: Literal["race"] = "race"
+
+
+@dataclass(frozen=True)
+class OrderRead:
+    """Do these `readers` depend on the order in which a reducer's `key` was added to?"""
+
+    key: str
+    readers: tuple[str, ...]
+    kind: Literal["order_read"] = "order_read"
+
+
+@dataclass(frozen=True)
+class LinkedCalls:
+    """Does any of the `calls` inside `node` need an earlier one?"""
+
+    node: str
+    calls: tuple[str, ...]
+    kind: Literal["linked_calls"] = "linked_calls"
+
+
+@dataclass(frozen=True)
+class LinkedItems:
+    """Does an item of the map `node` need an earlier one, through the nodes `inside`?"""
+
+    node: str
+    inside: tuple[str, ...]
+    kind: Literal["linked_items"] = "linked_items"
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """May `nodes`, which may have side effects and now take turns, run at once?"""
+
+    nodes: tuple[str, ...]
+    kind: Literal["overlap"] = "overlap"
+
+
+@dataclass(frozen=True)
+class Repeats:
+    """Is it harmless for `node` to run again after it was cut short?"""
+
+    node: str
+    kind: Literal["repeats"] = "repeats"
+
+
+Question = (
+    UnknownData | SideEffects | Race | OrderRead | LinkedCalls | LinkedItems | Overlap | Repeats
+)
+
+
+@dataclass(frozen=True)
+class Reordered:
+    """These `nodes` would add to a reducer's `key` in another order."""
+
+    key: str
+    nodes: tuple[str, ...]
+    kind: Literal["reordered"] = "reordered"
+
+
+@dataclass(frozen=True)
+class Conflict:
+    """`node` reads or writes a `key` that `writer` writes, so their order must stay."""
+
+    key: str
+    writer: str
+    node: str
+    use: Literal["reads", "writes"]
+    kind: Literal["conflict"] = "conflict"
+
+
+@dataclass(frozen=True)
+class Safety:
+    """What a change does to the data that nodes see. One with `conflicts` is never advised."""
+
+    questions: tuple[Question, ...] = ()
+    reordered: tuple[Reordered, ...] = ()
+    conflicts: tuple[Conflict, ...] = ()
+
+    @property
+    def level(self) -> Literal["shown", "check"]:
+        """`shown` if no node would see different data."""
+        return "check" if self.questions or self.conflicts else "shown"
+
+    def __or__(self, other: "Safety") -> "Safety":
+        return Safety(
+            tuple(dict.fromkeys(self.questions + other.questions)),
+            tuple(dict.fromkeys(self.reordered + other.reordered)),
+            tuple(dict.fromkeys(self.conflicts + other.conflicts)),
+        )
