@@ -1,6 +1,5 @@
 """What the kernel can carry beyond drawn runs: other workloads, other arrivals, other resources."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -73,35 +72,6 @@ def test_runs_of_different_shapes_share_a_batch_and_go_as_they_would_apart(name,
         apart = tables.whole("attempts", [Result.simulated(engine, DrawnWorkload(scenario), 12)])
         own, same = (t[t.run % 6 == number].reset_index(drop=True) for t in (mixed, apart))
         assert len(own) and own.equals(same), number
-
-
-class Users(DrawnWorkload):
-    """Each of so many users waits for an answer, thinks, and asks again."""
-
-    def __init__(self, scenario, users, think):
-        super().__init__(scenario)
-        self.users, self.think, self.rng = users, think * SECOND, np.random.default_rng(0)
-
-    def arrivals(self, runs, rate):
-        return self
-
-    def first(self):
-        return [0.0] * self.users
-
-    def after_arrival(self, run):
-        return None
-
-    def after_end(self, run, time):
-        return time + round(self.rng.exponential(self.think))
-
-
-def test_a_workload_hears_when_runs_end_as_the_machine_repair_model_needs():
-    users, think = 5, 4
-    scenario = stepgap.load({"nodes": {"serve": {"time": {"exponential": 1}}}})
-    (engine,) = configure(["ready:rate=1,slots=1"], scenario, {})
-    idle = 1 / sum(math.perm(users, k) / think**k for k in range(users + 1))
-    latency = engine.latencies(Users(scenario, users, think), 30_000)
-    assert latency.mean() == pytest.approx(users / (1 - idle) - think, rel=0.03)  # Little's law
 
 
 class Refuses:

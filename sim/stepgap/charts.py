@@ -113,7 +113,7 @@ def winners(
 def load(
     results: Results, scenario: str | None = None, *, engines: Engines = None, **varied: Any
 ) -> Figure:
-    """P95, admission wait and throughput against the arrival rate."""
+    """P95, admission wait and throughput against the arrival rate, or the number of users."""
     return figures.against_load(study := _study(results), study.select(scenario, varied), engines)
 
 

@@ -54,7 +54,7 @@ def _shared(base: Setup) -> Iterator[_Limit]:
     for key, size in load.limits(settings).items():
         if key != load.SLOTS:
             yield _Limit(key, size)
-        elif settings.rate:
+        elif settings.loaded:
             yield _Limit(key, size, (Drawback("more_slots"),))
 
 

@@ -41,7 +41,7 @@ def search(
     if verify:
         # Refuse before the search, which may be long.
         verifying.real_engine(Setup(scenario, engine))
-    asked = runs or running.usual_runs(scenario, bool(engine.settings.rate))
+    asked = runs or running.usual_runs(scenario, engine.settings.loaded)
     if replays := Setup(scenario, engine).replays:  # repeating runs would not make a P95 surer
         asked = distinct_runs(scenario, [engine], asked)
         (result,) = running.run(running.make_plans(scenario, [engine.model()], seed, asked, None))

@@ -73,7 +73,7 @@ class Setup:
     @property
     def replays(self) -> bool:
         """Whether its runs are observed ones, and the same whatever the seed."""
-        return isinstance(self.scenario, Observed) and not self.engine.settings.rate
+        return isinstance(self.scenario, Observed) and not self.engine.settings.loaded
 
     def as_file(self) -> dict[str, Any] | None:
         """The scenario with the settings in force, so that the engine's bare name runs this.

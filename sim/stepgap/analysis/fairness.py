@@ -141,10 +141,11 @@ def _writes(side: Side) -> Writes | None:
 
 def _demand(engine: Engine) -> Demand | None:
     settings = engine.settings
-    if not (settings.rate or settings.resources):
+    if not (settings.loaded or settings.resources):
         return None
-    slots = settings.slots if settings.rate else None
-    return Demand(settings.rate, slots, tuple(settings.resources.items()))
+    slots = settings.slots if settings.loaded else None
+    think = settings.think if settings.users else None
+    return Demand(settings.rate, slots, tuple(settings.resources.items()), settings.users, think)
 
 
 def _shared_runs(results: Sequence[Result]) -> list[SharedRuns]:

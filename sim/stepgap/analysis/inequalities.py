@@ -40,6 +40,8 @@ class Demand:
     rate: float | None
     slots: int | None
     resources: tuple[tuple[str, int | None], ...]
+    users: int | None = None  # in place of a rate
+    think: str | None = None
     kind: Literal["demand"] = "demand"
 
 

@@ -1,11 +1,11 @@
 """Whether runs that arrive at some rate can be served at all, and how many it takes to tell."""
 
 from dataclasses import dataclass
-from math import ceil, sqrt
+from math import ceil, inf, sqrt
 
 import numpy as np
 
-from stepgap.columns import Floats
+from stepgap.columns import SECOND, Floats
 from stepgap.engines.settings import Settings
 
 SLOTS, CPU = "slots", "cpu"
@@ -13,11 +13,12 @@ RESOURCE = "resources."  # and its name
 _MOST_DOUBT = 0.05
 # With these, intervals on M/M/1 queues hold the true mean and P95 nine times in ten.
 _SETTLING, _LATENCIES = 600, 20
+_MOST_ASKS = 100  # by each user, after which any queue of theirs has settled
 
 
 @dataclass(frozen=True)
 class Load:
-    """How an engine copes with runs that keep arriving at one rate."""
+    """How an engine copes with runs that keep arriving, at a rate or from so many users."""
 
     rate: float  # runs a second that arrive
     throughput: float  # runs a second that it can go on serving, and that succeed
@@ -37,19 +38,28 @@ def limits(settings: Settings) -> dict[str, int]:
     return {name: size for name, size in (sizes | {SLOTS: settings.slots}).items() if size}
 
 
-def measure(rate: float, latency: Floats, demand: dict[str, Floats]) -> Load:
-    """Judge a load by its runs. `latency` is NaN for those that failed.
+def measure(settings: Settings, latency: Floats, ended: Floats, demand: dict[str, Floats]) -> Load:
+    """Judge the load of these settings by its runs.
 
-    `demand` holds the seconds for which runs held each limit, over that limit's size.
-    A queue is stable if and only if its use is under 1 (Loynes, 1962). Use comes from the rate
-    as set, so a burst of arrivals cannot pass for overload.
+    Args:
+        latency: Each run's seconds, or NaN where it failed.
+        ended: The same, with the seconds that a failed run took to fail.
+        demand: The seconds for which runs held each limit, over that limit's size.
     """
-    use, full = {}, []
-    for name, held in demand.items():
-        use[name] = round(rate * float(held.mean()), 6)
-        # At exactly 1, half of all samples would come out just under it.
-        if use[name] + min(2 * rate * float(held.std()) / sqrt(len(held)), _MOST_DOUBT) >= 1:
-            full.append(name)
+    if settings.users:
+        return _of_users(settings.users, settings.think_time.mean, latency, ended, demand)
+    assert settings.rate
+    return _at_rate(settings.rate, latency, demand)
+
+
+def _at_rate(rate: float, latency: Floats, demand: dict[str, Floats]) -> Load:
+    """A queue is stable if and only if its use is under 1 (Loynes, 1962).
+
+    Use comes from the rate as set, so a burst of arrivals cannot pass for overload.
+    """
+    use = {name: round(rate * float(held.mean()), 6) for name, held in demand.items()}
+    # At exactly 1, half of all samples would come out just under it.
+    full = [n for n in use if use[n] + min(rate * margin(demand[n]), _MOST_DOUBT) >= 1]
     # A run keeps its slot while it waits for anything else, so slots fill up as a symptom too.
     bottleneck = max(full, key=lambda name: (name != SLOTS, use[name]), default=None)
     succeeded = latency[np.isfinite(latency)]
@@ -59,11 +69,39 @@ def measure(rate: float, latency: Floats, demand: dict[str, Floats]) -> Load:
     throughput = round(served * len(succeeded) / len(latency), 6)
     settle = 0
     if not full and (busiest := max(use.values(), default=0)):
-        # A queue forgets its past in about 1 / (1 - use)**2 arrivals (Whitt, 1989). And arrivals
-        # must go on for far longer than a run takes, or early and late nodes never meet.
+        # Arrivals must go on for far longer than a run takes, or early and late nodes never meet.
         overlap = _LATENCIES * rate * float(succeeded.mean()) if len(succeeded) else 0
-        settle = ceil(max(_SETTLING * busiest / (1 - busiest) ** 2, overlap))
+        settle = ceil(max(_runs_to_forget(busiest), overlap))
     return Load(rate, throughput, use, bottleneck, settle)
+
+
+def _of_users(
+    users: int, think: float, latency: Floats, ended: Floats, demand: dict[str, Floats]
+) -> Load:
+    """Users who wait for their answers slow down with the system, and so never overload it.
+
+    Each asks once in a run's time and a think, which gives their rate (Little's law).
+    """
+    rate = users / max(think + float(ended.mean()), 1 / SECOND)
+    # The first runs meet no queue. If they are too many of all, that rate cannot be kept up.
+    rate /= max([1.0, *(rate * float(held.mean()) for held in demand.values())])
+    use = {name: round(rate * float(held.mean()), 6) for name, held in demand.items()}
+    settle = 0
+    if users > 1 and (busiest := max(use.values(), default=0)):
+        # However busy it is, a queue holds no more runs than there are users.
+        settle = ceil(max(min(_runs_to_forget(busiest), _MOST_ASKS * users), _LATENCIES * users))
+    throughput = round(rate * float(np.isfinite(latency).mean()), 6)
+    return Load(round(rate, 9), throughput, use, None, settle)
+
+
+def margin(held: Floats) -> float:
+    """Half of the 95% interval of the mean of some runs' demand."""
+    return 2 * float(held.std()) / sqrt(len(held))
+
+
+def _runs_to_forget(use: float) -> float:
+    """A queue forgets its past in about 1 / (1 - use)**2 arrivals (Whitt, 1989)."""
+    return _SETTLING * use / (1 - use) ** 2 if use < 1 else inf
 
 
 def resource(limit: str) -> str:

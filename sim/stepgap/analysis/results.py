@@ -31,7 +31,7 @@ _GROWING = ("latency", "admission_wait", "queue_wait", "idle_gap", "first_output
 
 def sampling_of(engine: Engine, shapes: Shapes) -> Sampling:
     """What makes one run of these shapes differ from another on this engine."""
-    if engine.settings.rate:
+    if engine.settings.loaded:
         return Sampling.QUEUED
     if shapes.random:
         return Sampling.INDEPENDENT
@@ -41,10 +41,10 @@ def sampling_of(engine: Engine, shapes: Shapes) -> Sampling:
 def distinct_runs(shapes: Shapes, engines: Sequence[Engine], runs: int) -> int:
     """How many of the first `runs` runs count as evidence: no more than were observed, if any were.
 
-    Unless runs arrive at a rate, one that is drawn again goes the same way again. Counting it twice
+    Unless runs are under load, one that is drawn again goes the same way again. Counting it twice
     would give a P99 from a few runs, and intervals that are far too narrow.
     """
-    if isinstance(shapes, Observed) and not any(engine.settings.rate for engine in engines):
+    if isinstance(shapes, Observed) and not any(engine.settings.loaded for engine in engines):
         return min(runs, len(shapes.runs))
     return runs
 
@@ -66,7 +66,7 @@ class Result:
         self._traces: list[Trace] = []
         self.traits = engine.traits(workload.shapes)
         self.sampling = sampling_of(engine, workload.shapes)
-        self.random = workload.shapes.random or bool(engine.settings.rate)
+        self.random = workload.shapes.random or engine.settings.loaded
 
     @classmethod
     def simulated(cls, engine: Engine, workload: Workload, runs: int) -> "Result":
@@ -81,7 +81,7 @@ class Result:
         draws, gaps = trace.draws, Gaps(trace)
         succeeded = np.isfinite(trace.latency)
         samples = measures.per_run(gaps, self.engine.settings.workers) | measures.waits(gaps)
-        if self.engine.settings.rate:
+        if self.engine.settings.loaded:
             samples |= measures.held(gaps, self.engine.settings.resources)
         for name, values in samples.items():
             self._samples[name].append(_compact(values))
@@ -124,10 +124,10 @@ class Result:
 
     @cached_property
     def load(self) -> load.Load | None:
-        """Throughput, use and overload. None if runs do not arrive at a rate."""
-        if not (rate := self.engine.settings.rate):
+        """Throughput, use and overload. None if runs go one at a time."""
+        if not (settings := self.engine.settings).loaded:
             return None
-        return load.measure(rate, self.values("latency"), self._demand())
+        return load.measure(settings, self.values("latency"), self.values("ended"), self._demand())
 
     def _demand(self) -> dict[str, Floats]:
         """A few runs cannot tell overload from bad luck, so many on the model stand in for them."""

@@ -71,6 +71,10 @@ def check_size(scenario: Scenario, engines: Sequence[Engine], runs: int) -> None
     if any((rate := engine.settings.rate) and runs / rate > _LONGEST for engine in engines):
         cause = f"at this rate, {plural(runs, 'run')} would take over a century to arrive"
         raise InputError(cause, "raise the rate, which is in runs a second")
+    for settings in (engine.settings for engine in engines):
+        if settings.users and runs * settings.think_time.mean / settings.users > _LONGEST:
+            cause = f"with so much thinking, {plural(runs, 'run')} would take over a century"
+            raise InputError(cause, "shorten 'think', where a bare number is in seconds")
 
 
 def usual_runs(scenario: Scenario, loaded: bool) -> int:
@@ -84,7 +88,7 @@ def usual_runs(scenario: Scenario, loaded: bool) -> int:
 
 def default_runs(scenario: Scenario, engines: Sequence[Engine], seed: int) -> int:
     """Under load, enough for the busiest stable queue to settle, as far as that is affordable."""
-    loaded = [engine.bare() for engine in engines if engine.settings.rate]
+    loaded = [engine.bare() for engine in engines if engine.settings.loaded]
     runs = usual_runs(scenario, bool(loaded))
     check_size(scenario, engines, runs)
     pilot = max(1, min(STEADY_RUNS, runs // 10))
@@ -98,10 +102,10 @@ def default_runs(scenario: Scenario, engines: Sequence[Engine], seed: int) -> in
 
 def for_real_engine(plan: Plan, real_runs: int | None, budget: float = REAL_SECONDS) -> Plan:
     """Its estimates leave out calibrated overheads, so that a calibration changes no count."""
-    engine, workload, rate = plan.engine, plan.workload, plan.engine.settings.rate
+    engine, workload = plan.engine, plan.workload
     runs = real_runs or plan.runs
-    if rate:
-        return _under_load(replace(plan, runs=runs), rate, None if real_runs else budget)
+    if engine.settings.loaded:
+        return _under_load(replace(plan, runs=runs), None if real_runs else budget)
     draws = next(workload.batches(min(runs, 20)))
     each = float(draws.live.sum() + 5 * len(draws.runs)) * _REAL_TASK_SECONDS
     if engine.on_wall_clock:  # but it does not sit out the wait for a person
@@ -113,18 +117,21 @@ def for_real_engine(plan: Plan, real_runs: int | None, budget: float = REAL_SECO
     return replace(plan, runs=count, seconds=count * each)
 
 
-def _under_load(plan: Plan, rate: float, budget: float | None) -> Plan:
+def _under_load(plan: Plan, budget: float | None) -> Plan:
     """Each run that is under way has threads of its own, so there can be only so many."""
-    runs = plan.runs if budget is None else max(1, min(plan.runs, int(budget * rate)))
-    arrivals = plan.workload.arrival_times(runs, rate)
-    traces = plan.engine.bare().traces(plan.workload, runs)
+    runs, rate = plan.runs, plan.engine.settings.rate
+    if budget is not None:  # users' rate is not known yet, and the simulation below will tell
+        runs = max(1, min(runs, int(budget * rate) if rate else STEADY_RUNS))
+    traces = [*plan.engine.bare().traces(plan.workload, runs)]
+    arrivals = np.concatenate([trace.arrival for trace in traces])
     ends = arrivals + np.concatenate([t.finish[: len(t.draws.runs)] for t in traces])
     under_way = np.arange(runs) - np.searchsorted(np.sort(ends), arrivals)
     seconds = (np.maximum.accumulate(ends) - arrivals[0]) / SECOND
     fits = np.maximum.accumulate(under_way) < MAX_UNDER_WAY
     if budget is None and not fits.all():
         cause = f"real {plan.engine.name} would have over {MAX_UNDER_WAY} runs under way or waiting"
-        raise InputError(cause, f"ask for at most {fits.sum():,} real runs, or lower the rate")
+        less = "lower the rate" if rate else "have fewer users"
+        raise InputError(cause, f"ask for at most {fits.sum():,} real runs, or {less}")
     count = max(
         1, int((fits & (seconds <= seconds[0] + (inf if budget is None else budget))).sum())
     )
@@ -182,8 +189,8 @@ def turns(plans: Sequence[_Counted]) -> Iterator[tuple[int, range]]:
     for run in range(max((plans[number].runs for number in real), default=0)):
         for number in order.sample(real, len(real)):
             plan = plans[number]
-            if run < (1 if plan.engine.settings.rate else plan.runs):
+            if run < (1 if plan.engine.settings.loaded else plan.runs):
                 yield (
                     number,
-                    range(plan.runs) if plan.engine.settings.rate else range(run, run + 1),
+                    range(plan.runs) if plan.engine.settings.loaded else range(run, run + 1),
                 )

@@ -138,5 +138,5 @@ def _identity(engine: Engine, workload: Workload, runs: int) -> Hashable:
     return (
         engine.identity,
         (workload.shapes, workload.seed, workload.scale),
-        runs if engine.settings.rate else None,
+        runs if engine.settings.loaded else None,
     )

@@ -46,7 +46,7 @@ def _runs(result: Result) -> Iterator[Columns]:
 
 def _traces(result: Result) -> Iterator[Trace]:
     """A queue takes so many runs to settle that all their attempts would fill a disk."""
-    if result.engine.settings.rate:
+    if result.engine.settings.loaded:
         return takewhile(lambda trace: trace.draws.runs.start < MOST_LOADED_RUNS, result.traces())
     return result.traces()
 

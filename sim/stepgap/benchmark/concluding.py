@@ -28,7 +28,10 @@ def conclude(study: Study, losses: Sequence[Loss]) -> list[Conclusion]:
         *_own_limits(ranked(losses)),
         *_wrong_nodes(study),
         *_pairs(study),
-        *(capacity(name, reading.by_rate(own)) for name, own in reading.loaded(study).items()),
+        *(
+            under_load(name, reading.load_key(own), reading.by_load(own))
+            for name, own in reading.loaded(study).items()
+        ),
         *_doubts(study),
     ]
 
@@ -47,8 +50,14 @@ def tally(rows: Sequence[Record]) -> conclusions.Tally:
     return conclusions.Tally(faster, slower, same, len(rows) - faster - slower - same)
 
 
-def capacity(scenario: str, series: Mapping[str, Mapping[float, Record]]) -> conclusions.Capacity:
-    """From each engine's rows of the summary, by rate."""
+def under_load(
+    scenario: str, key: str, series: Mapping[str, Mapping[float, Record]]
+) -> conclusions.Capacity | conclusions.Throughput:
+    """From each engine's rows of the summary, by the value of `key`: `rate` or `users`."""
+    if key == "users":  # who never overload anything
+        most = {label: max(rows) for label, rows in series.items()}
+        served = ((label, int(n), series[label][n]["throughput"]) for label, n in most.items())
+        return conclusions.Throughput(scenario, tuple(served))
     firsts = tuple(
         (label, min((rate for rate, row in rows.items() if row["overloaded"]), default=None))
         for label, rows in series.items()

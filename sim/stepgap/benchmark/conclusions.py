@@ -128,6 +128,15 @@ class Capacity:
 
 
 @dataclass(frozen=True)
+class Throughput:
+    """The runs a second that each engine completes on one scenario, with the most users tried."""
+
+    scenario: str
+    served: tuple[tuple[str, int, float], ...]  # the engine, its users, and that throughput
+    kind: Literal["throughput"] = "throughput"
+
+
+@dataclass(frozen=True)
 class ModelError:
     """How far the models are from the real engines that ran beside them, as fractions."""
 
@@ -173,6 +182,7 @@ Conclusion = (
     | OneCase
     | ManyCases
     | Capacity
+    | Throughput
     | ModelError
     | FailingRuns
     | AssumedTimes

@@ -82,7 +82,7 @@ def _behaviour(
     attempts: pd.DataFrame, engine: Engine, workload: Workload, runs: pd.DataFrame
 ) -> Behaviour:
     # Under load, the file holds only the first runs.
-    covered = int(attempts.run.max()) + 1 if engine.settings.rate else len(runs)
+    covered = int(attempts.run.max()) + 1 if engine.settings.loaded else len(runs)
     succeeded = ~runs.failed.to_numpy(bool)[:covered]
     counted = attempts[succeeded[attempts.run]]
     miscounted = {"twice": Counter[int](), "never": Counter[int]()}

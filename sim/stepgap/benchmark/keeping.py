@@ -76,7 +76,7 @@ def check_given(study: Study, names: list[str]) -> None:
         raise InputError(f"the scheduler {quote(name)} did not run here", "give the one that did")
     for cell in own:
         runs = cell.figures["runs"]
-        runs = runs if cell.engine.settings.rate else min(runs, _CHECKED_RUNS)
+        runs = runs if cell.engine.settings.loaded else min(runs, _CHECKED_RUNS)
         now, then = cell.engine.latencies(cell.workload(), runs), cell.column("latency")[:runs]
         if not np.allclose(now, then, rtol=0, atol=1e-7, equal_nan=True):
             cause = f"the scheduler {quote(cell.engine.name)} no longer gives these results"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -122,15 +123,22 @@ def model_errors(combination: Combination) -> Iterator[Record]:
             }
 
 
-def by_rate(
+def load_key(combinations: Sequence[Combination]) -> Literal["rate", "users"]:
+    """The setting that these combinations' load is measured by: `rate` if any has one."""
+    cells = (cell for combination in combinations for cell in combination.cells)
+    return "rate" if any(cell.engine.settings.rate for cell in cells) else "users"
+
+
+def by_load(
     combinations: Sequence[Combination], engines: Sequence[str] | None = None
 ) -> dict[str, dict[float, Record]]:
-    """Rows of the summary by rate, for each engine and each value of other varied settings."""
+    """Rows of the summary by `load_key`, for each engine and each value of other varied keys."""
     series: dict[str, dict[float, Record]] = {}
+    setting = load_key(combinations)
     for combination in combinations:
-        others = [f"{key}={value}" for key, value in combination.varied.items() if key != "rate"]
+        others = [f"{key}={value}" for key, value in combination.varied.items() if key != setting]
         for cell in combination.pick(engines):
             label = f"{cell.label} ({', '.join(others)})" if others else cell.label
-            if rate := cell.engine.settings.rate:
-                series.setdefault(label, {})[rate] = cell.figures
+            if amount := getattr(cell.engine.settings, setting):
+                series.setdefault(label, {})[amount] = cell.figures
     return series

@@ -106,7 +106,7 @@ class StudyCell:
 
     def shortfall(self) -> Shortfall | None:
         """Why its runs could not clear the scheduler; None if they are enough."""
-        row, random = self.figures, self.scenario().random or bool(self.engine.settings.rate)
+        row, random = self.figures, self.scenario().random or self.engine.settings.loaded
         return shortfall(
             self.scenario(),
             row["runs"] - row["failed"],
@@ -138,8 +138,8 @@ class Combination:
 
     @property
     def loaded(self) -> bool:
-        """Whether its runs arrive at a rate."""
-        return any(cell.engine.settings.rate for cell in self.cells)
+        """Whether its runs overlap: they arrive at a rate, or come from so many users."""
+        return any(cell.engine.settings.loaded for cell in self.cells)
 
     @property
     def setting(self) -> str:
@@ -154,7 +154,7 @@ class Combination:
     @cached_property
     def random(self) -> bool:
         """Whether one run can differ from another."""
-        return self.cells[0].scenario().random or any(c.engine.settings.rate for c in self.cells)
+        return self.cells[0].scenario().random or any(c.engine.settings.loaded for c in self.cells)
 
     def pick(self, engines: Sequence[str] | None) -> list[StudyCell]:
         """The cells with these labels, or else all."""

@@ -55,6 +55,7 @@ def engines_for(
         if uses[label] > 1:
             label += f" #{uses[label]}"
         engines.append(engine := replace(engine, label=label, overheads=overheads))
+        _check_load(engine)
         engine.check()
         _check_resources(engine, scenario)
     return engines
@@ -81,7 +82,7 @@ def model_of(observed: Observed, overheads: Overheads | None, *, fitted: bool = 
     model = replace(ENGINES[model_for(observed.source).name], overheads=overheads)
     model = replace(model, label=model.name, spec=model.name)
     known = merge(_fitted(observed, model) if fitted else {}, settings_of(observed))
-    keys = model.possible_keys & {*known} - {"scale", "rate", "crash"}
+    keys = model.possible_keys & {*known} - {"scale", "rate", "users", "crash"}
     return model.changed(**{key: known[key] for key in keys})
 
 
@@ -190,7 +191,12 @@ def check_used(
     for key in unused(settings, engines):
         if key == "slots":
             cause = f"{source}: 'slots' does nothing while runs go one at a time"
-            raise InputError(cause, "set a rate too, such as rate=2 for two runs a second")
+            raise InputError(
+                cause, "set a rate too, such as rate=2 for two runs a second, or users"
+            )
+        if key == "think":
+            cause = f"{source}: 'think' does nothing without 'users'"
+            raise InputError(cause, "set users too, such as users=50")
         owners = ", ".join(
             f"{name} with {needs}" if (needs := owner.needs(key)) else name
             for name, owner in ENGINES.items()
@@ -204,6 +210,15 @@ def check_used(
 def resources_of(scenario: Scenario) -> set[str]:
     """The names of the resources that its nodes use."""
     return {node.spec.uses for node in scenario.nodes if node.spec.uses}
+
+
+def _check_load(engine: Engine) -> None:
+    if (settings := engine.settings).rate and settings.users:
+        raise InputError(
+            f"{engine.label} has both rate={settings.rate:g} and users={settings.users}. "
+            "A rate brings runs whatever happens, while users wait for their answers",
+            "keep one, and remove the other or set it to none, as in --set rate=none",
+        )
 
 
 def _check_resources(engine: Engine, scenario: Scenario) -> None:

@@ -106,7 +106,9 @@ class Engine(ABC):
 
     def needs(self, key: str) -> str:
         """What else must be set for one of `possible_keys` to apply, if it does not yet."""
-        return "a rate" if key == "slots" and not self.settings.rate else ""
+        if key == "think" and not self.settings.users:
+            return "users"
+        return "a rate or users" if key == "slots" and not self.settings.loaded else ""
 
     def check(self) -> None:  # noqa: B027
         """Raise InputError if it cannot run with these settings, or on this machine."""
@@ -121,7 +123,7 @@ class Engine(ABC):
         if any(node.spec.parallel for node in shapes.nodes):
             subject, free = "the limit on parallel items", self.changed("parallel")
             yield Rule("parallel", subject, self, free, "queue", "for its turn", _TURN_SIGNS)
-        if settings.rate and settings.slots:
+        if settings.loaded and settings.slots:
             yield Rule(
                 "slots", "the limit on slots", self, self.changed(slots=None), signs=("queue",)
             )
@@ -333,17 +335,17 @@ class Engine(ABC):
 
     def traces(self, workload: Workload, runs: int) -> Iterator[Trace]:
         """Simulate the first `runs` runs, a batch at a time."""
-        if not (rate := self.settings.rate):
+        if not self.settings.loaded:
             # Not `map`, which would take a stray StopIteration for the end of the runs.
             return (self.simulate(draws) for draws in workload.batches(runs))
         simulations = (self._simulation(draws) for draws in workload.batches(runs))
-        arrivals = workload.arrivals(runs, rate)
+        arrivals = self.settings.arrivals(workload, runs)
         return Server(simulations, arrivals, runs, self.settings.slots, self.resources()).traces()
 
     def trace(self, workload: Workload, runs: int, run: int) -> Trace:
         """Simulate one of those runs. Under load, that takes the runs around it too."""
         draws = workload.draws(range(run, run + 1))
-        if self.settings.rate:
+        if self.settings.loaded:
             return next(t for t in self.traces(workload, runs) if run in t.draws.runs).only(draws)
         return self.simulate(draws)
 

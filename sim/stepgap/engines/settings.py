@@ -6,13 +6,19 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import PlainValidator, model_validator
 
+from stepgap.engines import thinking
 from stepgap.errors import InputError
 from stepgap.scenario import values
+from stepgap.scenario.distributions import Distribution
 from stepgap.scenario.fields import Cap, MaybeSeconds, Seconds
 from stepgap.scenario.validation import Strict
 from stepgap.text import quote
+from stepgap.workload.arrivals import Arrivals
+from stepgap.workload.workload import Workload
 
-LOAD = ("rate", "slots", "resources")  # the settings that no scheduler can change
+# The settings that no scheduler can change.
+LOAD = ("rate", "users", "think", "slots", "resources")
+MAX_USERS = 1_000_000
 
 
 def _rate(value: object) -> float | None:
@@ -21,6 +27,10 @@ def _rate(value: object) -> float | None:
     if text == "none":
         return None
     return values.positive(count) / values.seconds(f"1 {unit}")
+
+
+def _users(value: object) -> int | None:
+    return None if str(value).lower() == "none" else values.whole(value, 1, MAX_USERS)
 
 
 class Resources(dict[str, int | None]):
@@ -64,6 +74,8 @@ class Settings(Strict):
     delivery: Seconds = 0.0
     scale: Annotated[float, PlainValidator(values.positive)] = 1.0
     rate: Annotated[float | None, PlainValidator(_rate)] = None
+    users: Annotated[int | None, PlainValidator(_users)] = None
+    think: Annotated[str, PlainValidator(thinking.read)] = thinking.NO_THINKING
     slots: Cap = None
     resources: Annotated[Resources, PlainValidator(_resources)] = Resources()
 
@@ -77,6 +89,23 @@ class Settings(Strict):
         limits = dict(_limits(data.get("resources", {})))
         limits |= {key.partition(".")[2]: data[key] for key in dotted}
         return {key: data[key] for key in data if key not in dotted} | {"resources": limits}
+
+    @property
+    def loaded(self) -> bool:
+        """Whether runs overlap: they arrive at a `rate`, or come from so many `users`."""
+        return bool(self.rate or self.users)
+
+    @property
+    def think_time(self) -> Distribution:
+        """The seconds that a user waits after an answer before asking again."""
+        return thinking.distribution(self.think)
+
+    def arrivals(self, workload: Workload, runs: int) -> Arrivals:
+        """How the first `runs` runs of a workload arrive. Ask only if it is `loaded`."""
+        if self.users:
+            return workload.asked_by(self.users, self.think_time, runs)
+        assert self.rate
+        return workload.arriving_at(self.rate, runs)
 
     def given(self) -> dict[str, object]:
         """The settings that were written down, without the defaults."""

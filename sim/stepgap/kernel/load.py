@@ -55,7 +55,7 @@ class Server:
         self._simulations, self._arrivals, self._runs = simulations, arrivals, runs
         self._slots, self._resources = Pool(slots or inf), resources
         self._open: deque[_OpenBatch] = deque()
-        self._expected = self._arrived = 0
+        self._arrived = 0
         self._callbacks: list[Action] = [lambda timer: timer.action(timer.on)]
 
     def traces(self) -> Iterator[Trace]:
@@ -78,11 +78,12 @@ class Server:
         self.env.schedule(timer, priority, time - self.env.now)
 
     def _expect(self, time: float | None) -> None:
-        if time is not None and self._expected < self._runs:
-            self._expected += 1
+        if time is not None:
             self.at(time, self._arrive, time)
 
     def _arrive(self, time: float) -> None:
+        if self._arrived == self._runs:
+            return  # a user asks again after the last run has arrived
         number, self._arrived = self._arrived, self._arrived + 1
         self._expect(self._arrivals.after_arrival(number))
         self._slots.request(self._admit, (number, time))
@@ -114,7 +115,7 @@ class Server:
         stopped = admitted.submitted + run.end_segment(busy)
         if run.ended:
             admitted.batch.unfinished -= 1
-            self._expect(self._arrivals.after_end(admitted.number, stopped))
+            self._expect(self._arrivals.after_end(admitted.number, max(stopped, self.env.now)))
             self._slots.release()
         elif run.stamps.restarts[-1].cause == "crash":
             self.at(stopped, self._start_segment, admitted)

@@ -247,16 +247,17 @@ def _without(combination: Combination, key: str) -> str:
 def against_load(
     study: Study, combinations: Sequence[Combination], engines: Engines = None
 ) -> Figure:
-    """One scenario's figures against its arrival rate."""
+    """One scenario's figures against its arrival rate, or its users."""
     if not (loaded := [combination for combination in combinations if combination.loaded]):
         raise Nothing(
             "nothing here ran under load", "vary the rate, as in 'vary: {rate: [1, 2, 4]}'"
         )
     if len(names := dict.fromkeys(combination.scenario for combination in loaded)) > 1:
         raise InputError("several scenarios ran under load", f"name one: {listed([*names])}")
-    series = dict([*reading.by_rate(loaded, engines).items()][:MAX_SERIES])
+    series = dict([*reading.by_load(loaded, engines).items()][:MAX_SERIES])
     cells = [cell for combination in loaded for cell in combination.pick(engines)]
-    return load.against_rate(loaded[0].scenario, series, footer(study, cells, settings(loaded[0])))
+    about = footer(study, cells, settings(loaded[0]))
+    return load.against_load(loaded[0].scenario, reading.load_key(loaded), series, about)
 
 
 def model_against_real(study: Study, combinations: Sequence[Combination]) -> Figure:

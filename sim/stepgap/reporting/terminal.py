@@ -145,7 +145,9 @@ def _texts(columns: dict[str, list[_Figure]]) -> dict[str, list[str]]:
 
 def _show_load(results: list[Result], out: Console) -> None:
     loaded = [(result, result.load) for result in results if result.load]
-    columns = {
+    users = [result.engine.settings.users for result, _ in loaded]
+    columns = {"users": [f"{own:,}" if own else "-" for own in users]} if any(users) else {}
+    columns |= {
         "arrival rate": [f"{load.rate:.3g}/s" for _, load in loaded],
         "throughput": [f"{load.throughput:.3g}/s" for _, load in loaded],
         "admission wait": [_figure(r, "admission_wait", "p95", results).text for r, _ in loaded],

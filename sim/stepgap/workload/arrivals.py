@@ -35,3 +35,23 @@ class OpenArrivals:
 
     def after_end(self, run: int, time: float) -> None:
         """Nobody waits for an answer before asking again."""
+
+
+class Users:
+    """Each of so many users asks, waits for the answer or the failure, thinks, and asks again."""
+
+    def __init__(self, first_asks: Floats, thinks: Floats):
+        """`first_asks` has a time for each user. `thinks` has the wait that follows each run."""
+        self._first: list[float] = sorted(first_asks.tolist())
+        self._thinks: list[float] = thinks.tolist()
+
+    def first(self) -> Sequence[float]:
+        """When each user first asks, as far as there are runs for them."""
+        return self._first[: len(self._thinks)]
+
+    def after_arrival(self, run: int) -> None:
+        """A user who has asked asks nothing more until the answer comes."""
+
+    def after_end(self, run: int, time: float) -> float:
+        """When the user who got this answer asks again."""
+        return time + self._thinks[run]

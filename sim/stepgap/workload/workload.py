@@ -6,15 +6,18 @@ from collections.abc import Iterator
 import numpy as np
 
 from stepgap.columns import SECOND, Floats, Keys
+from stepgap.scenario.distributions import Distribution
 from stepgap.workload import randomness
-from stepgap.workload.arrivals import Arrivals, OpenArrivals
+from stepgap.workload.arrivals import Arrivals, OpenArrivals, Users
 from stepgap.workload.draws import Draws
+from stepgap.workload.sampler import Sampler
 from stepgap.workload.shapes import Shapes
 
 # Large enough to spread the cost of a NumPy call, small enough to stay in the CPU's cache.
 BATCH_TASKS = 40_000
 
-_ARRIVAL = 3  # a salt
+_ARRIVAL, _THINK, _EARLIER_THINK, _MOMENT = 3, 101, 102, 103  # salts
+_FEWEST_THINKS = 1000  # enough to stand for their distribution
 
 
 class Workload(ABC):
@@ -40,15 +43,26 @@ class Workload(ABC):
         """The seconds of each of the first `runs` runs that no model accounts for."""
         return np.zeros(runs)
 
-    def arrival_times(self, runs: int, rate: float) -> Floats:
+    def arriving_at(self, rate: float, runs: int) -> Arrivals:
         """A Poisson process of `rate` runs a second. Every rate stretches the same one."""
         uniform = randomness.uniform(randomness.derive(self._run_keys(range(runs)), _ARRIVAL))
-        times: Floats = np.rint(np.cumsum(-np.log(uniform)) / rate * SECOND)
-        return times
+        return OpenArrivals(np.rint(np.cumsum(-np.log(uniform)) / rate * SECOND))
 
-    def arrivals(self, runs: int, rate: float) -> Arrivals:
-        """How the first `runs` runs reach a simulated engine under load."""
-        return OpenArrivals(self.arrival_times(runs, rate))
+    def asked_by(self, users: int, think: Distribution, runs: int) -> Arrivals:
+        """So many users. The think after each run is drawn now, and is the same on every engine."""
+
+        def thinks(count: int, salt: int) -> Floats:
+            keys = randomness.derive(self._run_keys(range(count)), salt)
+            return Sampler([think])(keys[:, np.newaxis])[:, 0] * SECOND
+
+        # Users start part of the way through a think, or those with a fixed one would all ask at
+        # once for ever. A moment picked at random is likelier to fall in a long think, so lay
+        # thinks end to end, pick a moment for each user, and take what is left of that think.
+        ends = np.cumsum(thinks(max(users, _FEWEST_THINKS), _EARLIER_THINK))
+        moments = randomness.uniform(randomness.derive(self._run_keys(range(users)), _MOMENT))
+        moments *= ends[-1]
+        first_asks = ends[np.searchsorted(ends, moments)] - moments
+        return Users(np.rint(first_asks), np.rint(thinks(runs, _THINK)))
 
     def _run_keys(self, runs: range) -> Keys:
         seed = np.array([randomness.key_of(self.seed)], dtype=np.uint64)

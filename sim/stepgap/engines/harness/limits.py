@@ -1,15 +1,12 @@
 """What real runs share: slots and resources, across threads and event loops."""
 
 import threading
-import time
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
-from dataclasses import dataclass
 from math import inf
 
-from stepgap.columns import SECOND
 from stepgap.engines.settings import Settings
 
 Ticket = Future[None]
@@ -51,14 +48,3 @@ class Shared:
         self.resources: dict[str | None, Limit] = {
             name: Limit(limit) for name, limit in settings.resources.items() if limit
         }
-
-
-@dataclass(frozen=True)
-class Arrival:
-    """When a run under load is due. Its latency counts from then, however late it starts."""
-
-    due: float  # on time.perf_counter
-
-    def since(self) -> float:
-        """The ticks since it was due."""
-        return float(round((time.perf_counter() - self.due) * SECOND))

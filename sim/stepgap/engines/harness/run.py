@@ -12,8 +12,9 @@ from contextlib import ExitStack, contextmanager
 from math import inf, isnan, nan
 
 from stepgap.columns import SECOND, ticks
+from stepgap.engines.harness.arriving import Arrival
 from stepgap.engines.harness.clocks import Stopped, WallClock
-from stepgap.engines.harness.limits import Arrival, Shared, Ticket
+from stepgap.engines.harness.limits import Shared, Ticket
 from stepgap.engines.settings import Settings
 from stepgap.kernel.stamps import Stamps
 from stepgap.kernel.state import RunState
@@ -75,6 +76,7 @@ class RealRun(ABC):
         """Start the clock, once the run has arrived and has a slot. The engine must be set up."""
         crashed = self.stamps.restarts and self.stamps.restarts[-1].cause == "crash"
         if self.arrival and not crashed:  # or it still has its slot
+            self.clock.sleep_until(self.arrival.known)
             self.clock.sleep(self.state.start - self.arrival.since())
             self.clock.sleep_until(self._slot.enter_context(self.shared.slots.ticket()))
             self.state.admitted(max(self.arrival.since(), self.state.start))

@@ -4,7 +4,7 @@ import time
 import tracemalloc
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from math import nan
 from pathlib import Path
@@ -12,15 +12,18 @@ from tempfile import TemporaryDirectory
 from typing import Generic, TypeVar
 
 from stepgap.columns import SECOND
-from stepgap.engines.harness.limits import Arrival, Shared
+from stepgap.engines.harness.arriving import Arrival, Timetable
+from stepgap.engines.harness.limits import Shared
 from stepgap.engines.harness.run import RealRun
 from stepgap.engines.settings import Settings
 from stepgap.kernel.trace import Trace
 from stepgap.runtime import heap_set_aside, result_of
+from stepgap.workload.arrivals import Arrivals
 from stepgap.workload.draws import Draws
 from stepgap.workload.workload import Workload
 
-_LEAD = 0.1  # seconds before its arrival that a run's engine is set up
+_LEAD = 0.1  # seconds before its arrival at a rate that a run's engine is set up
+_MOST_AHEAD = 64  # runs whose engines stand ready for users
 
 
 S = TypeVar("S", bound=Settings)
@@ -46,11 +49,8 @@ class Runner(ABC, Generic[S]):
         """A trace for each run. Under load, `runs` must be all of them."""
         self.warm_up(workload)
         draws = [workload.draws(range(run, run + 1)) for run in runs]
-        if rate := self.settings.rate:
-            arrivals = workload.arrival_times(len(runs), rate)
-            traces = self._under_load(draws, (arrivals / SECOND).tolist())
-            for trace, arrival in zip(traces, arrivals, strict=True):
-                trace.arrival[0] = arrival
+        if self.settings.loaded:
+            traces = self._under_load(draws, self.settings.arrivals(workload, len(runs)))
         else:
             traces = [self._alone(one, self.settings) for one in draws]
         traces[0].memory[0], self._memory = self._memory, nan
@@ -70,7 +70,7 @@ class Runner(ABC, Generic[S]):
             del run  # so that it is collected now
         return trace
 
-    def _under_load(self, draws: list[Draws], arrivals: list[float]) -> list[Trace]:
+    def _under_load(self, draws: list[Draws], arrivals: Arrivals) -> list[Trace]:
         """Each run has a thread and an engine of its own, as a task of a worker queue would."""
         with self._folder() as folder, ThreadPoolExecutor(len(draws), "stepgap") as threads:
             runs = [self.build(one, self.settings, folder) for one in draws]
@@ -81,15 +81,27 @@ class Runner(ABC, Generic[S]):
                 for run in runs:
                     run.abandon()
 
-    def _submit(self, runs: list[RealRun], arrivals: list[float], threads: Executor) -> list[Trace]:
-        shared, started = Shared(self.settings), []
-        origin, cpu = time.perf_counter() + _LEAD - arrivals[0], time.process_time()
-        for run, arrival in zip(runs, arrivals, strict=True):
-            run.shared, run.arrival = shared, Arrival(origin + arrival)
-            time.sleep(max(0, origin + arrival - _LEAD - time.perf_counter()))
-            started.append(threads.submit(run.trace))
+    def _submit(self, runs: list[RealRun], arrivals: Arrivals, threads: Executor) -> list[Trace]:
+        shared, timetable, cpu = Shared(self.settings), Timetable(arrivals), time.process_time()
+        # An arrival at a rate is known in good time. A user's is known only when it comes, as
+        # another may yet ask sooner, so engines are set up ahead and wait for theirs.
+        ahead = min(self.settings.users or 0, _MOST_AHEAD)
+        due, started = [Arrival() for _ in runs], list[Future[Trace]]()
+
+        def set_up(count: int) -> None:
+            for number in range(len(started), min(count, len(runs))):
+                runs[number].shared, runs[number].arrival = shared, due[number]
+                started.append(threads.submit(runs[number].trace))
+                timetable.watch(number, started[number])
+
+        set_up(ahead)
+        for count, arrival in enumerate(due, 1):
+            arrival.set(timetable.next_due(early=0 if ahead else _LEAD))
+            set_up(count + ahead)
         traces = [result_of(future) for future in started]
-        for trace in traces:  # runs overlap, so each gets an even share
+        for trace, arrived in zip(traces, timetable.times, strict=True):
+            trace.arrival[0] = arrived
+            # Runs overlap, so each gets an even share.
             trace.cpu[0] = round((time.process_time() - cpu) * SECOND / len(traces))
         return traces
 

@@ -55,5 +55,6 @@ class LangGraphSettings(Settings):
             "mode=sync": self.mode == "sync",
             "checkpointer=sqlite": self.checkpointer == "sqlite",
             "a rate": self.rate is not None,
+            "users": self.users is not None,
         }
         return next((what for what, holds in causes.items() if holds), "")

@@ -1,4 +1,4 @@
-"""P95, admission wait and throughput against the arrival rate."""
+"""P95, admission wait and throughput against the arrival rate, or the number of users."""
 
 from typing import Any
 
@@ -9,18 +9,18 @@ from matplotlib.lines import Line2D
 
 from stepgap.analysis.figures import shows
 from stepgap.analysis.statistics import fewest_runs
-from stepgap.benchmark.concluding import capacity
+from stepgap.benchmark.concluding import under_load
 from stepgap.columns import Record
 from stepgap.reporting import palette
 from stepgap.reporting.charts import canvas
 from stepgap.reporting.sentences import conclusions
 from stepgap.text import fit
 
-Series = dict[str, dict[float, Record]]  # each engine's rows of the summary, by rate
+Series = dict[str, dict[float, Record]]  # each engine's rows of the summary, by rate or users
 
 
-def against_rate(name: str, series: Series, footer: str) -> Figure:
-    """Three panels against the arrival rate, with a line for each engine."""
+def against_load(name: str, setting: str, series: Series, footer: str) -> Figure:
+    """Three panels against the `setting`, `rate` or `users`, with a line for each engine."""
     footer = (
         "Latency counts from arrival. Bars are 95% intervals. An overloaded queue has no P95, "
         f"nor have under {fewest_runs('p95')} runs. "
@@ -28,7 +28,7 @@ def against_rate(name: str, series: Series, footer: str) -> Figure:
         f"and may read far too low. {footer}"
     )
     height = 4.4 + 0.25 * (len(series) // 2)
-    title = f"{fit(name, 40)}: {conclusions.capacity(capacity(name, series))}"
+    title = f"{fit(name, 40)}: {conclusions.under_load(under_load(name, setting, series))}"
     with canvas.chart(title, footer, height, series) as figure:
         grid = figure.add_gridspec(2, 3, width_ratios=[1.4, 1, 1], height_ratios=[1, 0.001])
         latency = figure.add_subplot(grid[0, 0])
@@ -62,7 +62,7 @@ def against_rate(name: str, series: Series, footer: str) -> Figure:
         )
         for axes, title in zip((latency, wait, throughput), titles, strict=True):
             axes.set_title(title, loc="left", fontsize=11)
-            axes.set_xlabel("arrivals a second")
+            axes.set_xlabel("users" if setting == "users" else "arrivals a second")
             axes.set_ylim(0, max(axes.get_ylim()[1], 1e-3))
             axes.grid()
         latency.set_xlim(left=0)

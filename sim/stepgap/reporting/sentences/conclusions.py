@@ -32,8 +32,8 @@ def sentence(found: conclusions.Conclusion) -> str:
             return _one(found)
         case conclusions.ManyCases():
             return _many(found)
-        case conclusions.Capacity():
-            return f"For {found.scenario}, {capacity(found)}."
+        case conclusions.Capacity() | conclusions.Throughput():
+            return f"For {found.scenario}, {under_load(found)}."
         case conclusions.ModelError():
             return (
                 f"Over {plural(found.cells, 'real cell')}, the models' median error is "
@@ -63,7 +63,21 @@ def tally(counts: conclusions.Tally) -> str:
     return f"{listed(parts)} of {plural(sum(ways.values()), 'case')}"
 
 
-def capacity(found: conclusions.Capacity) -> str:
+def under_load(found: conclusions.Capacity | conclusions.Throughput) -> str:
+    """A clause on how the engines cope with the load, the three that cope worst."""
+    if isinstance(found, conclusions.Capacity):
+        return _capacity(found)
+    engines: dict[tuple[float, int], list[str]] = {}
+    for label, users, throughput in found.served:
+        engines.setdefault((float(f"{throughput:.3g}"), users), []).append(label)
+    return "; ".join(
+        f"{plural(users, 'user')} get{'s' if users == 1 else ''} {throughput:g} answers a second "
+        f"from {listed(labels, 3)}"
+        for (throughput, users), labels in sorted(engines.items())[:3]
+    )
+
+
+def _capacity(found: conclusions.Capacity) -> str:
     """A clause on the rates at which the engines are overloaded, the lowest three."""
     engines: dict[float, list[str]] = {}
     for label, rate in found.first_overloaded:

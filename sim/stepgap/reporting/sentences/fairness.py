@@ -69,7 +69,8 @@ def _term(aspect: Aspect, value: Term) -> str:
         case Writes():
             return _writes(value)
         case Demand():
-            given = {"rate": value.rate, "slots": value.slots, "resources": dict(value.resources)}
+            given = {key: getattr(value, key) for key in ("rate", "users", "think", "slots")}
+            given["resources"] = dict(value.resources)
             return printable(", ".join(f"{key}={typed(own)}" for key, own in given.items() if own))
         case str():
             return _CHOICES[value]

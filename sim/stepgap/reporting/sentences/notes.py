@@ -125,5 +125,7 @@ def _unused_setting(note: notes.UnusedSetting) -> str:
     if note.engine:
         return f"{note.engine} does not have the scenario's setting {quote(note.key)}."
     if note.key == "slots":
-        return "The scenario's slots do nothing without a rate."
+        return "The scenario's slots do nothing without a rate or users."
+    if note.key == "think":
+        return "The scenario's think time does nothing without users."
     return f"None of these engines has the scenario's setting {quote(note.key)}."
