@@ -15,7 +15,12 @@ WITH_GRAPHON = $(MAKE) --no-print-directory VENV=.venv-graphon \
 # The floor in pyproject.toml. constraints.txt has the newest, which every other target runs.
 OLDEST_LANGGRAPH := 0.6.0
 
-.PHONY: demo test test-graphon test-oldest lint fidelity bench speed report notebooks clean
+# What Dify's releases ship. Each is timed in an environment of its own, on the exports of SEED.
+GRAPHONS := 0.6.0 0.7.0 0.8.0
+GEVENT := 26.4.0
+SEED ?= $(shell date +%Y%m%d)
+
+.PHONY: demo test test-graphon test-oldest lint fidelity fidelity-dify refreeze bench speed report notebooks clean
 
 demo: $(VENV)/.test
 	$(BIN)/stepgap compare 3s-vs-4s --out out/demo
@@ -47,11 +52,26 @@ lint:
 	.venv-graphon/bin/mypy
 	.venv-graphon/bin/lint-imports --no-cache
 
-fidelity:
+fidelity: fidelity-dify
 	@$(WITH_GRAPHON) .venv-graphon/.graphon .venv-graphon/.test
 	.venv-graphon/bin/stepgap calibrate --out out/fidelity/calibration.json
 	.venv-graphon/bin/stepgap validate --calibration out/fidelity/calibration.json --graphs 60 --out out/fidelity
 	.venv-graphon/bin/python tests/benchmarks/recording.py
+
+fidelity-dify: $(GRAPHONS:%=.venv-graphon-%/.installed) $(VENV)/.test
+	for release in $(GRAPHONS); do .venv-graphon-$$release/bin/python tests/benchmarks/time_exports.py \
+		--seed $(SEED) --out out/fidelity/graphon-$$release.json || exit; done
+	$(BIN)/python tests/benchmarks/dify_fidelity.py $(GRAPHONS:%=out/fidelity/graphon-%.json)
+
+# The timings that the tests hold the model against. Needed after a change to random_exports.py.
+refreeze: $(GRAPHONS:%=.venv-graphon-%/.installed)
+	for release in $(GRAPHONS); do .venv-graphon-$$release/bin/python tests/benchmarks/time_exports.py \
+		--seed frozen --count 40 --out tests/timed/graphon-$$release.json || exit; done
+
+.venv-graphon-%/.installed:
+	$(or $(GRAPHON_PYTHON),$(error No Python 3.12 or 3.13 found. Set GRAPHON_PYTHON)) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check graphon==$* gevent==$(GEVENT)
+	@touch $@
 
 bench: $(VENV)/.test
 	$(BIN)/python -m pytest tests/benchmarks --benchmark-enable --benchmark-columns=min,median,rounds
@@ -73,7 +93,7 @@ notebooks: $(VENV)/.test
 	$(BIN)/python tests/notebooks.py
 
 clean:
-	rm -rf $(VENV) .venv-graphon .venv-oldest
+	rm -rf $(VENV) .venv-graphon .venv-graphon-* .venv-oldest
 
 # A stamp for each installed extra.
 $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/pip

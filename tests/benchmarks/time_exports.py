@@ -1,0 +1,70 @@
+"""Times random Dify exports on the installed Graphon, and writes the timings as JSON.
+
+    python tests/benchmarks/time_exports.py --seed 1 --out timings.json
+    python tests/benchmarks/dify_fidelity.py timings.json    # holds the model against them
+
+It needs only Graphon and gevent. Run it alone on the machine.
+"""
+
+import argparse
+import gc
+import json
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
+from pathlib import Path
+
+from random_exports import cases
+
+
+def time_share(options):
+    """In a process of its own, since gevent must patch threads before Graphon is imported."""
+    if not options.threads:
+        from gevent import monkey
+
+        monkey.patch_all()
+    from real_exports import timed
+
+    warm_up = cases("warm up", 1)[0]
+    timed(warm_up)
+    gc.freeze()  # or a full collection stops some run for a tenth of a second
+    timings = {}
+    for case in cases(options.seed, options.count)[options.share :: options.processes]:
+        timings[case.name] = timed(case, options.write)
+        if not options.starts:
+            del timings[case.name]["starts"]
+    print(json.dumps(timings))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--seed", required=True)
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--count", type=int, default=200)
+    parser.add_argument("--processes", type=int, default=4, help="runs at once; they mostly sleep")
+    parser.add_argument("--threads", action="store_true", help="native threads, not gevent")
+    parser.add_argument("--write", type=float, default=0.0, help="seconds for each node's writes")
+    parser.add_argument("--starts", action="store_true", help="keep when each node started")
+    parser.add_argument("--share", type=int, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.share is not None:
+        time_share(options)
+        return
+
+    def share(number):
+        command = [sys.executable, *sys.argv, "--share", str(number)]
+        return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+
+    with ThreadPoolExecutor(options.processes) as pool:
+        shares = [*pool.map(share, range(options.processes))]
+    timings = {name: timing for one in shares for name, timing in one.items()}
+    head = {"graphon": version("graphon"), "gevent": not options.threads, "write": options.write}
+    rows = [timings[case.name] for case in cases(options.seed, options.count)]
+    options.out.parent.mkdir(parents=True, exist_ok=True)
+    text = json.dumps(head | {"seed": options.seed, "timings": rows})
+    options.out.write_text(text.replace('{"latency"', '\n{"latency"').replace(" \n", "\n") + "\n")
+
+
+if __name__ == "__main__":
+    main()
