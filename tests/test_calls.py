@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from benchmarks import slow_runs
 from stepgap.analysis.inside import verdicts
 from stepgap.analysis.inside.calls import calls_by_name
 from stepgap.analysis.inside.slow import why_slow
@@ -324,6 +325,23 @@ def test_of_ten_nodes_with_one_long_tail_none_is_singled_out():
     rng = random.Random(1)
     runs = [chain([100 * rng.lognormvariate(0, 1.2) for _ in range(10)]) for _ in range(1000)]
     assert why_slow(runs).causes == ()
+
+
+@pytest.mark.parametrize(("nodes", "tail"), [(2, "lognormal 2"), (5, "Pareto 1.1")])
+def test_nodes_with_the_same_heavy_tail_are_seldom_singled_out(nodes, tail):
+    assert slow_runs.false_claims(tail, nodes, runs=100, samples=200) <= 0.05
+
+
+def test_a_node_that_struck_most_of_a_few_slow_runs_is_only_a_lead():
+    slow = [chain([900, 100])] * 4 + [chain([100, 900])]
+    found = why_slow([chain([100, 100])] * 95 + slow)
+    assert (found.causes, [lead.subject.name for lead in found.leads]) == ((), ["n0"])
+    assert sentences(found)[1].endswith("100% of their extra time. That may be chance.")
+
+
+def test_one_huge_outlier_hides_no_cause():
+    runs = [chain([100, 100])] * 380 + [chain([900, 100])] * 19 + [chain([100, 600_000])]
+    assert [one.subject.name for one in why_slow(runs).causes] == ["n0"]
 
 
 def test_two_causes_in_different_runs_are_both_named():

@@ -1,23 +1,18 @@
 """Why the slow runs are slow: the slowest 5% against the middle 20%, among runs that succeeded.
 
-Slow runs are picked for being slow, so nearly everything in them takes a little longer than usual.
-A suspect is therefore named only if it stands out, and in several runs:
-
-- A slow run *shows* a suspect that makes up a third of its extra time, and that is larger there
-  than in nine of ten median runs.
-- A suspect is a *cause* if surely over a fifth of slow runs show it (a binomial test at 5%), or
-  if most of them do and it is three quarters of their extra time.
+`suspects` decides which causes the runs bear out. This module puts the figures to them.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from math import ceil
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
-from stepgap.analysis.inside import verdicts
-from stepgap.analysis.inside.blame import Group, Profile, Suspect, Way, blame
+from stepgap.analysis.inside import suspects, verdicts
+from stepgap.analysis.inside.blame import Group, Profile, Suspect, Way
 from stepgap.analysis.inside.calls import MICROSECONDS
 from stepgap.analysis.inside.spent import FOLDED, Path, Site, Use
+from stepgap.analysis.inside.suspects import Case
 from stepgap.analysis.statistics import fewest_runs
 from stepgap.workload.observed_runs import CallKind, ObservedRun
 
@@ -25,20 +20,8 @@ T = TypeVar("T")
 
 SLOWEST, MIDDLE = 0.05, 0.2  # shares of the runs
 ALIKE = 1.1  # slow runs within this factor of the median ones need no explanation
-_PART_OF_A_RUN = 1 / 3
-_ABOVE_USUAL = 0.9
-_PART_OF_THE_RUNS, _BY_CHANCE = 0.2, 0.05
-_NEARLY_ALL = 0.75
 _MINOR = 0.1  # a site with less than this share of a cause's time is left out of its figures
-_TRACES = 3
-
-
-class _Case(NamedTuple):
-    """A slow run that shows a suspect."""
-
-    profile: Profile
-    sites: dict[Site, float]
-    time: float  # that the suspect added
+_TRACES = _LEADS = 3
 
 
 def why_slow(runs: Sequence[ObservedRun]) -> verdicts.SlowRuns:
@@ -48,67 +31,35 @@ def why_slow(runs: Sequence[ObservedRun]) -> verdicts.SlowRuns:
         return verdicts.TooFew(len(ranked), needed)
     below = round(len(ranked) * (1 - MIDDLE) / 2)
     middle = [*map(Profile.of, ranked[below:-below])]
-    slowest = [*map(Profile.of, ranked[::-1][: ceil(round(len(ranked) * SLOWEST, 6))])]
-    usual = Group(middle)
-    slow = sum(one.run.latency for one in slowest) / len(slowest)
-    figures = len(ranked), len(slowest), _seconds(slow), _seconds(usual.latency)
+    usual, count = Group(middle), ceil(round(len(ranked) * SLOWEST, 6))
+    slowest = ranked[::-1][: max(count, suspects.FEWEST_WEIGHED)]
+    slow = sum(run.latency for run in slowest[:count]) / count
+    figures = len(ranked), count, _seconds(slow), _seconds(usual.latency)
     if slow <= usual.latency * ALIKE:
         return verdicts.Alike(*figures)
-    causes = [
-        cause
-        for suspect, cases in _cases(slowest, middle, usual).items()
-        if (cause := _cause(suspect, cases, usual)) and _stands_out(cause.effect, len(slowest))
-    ]
-    causes.sort(key=lambda cause: -cause.effect.runs * cause.effect.share)
-    traces = tuple(trace for one in slowest[:_TRACES] for trace in one.run.trace_ids[:1])
-    return verdicts.Contrast(*figures, tuple(causes), traces)
+    weighed = [Case.of(Profile.of(run), usual) for run in slowest]
+    shown = suspects.shown_by(weighed[:count], middle, usual)
+    named = suspects.proven(shown, weighed, count)
+    often = max(2, suspects.COMMON * count)
+    causes = _causes({key: own for key, own in shown.items() if key in named}, usual)
+    rest = {key: own for key, own in shown.items() if key not in named and len(own) >= often}
+    traces = tuple(trace for run in slowest[:_TRACES] for trace in run.trace_ids[:1])
+    return verdicts.Contrast(*figures, causes, traces, _causes(rest, usual)[:_LEADS])
 
 
-def _stands_out(effect: verdicts.Effect, slow_runs: int) -> bool:
-    """Whether enough of the slow runs show a suspect that other runs would show it too."""
-    from scipy.special import bdtrc  # the chance of more than so many successes
-
-    if effect.runs > slow_runs / 2 and effect.share >= _NEARLY_ALL:
-        return True
-    return bool(bdtrc(effect.runs - 1, slow_runs, _PART_OF_THE_RUNS) < _BY_CHANCE)
+def _causes(shown: dict[Suspect, list[Case]], usual: Group) -> tuple[verdicts.Cause, ...]:
+    """These suspects with their figures, the one that accounts for most first."""
+    causes = filter(None, (_cause(suspect, cases, usual) for suspect, cases in shown.items()))
+    return tuple(sorted(causes, key=lambda cause: -cause.effect.runs * cause.effect.share))
 
 
-def _cases(
-    slowest: list[Profile], middle: list[Profile], usual: Group
-) -> dict[Suspect, list[_Case]]:
-    """For each suspect, the slow runs that show it."""
-    ordinary = _ordinary(middle, usual)
-    cases = defaultdict(list)
-    for profile in slowest:
-        if (extra := profile.run.latency - usual.latency) <= 0:
-            continue
-        blamed = blame(profile, usual)
-        times = {suspect: sum(sites.values()) for suspect, sites in blamed.items()}
-        # What the run saved elsewhere comes off every suspect alike, so none explains over 100%.
-        scale = extra / max(sum(times.values()), extra)
-        for suspect, time in times.items():
-            if time * scale >= _PART_OF_A_RUN * extra and time > ordinary.get(suspect, 0):
-                cases[suspect].append(_Case(profile, blamed[suspect], time * scale))
-    return cases
-
-
-def _ordinary(middle: list[Profile], usual: Group) -> dict[Suspect, float]:
-    """For each suspect, the time that it stays within in nine of ten median runs."""
-    times = defaultdict(list)
-    for profile in middle:
-        for suspect, sites in blame(profile, usual).items():
-            times[suspect].append(sum(sites.values()))
-    above = len(middle) - ceil(_ABOVE_USUAL * len(middle))
-    return {key: sorted(own)[-1 - above] for key, own in times.items() if len(own) > above}
-
-
-def _cause(suspect: Suspect, cases: list[_Case], usual: Group) -> verdicts.Cause | None:
+def _cause(suspect: Suspect, cases: list[Case], usual: Group) -> verdicts.Cause | None:
     """A suspect with the figures that bear it out."""
     slow = Group([case.profile for case in cases])
-    added = sum(case.time for case in cases) / len(cases)
+    added = sum(case.added[suspect] for case in cases) / len(cases)
     share = round(added / (slow.latency - usual.latency), 4)
     effect = verdicts.Effect(len(cases), _seconds(added), share)
-    shares = _shares(item for case in cases for item in case.sites.items())
+    shares = _shares(item for case in cases for item in case.sites[suspect].items())
     largest = max(shares.values())
     sites = [site for site, part in shares.items() if part >= _MINOR * largest]
     match suspect.way:

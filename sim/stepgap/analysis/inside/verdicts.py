@@ -127,6 +127,7 @@ class Contrast:
     usual: float
     causes: tuple[Cause, ...]  # the one that accounts for most first
     traces: tuple[str, ...]  # the ids of the very slowest, to open in the tracing tool
+    leads: tuple[Cause, ...] = ()  # seen in several slow runs, but that may be chance
     kind: Literal["contrast"] = "contrast"
 
 

@@ -24,6 +24,9 @@ def sentences(found: verdicts.SlowRuns) -> list[str]:
     said = [f"{_cause(one)} {_effect(one.effect, found.slow_runs)}" for one in found.causes]
     if not said:
         lead += " No one cause stands out."
+    for one in found.leads:
+        effect = _effect(one.effect, found.slow_runs)
+        said.append(f"{_cause(one)} {effect} That may be chance.")
     if found.traces:
         said.append(f"The slowest traces: {listed([*found.traces])}.")
     return [lead, *said]
