@@ -69,7 +69,37 @@ def test_asking_for_more_runs_than_were_observed_adds_no_evidence(tmp_path):
         "runs": 500,
         "real_runs": 100,
     }
-    assert stepgap.bench(matrix, out=tmp_path / "bench", jobs=1).summary.runs.tolist() == [10, 10]
+    found = stepgap.bench(matrix, out=tmp_path / "bench", jobs=1)
+    assert found.summary.runs.tolist() == [500, 100] and set(found.differences.runs) == {10}
+    assert found.summary["mean"].tolist() == pytest.approx([0.55, 0.55])
+    assert found.summary.p95_low.isna().all()
+    assert [note.runs for note in found.study.notes["app"] if note.kind == "resampled"] == [500]
+
+
+@pytest.mark.parametrize(
+    ("observed", "printed"), [(40, "0.100 s few few"), (72, "0.100 s 0.100 s few")]
+)
+def test_a_rate_gives_no_percentile_that_the_observed_runs_are_too_few_for(observed, printed):
+    scenario = replayed(*(run(task("a", 1, 0, 100)) for _ in range(observed)))
+    result = stepgap.compare(scenario, ["ready", "pregel"], runs=2000, settings={"rate": 1})
+    assert " ".join(table_row(result, "ready")[3:]).startswith(printed)
+    shown = [figures.shows(result.study.cells[0].figures, key) for key in ("p95", "p99")]
+    assert shown == [observed == 72, False]
+    assert result.differences.set_index("statistic").verdict["p99"] == "too few runs"
+
+
+def test_unexplained_time_is_no_saving_in_any_comparison(tmp_path):
+    # A (1 s) -> C (1 s) beside B (3 s): the barrier costs 1 s, and 2 s more are unexplained.
+    tasks = task("A", 1, 0, 1000), task("B", 1, 0, 3000), task("C", 2, 3000, 4000, after=[0])
+    result = stepgap.compare(replayed(*[run(*tasks, late=2000)] * 80), out=tmp_path / "seen")
+    assert result.runs.groupby("engine").latency.mean()[["recorded", "ready"]].tolist() == [6, 3]
+    rows = result.differences.query("engine == 'ready'")
+    assert rows.difference.tolist() == pytest.approx([-1] * len(rows), abs=0.01)
+    assert rows.unexplained_added.all() and not any(rows.unfair)
+    stepgap.report(tmp_path / "seen")
+    text = (tmp_path / "seen" / "report.md").read_text()
+    assert "costs app on recorded 1.0 s (17%)" in text
+    assert "ready is 1.0 s faster than recorded at the P95, with the unexplained time" in text
 
 
 def calling(graph, own_code):

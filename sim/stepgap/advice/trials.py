@@ -10,7 +10,7 @@ import numpy as np
 from stepgap.advice.actions import Action, Price
 from stepgap.advice.safety import Safety
 from stepgap.analysis import running
-from stepgap.analysis.results import Result, sampling_of
+from stepgap.analysis.results import Result, repeats_exactly, sampling_of
 from stepgap.analysis.savings import Reruns, saving
 from stepgap.analysis.statistics import Estimate, Sampling, p95_saved, percentile
 from stepgap.columns import Floats
@@ -73,7 +73,7 @@ class Setup:
     @property
     def replays(self) -> bool:
         """Whether its runs are observed ones, and the same whatever the seed."""
-        return isinstance(self.scenario, Observed) and not self.engine.settings.loaded
+        return repeats_exactly(self.scenario, [self.engine])
 
     def as_file(self) -> dict[str, Any] | None:
         """The scenario with the settings in force, so that the engine's bare name runs this.

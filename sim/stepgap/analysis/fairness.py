@@ -21,7 +21,7 @@ from stepgap.analysis.inequalities import (
     WrongWork,
 )
 from stepgap.analysis.notes import Note, SharedRuns
-from stepgap.analysis.results import Result
+from stepgap.analysis.results import Result, observed_runs
 from stepgap.analysis.statistics import NEGLIGIBLE, Sampling, enough_runs, percentile
 from stepgap.engines.engine import Engine
 from stepgap.engines.traits import Traits
@@ -162,5 +162,6 @@ def _shared_runs(results: Sequence[Result]) -> list[SharedRuns]:
     series = [(r.engine.label, own) for r, own in zip(results, latencies, strict=True)]
     means = tuple((label, float(own.mean())) for label, own in series)
     p95s = tuple((label, percentile(own, [95])[0]) for label, own in series)
-    tail = enough_runs("p95", shared, Sampling.least_sure(r.sampling for r in results))
+    distinct = min(shared, observed_runs(results[0].workload.shapes))
+    tail = enough_runs("p95", distinct, Sampling.least_sure(r.sampling for r in results))
     return [SharedRuns(shared, means, p95s if tail else ())]

@@ -5,9 +5,11 @@ import numpy as np
 from stepgap.analysis import statistics
 from stepgap.analysis.causes import CAUSES
 from stepgap.analysis.evidence import assumed_share
-from stepgap.analysis.results import MEASURES, Result
+from stepgap.analysis.results import MEASURES, Result, distinct_runs, observed_runs, sampling_of
 from stepgap.analysis.statistics import Sampling
 from stepgap.columns import Floats, Record
+from stepgap.engines.engine import Engine
+from stepgap.workload.shapes import Shapes
 
 
 def entry(result: Result) -> Record:
@@ -40,17 +42,18 @@ def flat(entry: Record, path_prefix: str = "") -> Record:
     }
 
 
-def with_intervals(entry: Record, latency: Floats, sampling: Sampling) -> Record:
-    """A flat row with intervals, from the `latency` of the runs that are not repeats.
+def with_intervals(entry: Record, latency: Floats, engine: Engine, shapes: Shapes) -> Record:
+    """A flat row with intervals, from each run's `latency`. Repeats of observed runs add nothing.
 
     Causes get a prefix, since a varied setting can have the same name.
     """
     row = flat(entry, "path_") | {"outliers": 0}
-    if len(latency) < row["runs"]:
-        row["distinct"] = int(np.isfinite(latency).sum())
-    found = statistics.estimates(
-        latency[: 0 if row["overloaded"] else None], sampling, row["runs_to_settle"]
-    )
+    latency = latency[: distinct_runs(shapes, [engine], len(latency))]
+    observed, succeeded = observed_runs(shapes), int(np.isfinite(latency).sum())
+    if len(latency) < row["runs"] or observed < succeeded:
+        row["distinct"] = int(min(succeeded, observed))
+    latency, sampling = latency[: 0 if row["overloaded"] else None], sampling_of(engine, shapes)
+    found = statistics.estimates(latency, sampling, row["runs_to_settle"], observed)
     for key, estimate in found.items():
         row |= dict(zip((key, f"{key}_low", f"{key}_high"), estimate, strict=True))
     return row
@@ -66,5 +69,5 @@ def shows(row: Record, key: str) -> bool:
 def of(result: Result) -> Record:
     """A result's summary figures, with 95% intervals on its latency."""
     return with_intervals(
-        entry(result), result.values("latency")[: result.distinct], result.sampling
+        entry(result), result.values("latency"), result.engine, result.workload.shapes
     )

@@ -26,10 +26,10 @@ from stepgap.analysis.findings import (
 )
 from stepgap.analysis.gaps import Gaps
 from stepgap.analysis.load import Load
-from stepgap.analysis.results import Result
+from stepgap.analysis.results import Result, observed_runs
 from stepgap.analysis.rules import rules
 from stepgap.analysis.savings import Reruns, saving, shortfall
-from stepgap.analysis.statistics import NEGLIGIBLE
+from stepgap.analysis.statistics import NEGLIGIBLE, fewest_runs
 from stepgap.columns import SECOND
 from stepgap.engines.engine import Rule
 from stepgap.workload.observed import Observed
@@ -145,6 +145,7 @@ def _costs(result: Result, reruns: Reruns) -> list[Cost]:
                 all_runs=saved if result.random and result.runs > 1 else None,
                 by_model=result.engine.real or result.engine.recorded,
                 settled=result.settled,
+                few_observed=observed_runs(result.workload.shapes) < fewest_runs("p95"),
             )
             found.append((saved.mean.seconds, cost))
             if not notable:

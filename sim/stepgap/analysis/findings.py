@@ -76,6 +76,7 @@ class Cost:
     all_runs: Saving | None  # None if the first run stands for all
     by_model: bool  # whether a real engine's model was run in its place
     settled: bool  # False in a queue that has not, where the true cost may be far higher
+    few_observed: bool = False  # its runs are drawn from too few observed ones for a P95
     kind: Literal["cost"] = "cost"
 
 

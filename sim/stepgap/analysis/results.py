@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from functools import cached_property
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -38,15 +39,27 @@ def sampling_of(engine: Engine, shapes: Shapes) -> Sampling:
     return Sampling.NOISY if engine.on_wall_clock else Sampling.EXACT
 
 
-def distinct_runs(shapes: Shapes, engines: Sequence[Engine], runs: int) -> int:
-    """How many of the first `runs` runs count as evidence: no more than were observed, if any were.
+def repeats_exactly(shapes: Shapes, engines: Sequence[Engine]) -> bool:
+    """Whether these are observed runs that go the same way each time: all but those under load."""
+    return isinstance(shapes, Observed) and not any(engine.settings.loaded for engine in engines)
 
-    Unless runs are under load, one that is drawn again goes the same way again. Counting it twice
-    would give a P99 from a few runs, and intervals that are far too narrow.
+
+def distinct_runs(shapes: Shapes, engines: Sequence[Engine], runs: int) -> int:
+    """How many of the first `runs` runs are no exact repeat of an observed one.
+
+    To count a repeat would give intervals that are far too narrow.
     """
-    if isinstance(shapes, Observed) and not any(engine.settings.loaded for engine in engines):
+    if isinstance(shapes, Observed) and repeats_exactly(shapes, engines):
         return min(runs, len(shapes.runs))
     return runs
+
+
+def observed_runs(shapes: Shapes) -> float:
+    """The most runs that a percentile can rest on: the observed ones that succeeded, or infinity.
+
+    Under load each repeat meets another queue, but none brings a tail that was never observed.
+    """
+    return sum(run.succeeded for run in shapes.runs) if isinstance(shapes, Observed) else inf
 
 
 class Result:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
 from functools import lru_cache
-from math import ceil, isnan, log, nan, sqrt
+from math import ceil, inf, isnan, log, nan, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -91,7 +91,7 @@ def fewest_runs(statistic: str, sampling: Sampling = Sampling.INDEPENDENT, settl
     return max(_fewest(statistic, sampling), settle * (5 if statistic == "p99" else 1))
 
 
-def enough_runs(key: str, succeeded: int, sampling: Sampling) -> bool:
+def enough_runs(key: str, succeeded: float, sampling: Sampling) -> bool:
     """Whether the percentile `key` may be shown, from so many runs that succeeded.
 
     This is the one rule for tables, notes, charts and sentences: a P95 needs 72 runs and a P99
@@ -107,15 +107,20 @@ def _fewest(statistic: str, sampling: Sampling) -> int:
     return ceil(log(_TAIL) / log(PERCENTILES[statistic] / 100))
 
 
-def estimates(values: Floats, sampling: Sampling, settle: int = 0) -> dict[str, Estimate]:
-    """Each of STATISTICS. `values` are in the order of their runs, with NaN for a failed one."""
+def estimates(
+    values: Floats, sampling: Sampling, settle: int = 0, observed: float = inf
+) -> dict[str, Estimate]:
+    """Each of STATISTICS. `values` are in the order of their runs, with NaN for a failed one.
+
+    `observed` is how many observed runs they were drawn from, if they were.
+    """
     if not len(values := values[np.isfinite(values)]):
         return dict.fromkeys(STATISTICS, Estimate(nan))
     found = {}
     for key, value in describe(values).items():
         if sampling is Sampling.EXACT:
             bounds = (value, value)
-        elif len(values) < fewest_runs(key, sampling, settle):
+        elif len(values) < fewest_runs(key, sampling, settle) or observed < _fewest(key, sampling):
             bounds = (nan, nan)
         elif key == "mean":
             margin = _margin(values, sampling)
@@ -129,7 +134,7 @@ def estimates(values: Floats, sampling: Sampling, settle: int = 0) -> dict[str, 
 
 
 def paired(
-    values: Floats, baseline: Floats, sampling: Sampling, settle: int = 0
+    values: Floats, baseline: Floats, sampling: Sampling, settle: int = 0, observed: float = inf
 ) -> dict[str, Difference]:
     """Each of STATISTICS, on the runs that both have and that succeeded in both."""
     shared = min(len(values), len(baseline))
@@ -138,12 +143,13 @@ def paired(
     if not len(a):
         return dict.fromkeys(STATISTICS, Difference(0, nan, nan, Estimate(nan), Estimate(nan)))
     found = {}
-    thorough = sampling in (Sampling.EXACT, Sampling.NOISY) or len(a) >= fewest_runs("p95")
+    varied = min(len(a), observed) >= fewest_runs("p95")
+    thorough = varied or sampling in (Sampling.EXACT, Sampling.NOISY)
     for (key, x), y in zip(describe(a).items(), describe(b).values(), strict=True):
         ratio = x / y if y else nan
         if sampling is Sampling.EXACT:
             gaps, ratios = (x - y, x - y), (ratio, ratio)
-        elif len(a) < fewest_runs(key, sampling, settle):
+        elif len(a) < fewest_runs(key, sampling, settle) or observed < _fewest(key, sampling):
             gaps = ratios = (nan, nan)
         elif key == "mean":
             margin = _margin(a - b, sampling)

@@ -145,6 +145,7 @@ def _one(case: Pairing) -> conclusions.OneCase:
         (row["difference_low"], row["difference_high"]),
         row["ratio"] if row["baseline_value"] else None,
         bool(row["unfair"]),
+        bool(row.get("unexplained_added")),
     )
 
 

@@ -92,6 +92,7 @@ class OneCase:
     interval: tuple[float, float]
     ratio: float | None  # None if the baseline takes no time
     unfair: bool
+    unexplained_added: bool = False  # to the one that leaves it out of its own figures
     kind: Literal["one_case"] = "one_case"
 
 

@@ -7,7 +7,7 @@ from math import inf, isnan
 from stepgap.analysis import running
 from stepgap.analysis.causes import CAUSES
 from stepgap.analysis.inequalities import WrongWork
-from stepgap.analysis.results import Result, sampling_of
+from stepgap.analysis.results import Result, observed_runs, sampling_of
 from stepgap.analysis.savings import Reruns, Saved, saving
 from stepgap.analysis.statistics import NEGLIGIBLE, enough_runs
 from stepgap.benchmark import reading
@@ -92,7 +92,8 @@ def _stable(combination: Combination, cell: StudyCell, reruns: Reruns) -> Iterat
     reruns.keep(cell.engine, workload, own)
     if not (lost := reruns.perfect(cell.engine, workload, own)).runs:
         return
-    enough = enough_runs("p95", lost.runs, sampling_of(cell.engine, workload.shapes))
+    runs = min(lost.runs, observed_runs(workload.shapes))
+    enough = enough_runs("p95", runs, sampling_of(cell.engine, workload.shapes))
     perfect, limits = registry.perfect(cell.engine), 0.0
     capped = any(node.spec.parallel for node in workload.shapes.nodes)
     if capped or perfect.settings.slots or perfect.settings.resources:

@@ -7,11 +7,13 @@ from itertools import combinations
 import numpy as np
 
 from stepgap.analysis import fairness, statistics
-from stepgap.analysis.inequalities import work_differs
+from stepgap.analysis.inequalities import Unequal, work_differs
 from stepgap.analysis.notes import Say
-from stepgap.analysis.results import distinct_runs, sampling_of
+from stepgap.analysis.results import distinct_runs, observed_runs, sampling_of
 from stepgap.analysis.statistics import STATISTICS, Sampling
 from stepgap.columns import Floats, Record
+from stepgap.workload.observed import Observed
+from stepgap.workload.replay import Replay
 
 UNEQUAL, OVERLOADED, BASELINE_OVERLOADED = "unequal work", "overloaded", "baseline overloaded"
 BOTH_OVERLOADED, FAILED = "both overloaded", "every run failed"
@@ -31,6 +33,7 @@ class Measured:
     side: fairness.Side
     figures: Record
     latency: Floats
+    seed: int
 
     @property
     def label(self) -> str:
@@ -41,6 +44,18 @@ class Measured:
     def sampling(self) -> Sampling:
         """How its runs vary, which decides how intervals are worked out."""
         return sampling_of(self.side.engine, self.side.scenario)
+
+    def latency_beside(self, other: "Measured") -> Floats:
+        """Its latencies, with the unexplained time of observed runs if only `other` carries that.
+
+        Nothing shows that another engine would be rid of that time, so it is no saving.
+        """
+        engine, scenario = self.side.engine, self.side.scenario
+        lacks = other.side.engine.carries_unexplained and not engine.carries_unexplained
+        if not (lacks and isinstance(scenario, Observed)):
+            return self.latency
+        replay = Replay(scenario, self.seed, engine.settings.scale)
+        return self.latency + replay.unexplained(len(self.latency))
 
 
 def rows(
@@ -73,7 +88,11 @@ def rows(
 
 
 def _differences(cell: Measured, baseline: Measured, say: Say) -> Iterator[Record]:
-    unfair = fairness.differences([baseline.side, cell.side])
+    unfair = [
+        one
+        for one in fairness.differences([baseline.side, cell.side])
+        if not (isinstance(one, Unequal) and one.aspect == "unexplained")  # both get it below
+    ]
     refusals = {
         UNEQUAL: work_differs(unfair),
         FAILED: any(one.figures["failed"] == one.figures["runs"] for one in (cell, baseline)),
@@ -85,15 +104,19 @@ def _differences(cell: Measured, baseline: Measured, say: Say) -> Iterator[Recor
     pair = (cell, baseline)
     # A cell with nothing random gives the same time for every run, made or not.
     runs = max(len(one.latency) for one in pair)
+    series = [cell.latency_beside(baseline), baseline.latency_beside(cell)]
+    added = any(np.nansum(own - one.latency) > 0 for own, one in zip(series, pair, strict=True))
     series = [
-        np.resize(c.latency, runs) if c.sampling is Sampling.EXACT else c.latency for c in pair
+        np.resize(own, runs) if one.sampling is Sampling.EXACT else own
+        for own, one in zip(series, pair, strict=True)
     ]
     count = distinct_runs(cell.side.scenario, [one.side.engine for one in pair], runs)
     series = [own[:count] for own in series]
     sampling = Sampling.least_sure(one.sampling for one in pair)
     settle = max(one.figures["runs_to_settle"] for one in pair)
     growing = refusals[OVERLOADED] or refusals[BASELINE_OVERLOADED]
-    found = statistics.paired(series[0][: 0 if growing else None], series[1], sampling, settle)
+    own, observed = series[0][: 0 if growing else None], observed_runs(cell.side.scenario)
+    found = statistics.paired(own, series[1], sampling, settle, observed)
     for key, one in found.items():
         yield {
             "statistic": key,
@@ -108,4 +131,5 @@ def _differences(cell: Measured, baseline: Measured, say: Say) -> Iterator[Recor
             **dict(zip(("ratio", "ratio_low", "ratio_high"), one.ratio, strict=True)),
             "verdict": refusal or one.verdict,
             "unfair": " ".join(map(say, unfair)),
+            "unexplained_added": added,
         }

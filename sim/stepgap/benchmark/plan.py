@@ -9,7 +9,7 @@ import numpy as np
 from stepgap import advice
 from stepgap.analysis import fairness, fit, running
 from stepgap.analysis.inequalities import Inequality
-from stepgap.analysis.results import Result, distinct_runs
+from stepgap.analysis.results import Result
 from stepgap.analysis.statistics import Sampling, fewest_runs
 from stepgap.benchmark import machine
 from stepgap.benchmark.cells import Cell, sendable
@@ -84,7 +84,6 @@ class _Planner:
             if self.grouped and engine.traits(scenario).barrier and not engine.recorded:
                 entries.append((spec, replace(engine, label=engine.label + GROUPED), self.grouped))
         runs = sweep.runs or running.default_runs(scenario, engines, self.seed)
-        runs = distinct_runs(scenario, engines, runs)
         running.check_size(scenario, engines, max(runs, sweep.real_runs or 0))
         plans = self._real_plans([(engine, own) for _, engine, own in entries if engine.real], runs)
         # A real time holds for one machine, and for the cells that it took turns with.
@@ -122,7 +121,6 @@ class _Planner:
             ]
             if own:
                 count = sweep.real_runs or self._fitting(own, slow)
-                count = distinct_runs(sweep.scenario, [one.engine for one in own], count)
                 plans |= {plan.engine.label: running.for_real_engine(plan, count) for plan in own}
         return plans
 

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
@@ -48,6 +49,9 @@ def manifest(
     real = {row.cell.engine.name for combination in combinations for row in combination.real}
     sweeps = {combination.sweep.name: combination.sweep for combination in combinations}
     rows = {(g.sweep.name, row.grouped): row for g in combinations for row in g.rows}
+    most: Counter[str] = Counter()  # runs in any cell of each scenario
+    for one in combinations:
+        most[one.sweep.name] = max(most[one.sweep.name], *(row.cell.runs for row in one.rows))
     return {
         "format": FORMAT,
         "name": matrix.name,
@@ -63,7 +67,14 @@ def manifest(
         "scenarios": {
             name: {
                 **_scenarios(rows[name, False], rows.get((name, True))),
-                **_both("notes", evidence.about(sweep.scenario), say),
+                **_both(
+                    "notes",
+                    [
+                        *evidence.about(sweep.scenario),
+                        *evidence.resampled(sweep.scenario, most[name]),
+                    ],
+                    say,
+                ),
             }
             for name, sweep in sweeps.items()
         },
@@ -191,7 +202,8 @@ class Store:
                 runs, about = cells.read(self.path(row.cell), ["latency"])
                 behaviour = from_data(fairness.Behaviour, about[cells.BEHAVIOUR])
                 side = fairness.Side(row.cell.engine, row.scenario, behaviour)
-                measured.append(pairs.Measured(side, about["figures"], runs["latency"].to_numpy()))
+                latency = runs["latency"].to_numpy()
+                measured.append(pairs.Measured(side, about["figures"], latency, row.cell.seed))
                 listed["load"] = about.get("load") or listed.get("load")
             unfair = fairness.differences([one.side for one in measured])
             listed |= _both("unfair", unfair, self.say)

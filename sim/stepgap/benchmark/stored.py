@@ -18,7 +18,6 @@ from stepgap.analysis.causes import CAUSES
 from stepgap.analysis.findings import Finding
 from stepgap.analysis.inequalities import Inequality, StoredText
 from stepgap.analysis.notes import Note, Say
-from stepgap.analysis.results import distinct_runs, sampling_of
 from stepgap.analysis.statistics import STATISTICS, describe
 from stepgap.analysis.timeline import Timeline
 from stepgap.analysis.values import from_data
@@ -204,9 +203,8 @@ def _comparison(folder: Path, say: Say, given: Sequence[Scheduler]) -> Study:
 
     def measured(number: int) -> pairs.Measured:
         engine, latency = engines[number], column(number, "latency")
-        distinct = latency[: distinct_runs(scenario, [engine], len(latency))]
-        row = figures.with_intervals(entries[number], distinct, sampling_of(engine, scenario))
-        return pairs.Measured(sides[number], row, latency)
+        row = figures.with_intervals(entries[number], latency, engine, scenario)
+        return pairs.Measured(sides[number], row, latency, summary["seed"])
 
     def cell(number: int, row: Record) -> StudyCell:
         label = engines[number].label

@@ -299,6 +299,7 @@ def of_results(
             fairness.Side(result.engine, scenario, fairness.behaviour(result)),
             figures.of(result),
             result.values("latency"),
+            result.workload.seed,
         )
         for result in results
     ]

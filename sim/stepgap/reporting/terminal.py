@@ -14,7 +14,7 @@ from rich.text import Text
 from stepgap.analysis import evidence
 from stepgap.analysis.findings import Cost, Finding
 from stepgap.analysis.measures import WAITS
-from stepgap.analysis.results import Result
+from stepgap.analysis.results import Result, observed_runs
 from stepgap.analysis.statistics import Sampling, enough_runs
 from stepgap.analysis.timeline import Bar, Timeline
 from stepgap.reporting import palette, rows, wording
@@ -197,7 +197,9 @@ def _figure(result: Result, measure: str, key: str, results: list[Result]) -> _F
 
 def _too_few(result: Result, measure: str, key: str, results: list[Result]) -> bool:
     """Whether to hide a percentile of `result`, in a table that holds all of `results`."""
-    succeeded = int(result.succeeded[: result.distinct].sum())
+    succeeded = min(
+        result.succeeded[: result.distinct].sum(), observed_runs(result.workload.shapes)
+    )
     if key == "p50":
         unpaired = any(other.runs > result.runs for other in results)
         return result.random and unpaired and succeeded < _COMPARABLE_RUNS

@@ -139,6 +139,8 @@ def _one(case: conclusions.OneCase) -> str:
     lead, engine, baseline = f"On {case.combination},", case.engine, case.baseline
     at = f"at the {_STATISTICS[case.statistic]}"
     caveat = " More differs than the scheduler: see Fairness." if case.unfair else ""
+    if case.unexplained_added:
+        at += ", with the unexplained time counted on both"
     if case.verdict == SAME:
         return f"{lead} {engine} and {baseline} make no practical difference {at}.{caveat}"
     if case.verdict == TOO_FEW:

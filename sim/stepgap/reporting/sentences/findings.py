@@ -129,7 +129,7 @@ def _cost(cost: findings.Cost) -> str:
         if cost.wait:
             return f"{_wait(cost.wait)}; {first}{end}"
         return f"{first[0].upper()}{first[1:]}{end}"
-    text = f"{_over_all(cost.subject, cost.all_runs)}{_queue(cost.settled)}{end}"
+    text = f"{_over_all(cost, cost.all_runs)}{_queue(cost.settled)}{end}"
     return f"In the first run, {_wait(cost.wait)}; {first}. {text}" if cost.wait else text
 
 
@@ -139,12 +139,12 @@ def _costs(subject: str, whom: str, seconds: float) -> str:
     return f"{subject} {verb} {whom} {duration(abs(seconds)) if seconds else 'nothing'}"
 
 
-def _over_all(subject: str, saving: Saving) -> str:
+def _over_all(cost: findings.Cost, saving: Saving) -> str:
     mean, tail = saving.mean.seconds, saving.p95.seconds
-    text = f"Over {plural(saving.runs, 'run')}, {_costs(subject, 'the mean run', mean)}"
+    text = f"Over {plural(saving.runs, 'run')}, {_costs(cost.subject, 'the mean run', mean)}"
     if mean:
         text += f" ({abs(mean) / (saving.mean.latency or abs(mean)):.1%})"
-    if tail and saving.runs >= fewest_runs("p95"):
+    if tail and saving.runs >= fewest_runs("p95") and not cost.few_observed:
         text += f" and {'raises' if tail > 0 else 'lowers'} the P95 by {duration(abs(tail))}"
     return text
 

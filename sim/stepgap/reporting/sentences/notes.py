@@ -82,7 +82,10 @@ def _fitted(note: notes.Fitted) -> str:
     if ":" in note.engine:
         text += " Those settings were inferred from the timings, so check them."
     if note.unexplained:
-        text += f" Models carry the unexplained rest, {duration(note.unexplained)} a run."
+        text += (
+            f" Models carry the unexplained rest, {duration(note.unexplained)} a run. Ideal and "
+            "real engines leave it out, so they look that much faster, but it counts as no saving."
+        )
     return text
 
 
