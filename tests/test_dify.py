@@ -31,10 +31,8 @@ def test_import_prints_a_scenario_that_gives_the_same_results(cli, write):
         nodes["LLM #1"].items()
         >= {"id": "sorry", "after": ["分类.class2"], "assumed": ["time"]}.items()
     )
-    assert (
-        nodes["LLM #2"].items()
-        >= {"id": "llm", "answer": True, "assumed": ["time", "stream"]}.items()
-    )
+    assert nodes["LLM #2"].items() >= {"id": "llm", "assumed": ["time", "stream"]}.items()
+    assert nodes["answer"]["shows"] == ["LLM #2", {"text": "..."}]
     assert nodes["each"]["map"]["parallel"] == 2
     assert list(nodes["each"]["nodes"]) == ["fetch", "ok?", "read"]
     assert nodes["each"]["nodes"]["fetch"]["retry"] == {"attempts": 3, "wait": "250ms"}

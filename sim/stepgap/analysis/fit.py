@@ -62,7 +62,7 @@ def fitted(
     latency, first = np.hstack([(trace.latency, trace.first_output) for trace in traces])
     runs = scenario.runs
     seen = np.array([run.latency if run.succeeded else np.nan for run in runs])
-    seen_first = np.array([run.first_output or run.silent_until for run in runs], dtype=float)
+    seen_first = recorded.soonest_outputs(scenario, model.traits(scenario).response_filter)
     left = np.fmax(seen - latency, 0)
     left_first = np.minimum(np.fmax(seen_first - first, 0), left)
     errors = _errors(latency, seen)

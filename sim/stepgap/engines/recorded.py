@@ -8,16 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from stepgap.columns import Floats
 from stepgap.engines.engine import Engine
 from stepgap.engines.traits import Traits
+from stepgap.kernel.answers import Answers
 from stepgap.kernel.run import Simulation
 from stepgap.kernel.stamps import Stamps
-from stepgap.kernel.trace import Period, Trace
+from stepgap.kernel.trace import Period, Shown, Trace
 from stepgap.workload.attempts import Outcome
 from stepgap.workload.draws import Draws
 from stepgap.workload.observed import Observed
 from stepgap.workload.observed_runs import Ended, ObservedAttempt
-from stepgap.workload.replay import Rows
+from stepgap.workload.replay import Replay, Rows
 from stepgap.workload.shapes import Shapes
 from stepgap.workload.workload import Workload
 
@@ -94,12 +96,64 @@ class Recorded(Engine):
         """What was seen, with the model's trace of the same runs to tell what the waits were."""
         assert isinstance(workload.shapes, Observed)
         like = self.fitted.changed("unexplained").simulate(draws)
-        return replace(seen(Rows(workload.shapes, draws.runs), draws), like=like)
+        rows, filtered = (
+            Rows(workload.shapes, draws.runs),
+            self.traits(draws.shapes).response_filter,
+        )
+        return replace(seen(rows, draws, filtered), like=like)
 
 
-def seen(rows: Rows, draws: Draws) -> Trace:
-    """The trace of a batch of observed runs. A task that was not seen counts as skipped."""
+def seen(rows: Rows, draws: Draws, filtered: bool = False) -> Trace:
+    """The trace of a batch of observed runs. A task that was not seen counts as skipped.
+
+    `filtered` is for runs whose answers passed through Graphon's response filter.
+    """
+    stamps = _stamped(rows, draws)
+    trace = replace(stamps.trace(), draws=replace(draws, live=np.isfinite(stamps.start)))
+    if draws.shapes.visible:
+        soonest, latest = (_shown(rows, stamps, filtered, late) for late in (False, True))
+        bounds = zip(soonest, latest, strict=True)
+        trace.shown = [one for one, other in bounds if one and other and one.time == other.time]
+        for one in trace.shown:
+            trace.first_output[one.run] = one.time
+    return trace
+
+
+def soonest_outputs(observed: Observed, filtered: bool) -> Floats:
+    """When each run's first output came or, if that was not seen, the soonest that it can have."""
+    found = np.full(len(observed.runs), np.nan)
+    for draws in Replay(observed).batches(len(found)) if observed.visible else ():
+        rows = Rows(observed, draws.runs)
+        for one in filter(None, _shown(rows, _stamped(rows, draws), filtered, late=False)):
+            found[draws.runs[one.run]] = one.time
+    return found
+
+
+def _shown(rows: Rows, stamps: Stamps, filtered: bool, late: bool) -> list[Shown | None]:
+    """Each run's first output, with all that was not seen as early, or as `late`, as it can be."""
+    answers = Answers(stamps.draws, filtered)
+    ends = [*stamps.finish]
+    for row in sorted(answers.watched, key=lambda row: rows.placed[row].node.level):
+        one, run = rows.placed[row], rows.run[row]
+        inputs = [row + source.place - one.node.place for source in one.node.inputs]
+        if row == run or not rows.runs[run].timed:
+            continue
+        if isnan(ends[row]):  # it ended as soon as its inputs had, unless it takes time
+            ready = max((ends[own] for own in inputs), default=stamps.start[rows.parent[row]])
+            unknown = not rows.runs[run].succeeded or (late and one.node.spec.time.mean)
+            ends[row] = inf if one.live and unknown else ready
+        elif one.first_token is not None:
+            answers.hear(run, row, one.first_token)
+        elif one.node.spec.stream and not stamps.outcome[row] and not late:
+            answers.hear(run, row, stamps.start[row])
+        if one.live and ends[row] < inf and stamps.outcome[row] <= Outcome.TOLERATED:
+            answers.hear(run, row, ends[row], stamps.outcome[row] == Outcome.TOLERATED)
+    return [answers.shown(run, stamps) for run in range(len(rows.runs))]
+
+
+def _stamped(rows: Rows, draws: Draws) -> Stamps:
     stamps = Stamps(draws)
+    stamps.answers = None  # no consumer was watched, so `_shown` works them out
     for number, run in enumerate(rows.runs):
         stamps.queued[number] = stamps.start[number] = 0
         stamps.finish[number] = run.latency
@@ -110,7 +164,7 @@ def seen(rows: Rows, draws: Draws) -> Trace:
             stamps.resumed(number, *pause)
         stamps.periods["persist"] += [Period(number, *write) for write in run.writes]
         _stamp_inside(stamps, rows, number, 0, run.latency)
-    return replace(stamps.trace(), draws=replace(draws, live=np.isfinite(stamps.start)))
+    return stamps
 
 
 def _stamp_inside(stamps: Stamps, rows: Rows, group: int, since: float, until: float) -> None:

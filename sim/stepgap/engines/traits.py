@@ -47,6 +47,7 @@ class Traits:
     dispatch: float = 0.0  # seconds that a setting adds to each event
     dispatcher_sleeps: bool = False  # whether it may: to poll, or for a retry
     fixed_retry_wait: bool = False  # whether it ignores backoff and jitter
+    response_filter: bool = False  # whether answers pass through Graphon's, and so take turns
     loose_joins: str | None = None  # the value of `join`, if with it they may run twice or never
     threads: int | None = None  # of an event loop, if some nodes must wait for one of those too
 

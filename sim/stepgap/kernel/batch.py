@@ -37,6 +37,7 @@ class Batch:
         inputs: Inputs | None = None,
         picks: bool = True,
         dispatches: bool = True,
+        filtered: bool = False,
     ):
         """Set a batch up for one engine.
 
@@ -49,8 +50,10 @@ class Batch:
             inputs: Replaces the usual rule for joins.
             picks: Whether any time can pass between getting a worker and starting.
             dispatches: Whether the engine has a dispatcher that hands its events on.
+            filtered: Whether answers pass through Graphon's response filter.
         """
-        self.draws, self.inputs, self.stamps = draws, inputs or Inputs(draws), Stamps(draws)
+        self.draws, self.inputs = draws, inputs or Inputs(draws)
+        self.stamps = Stamps(draws, filtered)
         if not picks:
             self.stamps.picked = self.stamps.start
         self.nodes, self.first = draws.nodes, self.inputs.first

@@ -188,5 +188,5 @@ class Run:
     def show(self, task: int) -> None:
         """Send the consumer an event of `task`: a chunk, or its completion."""
         read = self.consumer.send(self.clock.now)
-        if self.batch.nodes[task].spec.answer:
+        if task in self.stamps.watched:
             self.stamps.read(self.row, task, read)

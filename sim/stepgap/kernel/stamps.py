@@ -6,6 +6,7 @@ from math import isnan, nan
 import numpy as np
 
 from stepgap.columns import Floats
+from stepgap.kernel.answers import Answers
 from stepgap.kernel.trace import (
     ATTEMPT_STAMPS,
     PERIODS,
@@ -13,6 +14,7 @@ from stepgap.kernel.trace import (
     Events,
     Period,
     Restart,
+    Shown,
     Trace,
 )
 from stepgap.workload.attempts import Outcome
@@ -22,8 +24,11 @@ from stepgap.workload.draws import Draws
 class Stamps:
     """The columns of a trace as plain lists, which hold each task's latest attempt."""
 
-    def __init__(self, draws: Draws):
+    def __init__(self, draws: Draws, filtered: bool = False):
+        """`filtered` is for an engine whose answers pass through Graphon's response filter."""
         self.draws = draws
+        self.answers = Answers(draws, filtered) if draws.shapes.visible else None
+        self.watched = self.answers.watched if self.answers else set()  # tasks that need `read`
         size, runs = len(draws), len(draws.runs)
         self.queued, self.picked, self.start, self.finish = ([nan] * size for _ in range(4))
         self.handled, self.step, self.rest = ([nan] * size for _ in range(3))
@@ -67,11 +72,8 @@ class Stamps:
 
     def read(self, run: int, task: int, time: float) -> None:
         """Note that the consumer has read an event of `task`, which may be the first output."""
-        if not isnan(self.first_output[run]):
-            return
-        # A failed answer shows the user nothing.
-        if self.draws.nodes[task].spec.answer and self.outcome[task] != Outcome.TOLERATED:
-            self.first_output[run] = time
+        if self.answers and task in self.watched:
+            self.answers.hear(run, task, time, self.outcome[task] == Outcome.TOLERATED)
 
     def cut(self, group: int, time: float, outcome: Outcome) -> None:
         """End all that is under way inside `group`. After a crash, groups stay open to go on."""
@@ -99,6 +101,8 @@ class Stamps:
     def crashed(self, run: int, time: float) -> None:
         """Note that the run's process died, and with it every attempt that was under way."""
         self.cut(run, time, Outcome.LOST)
+        if self.answers:
+            self.answers.crashed(run, time, self)
         self.restarts.append(Restart(run, time, "crash"))
         self.restarted[run] = time
         self._crashes[run] = time, {kind: len(own) for kind, own in self.periods.items()}
@@ -138,9 +142,17 @@ class Stamps:
             restarts=sorted(self.restarts),
             events=self.events or None,
             like=None,
+            shown=self._shown(),
         )
         _close_failed_groups(trace)
+        for shown in trace.shown:
+            trace.first_output[shown.run] = shown.time
         return trace
+
+    def _shown(self) -> list[Shown]:
+        if not (answers := self.answers):
+            return []
+        return [one for run in range(len(self.draws.runs)) if (one := answers.shown(run, self))]
 
 
 def _as_array(column: list[float]) -> Floats:

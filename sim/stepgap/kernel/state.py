@@ -4,7 +4,7 @@ A run is made of *segments*. A pause or a crash ends one, and the engine starts 
 it had saved. Most runs have just one.
 """
 
-from math import inf, nan
+from math import inf
 
 from stepgap.kernel.stamps import Stamps
 from stepgap.kernel.trace import Period
@@ -84,10 +84,7 @@ class RunState:
 
     def crashed(self, time: float) -> None:
         """The process has died. The next segment starts at once, and cannot crash."""
-        stamps, run = self._stamps, self._run
-        stamps.crashed(run, time)
-        if stamps.first_output[run] > time:
-            stamps.first_output[run] = nan  # the consumer had not got to it
+        self._stamps.crashed(self._run, time)
         self.start, self._crash = time, inf
         self.retried, self.paused, self._refused = dict(self._saved or {}), {}, None
 

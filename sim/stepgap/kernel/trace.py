@@ -1,7 +1,7 @@
 """The trace: what an engine did with a batch of runs, in the same columns for every engine."""
 
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -48,6 +48,26 @@ class Events(NamedTuple):
     taken: list[float]
 
 
+class Shown(NamedTuple):
+    """A run's first output, traced to the answer that could have spoken soonest. Tasks are rows."""
+
+    run: int
+    time: float
+    answer: int
+    source: int  # the task whose `event` gave that answer something to show
+    event: Literal["start", "chunk", "finish"]
+    heard: float  # when the consumer had that event
+    allowed: float  # when the answer could have spoken, if no other were in its way
+    gate: int  # the task that it waited for between those two moments
+    blocker: int  # the answer that it then waited for, until `time`; -1 if none
+
+    def renumbered(self, row: Ints) -> "Shown":
+        """The same for its run alone, in which each task has a new `row`."""
+        tasks = {key: getattr(self, key) for key in ("answer", "source", "gate", "blocker")}
+        moved: dict[str, Any] = {key: int(row[own]) for key, own in tasks.items() if own >= 0}
+        return self._replace(run=0, **moved)
+
+
 @dataclass
 class Trace:
     """Every attempt of a batch of runs. Times are ticks since the run was submitted.
@@ -76,6 +96,7 @@ class Trace:
     restarts: list[Restart]
     events: list[Events] | None  # None if nobody reads them
     like: "Trace | None" = None  # of observed runs: the same draws on the model that fits them
+    shown: list[Shown] = field(default_factory=list)  # for each run that had a first output
 
     @property
     def latency(self) -> Floats:
@@ -105,4 +126,5 @@ class Trace:
             restarts=[restart._replace(run=0) for restart in self.restarts if restart.run == run],
             events=self.events and [one._replace(run=0) for one in self.events if one.run == run],
             like=self.like and self.like.only(draws),
+            shown=[one.renumbered(row) for one in self.shown if one.run == run],
         )

@@ -1,7 +1,7 @@
 """A checked scenario: nodes linked to their inputs, with no cycle."""
 
 import textwrap
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -53,6 +53,7 @@ class Node:
     # Each input, with the handles that take its edge; None where all do.
     inputs: dict["Node", set[str] | None] = field(default_factory=dict)
     successors: list["Node"] = field(default_factory=list)
+    shown: tuple["Node | None", ...] = ()  # for each piece of its `shows`, the node that gives it
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -88,6 +89,12 @@ class Node:
         for child in self.children:
             yield from child.walk()
 
+    def outwards(self) -> Iterator["Node"]:
+        """Itself and the groups around it, from the innermost to the root."""
+        yield self
+        if self.parent:
+            yield from self.parent.outwards()
+
     @property
     def has_steps(self) -> bool:
         """An item with one node in it is just that node, with no steps of its own."""
@@ -119,6 +126,7 @@ class Scenario:
         self.nodes = [self.root]
         self._add_children(self.root)
         self._check_paths()
+        _link_pieces(self.nodes)
         for node in reversed(self.nodes):
             _set_size(node)
         self.size = round(self.root.size)
@@ -163,7 +171,7 @@ class Scenario:
     @cached_property
     def visible(self) -> bool:
         """Whether anything is streamed or shown while a run is under way."""
-        return any(node.spec.stream or node.spec.answer for node in self.nodes)
+        return any(node.spec.stream or node.spec.answer or node.spec.shows for node in self.nodes)
 
     def _add(self, node: Node, parent: Node) -> Node:
         node.parent, node.index, node.place = parent, len(self.nodes), len(parent.children)
@@ -256,6 +264,34 @@ def _link(nodes: list[Node]) -> None:
             node.inputs[source] = None if len(taken) == len(handles) else taken
         for source in node.inputs:
             source.successors.append(node)
+
+
+def _link_pieces(nodes: list[Node]) -> None:
+    """Find the nodes that answers show. Each goes by its name alone, whatever groups it is in."""
+    if not (answers := [node for node in nodes if node.spec.shows]):
+        return
+    named = defaultdict(list)
+    for node in nodes:
+        named[node.name].append(node)
+
+    def find(name: str, answer: Node, place: int) -> Node:
+        at, found = (*answer.at, "shows", place), named.get(name, [])
+        if not found:
+            fix = f"{suggest(name, filter(None, named))}; fixed text is written {{text: ...}}"
+            raise InputError(f"unknown node {quote(name)}", fix, at=at)
+        if len(found) > 1:
+            raise InputError(f"several nodes are called {quote(name)}", "rename all but one", at=at)
+        for item in (outer for outer in found[0].outwards() if outer.kind == "item"):
+            if item.parent and item not in answer.outwards():
+                cause = f"{quote(name)} is inside a {item.parent.kind}, and this answer is not"
+                raise InputError(cause, f"show {quote(item.parent.name)}", at=at)
+        return found[0]
+
+    for answer in answers:
+        answer.shown = tuple(
+            find(piece.name, answer, place) if piece.of_a_node else None
+            for place, piece in enumerate(answer.spec.shows or ())
+        )
 
 
 def _resolve(text: str, node: Node, siblings: dict[str, Node]) -> tuple[Node, str | None]:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import BeforeValidator, PlainValidator, model_validator
 
 from stepgap.errors import InputError
-from stepgap.scenario import distributions, values
+from stepgap.scenario import distributions, pieces, values
 from stepgap.scenario.distributions import Distribution
 from stepgap.scenario.fields import Cap, Seconds, Switch
 from stepgap.scenario.validation import Strict
@@ -58,6 +58,7 @@ Time = Annotated[Distribution, PlainValidator(lambda v: distributions.parse(v, v
 
 Keys = Annotated[tuple[Name, ...] | None, BeforeValidator(listed)]  # None if not given
 Count = Annotated[Distribution, PlainValidator(distributions.parse_count)]
+Piece = Annotated[pieces.Piece, PlainValidator(pieces.parse)]
 Assumable = Literal["time", "choose", "map", "loop", "fail", "stream", "pause"]
 Origin = Literal["dify", "langgraph", "wfformat"]  # what a scenario was imported or recorded from
 MAX_ATTEMPTS = 1000
@@ -120,13 +121,13 @@ class StreamSpec(Strict):
 
     example: ClassVar = "{first: 300ms, chunks: 200}"
 
-    first: Seconds | None = None
+    first: Time | None = None
     chunks: Annotated[int, _whole(1, 1_000_000)]
 
 
 _WORK_KEYS = (
     *("time", "choose", "fail", "retry", "timeout", "on_error"),
-    *("stream", "answer", "pause", "uses", "plain"),
+    *("stream", "answer", "shows", "assigns", "pause", "uses", "plain"),
 )
 
 
@@ -155,6 +156,8 @@ class NodeSpec(Strict):
     on_error: Literal["stop", "continue", "branch"] = "stop"
     stream: StreamSpec | None = None
     answer: Switch = False
+    shows: Annotated[tuple[Piece, ...] | None, BeforeValidator(listed)] = None
+    assigns: Annotated[tuple[Name, ...], BeforeValidator(listed)] = ()
     pause: Time | None = None
     uses: Text = None
     defer: Switch = False
@@ -174,6 +177,9 @@ class NodeSpec(Strict):
             raise refuse("choose", "every weight is 0", "give an option a weight above 0")
         if self.on_error == "branch" and "failed" in (self.choose or ()):
             raise refuse("choose", "'failed' is taken by on_error: branch", "rename the option")
+        if self.shows is not None and (self.choose or self.on_error == "branch"):
+            fix = "put 'shows' on a node of its own, after this one"
+            raise refuse("shows", "a node that branches cannot be an answer too", fix)
         if self.timeout == 0:
             raise refuse("timeout", "it cannot be 0", "remove it for no timeout")
         if self.map and self.loop:
@@ -240,6 +246,7 @@ class NodeSpec(Strict):
         return bool(
             any(value.random for value in (self.time, self.count, self.pause) if value)
             or sum(map(bool, (self.choose or {}).values())) > 1
+            or (self.stream and self.stream.first and self.stream.first.random)
             or (self.fail and 0 < self.fail.chance < 1)
             or (self.fail and self.fail.time and self.fail.time.random)
             or (self.retry and self.retry.jitter and (self.fail or self.timeout))

@@ -78,6 +78,12 @@ class DrawnWorkload(Workload):
             time=time,
         )
         table.families.append((rows, children[:, 0], len(group.children)))
+        if places := layout.streams:
+            # With the keys of their times, so that a slow call is slow to start too. Drawn apart,
+            # a late first chunk would often be cut short by an early end.
+            firsts = layout.first_chunks(randomness.derive(own[:, places], _TIME)) * self.scale
+            streams, delays = children[:, places].ravel(), np.rint(firsts * SECOND).ravel()
+            table.first_chunk.update(zip(streams.tolist(), delays.tolist(), strict=True))
         table.add_edges(children[:, layout.sources], children[:, layout.targets], taken)
         for inner in layout.groups:
             on = live[:, inner.place]
@@ -115,6 +121,9 @@ class _Layout:
         children = group.children
         self.nodes = np.array([node.index for node in children])
         self.times = Sampler([node.spec.time for node in children])
+        firsts = {n.place: n.spec.stream.first for n in children if n.spec.stream}
+        drawn = {place: first for place, first in firsts.items() if first and first.random}
+        self.streams, self.first_chunks = [*drawn], Sampler([*drawn.values()])
         self.groups = [node for node in children if node.children]
         self.choosers = [node for node in children if node.spec.choose]
         self.troubled = [n for n in children if n.spec.fail or n.spec.timeout or n.spec.pause]
@@ -163,6 +172,7 @@ class _Table:
         self.blocks: dict[str, list[np.ndarray]] = defaultdict(list)
         self.families: list[tuple[Ints, Ints, Ints | int]] = []  # groups, first child, children
         self.attempts: dict[int, list[Attempt]] = {}
+        self.first_chunk: dict[int, float] = {}
 
     def add_tasks(self, shape: tuple[int, ...], **columns: Any) -> Ints:
         """Add a block of rows, and return their numbers in that shape."""
@@ -185,4 +195,5 @@ class _Table:
         for rows, first_child, children in self.families:
             first[rows], count[rows] = first_child, children
         joined = {name: np.concatenate(blocks) for name, blocks in self.blocks.items()}
-        return {**joined, "first": first, "count": count, "attempts": self.attempts}
+        sparse = {"attempts": self.attempts, "first_chunk": self.first_chunk}
+        return {**joined, "first": first, "count": count, **sparse}

@@ -41,8 +41,9 @@ class Draws:
     taken: Bools
     # The tasks that fail, time out or pause.
     attempts: dict[int, list[Attempt]]
+    # By row, from its start: a first chunk that was drawn or observed.
+    first_chunk: dict[int, float] = field(default_factory=dict)
     # Only observed runs have these.
-    first_chunk: dict[int, float] = field(default_factory=dict)  # by row, from its start
     summed: Ints | None = None  # see `named`
     unexplained: Floats | None = None  # a row a run: in all, and before its first output
 
@@ -83,10 +84,16 @@ class Draws:
         """When a successful attempt sends each chunk: evenly, from the first to its end."""
         if not (stream := self.nodes[row].spec.stream):
             return []
-        first = time / stream.chunks if stream.first is None else ticks(stream.first * self.scale)
-        first = self.first_chunk.get(row, first)
-        offsets: list[float] = np.rint(np.linspace(min(first, time), time, stream.chunks)).tolist()
+        first = self.first_chunk_of(row, time)
+        offsets: list[float] = np.rint(np.linspace(first, time, stream.chunks)).tolist()
         return offsets
+
+    def first_chunk_of(self, row: int, time: float) -> float:
+        """How long after its start a task that streams for `time` sends its first chunk."""
+        stream = self.nodes[row].spec.stream
+        assert stream
+        usual = ticks(stream.first.mean * self.scale) if stream.first else time / stream.chunks
+        return min(self.first_chunk.get(row, usual), time)
 
     def names(self, rows: list[int], *, label: bool = False) -> list[str]:
         """What to call these rows: `group/node` or `map[3]/node`, from names or labels."""

@@ -116,6 +116,8 @@ def _work(node: Node, task: ObservedTask | None, key: Key) -> Placed:
         bounds = np.cumsum(list(spec.choose.values()))
         uniform = randomness.uniform(_keys((*key, "choice")))[0, 0]
         placed.handle = int(np.searchsorted(bounds, uniform * bounds[-1]))
+    if spec.stream and spec.stream.first:
+        placed.first_delay = _drawn(spec.stream.first, key) * SECOND
     if task and task.timed:
         placed.task, placed.first_token = task, task.first_chunk
         if task.attempts[-1].outcome is Outcome.CANCELLED:

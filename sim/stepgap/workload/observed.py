@@ -30,6 +30,7 @@ class Placed:
     handle: int = 0  # how it ended: an index in its spec's handles
     time: float = 0.0  # the ticks that a replay gives it if it is live, but was not seen to end
     first_token: int | None = None  # since the run began, if its node streams
+    first_delay: float | None = None  # the ticks that a replay gives it if that was not seen
     named: Node | None = None  # the scenario's node that it counts for, if that is not `node`
 
 

@@ -141,7 +141,6 @@ class ObservedRun:
     faults: Sequence[Fault] = ()
     whole_graph: bool = False  # its graph has no router or cycle, and this run shows all of it
     timed: bool = True  # if not, only durations were logged, and each task starts when it can
-    silent_until: int | None = None  # if its first output was not seen, the soonest that can be
 
     @property
     def succeeded(self) -> bool:

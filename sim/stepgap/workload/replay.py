@@ -148,6 +148,8 @@ class Rows:
             if one.node.children:
                 continue
             factor = draws.scale * factors[(one.named or one.node).index]
+            if one.first_delay is not None:
+                draws.first_chunk[row] = round(one.first_delay * factor)
             if not one.task:
                 times[row] = one.time * factor
                 continue

@@ -81,6 +81,7 @@ class Graphon(Engine):
             dispatch=settings.dispatch,
             dispatcher_sleeps=self._elastic or _retries(shapes),
             fixed_retry_wait=True,
+            response_filter=True,
         )
 
     def rules(self, shapes: Shapes) -> Iterator[Rule]:

@@ -10,6 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from math import inf, isnan, nan
+from typing import ClassVar
 
 from stepgap.columns import SECOND, ticks
 from stepgap.engines.harness.arriving import Arrival
@@ -27,9 +28,10 @@ class RealRun(ABC):
     """One run on a real engine, whose nodes call it to be stamped. Its draws' row 0 is the run."""
 
     arrival: Arrival | None
+    filtered: ClassVar = False  # whether its answers pass through Graphon's response filter
 
     def __init__(self, draws: Draws, settings: Settings, clock: type[WallClock] = WallClock):
-        self.draws, self.stamps, self._new_clock = draws, Stamps(draws), clock
+        self.draws, self.stamps, self._new_clock = draws, Stamps(draws, self.filtered), clock
         self.nodes, self.first = draws.nodes, draws.first.tolist()
         self.parent = draws.parent.tolist()
         self.persist, self.delivery = ticks(settings.persist or 0), ticks(settings.delivery)

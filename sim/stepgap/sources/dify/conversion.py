@@ -1,6 +1,5 @@
 """Turns an export's nodes into a scenario's, and assumes what the export does not say."""
 
-import re
 from collections import defaultdict
 from typing import Any
 
@@ -15,6 +14,7 @@ from stepgap.sources.dify.export import (
     read,
     whole,
 )
+from stepgap.sources.dify.templates import Templates
 from stepgap.sources.lenient import mapping, text
 
 _STRATEGIES = {"fail-branch": "branch", "default-value": "continue"}
@@ -26,8 +26,9 @@ def convert(data: dict[str, Any], name: str) -> Scenario:
     kept = export.nodes
     specs: dict[ExportNode | None, dict[str, Any]] = defaultdict(dict)
     filled = {node.parent for node in kept}
+    templates = Templates(export)
     for node in kept:
-        spec = _container(node, export.members[node]) if node in filled else _task(node)
+        spec = _container(node, export.members[node]) if node in filled else _task(node, templates)
         after = [_input(source, handle) for source, handle in node.inputs if source.name]
         head = {"id": node.id} | ({"after": list(dict.fromkeys(after))} if after else {})
         specs[node.parent][node.name] = (
@@ -65,7 +66,7 @@ def _container(node: ExportNode, inside: list[ExportNode]) -> dict[str, Any]:
     return {"loop": limit}
 
 
-def _task(node: ExportNode) -> dict[str, Any]:
+def _task(node: ExportNode, templates: Templates) -> dict[str, Any]:
     guesses: dict[str, Any] = {}
     facts: dict[str, Any] = {}
     if node.type not in assumptions.INSTANT:
@@ -90,19 +91,12 @@ def _task(node: ExportNode) -> dict[str, Any]:
     if "retry" in facts or "on_error" in facts:
         guesses["fail"] = 0
 
-    if streams := node.type == "llm" and any(_shows(target, node) for _, target in node.edges):
+    if node in templates.streaming:
         guesses["stream"] = assumptions.STREAM
-    if streams or node.type in ("answer", "end"):
-        facts["answer"] = True
+    facts |= templates.keys(node)
     return guesses | facts | ({"assumed": list(guesses)} if guesses else {})
 
 
 def _tolerates_failures(container: ExportNode) -> bool:
     mode = text(container.data.get("error_handle_mode"))
     return container.type == "iteration" and mode not in ("", "terminated")
-
-
-def _shows(answer: ExportNode, llm: ExportNode) -> bool:
-    """Whether `answer` opens with that model's text, which Dify then streams as it comes."""
-    first = re.search(r"\{\{#(.+?)#\}\}", text(answer.data.get("answer")))
-    return answer.type == "answer" and first is not None and first[1] == f"{llm.id}.text"

@@ -134,7 +134,7 @@ class Fitting:
                 if abs(failing - usual) > _ALIKE * usual:
                     found["fail"] = {"chance": chance, "time": self._times(seen.failures)}
         if node.spec.stream and seen.firsts:
-            found["stream"] = spec["stream"] | {"first": typed_time(statistics.median(seen.firsts))}
+            found["stream"] = spec["stream"] | {"first": self._times(seen.firsts)}
         if node.spec.choose and seen.choices:
             odds = (round(seen.choices[handle], 3) for handle in range(len(node.spec.choose)))
             found["choose"] = {

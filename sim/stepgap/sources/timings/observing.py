@@ -15,16 +15,13 @@ def observed_run(
 ) -> ObservedRun:
     """`names` are what to call each node's tasks."""
     pauses = _pauses(root)
-    first, exact = _first_output(root, timing.latency) if timing.seen else (None, False)
     return ObservedRun(
         started,
         round(timing.latency),
         Ended.FAILED if failed else Ended.OK,
         _inside(root, names),
         pauses=pauses,
-        first_output=first if exact else None,
         timed=timing.seen,
-        silent_until=None if exact else first,
     )
 
 
@@ -98,20 +95,3 @@ def _first_chunk(task: Task) -> int | None:
     if not (task.logged and task.attempts) or (first := task.logged[-1].first_chunk) is None:
         return None
     return round(task.starts[-1] + min(ticks(first), task.attempts[-1].time))
-
-
-def _first_output(root: Task, latency: float) -> tuple[int | None, bool]:
-    """When an answer first showed, and whether exactly. A stream's first chunk may be unlogged."""
-    shown: list[tuple[float, bool]] = []  # no sooner than this, and whether exactly then
-    for task in root.walk():
-        if task.node.spec.answer and task.attempts and task.attempts[-1].outcome == Outcome.OK:
-            if not task.node.spec.stream:
-                shown.append((task.starts[-1] + task.attempts[-1].time, True))
-            elif (first := _first_chunk(task)) is not None:
-                shown.append((first, True))
-            else:
-                shown.append((task.starts[-1], False))
-    if not shown:
-        return None, False
-    moment, exact = min(shown)
-    return round(min(moment, latency)), exact

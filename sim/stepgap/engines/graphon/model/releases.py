@@ -71,6 +71,7 @@ def simulation(
         delivery=slowed(ticks(settings.delivery), costs.late),
         streams=True,
         every_chunk=True,
+        filtered=True,
         limits_items=limits_items,
     )
     return Simulation(batch, partial(GraphonExecutor, parts))

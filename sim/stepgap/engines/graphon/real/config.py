@@ -3,9 +3,11 @@
 from typing import Any
 
 from stepgap.engines.graphon import wiring
+from stepgap.engines.graphon.real.responses import RESULT, role_of
 from stepgap.scenario.graph import Node
 
 _STRATEGIES = {"stop": None, "continue": "default-value", "branch": "fail-branch"}
+_DEFAULTS = [{"key": key, "type": "string", "value": value} for key, value in RESULT.items()]
 
 
 def graph_config(root: Node, scale: float) -> dict[str, Any]:
@@ -41,11 +43,12 @@ def graph_config(root: Node, scale: float) -> dict[str, Any]:
                 "retry_interval": interval,
             }
             add(
-                "task",
+                role_of(node),
                 node,
                 type="stepgap-task",
                 retry_config=retry,
                 error_strategy=_STRATEGIES[spec.on_error],
+                **({"default_value": _DEFAULTS} if spec.on_error == "continue" else {}),
             )
         elif spec.map:
             # Graphon's own default is 10; no `parallel` means no cap.
@@ -82,4 +85,4 @@ def graph_config(root: Node, scale: float) -> dict[str, Any]:
 
 def _roles(node: Node) -> tuple[str, str]:
     """The roles that its edges come into and go out of."""
-    return ("in", "out") if node.kind == "group" else (node.kind, node.kind)
+    return ("in", "out") if node.kind == "group" else (role_of(node), role_of(node))

@@ -14,6 +14,7 @@ from graphon.node_events import (
     StreamCompletedEvent,
 )
 from graphon.nodes.base.node import Node
+from graphon.nodes.base.template import Template
 from graphon.nodes.container_effects import ContainerExecutionResult, LoopFrameRequest
 from graphon.nodes.iteration.entities import IterationNodeData, IterationStartNodeData
 from graphon.nodes.iteration.iteration_node import IterationNode
@@ -25,13 +26,27 @@ from graphon.runtime import InitParams, RuntimeState
 
 from stepgap.engines.graphon import wiring
 from stepgap.engines.graphon.real.internals import Events, Hooked
+from stepgap.engines.graphon.real.responses import RESULT, Responses
 from stepgap.engines.graphon.real.stamping import StampedRun
 from stepgap.engines.harness.clocks import Stopped
+from stepgap.scenario.graph import Node as ScenarioNode
 from stepgap.workload.attempts import Outcome
 
 
-def _succeeded(handle: str = wiring.PLAIN) -> NodeRunResult:
-    return NodeRunResult(status=WorkflowNodeExecutionStatus.SUCCEEDED, edge_source_handle=handle)
+def _succeeded(handle: str = wiring.PLAIN, **outputs: str) -> NodeRunResult:
+    status = WorkflowNodeExecutionStatus.SUCCEEDED
+    return NodeRunResult(status=status, edge_source_handle=handle, outputs=outputs)
+
+
+def _result(run: StampedRun, task: int) -> dict[str, str]:
+    """The variables that a node gives. It has none unless an answer shows them."""
+    return RESULT if run.nodes[task] in run.responses.shown else {}
+
+
+def _declared(node: Node[Any]) -> tuple[Responses, ScenarioNode]:
+    """What the response filter asks about, before any instance of a node has run."""
+    run: StampedRun = node.run_context["run"]
+    return run.responses, run.shape[int(node.id.partition(":")[2])]
 
 
 def _place(node: Node[Any]) -> tuple[StampedRun, int]:
@@ -58,6 +73,16 @@ class Task(Hooked, Node[_Data]):
     def retry(self) -> bool:
         """Whether Graphon retries it. The base class always says no."""
         return self.node_data.retry_config.retry_enabled
+
+    def get_streaming_template(self) -> Template:
+        """What it shows. The response filter asks only an answer."""
+        responses, node = _declared(self)
+        return responses.template(node)
+
+    def blocks_variable_output(self, variable_selectors: set[tuple[str, ...]]) -> bool:
+        """Whether it assigns one of these variables."""
+        responses, node = _declared(self)
+        return responses.blocks(node, variable_selectors)
 
     def work(self) -> Events:
         """Make one attempt."""
@@ -90,7 +115,8 @@ class Task(Hooked, Node[_Data]):
         if attempt.outcome and not caught:
             result = NodeRunResult(status=WorkflowNodeExecutionStatus.FAILED, error="as drawn")
         else:
-            result = _succeeded(wiring.handle_name(node, run.draws.handle[task]))
+            outputs = _result(run, task) | ({"error_message": "as drawn"} if caught else {})
+            result = _succeeded(wiring.handle_name(node, run.draws.handle[task]), **outputs)
         yield StreamCompletedEvent(node_run_result=result)
 
 
@@ -119,11 +145,16 @@ class Exit(Entry, Node[_Data]):
 
     node_type = "stepgap-exit"
 
+    def blocks_variable_output(self, variable_selectors: set[tuple[str, ...]]) -> bool:
+        """Whether its group holds a gate."""
+        responses, node = _declared(self)
+        return responses.blocks(node, variable_selectors)
+
     def work(self) -> NodeRunResult:
         """Stamp the group's finish."""
         run, group = _place(self)
         run.closed(self, group)
-        return _succeeded()
+        return _succeeded(**_result(run, group))
 
 
 class MapStart(Hooked, IterationStartNode, Node[IterationStartNodeData]):
@@ -159,6 +190,7 @@ class Map(Hooked, IterationNode, Node[IterationNodeData]):
         self.runtime_state.variable_pool.add([self.id, "items"], list(range(count)))
         if not count:
             run.finished(group)
+            _give_result(self, run, group)
         yield from super().work()
 
     def resume(self, result: Any) -> Events:
@@ -179,7 +211,7 @@ class Loop(Hooked, LoopNode, Node[LoopNodeData]):
             yield from self._numbered(super().work())
         else:  # Graphon's loop runs at least once
             run.finished(group)
-            yield StreamCompletedEvent(node_run_result=_succeeded())
+            yield StreamCompletedEvent(node_run_result=_succeeded(**_result(run, group)))
 
     def resume(self, result: Any) -> Events:
         """Stamp the pass through a worker, which may be the loop's end."""
@@ -199,8 +231,16 @@ def _resumed(container: Node[Any], result: Any) -> None:
     if isinstance(result, ContainerExecutionResult):
         failed = result.node_run_result.status != WorkflowNodeExecutionStatus.SUCCEEDED
         run.closed(container, group, Outcome.FATAL if failed else Outcome.OK)
+        if not failed:
+            _give_result(container, run, group)
     else:
         run.waited_for_worker(group)
+
+
+def _give_result(container: Node[Any], run: StampedRun, group: int) -> None:
+    """Graphon's containers make their own outputs, so ours go straight into the pool."""
+    for name, value in _result(run, group).items():
+        container.runtime_state.variable_pool.add([container.id, name], value)
 
 
 _CLASSES: dict[str, type[Node[Any]]] = {
@@ -225,10 +265,12 @@ class Factory:
         return replace(self, params=self.params.model_copy(update={"graph_config": graph_config}))
 
     def validate_node(self, node_config: Any) -> NodeExecutionType:
-        """Whether the node is the root, a branch, a container or a plain node."""
+        """Whether the node is the root, a branch, an answer, a container or a plain node."""
         role, _, index = node_config["id"].partition(":")
         if role == "task" and self.run.shape[int(index)].spec.choose:
             return NodeExecutionType.BRANCH
+        if self.run.shape[int(index)].spec.shows is not None:
+            return NodeExecutionType.RESPONSE
         return (
             NodeExecutionType.ROOT
             if index == "0"

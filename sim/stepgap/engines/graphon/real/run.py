@@ -3,7 +3,7 @@
 import threading
 import time
 from contextlib import closing, suppress
-from math import isnan
+from math import inf, isnan, nan
 from typing import Any
 
 from graphon import engine_events as events
@@ -19,6 +19,7 @@ from stepgap.engines.graphon.real.stamping import StampedRun
 from stepgap.engines.graphon.settings import GraphonSettings
 from stepgap.engines.harness.clocks import Stopped
 from stepgap.errors import InputError
+from stepgap.kernel.trace import Trace
 from stepgap.workload.attempts import Outcome
 from stepgap.workload.draws import Draws
 
@@ -47,10 +48,19 @@ class GraphonRun(StampedRun):
             cause = f"real Graphon starts every worker as a thread, and this needs {self.workers:,}"
             raise InputError(cause, f"set workers to {MAX_THREADS:,} or fewer")
 
+    def trace(self) -> Trace:
+        """Take the run to its end. Its first output is the one that the real filter let out."""
+        trace = super().trace()
+        if self.responses and (answers := self.stamps.answers):
+            first = min(self.responses.first_output, answers.first_marked(0))
+            trace.first_output[0] = first if first < inf else nan
+        return trace
+
     def segment(self) -> None:
         """Make an engine, from the snapshot if there is one, and read its events to the end."""
         self.threads: set[threading.Thread] = set()
         engine = self._engine()
+        self.responses.open(engine)
         try:
             with closing(engine.run()) as stream:
                 self.begin()
@@ -62,8 +72,9 @@ class GraphonRun(StampedRun):
                     thread.join()
             self.threads.clear()  # they hold the engine, and under load the runs are all kept
             self.close_items()
-        if outcome == Outcome.PAUSED and not self.clock.stopped:
+        if paused := outcome == Outcome.PAUSED and not self.clock.stopped:
             self.snapshot = engine.runtime_state.dumps()
+        self.responses.close(paused)
 
     def _engine(self) -> Engine:
         if self.snapshot:
@@ -98,6 +109,8 @@ class GraphonRun(StampedRun):
                         cause, "it cannot skip a chain of over 300 nodes; use graphon-sim"
                     )
                 return outcome
+            if self.responses.shows_first(event):
+                self.responses.first_output = self.clock.now() + self.delivery
             if isinstance(
                 event, (*_COMPLETED, events.NodeRunStreamChunkEvent)
             ) and event.node_id.startswith("task"):

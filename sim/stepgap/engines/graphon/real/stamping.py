@@ -7,6 +7,7 @@ from typing import Any
 
 from graphon.nodes.base.node import Node
 
+from stepgap.engines.graphon.real.responses import Responses
 from stepgap.engines.graphon.settings import GraphonSettings
 from stepgap.engines.harness.limits import Ticket
 from stepgap.engines.harness.run import RealRun
@@ -18,9 +19,12 @@ from stepgap.workload.draws import Draws
 class StampedRun(RealRun, ABC):
     """The side of a run that its nodes see."""
 
+    filtered = True
+
     def __init__(self, draws: Draws, settings: GraphonSettings):
         super().__init__(draws, settings)
         self.shape = [*draws.nodes[0].walk()]  # by the index in a Graphon node's id
+        self.responses = Responses(self.shape)
         self.ticket = threading.local()  # how the worker's current task came through the queue
         self.by_execution: dict[str, int] = {}
         self.by_frame: dict[tuple[str, str], int] = {}
