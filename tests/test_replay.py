@@ -167,11 +167,38 @@ def test_recorded_takes_no_setting_and_needs_observed_runs():
 
 def test_import_rolls_cycles_into_loops_and_sends_into_maps(write):
     scenario = replayed(agent(0), agent(1, tools=1), agent(2, tools=3))
-    (loop,) = stepgap.load(write(scenario.to_yaml())).root.children
+    (cycle,) = stepgap.load(write(scenario.to_yaml())).root.children
+    loop, last = cycle.children
     model, tools = loop.children[0].children
-    assert loop.spec.loop.values == (1, 2, 3)
-    assert model.spec.choose == {"end": 3, "tools items": 3}
+    assert loop.spec.loop.values == (0, 1, 2) and (model.name, last.name) == ("model", "model")
     assert tools.spec.map.items.values == (1, 3, 3)
+
+
+def imported_latencies(*runs):
+    return set(stepgap.compare(replayed(*runs).as_file(), ["ready"], runs=300).runs.latency)
+
+
+def test_an_imported_agent_leaves_its_loop_only_in_the_last_round():
+    assert imported_latencies(agent(0), agent(1, tools=1), agent(3, tools=1)) == {1, 3, 7}
+
+
+def test_imported_failures_stay_in_their_bursts():
+    failed = [(0, 100, Outcome.RETRY), (400, 500, Outcome.RETRY), (1100, 1200)]
+    runs = [run(task("fetch", 1, *failed))] * 8 + [run(task("fetch", 1, 0, 100))] * 92
+    assert imported_latencies(*runs) == {0.1, 1.2}
+
+
+def test_imported_sends_keep_their_sub_agents_and_the_code_around_them():
+    def send(number, graph, time):
+        inside = [
+            task("tools", None, 0, 10, kind=TaskKind.OWN_CODE),
+            task(graph, None, 10, 10 + time, after=[0], kind=TaskKind.GRAPH, subgraph=graph),
+            task("tools", None, 10 + time, 30 + time, after=[1], kind=TaskKind.OWN_CODE),
+        ]
+        inside[1].inside = [task("model", 1, 10, 10 + time)]
+        return task("tools", 1, 0, 30 + time, inside=inside, sent=number)
+
+    assert imported_latencies(run(send(0, "critic", 100), send(1, "researcher", 900))) == {0.93}
 
 
 def test_import_keeps_branches_failures_and_their_times(write):

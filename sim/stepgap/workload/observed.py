@@ -104,6 +104,12 @@ class Observed(Scenario, ABC):
         """Where workloads keep the batches that they have made of it."""
         return {}
 
+    def as_file(self) -> dict[str, Any]:
+        """With the settings that the fit found, if it has been fitted."""
+        if not (self.fit and self.fit.settings):
+            return self.data
+        return self.data | {"settings": self.fit.settings | (self.data.get("settings") or {})}
+
     def grouped(self, data: Any, new: Container[str]) -> Self:
         """A copy whose `data` wraps some nodes in groups with these `new` names."""
         return self.changed(data)

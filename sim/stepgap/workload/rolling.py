@@ -1,27 +1,23 @@
 """Roll observed runs of many shapes up into the nodes of one scenario, which `import` prints.
 
 Cycles become loops, Sends become maps, and nodes that lead different ways get a `choose`. A
-scenario draws each of these apart, so it loses whatever tied them together in a run.
+scenario draws each of these apart, so it loses whatever tied them together in a run. Three ties are
+so common that they get nodes of their own: a loop's last round, a node's code before and after the
+graphs that it calls, and Sends that call different graphs.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from graphlib import TopologicalSorter
 from itertools import count, pairwise
-from statistics import fmean, mode
-from typing import Any, NamedTuple
+from statistics import mode
+from typing import NamedTuple
 
-from stepgap.columns import SECOND
-from stepgap.scenario.access import Access, combined
-from stepgap.scenario.schema import MAX_ATTEMPTS
-from stepgap.text import typed_time
-from stepgap.workload.attempts import Outcome
-from stepgap.workload.observed_runs import ObservedAttempt, ObservedRun, ObservedTask
+from stepgap.scenario.access import combined
+from stepgap.workload.observed_runs import ObservedRun, ObservedTask, TaskKind
+from stepgap.workload.rolled_work import Data, samples, work
 
-Data = dict[str, Any]
 _Path = tuple[str, ...]
-_MOST_SAMPLES = 100
-_FAILED = (Outcome.RETRY, Outcome.TOLERATED, Outcome.FATAL)
 
 
 class _Pass(NamedTuple):
@@ -55,15 +51,24 @@ class _Roller:
 
     def gather(self, tasks: Sequence[ObservedTask], path: _Path) -> None:
         """Note the tasks that do work, by their node's path."""
-        for task in tasks:
-            if task.inside:
-                self.gather(task.inside, (*path, self._name(task)))
+        for one in self.passes(tasks):
+            if one.task.inside:
+                self.gather(one.task.inside, (*path, one.name))
             else:
-                self._working[*path, self._name(task)].append(task)
+                self._working[*path, one.name].append(one.task)
 
     def passes(self, tasks: Sequence[ObservedTask]) -> _Run:
         """The tasks of one run of a graph, under the names of their nodes."""
-        return [_Pass(self._name(task), task.after, task, task.sent is not None) for task in tasks]
+        return [_Pass(self._node_of(t, tasks), t.after, t, t.sent is not None) for t in tasks]
+
+    def _node_of(self, task: ObservedTask, siblings: Sequence[ObservedTask]) -> str:
+        name = self._name(task)
+        if task.kind is TaskKind.OWN_CODE and task.after:  # under one name it would be a cycle
+            return f"{name} after {self._name(siblings[task.after[-1]])}"
+        graphs = {self._name(one) for one in task.inside if one.kind is TaskKind.GRAPH}
+        if task.sent is not None and graphs:
+            return f"{name} ({', '.join(sorted(graphs))})"
+        return name
 
     def graph(self, runs: list[_Run], path: _Path) -> Data:
         """The nodes of one graph, from all the runs of it."""
@@ -93,23 +98,35 @@ class _Roller:
         head = mode(run[0].name for run in runs)
         passes = [one for run in runs for one in run]
         if any(one.after for one in passes):
-            rounds = [_rounds(run, head) for run in runs]
-            inside = self.graph([one for own in rounds for one in own], path)
-            return f"{head} rounds", {"loop": _samples([*map(len, rounds)]), "nodes": inside}
+            return self._loop([_rounds(run, head) for run in runs], head, path)
         node = self._node([one.task for one in passes], (*path, head))
         if len(passes) == len(runs):
             return head, node
         key = "map" if any(one.sent for one in passes) else "loop"
-        return f"{head} items", {key: _samples([*map(len, runs)]), "nodes": {head: node}}
+        return f"{head} items", {key: samples([*map(len, runs)]), "nodes": {head: node}}
+
+    def _loop(self, runs: list[list[_Run]], head: str, path: _Path) -> tuple[str, Data]:
+        """A name and a node for a cycle, from the rounds of each run."""
+        every, name = [one for rounds in runs for one in rounds], f"{head} rounds"
+        earlier = [one for rounds in runs for one in rounds[:-1]]
+        if not earlier or len({frozenset(one.name for one in own) for own in every}) == 1:
+            return name, {"loop": samples([*map(len, runs)]), "nodes": self.graph(every, path)}
+        # In one loop with the others, the way out could be drawn in any round.
+        last = self.graph([rounds[-1] for rounds in runs], path)
+        name, counts = _free(name, {*last}), [len(rounds) - 1 for rounds in runs]
+        nodes = {name: {"loop": samples(counts), "nodes": self.graph(earlier, path)}}
+        nodes |= {key: {"after": [name]} | node for key, node in last.items()}
+        return f"{head} loop", {"nodes": nodes}
 
     def _node(self, tasks: list[ObservedTask], path: _Path) -> Data:
         if not any(task.inside for task in tasks):
-            return _work(self._working[path])
-        self._working[*path, self._own] += self._working.pop(path, [])
-        alone = (self.passes(t.inside) or [_Pass(self._own, (), t, False)] for t in tasks)
+            # A pass that called no graph, of a node whose other passes did, is all own code.
+            alone = self._working[path[:-1]] if path[-1] == self._own else []
+            return work(path[-1], self._working[path] + alone)
+        runs = (self.passes(t.inside) or [_Pass(self._own, (), t, False)] for t in tasks)
         known = [task.access for task in tasks if task.access]
         around = combined(known).as_keys() if known else {}
-        return around | {"nodes": self.graph([*alone], path)}
+        return around | {"nodes": self.graph([*runs], path)}
 
 
 def _cycles(runs: list[_Run]) -> dict[str, frozenset[str]]:
@@ -176,40 +193,3 @@ def _free(wanted: str, taken: set[str]) -> str:
     names = (wanted if number == 1 else f"{wanted} {number}" for number in count(1))
     taken.add(name := next(name for name in names if name not in taken))
     return name
-
-
-def _work(tasks: list[ObservedTask]) -> Data:
-    """A node's times, failures, retries, pause and data."""
-    attempts = [attempt for task in tasks for attempt in task.attempts]
-    failed = [attempt for attempt in attempts if attempt.outcome in _FAILED]
-    ended = [attempt for attempt in attempts if attempt.outcome is Outcome.OK]
-    node: Data = {"time": _times(ended or attempts)}
-    if failed:
-        chance = round(len(failed) / (len(failed) + len(ended)), 4)
-        node["fail"] = {"chance": chance, "time": _times(failed)}
-    gaps = defaultdict(list)
-    for attempt, later in (pair for task in tasks for pair in pairwise(task.attempts)):
-        gaps[attempt.outcome].append(max(later.start - attempt.finish, 0))
-    if waits := gaps[Outcome.RETRY]:
-        most = min(max(len(task.attempts) for task in tasks), MAX_ATTEMPTS)
-        node["retry"] = {"attempts": most, "wait": _time(fmean(waits))}
-    if any(attempt.outcome is Outcome.TOLERATED for attempt in failed):
-        node["on_error"] = "continue"
-    if pauses := gaps[Outcome.PAUSED]:  # it pauses in every run, so some pauses take no time
-        node["pause"] = _samples(pauses + [0] * (len(tasks) - len(pauses)), _time)
-    return node | combined(task.access or Access() for task in tasks).as_keys()
-
-
-def _time(ticks: float) -> str:
-    return typed_time(float(f"{ticks / SECOND:.3g}"))
-
-
-def _times(attempts: list[ObservedAttempt]) -> object:
-    return _samples([attempt.finish - attempt.start for attempt in attempts], _time)
-
-
-def _samples(values: list[int], written: Callable[[int], object] = int) -> object:
-    """One value, or all as samples. Of many, those at even steps through their order."""
-    values, size = sorted(values), min(len(values), _MOST_SAMPLES)
-    kept = [written(values[(2 * n + 1) * len(values) // (2 * size)]) for n in range(size)]
-    return kept[0] if kept[0] == kept[-1] else {"samples": kept}

@@ -83,7 +83,7 @@ class Unrolled(Observed):
 
     def as_file(self) -> dict[str, Any]:
         """A scenario that is fitted to all the runs, with their branches, maps and loops."""
-        return self.data | {"nodes": rolled(self.runs, name_of, OWN_CODE)}
+        return super().as_file() | {"nodes": rolled(self.runs, name_of, OWN_CODE)}
 
     @cached_property
     def _graph(self) -> Callable[["_Shape"], tuple[Node, list[Node]]]:
