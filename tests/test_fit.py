@@ -73,6 +73,41 @@ def test_slow_writes_of_the_real_engine_are_found_with_their_durability(durabili
     assert recorded.critical_path.get("unexplained", 0) < 0.01
 
 
+def stepped(gap, stalls=0):
+    """Ten nodes of 50 ms, each `gap` after the last. The first few are 4 ms later still."""
+    tasks, now = [], 0
+    for place in range(10):
+        now += gap + 4 * (place < stalls)
+        tasks.append(task(f"n{place}", place + 1, now, now := now + 50, after=range(place)[-1:]))
+    return stepgap.compare(replayed(*[run(*tasks)] * 20), ["recorded", "langgraph-sim"]).to_dict()
+
+
+STEP = (175 + 120 + 530) / 1000  # the built-in cost of a step after a long sleep, in ms
+
+
+def test_a_steady_delay_of_every_step_is_found_and_stalls_beside_it_stay_unexplained():
+    assert stepped(STEP)["fit"]["engine"] == "langgraph-sim"
+    steady, stalled = stepped(STEP + 2)["fit"], stepped(STEP + 2, stalls=3)["fit"]
+    assert steady["engine"] == stalled["engine"] == "langgraph-sim:per_step=2ms"
+    assert abs(steady["p50_error"]) < 0.01
+    assert stalled["p50_error"] - steady["p50_error"] == pytest.approx(-12 / 540, abs=0.001)
+
+
+def test_a_delay_too_long_for_a_tracer_is_not_called_overhead():
+    assert "per_step" not in stepped(STEP + 6)["fit"]["engine"]
+    assert stepped(STEP, stalls=4)["fit"]["engine"] == "langgraph-sim"
+
+
+def test_per_step_is_overhead():
+    chain = {"nodes": {"a": {"time": "1s"}, "b": {"time": "1s", "after": ["a"]}}}
+    plain, slower = stepgap.compare(chain, ["langgraph-sim", "langgraph-sim:per_step=2ms"]).results
+    # Entering the graph, two steps, and the half step that finds nothing more to do.
+    added = slower.critical_path["overhead"] - plain.critical_path["overhead"]
+    assert added == pytest.approx(3.5 * 0.002)
+    with pytest.raises(stepgap.InputError, match="per_step"):
+        stepgap.compare(chain, ["langgraph-sim:per_step=2ms,overhead=off"])
+
+
 STALLS = {
     "at the start": {"gaps": (10_000, 0, 0, 0)},
     "in the middle": {"gaps": (0, 0, 10_000, 0)},

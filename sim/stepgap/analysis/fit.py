@@ -13,10 +13,11 @@ from typing import Any
 
 import numpy as np
 
+from stepgap.analysis import steady
 from stepgap.analysis.statistics import percentile
 from stepgap.columns import SECOND, Floats
 from stepgap.engines import recorded
-from stepgap.engines.configuring import model_of
+from stepgap.engines.configuring import Spec, model_of, stated_for_model
 from stepgap.engines.engine import Engine
 from stepgap.engines.guesses import Clues, Guess
 from stepgap.engines.overheads import Overheads
@@ -31,6 +32,7 @@ from stepgap.workload.replay import Replay, Rows
 
 _SAMPLE_TASKS, _FEWEST_SAMPLED = 3000, 20
 _LEAST_GAIN = 0.02  # of the mean latency; a tracer's own work can add that much
+_LEAST_STEADY_GAIN = 0.01  # lower, since that delay is measured and not guessed
 _LEAST_SHARE = 1 / 3  # of the error; any delay at all helps a little with runs that took far longer
 _AS_GOOD = 0.95  # of the best gain: a plainer guess that gets this much is taken instead
 _DECISIVE = 1 / 3  # of the error that is left if runs simply end late
@@ -42,12 +44,13 @@ def fitted(
     overheads: Overheads | None,
     most_runs: int | None = None,
     seed: int = 0,
-    stated: Mapping[str, Any] | None = None,
+    specs: Sequence[Spec] = (),
+    given: Mapping[str, Any] | None = None,
 ) -> Scenario:
     """With its fit, if it has observed runs whose times were seen.
 
-    If they are more than `most_runs`, it has only a sample of them, which `seed` picks. `stated`
-    has the settings that the user gave for the model, which may be how the runs were made.
+    If they are more than `most_runs`, it has only a sample of them, which `seed` picks. What the user
+    sets for the model, in `specs` or in the `given` shared settings, may be how the runs were made.
     """
     if isinstance(scenario, Observed) and most_runs and most_runs < len(scenario.runs):
         scenario = scenario.sample(most_runs, seed)
@@ -56,7 +59,7 @@ def fitted(
     model = model_of(scenario, overheads, fitted=False).changed("unexplained")
     if scenario.fit and scenario.fit.calibration == model.calibration:
         return scenario
-    found = _search(scenario, model, stated or {})
+    found = _search(scenario, model, stated_for_model(specs, scenario, given or {}))
     model = model.changed(**read_settings(found))
     traces = model.traces(Replay(scenario), len(scenario.runs))
     latency, first = np.hstack([(trace.latency, trace.first_output) for trace in traces])
@@ -99,12 +102,20 @@ def _search(observed: Observed, model: Engine, stated: Mapping[str, Any]) -> dic
         settings, now = min([({}, now), *choices], key=lambda choice: choice[1].error)
         found = {key: value for key, value in settings.items() if key not in known}
         model = model.changed(**read_settings(settings))
+    if now.error > (gain := _LEAST_STEADY_GAIN * sample.mean_latency):
+        # First, since a tracer is a plainer reason for slightly slower steps than any other.
+        clues = clues or _clues(observed.runs)
+        guesses = (guess for guess in model.guesses(clues) if _is_open(guess, known))
+        for settings, misfit in _steady(sample, model, guesses):
+            if now.error - misfit.error > gain:
+                found, now = found | settings, misfit
+                model = model.changed(**read_settings(settings))
     for _ in range(_MOST_GUESSES):
         if now.error < least:
             break
         clues = clues or _clues(observed.runs)
         fixed = known | read_settings(found)
-        guesses = (guess for guess in model.guesses(clues) if _is_open(guess, fixed))
+        guesses = (g for g in model.guesses(clues) if _is_open(g, fixed) and not g.steady)
         tried = [*_tried(sample, model, guesses, now)]
         best = max((now.error - own.error for _, own in tried), default=0)
         if best < max(least, _LEAST_SHARE * now.error):
@@ -153,6 +164,12 @@ class _Sample:
         self._seen = recorded.seen(rows, self._draws)
         self.mean_latency = float(self._seen.latency.mean())
 
+    def steady_delay(self, model: Engine, key: str) -> float:
+        """The seconds for `key` by which the usual step is slower than the model's."""
+        probed = _with_time(model, key, steady.PROBE / SECOND)
+        traces = (one.simulate(self._draws) for one in (model, probed))
+        return round(float(f"{steady.steady_delay(self._seen, *traces) / SECOND:.2g}"), 6)
+
     def misfit(self, model: Engine) -> _Misfit:
         trace = model.simulate(self._draws)
         own, seen = _first_starts(trace), _first_starts(self._seen)
@@ -169,6 +186,16 @@ def _first_starts(trace: Trace) -> Floats:
     starts = np.full(len(trace.draws), np.inf)
     np.minimum.at(starts, trace.task, trace.start)
     return np.where(trace.draws.group, np.inf, starts)
+
+
+def _steady(
+    sample: _Sample, model: Engine, guesses: Iterable[Guess]
+) -> Iterator[tuple[dict[str, Any], _Misfit]]:
+    """Each delay of every step that the runs show, and the model's misfit with it."""
+    for guess in guesses:
+        if guess.steady and guess.solve and (seconds := sample.steady_delay(model, guess.solve)):
+            misfit = sample.misfit(_with_time(model, guess.solve, seconds))
+            yield {guess.solve: f"{seconds * 1000:g}ms"}, misfit
 
 
 def _tried(

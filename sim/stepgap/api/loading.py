@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from stepgap import sources
 from stepgap.analysis.fit import fitted
 from stepgap.api.comparison import Comparison
-from stepgap.engines.configuring import Spec, stated_for_model
+from stepgap.engines.configuring import Spec
 from stepgap.engines.overheads import Overheads
 from stepgap.engines.registry import read_settings
 from stepgap.scenario.graph import Scenario
@@ -24,6 +24,5 @@ def prepared(
     """Load it, and fit any observed runs. Of those, it keeps no more than `runs`."""
     if isinstance(source, Comparison) and not isinstance(source, Watched):
         source = source.scenario
-    loaded = sources.load(source, timings)
-    stated = stated_for_model(specs, loaded, read_settings(settings, "--set"))
-    return fitted(loaded, overheads, runs and int(runs), seed, stated)
+    loaded, given = sources.load(source, timings), read_settings(settings, "--set")
+    return fitted(loaded, overheads, runs and int(runs), seed, specs, given)

@@ -58,8 +58,9 @@ def plan(matrix: Matrix, overheads: Overheads) -> list[PlannedCombination]:
     combinations = []
     for sweep in matrix.sweeps:
         fixed = {key: value for key, value in sweep.settings.items() if key not in sweep.vary}
-        stated = configuring.stated_for_model(sweep.engines, sweep.scenario, fixed)
-        scenario = fit.fitted(sweep.scenario, overheads, sweep.runs, matrix.seed, stated)
+        scenario = fit.fitted(
+            sweep.scenario, overheads, sweep.runs, matrix.seed, sweep.engines, fixed
+        )
         planner = _Planner(replace(sweep, scenario=scenario), matrix.seed, overheads)
         combinations += [planner.combination(*combination) for combination in sweep.combinations()]
     _check_settings(combinations)

@@ -18,3 +18,4 @@ class Guess:
 
     settings: Mapping[str, object]
     solve: str | None = None  # one more setting, a time, which the fit finds by itself
+    steady: bool = False  # that time is added to every step, and is read from the usual one

@@ -1,6 +1,6 @@
 """What LangGraph itself takes. `stepgap calibrate` measures these, and the model spends them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,10 @@ class Costs:
     late: float = 0  # added to each write or read that a setting makes slow
     checkpoint: float = 0
     task_write: float = 0
+
+    def slower_by(self, per_step: float) -> "Costs":
+        """With this much more for each step. Entering a graph counts as one."""
+        return replace(self, graph=self.graph + per_step, step=self.step + per_step)
 
 
 def variant(mode: str, checkpointer: str | None) -> str:

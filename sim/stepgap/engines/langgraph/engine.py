@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
+from stepgap.columns import ticks
 from stepgap.engines.engine import BARRIER_SIGNS, Engine, Rule, Switch
 from stepgap.engines.guesses import Clues, Guess
 from stepgap.engines.harness.runner import Runner
@@ -47,8 +48,16 @@ class LangGraph(Engine):
 
     @property
     def possible_keys(self) -> set[str]:
-        """Only the real engine has a clock to choose, and only the model can drop its overhead."""
-        return {*LangGraphSettings.model_fields} - {"overhead" if self.real else "clock"}
+        """Only the real engine has a clock to choose, and only the model has overhead to set."""
+        return {*LangGraphSettings.model_fields} - (
+            {"overhead", "per_step"} if self.real else {"clock"}
+        )
+
+    def needs(self, key: str) -> str:
+        """`per_step` is overhead, and goes with the rest of it."""
+        if key == "per_step" and not self.settings.overhead:
+            return "overhead=on"
+        return super().needs(key)
 
     def check(self) -> None:
         """Refuse the virtual clock along with anything that needs threads."""
@@ -80,11 +89,11 @@ class LangGraph(Engine):
         return self.overheads.threads if self.overheads else THREADS
 
     def own_settings(self) -> dict[str, object]:
-        """`threads` is among them only if it is set: its default is the machine's affair."""
+        """`threads` and `per_step` are among them only if set: they are one machine's affair."""
         own = super().own_settings()
-        if own["threads"] is None:
-            del own["threads"]
-        return own
+        return {
+            key: value for key, value in own.items() if value or key not in ("threads", "per_step")
+        }
 
     def rules(self, shapes: Shapes) -> Iterator[Rule]:
         """The barrier, the event loop's threads, and the usual ones."""
@@ -155,10 +164,11 @@ class LangGraph(Engine):
         """The model, with this machine's costs for its mode and checkpointer."""
         settings = self.settings
         variant = costs.variant(settings.mode, settings.saver(draws.shapes.pauses))
+        own = self.costs[variant].slower_by(ticks(settings.per_step))
         return assembly.simulation(
             draws,
             settings,
-            self.costs[variant] if settings.overhead else costs.Costs(),
+            own if settings.overhead else costs.Costs(),
             self._machine_threads,
             limits_items="parallel" not in self.without,
             barrier="barrier" not in self.without,
@@ -171,7 +181,8 @@ class LangGraph(Engine):
         return LangGraphRunner(self.settings)
 
     def guesses(self, clues: Clues) -> Iterator[Guess]:
-        """A cap, on coroutines or on threads, and slow writes under each durability."""
+        """Slower steps; a cap, on coroutines or on threads; slow writes under each durability."""
+        yield Guess({}, solve="per_step", steady=True)
         yield Guess({"workers": clues.widest_graph})
         yield Guess({"workers": clues.widest_graph, "mode": "sync"})
         for durability in ("async", "sync", "exit"):

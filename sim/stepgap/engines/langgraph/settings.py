@@ -8,7 +8,7 @@ from pydantic import BeforeValidator
 from stepgap.engines.overheads import THREADS
 from stepgap.engines.settings import Settings
 from stepgap.kernel.checkpoints import Durability
-from stepgap.scenario.fields import Cap, Switch
+from stepgap.scenario.fields import Cap, Seconds, Switch
 from stepgap.scenario.graph import Node
 
 Checkpointer = Literal["memory", "sqlite"]
@@ -27,6 +27,7 @@ class LangGraphSettings(Settings):
     clock: Literal["wall", "virtual"] = "wall"
     join: Literal["resolved", "list", "edges"] = "resolved"
     overhead: Switch = True
+    per_step: Seconds = 0.0  # more overhead, such as a tracer's
     threads: Cap = None  # in Python's default pool; None for as many as this machine gives it
 
     def cap(self, parallel: int | None = None, threads: int = THREADS) -> int | None:

@@ -81,6 +81,8 @@ def _fitted(note: notes.Fitted) -> str:
     text = f"{note.engine} {verb} the observed runs: it is off by {errors}."
     if ":" in note.engine:
         text += " Those settings were inferred from the timings, so check them."
+    if "per_step=" in note.engine:
+        text += " per_step is what a tracer, or a slower machine, added to the usual step."
     if note.unexplained:
         text += (
             f" Models carry the unexplained rest, {duration(note.unexplained)} a run. Ideal and "
