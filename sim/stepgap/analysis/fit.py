@@ -49,8 +49,9 @@ def fitted(
 ) -> Scenario:
     """With its fit, if it has observed runs whose times were seen.
 
-    If they are more than `most_runs`, it has only a sample of them, which `seed` picks. What the user
-    sets for the model, in `specs` or in the `given` shared settings, may be how the runs were made.
+    If they are more than `most_runs`, it has only a sample of them, which `seed` picks. What
+    the user sets for the model, in `specs` or in the shared settings `given`, may be how the runs
+    were made.
     """
     if isinstance(scenario, Observed) and most_runs and most_runs < len(scenario.runs):
         scenario = scenario.sample(most_runs, seed)
