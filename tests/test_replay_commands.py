@@ -7,8 +7,9 @@ import pytest
 
 import stepgap
 from observed import UNEVEN, replayed, run, task, uneven, uneven_files
+from stepgap.sources import stored
 from stepgap.sources.traces import SAVE_GRAPH
-from trace_files import FORMATS, SECRET, otlp_lines
+from trace_files import FORMATS, SECRET, drawing, otlp_lines
 
 MEAN = 4.5 + 0.395  # of the runs of `uneven_files`
 
@@ -152,6 +153,39 @@ def test_a_matrix_replays_traces_and_its_report_leads_with_what_is_unexplained(w
     report = (out / "report.md").read_text("utf-8")
     assert report.index("of a run is unexplained") < report.index("Scheduling costs")
     assert SECRET.encode() not in everything_in(out)
+
+
+def test_a_program_is_picked_by_name_in_every_command(write, cli, tmp_path):
+    spans = [*uneven(0), *uneven(1), *uneven(2, slow=5000, name="other")]
+    traces = write(otlp_lines(spans), "traces.jsonl")
+    assert "--program" in str(stepgap.compare(traces))
+    data = json.loads(cli("compare", traces, "--program", "other", "--json")[1])
+    assert (data["scenario"], means(data)["recorded"]) == ("other", 6.5)
+    assert json.loads(cli("advise", traces, "--program", "other", "--json")[1])["p95"] >= 6.5
+    assert "name: other" in cli("import", traces, "--program", "other")[1]
+    matrix = {"scenarios": [{"scenario": str(traces), "program": "other"}], "engines": ["recorded"]}
+    assert stepgap.bench(matrix, out=tmp_path / "out", jobs=1).summary["mean"].tolist() == [6.5]
+    with pytest.raises(stepgap.InputError, match="did you mean 'other'"):
+        stepgap.load(traces, program="othr")
+    with pytest.raises(stepgap.InputError, match="only traces hold programs"):
+        stepgap.load("3s-vs-4s", program="other")
+
+
+def test_nobody_is_told_to_save_the_graph_that_they_gave(write, tmp_path):
+    traces, _ = uneven_files(write, runs=2)
+    either = drawing("__start__ -> A", "__start__ -> B", "A ?> C", "B ?> C", "B -> E", "C -> E")
+    result = stepgap.compare(either, timings=traces, out=tmp_path / "seen")
+    for one in (result, stepgap.compare(tmp_path / "seen" / "observed.json.gz")):
+        assert "The graph does not settle it" in str(one) and SAVE_GRAPH not in str(one)
+
+
+def test_import_has_the_fitted_settings_and_says_how_close_it_is(cli, tmp_path):
+    items = (task("item", 1, n // 2 * 1000, (n // 2 + 1) * 1000, sent=n) for n in range(6))
+    (path := tmp_path / "runs.json.gz").write_bytes(stored.pack(replayed(*[run(*items)] * 80)))
+    _, out, said = cli("import", path)
+    (flow := tmp_path / "flow.yaml").write_text(out)
+    assert "the settings workers" in said and "+0.1% at the P95" in said
+    assert means(stepgap.compare(flow, ["pregel"]).to_dict()) == {"pregel": 3}
 
 
 def test_import_prints_a_scenario_that_runs_as_the_traces_did(write, cli):

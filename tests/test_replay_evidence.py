@@ -53,6 +53,43 @@ def test_quick_middleware_shares_a_row_and_a_slow_hook_keeps_its_name():
     assert timeline_rows(scenario) == rows
 
 
+def chart_texts(figure):
+    return [text.get_text() for text in figure.findobj(lambda one: hasattr(one, "get_text"))]
+
+
+def test_the_graph_chart_leads_across_quick_middleware_and_counts_passes():
+    one_round = [("Limit.before_model", 1), ("model", 1000), ("Todo.after_model", 1)]
+    scenario = replayed(
+        chain(("Summary.before_agent", 500), *one_round, ("tools", 500), *one_round)
+    )
+    figure = stepgap.charts.graph(stepgap.compare(scenario, ["recorded"]))
+    boxes = [text.get_text() for text in figure.axes[0].texts]
+    assert boxes == [
+        "Summary.before_agent\n500 ms, 17%",
+        "model\n1.0 s x 2, 67%",
+        "tools\n500 ms, 17%",
+    ]
+    assert len(figure.axes[0].patches) == 3 + 2  # boxes and edges
+    said = " ".join(" ".join(chart_texts(figure)).split())
+    assert "Left out: 2 minor nodes" in said and "From 1 observed run" in said
+
+
+def test_a_graph_whose_name_adds_nothing_is_left_out_of_a_timelines_rows():
+    for graph, row in [("gather", "gather"), ("LangGraph", "gather"), ("Search", "gather/Search")]:
+        assert timeline_rows(replayed(calling(graph, 3))) == ["gather/own code", f"{row}/fetch"]
+
+
+@pytest.mark.parametrize(
+    ("key", "settings", "warned"),
+    [("stream", {}, False), ("stream", {"delivery": "1s"}, True), ("time", {}, True)],
+)
+def test_a_title_says_assumed_only_if_its_figures_rest_on_a_guess(key, settings, warned):
+    node = {"time": "1s", "stream": {"chunks": 3}, "assumed": [key]}
+    result = stepgap.compare({"nodes": {"a": node}}, ["ready"], settings=settings)
+    for figure in (stepgap.charts.timeline(result), result._timelines()):
+        assert ("on assumed values" in " ".join(chart_texts(figure))) == warned
+
+
 def test_asking_for_more_runs_than_were_observed_adds_no_evidence(tmp_path):
     scenario = replayed(*(run(task("a", 1, 0, ms)) for ms in range(100, 1100, 100)))
     result = stepgap.compare(scenario, ["ready", "pregel"], runs=500)

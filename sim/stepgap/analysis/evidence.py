@@ -1,6 +1,7 @@
 """How much of a result rests on guesses, and how far its observed runs can be trusted."""
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 from stepgap.analysis.notes import (
@@ -15,6 +16,7 @@ from stepgap.analysis.notes import (
 from stepgap.analysis.results import Result
 from stepgap.analysis.threads import held_by_others
 from stepgap.columns import SECOND
+from stepgap.engines.engine import Engine
 from stepgap.scenario.graph import Scenario
 from stepgap.workload.observed import Observed
 from stepgap.workload.shapes import Shapes
@@ -38,6 +40,17 @@ def assumed_share(result: Result) -> float:
     total = result.node_work.sum() + people
     guessed += people * any("pause" in node.spec.assumed for node in nodes)
     return round(float(guessed / total), 6) if total else 0.0
+
+
+def latency_assumed(scenario: Scenario, share: float, engines: Iterable[Engine]) -> bool:
+    """Whether latencies on these engines rest on a guess. `share` is their largest assumed one."""
+    keys = guesses(scenario)
+    if keys["stream"] and any(engine.settings.delivery for engine in engines):
+        return True
+    # A replay takes its branches and failures from the runs.
+    return share > 0 or (
+        not isinstance(scenario, Observed) and bool(keys["choose"] or keys["fail"])
+    )
 
 
 def notes(scenario: Scenario, results: list[Result]) -> list[Note]:
@@ -91,5 +104,5 @@ def about(scenario: Scenario) -> list[Note]:
     found: list[Note] = [fit] if (fit := fit_of(scenario)) else []
     if isinstance(scenario, Observed) and not scenario.edges_known:
         doubtful = sum(not run.edges_certain for run in scenario.runs)
-        found.append(InferredEdges(doubtful, len(scenario.runs)))
+        found.append(InferredEdges(doubtful, len(scenario.runs), scenario.graph_given))
     return [*found, *map(ScenarioNote, scenario.notes), *map(Remark, scenario.remarks)]

@@ -54,6 +54,7 @@ class InferredEdges:
 
     doubtful: int
     runs: int
+    graph_given: bool = False  # and it does not settle them either
     kind: Literal["inferred_edges"] = "inferred_edges"
 
 

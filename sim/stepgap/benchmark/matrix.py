@@ -91,6 +91,7 @@ class _Entry(_Shared):
     scenario: Any
     name: Text = None
     timings: Annotated[tuple[Name, ...], BeforeValidator(listed)] = ()
+    program: Text = None
 
 
 class _Matrix(_Shared):
@@ -178,7 +179,7 @@ def _matrix(data: Any, name: str, path: Path, overrides: Mapping[str, int]) -> M
         if own["grouped"] not in (None, AUTO):
             own["grouped"] = _load(_matches(own["grouped"], path, at)[0], logs, at)
         for source in _matches(entry.scenario, path, at):
-            scenario = _load(source, logs, at)
+            scenario = _load(source, logs, at, entry.program)
             sweep = Sweep(printable(entry.name or scenario.name), scenario, **own)
             sweeps.append((sweep, source))
     cells = sum(len(w.engines) * prod(map(len, w.vary.values())) for w, _ in sweeps)
@@ -258,9 +259,9 @@ def _matches(source: Any, matrix: Path, at: Place) -> list[Any]:
     raise InputError(f"{quote(source)} is neither a file nor a built-in scenario", fix, at=at)
 
 
-def _load(source: Any, logs: list[Path], at: Place) -> Scenario:
+def _load(source: Any, logs: list[Path], at: Place, program: str | None = None) -> Scenario:
     try:
-        return load(source, logs)
+        return load(source, logs, program=program)
     except InputError as error:
         error.at = error.at if error.source else (*at, *error.at)
         raise

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from stepgap.analysis.causes import CAUSES
+from stepgap.analysis.evidence import latency_assumed
 from stepgap.analysis.statistics import TOO_FEW
 from stepgap.benchmark.study import Combination, Study, StudyCell
 from stepgap.columns import Record
@@ -53,8 +54,10 @@ def on_shared_runs(cells: Sequence[StudyCell]) -> dict[str, Record]:
 
 
 def assumed(combination: Combination) -> bool:
-    """Whether any of its scenario's values is a guess."""
-    return any(node.spec.assumed for node in combination.cells[0].scenario().nodes)
+    """Whether its latencies rest on a guess."""
+    cells = combination.cells
+    share = max(cell.figures["assumed_share"] for cell in cells)
+    return latency_assumed(cells[0].scenario(), share, (cell.engine for cell in cells))
 
 
 def loaded(study: Study) -> dict[str, list[Combination]]:

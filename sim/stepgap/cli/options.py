@@ -6,6 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
+import stepgap
+
 
 def count(help: str) -> Any:
     """An option that takes a whole number of 1 or more."""
@@ -39,6 +41,10 @@ Timings = Annotated[
         help="Observed runs: a graph's traces, a Dify log, or a table.",
     ),
 ]
+Program = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="The graph to replay, where traces hold several."),
+]
 Calibration = Annotated[
     str | None,
     typer.Option(
@@ -46,6 +52,13 @@ Calibration = Annotated[
         help="The models' overheads, or built-in. [default: what calibrate saved]",
     ),
 ]
+
+
+def source(scenario: str, timings: list[Path] | None, program: str | None) -> tuple[Any, Any]:
+    """The scenario and the timings to hand to the API. Only `load` can pick a program."""
+    if program is None:
+        return scenario, timings or ()
+    return stepgap.load(scenario, timings or (), program=program), ()
 
 
 def show(result: Any, as_json: bool = False) -> None:

@@ -27,6 +27,7 @@ def compare(
     seed: options.Seed = 0,
     settings: options.Settings = None,
     timings: options.Timings = None,
+    program: options.Program = None,
     calibration: options.Calibration = None,
     as_json: options.Json = False,
     out: Annotated[
@@ -41,15 +42,16 @@ def compare(
     shared = split_pairs(settings or [], "--set")
     if out is not None:
         folders.COMPARISON.check(out)  # before the runs, which may be long
+    source, logs = options.source(scenario, timings, program)
     with run_bars() as progress:
         comparison = stepgap.compare(
-            scenario,
+            source,
             engines,
             runs=runs,
             real_runs=real_runs,
             seed=seed,
             settings=shared,
-            timings=timings or (),
+            timings=logs,
             calibration=calibration,
             progress=progress,
         )
@@ -77,6 +79,7 @@ def advise(
     seed: options.Seed = 0,
     settings: options.Settings = None,
     timings: options.Timings = None,
+    program: options.Program = None,
     calibration: options.Calibration = None,
     as_json: options.Json = False,
 ) -> None:
@@ -86,14 +89,15 @@ def advise(
 
     if engines and engines[1:]:  # or else all but the last would be ignored
         raise stepgap.InputError("advice is for one engine", "give -e once")
+    source, logs = options.source(scenario, timings, program)
     with run_bars() as progress:
         advice = stepgap.advise(
-            scenario,
+            source,
             engines[0] if engines else None,
             runs=runs,
             seed=seed,
             settings=split_pairs(settings or [], "--set"),
-            timings=timings or (),
+            timings=logs,
             calibration=calibration,
             verify=verify,
             progress=progress,
@@ -106,9 +110,12 @@ def import_(
         str, typer.Argument(metavar="FILE", help="Traces, a Dify export, WfFormat or a scenario.")
     ],
     timings: options.Timings = None,
+    program: options.Program = None,
 ) -> None:
     """Print a file as a scenario that you can edit."""
-    scenario = stepgap.load(file, timings or ())
+    from stepgap.api.importing import imported
+
+    scenario = imported(stepgap.load(file, timings or (), program=program))
     sys.stdout.buffer.write(scenario.to_yaml().encode())  # UTF-8, whatever the terminal's encoding
     for remark in scenario.remarks:
         print(printable(remark), file=sys.stderr)

@@ -46,7 +46,8 @@ class Compared:
 
     def caveat(self) -> str:
         """What a chart's title must not leave out."""
-        assumed = bool(evidence.guesses(self.scenario))
+        share = max(map(evidence.assumed_share, self.results))
+        assumed = evidence.latency_assumed(self.scenario, share, (r.engine for r in self.results))
         return fairness.caveat(assumed, inequalities.among(self.notes))
 
     def footer(self, run: int) -> str:

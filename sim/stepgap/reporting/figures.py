@@ -23,7 +23,7 @@ from stepgap.reporting import wording
 from stepgap.reporting.charts import accuracy, differences, graph, lanes, latency, load, timeline
 from stepgap.reporting.sentences import fairness
 from stepgap.text import fit, listed, plural, printable
-from stepgap.workload.unrolled import Unrolled
+from stepgap.workload.observed import Observed
 
 MAX_SERIES = 8
 Engines = Sequence[str] | None
@@ -79,7 +79,7 @@ def _run_name(view: RunView) -> str:
         return "a run"
     if which not in RANKS or (which == "p95" and not shows(slowest.figures, "p95")):
         return f"run {view.number}"
-    whose = f"{slowest.label}'s" if view.among[1:] else "the"
+    whose = f"{slowest.label}'s" if view.among[1:] and not slowest.engine.recorded else "the"
     return f"{whose} {'median' if which == 'median' else 'P95'} run"
 
 
@@ -153,8 +153,8 @@ def workflow(view: GraphView) -> Figure:
     """The graph, shaded by what runs waited for."""
     cell, nodes = view.cell, view.nodes
     about = f"From {nodes.runs:,} simulated runs, seed {cell.seed}." if view.random else ""
-    if isinstance(cell.scenario(), Unrolled):
-        about += " These runs differ: times are of one pass, and no branch or way back is marked."
+    if isinstance(cell.scenario(), Observed):
+        about = f"From {plural(nodes.runs, 'observed run' if cell.engine.recorded else 'replay')}."
     return graph.graph(cell.scenario(), nodes.shares, cell.label, cell.engine.settings.scale, about)
 
 

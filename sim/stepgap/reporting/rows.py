@@ -4,11 +4,12 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from operator import itemgetter
 
 from stepgap.analysis.timeline import Bar, Timeline
 from stepgap.text import fit, plural
-from stepgap.workload.observed_runs import is_middleware
+from stepgap.workload.observed_runs import UNNAMED, is_middleware
 
 _SLOW_HOOK = 0.05  # of the run
 
@@ -28,7 +29,15 @@ class Row:
 
     def name(self, width: int) -> str:
         """Its label, cut to fit the width with the suffix left whole."""
-        return fit(self.label, width - len(self.suffix)) + self.suffix
+        return fit(brief(self.label), width - len(self.suffix)) + self.suffix
+
+
+def brief(title: str) -> str:
+    """A node's title without the graphs whose names add nothing: `a/a/b` is `a/b`."""
+    parts = title.split("/")
+    inner = pairwise(parts[:-1])
+    kept = [part for outer, part in inner if part not in (UNNAMED, outer.partition(" #")[0])]
+    return "/".join([parts[0], *kept, *parts[1:][-1:]])
 
 
 def choose(timelines: Iterable[Timeline], room: int) -> list[Row]:

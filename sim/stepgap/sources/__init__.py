@@ -20,11 +20,12 @@ Source = Scenario | Mapping[str, Any] | str | os.PathLike[str] | Paths | Recordi
 Timings = Paths | str | os.PathLike[str] | Recordings
 
 
-def load(source: Source, timings: Timings = ()) -> Scenario:
+def load(source: Source, timings: Timings = (), *, program: str | None = None) -> Scenario:
     """Load a built-in name, a scenario file, a Dify export, a WfFormat file, a dict, or traces.
 
     Traces are a file, a folder, a recording, or a list of them. `timings` are the logs of a
     scenario's runs, or the traces of a LangGraph graph or a recording that is the `source`.
+    Where traces hold several graphs, `program` names the one to load.
     """
     logs: list[Any] = [timings] if isinstance(timings, str | os.PathLike | Watched) else [*timings]
     sources = source if isinstance(source, list | tuple) else [source]
@@ -32,13 +33,16 @@ def load(source: Source, timings: Timings = ()) -> Scenario:
         if any(isinstance(one, Watched) for one in (*sources, *logs)):
             from stepgap.sources.recording import loading
 
-            return loading.load(sources, logs)
+            return loading.load(sources, logs, program)
         if _may_be_traces(source):
             from stepgap.sources import replays  # its readers are slow to import
 
-            if observed := replays.load(source, [*map(Path, logs)]):
+            if observed := replays.load(source, [*map(Path, logs)], program):
                 return observed
         scenario = _load(source)
+        if program is not None:
+            cause = f"{scenario.name} is a scenario, and only traces hold programs to pick from"
+            raise InputError(cause, "leave out --program")
         if not logs:
             return scenario
         from stepgap.sources.timings import measured  # as slow to import

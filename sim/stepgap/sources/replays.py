@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import fmean, mode
 from typing import Any
 
-from stepgap.errors import InputError
+from stepgap.errors import InputError, suggest
 from stepgap.sources import stored, traces
 from stepgap.sources.traces import Edges, GraphFrom, LeftOut, Program, formats
 from stepgap.sources.traces.reading import head_of, paths_of
@@ -22,7 +22,7 @@ CAVEAT = (
     "A replay follows the edges that each run took. Nodes that share state without an edge may "
     "rely on the barrier, and could read stale state under a scheduler that has none."
 )
-_PICK = "To pick one, give its graph, and the traces with --timings."
+_PICK = "To pick one, give its name with --program, or in Python to stepgap.load."
 _LEFT_OUT = {
     LeftOut.CUT_OFF: ("record", "cut off at the end of a file"),
     LeftOut.OTHER_FILE: ("file", "without traces"),
@@ -41,16 +41,20 @@ _VAGUE = ("JSON of another kind", "plain text")
 _SCENARIO_KEY = re.compile(rb'(?i)\b(?:nodes?|settings|after|workflow)"?\s*:')
 
 
-def load(source: Any, timings: list[Path]) -> Observed | None:
+def load(source: Any, timings: list[Path], program: str | None = None) -> Observed | None:
     """The runs in traces, which may come with their graph. None if `source` may be a scenario."""
     if isinstance(source, Mapping):
-        return _read(timings, source)
+        return _read(timings, source, program)
     paths = paths_of(source)
     if isinstance(source, str | os.PathLike):
         (path,) = paths
         if stored.is_stored(path):
             if timings:
                 raise InputError(f"{quote(path)} holds its runs already", "leave out --timings")
+            if program is not None:
+                raise InputError(
+                    f"{quote(path)} holds the runs of one graph", "leave out --program"
+                )
             return stored.read(path)
         if not (path.is_dir() or traces.looks_like_traces(path) or traces.looks_like_graph(path)):
             _refuse_other_file(path)
@@ -59,14 +63,26 @@ def load(source: Any, timings: list[Path]) -> Observed | None:
     graphs = [path for path in paths if traces.looks_like_graph(path)]
     if graphs[1:]:
         raise InputError(f"{listed([*map(quote, graphs)])} are each a graph", "give only one")
-    return _read([path for path in paths if path not in graphs], graphs[0] if graphs else None)
+    spans = [path for path in paths if path not in graphs]
+    return _read(spans, graphs[0] if graphs else None, program)
 
 
-def _read(paths: list[Path], graph: Path | Mapping[str, Any] | None) -> Observed:
+def _read(paths: list[Path], graph: Path | Mapping[str, Any] | None, name: str | None) -> Observed:
     if not paths:
         raise InputError("a LangGraph graph has no times", "give its traces with --timings")
-    first, *others = traces.read_programs(paths, graph)
-    return of_program(first, others)
+    return of_one(traces.read_programs(paths, graph), name)
+
+
+def of_one(programs: Sequence[Program], name: str | None, pick: str = _PICK) -> Unrolled:
+    """The runs of the program with this name, or else of the first. `pick` is as below."""
+    names = [printable(one.name) for one in programs]
+    if name is not None and name not in names:
+        raise InputError(f"no graph among these runs is called {quote(name)}", suggest(name, names))
+    chosen = programs[0 if name is None else names.index(name)]
+    if programs[0].graph is GraphFrom.GIVEN and chosen.graph is not GraphFrom.GIVEN:
+        cause = f"the graph is that of {quote(programs[0].name)}, not of {quote(name)}"
+        raise InputError(cause, "give that program's own graph, or none")
+    return of_program(chosen, [one for one in programs if one is not chosen], pick)
 
 
 def _refuse_other_file(path: Path) -> None:
@@ -90,6 +106,7 @@ def of_program(program: Program, others: Sequence[Program] = (), pick: str = _PI
     ended = [run for run in program.runs if run.ended is not Ended.PAUSED]
     runs = ended or program.runs
     scenario = Unrolled.of(runs, program.name, "langgraph", _settings(runs))
+    scenario.graph_given = program.graph is GraphFrom.GIVEN
     scenario.remarks += map(printable, _remarks(program, others, runs, pick))
     return scenario
 

@@ -42,12 +42,14 @@ class _File(_Format):
     remarks: list[str]
     fit: Fit | None
     runs: list[ObservedRun]
+    graph_given: bool = False
 
 
 def pack(observed: Observed) -> bytes:
     """Gzipped JSON. The same scenario gives the same bytes."""
     about = observed.kind, observed.name, observed.data, observed.remarks, observed.fit
-    text = msgspec.json.encode(_File(FORMAT, *about, [*observed.runs]), enc_hook=str)
+    file = _File(FORMAT, *about, [*observed.runs], observed.graph_given)
+    text = msgspec.json.encode(file, enc_hook=str)
     return gzip.compress(text, compresslevel=3, mtime=0)
 
 
@@ -85,4 +87,5 @@ def _decode(text: bytes) -> Observed:
         raise ValueError("no runs")
     observed = _KINDS[file.kind](file.scenario, file.name, file.runs)
     observed.remarks, observed.fit = [*map(printable, file.remarks)], file.fit
+    observed.graph_given = file.graph_given
     return observed

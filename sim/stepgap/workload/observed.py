@@ -69,6 +69,7 @@ class Observed(Scenario, ABC):
     """
 
     kind: ClassVar[str]  # names the subclass in a stored file
+    graph_given = False  # whether the user gave the graph along with the traces
 
     def __init__(self, data: Any, name: str, runs: Sequence[ObservedRun]):
         """`runs` are in start order, and there is at least one."""

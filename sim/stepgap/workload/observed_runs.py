@@ -14,6 +14,8 @@ from stepgap.scenario.access import Access
 from stepgap.workload.attempts import Outcome
 from stepgap.workload.faults import Fault
 
+UNNAMED = "LangGraph"  # what a graph is called if it was given no name
+
 
 class CallKind(StrEnum):
     """What a node called. A retriever counts as a tool."""

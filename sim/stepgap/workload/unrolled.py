@@ -26,6 +26,7 @@ from stepgap.workload.subgraphs import on_one_path
 
 OWN_CODE = "own code"
 _KEPT_SHAPES = 1024
+_COUNTED_RUNS = 1000
 _UNKNOWN = Access()
 
 
@@ -80,6 +81,15 @@ class Unrolled(Observed):
             replace(run, tasks=regrouped(run.tasks, outline, new, name_of)) for run in self.runs
         ]
         return self.changed(data, runs=runs)
+
+    def passes(self) -> list[float]:
+        """For each of its nodes, the mean passes through it in a run that reaches it."""
+        passes, reached = Counter[int](), Counter[int]()
+        for run in self.runs[:: max(1, len(self.runs) // _COUNTED_RUNS)]:
+            own = [one.index for one in self._graph(_shape(run.tasks, None))[1]]
+            passes.update(own)
+            reached.update(set(own))
+        return [passes[node.index] / (reached[node.index] or 1) for node in self.nodes]
 
     def as_file(self) -> dict[str, Any]:
         """A scenario that is fitted to all the runs, with their branches, maps and loops."""

@@ -15,11 +15,17 @@ from typing import NamedTuple
 
 from stepgap.analysis.inside.chains import call_chain, finish_of, nested_in, task_chain, with_ends
 from stepgap.workload.attempts import Outcome
-from stepgap.workload.observed_runs import Call, CallKind, ObservedRun, ObservedTask, TaskKind
+from stepgap.workload.observed_runs import (
+    UNNAMED,
+    Call,
+    CallKind,
+    ObservedRun,
+    ObservedTask,
+    TaskKind,
+)
 
 Path = tuple[str, ...]  # the names of the nodes and graphs around something, outermost first
 FOLDED = ""  # in a path, the one name that all middleware goes by
-_UNNAMED = "LangGraph"  # what a graph is called if it was given no name
 
 
 class Use(StrEnum):
@@ -175,7 +181,7 @@ def _path_of(task: ObservedTask, around: Path) -> Path:
     if task.kind is TaskKind.MIDDLEWARE:
         return (*around, FOLDED)
     path = around if task.kind is TaskKind.GRAPH else (*around, task.name)
-    if task.subgraph and task.subgraph != _UNNAMED:
+    if task.subgraph and task.subgraph != UNNAMED:
         return (*path, task.subgraph)
     return path
 

@@ -8,10 +8,14 @@ from graphlib import TopologicalSorter
 from os.path import commonprefix
 
 from stepgap.columns import Floats
+from stepgap.reporting.rows import brief
 from stepgap.scenario.graph import Node, Scenario
 from stepgap.text import duration, plural
+from stepgap.workload.observed_runs import is_middleware
+from stepgap.workload.unrolled import OWN_CODE, Unrolled
 
 MAX_LEVELS, MAX_WIDTH, MAX_OPENED = 17, 6, 30
+_MINOR = 0.02  # of the work
 
 
 @dataclass(eq=False)
@@ -29,18 +33,19 @@ class Box:
 
 def boxes(scenario: Scenario, shares: Floats, scale: float) -> list[Box]:
     """`shares` has one entry a node."""
-    opened = sum(node.kind == "task" for node in scenario.nodes) <= MAX_OPENED
-    tops = (
-        [node for node in scenario.nodes if node.kind == "task"]
-        if opened
-        else scenario.root.children
+    tasks, hidden = (
+        [node for node in scenario.nodes if node.kind == "task"],
+        minor(scenario, shares),
     )
-    made = {node: _box(node, shares, scale) for node in tops}
+    opened = len(tasks) - len(hidden) <= MAX_OPENED
+    tops = tasks if opened else scenario.root.children
+    passes = scenario.passes() if isinstance(scenario, Unrolled) else None
+    made = {node: _box(node, shares, scale, passes[node.index] if passes else 1) for node in tops}
     for node in scenario.nodes if opened else tops:
         for source, handles in node.inputs.items():
             for target in _ends(node, made, first=True):
                 target.inputs |= dict.fromkeys(_ends(source, made, first=False), handles is None)
-    found = list(made.values())
+    found = _without([*made.values()], [made[node] for node in hidden if node in made])
     for box in TopologicalSorter({box: box.inputs for box in found}).static_order():
         box.level = max((source.level + 1 for source in box.inputs), default=0)
     # Generated names can share a long start, which would be all that fits in a box.
@@ -50,7 +55,27 @@ def boxes(scenario: Scenario, shares: Floats, scale: float) -> list[Box]:
     return _folded(found)
 
 
-def _box(node: Node, shares: Floats, scale: float) -> Box:
+def minor(scenario: Scenario, shares: Floats) -> list[Node]:
+    """The middleware and own code of observed runs that take too little time to draw."""
+    if not isinstance(scenario, Unrolled):
+        return []
+    tasks = [node for node in scenario.nodes if node.kind == "task"]
+    around = (node for node in tasks if is_middleware(node.name) or node.name == OWN_CODE)
+    hidden = [node for node in around if shares[node.index] < _MINOR]
+    return hidden if len(hidden) < len(tasks) else []
+
+
+def _without(found: list[Box], hidden: list[Box]) -> list[Box]:
+    """The other boxes, with edges that lead across the `hidden` ones."""
+    for gone in hidden:
+        for box in found:
+            if gone in box.inputs:
+                always = box.inputs.pop(gone)
+                box.inputs |= {source: own and always for source, own in gone.inputs.items()}
+    return [box for box in found if box not in hidden] or found
+
+
+def _box(node: Node, shares: Floats, scale: float, passes: float) -> Box:
     inside = [node]
     for one in inside:
         inside += one.children
@@ -62,8 +87,10 @@ def _box(node: Node, shares: Floats, scale: float) -> Box:
     else:
         detail = duration(node.spec.time.mean * scale) if node.spec.time.mean else ""
     repeats = f"x {times:,.0f}" if round(times) != 1 else ""
+    if passes >= 1.05:
+        repeats = f"x {passes:,.1f}".removesuffix(".0")
     share = float(sum(shares[one.index] for one in tasks))
-    return Box(node.title, f"{detail} {repeats}".strip(), share, len(tasks))
+    return Box(brief(node.title), f"{detail} {repeats}".strip(), share, len(tasks))
 
 
 def _ends(node: Node, made: dict[Node, Box], *, first: bool) -> Iterator[Box]:

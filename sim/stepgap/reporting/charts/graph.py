@@ -14,8 +14,10 @@ from stepgap.columns import Floats
 from stepgap.reporting import palette
 from stepgap.reporting.charts import canvas, folding
 from stepgap.reporting.charts.folding import Box
+from stepgap.reporting.rows import brief
 from stepgap.scenario.graph import Scenario
-from stepgap.text import fit
+from stepgap.text import fit, plural
+from stepgap.workload.unrolled import Unrolled
 
 _SIDEWAYS = 7  # with more levels, it runs down the page
 _THREAD = 0.22  # the room that an edge takes as it passes a level, in boxes
@@ -33,21 +35,19 @@ def graph(scenario: Scenario, shares: Floats, engine: str, scale: float, footer:
     sideways = depth <= _SIDEWAYS
     breadth = max(breadth, 2 if sideways else 4)
     top = scenario.nodes[int(shares.argmax())]
-    finding = f"{fit(top.title, 40)} is {shares.max():.0%} of the work that a run waits for"
+    finding = f"{fit(brief(top.title), 40)} is {shares.max():.0%} of the work that a run waits for"
     if shares.max() < 0.05:
         finding = f"no node is over {max(shares.max(), 0.01):.0%} of the work that a run waits for"
     title = (
         f"{fit(scenario.name, 40)} on {fit(engine, 40)}: "
         f"{finding if shares.any() else 'no node takes any time'}"
     )
-    footer = (
-        "Each node's mean time, and its share of that work; darker is more. A white box holds "
-        "several. A dashed "
-        f"edge is a branch. {footer}"
-    )
-    height = 0.72 * breadth + 0.2 if sideways else 0.66 * depth
+    footer = f"{_legend(scenario, shares)} {footer}"
     inches = canvas.WIDTH - 0.4
     room = int((0.76 * inches / max(depth, 4) if sideways else 0.92 * inches / breadth) * 11.5)
+    labels = {box: _lines(box.label, max(room, 6)) for box in boxes}
+    taller = 0.18 if any(lines[1:] for lines in labels.values()) else 0
+    height = (0.72 + taller) * breadth + 0.2 if sideways else (0.66 + taller) * depth
     size = (0.76, 0.72) if sideways else (0.62, 0.92)  # of a box: along the flow, and across it
 
     def point(level: float, side: float) -> Point:
@@ -58,7 +58,8 @@ def graph(scenario: Scenario, shares: Floats, engine: str, scale: float, footer:
         darkest = max((box.share for box in boxes if box.folds == 1), default=0) or 1
         for box in boxes:
             centre = point(box.level, across[box, box.level])
-            _box(axes, box, centre, point(*size), (box.folds == 1) * box.share / darkest, room)
+            shade = box.share / darkest if box.folds == 1 else 0
+            _box(axes, box, centre, point(*size), shade, [*labels[box], _detail(box, room)])
             for source, always in box.inputs.items():
                 sides = [across[source, level] for level in range(source.level, box.level)]
                 stops = [
@@ -72,6 +73,37 @@ def graph(scenario: Scenario, shares: Floats, engine: str, scale: float, footer:
         axes.set(xlim=(corners[0][0], corners[1][0]), ylim=(corners[1][1], corners[0][1]))
         axes.set_axis_off()
     return figure
+
+
+def _legend(scenario: Scenario, shares: Floats) -> str:
+    shades = "its share of that work; darker is more. A white box holds several."
+    if not isinstance(scenario, Unrolled):
+        return f"Each node's mean time, and {shades} A dashed edge is a branch."
+    text = (
+        f"The mean time of one pass through each node, x its passes in a run that reaches it, and "
+        f"{shades} No branch or way back is marked."
+    )
+    if hidden := folding.minor(scenario, shares):
+        share = sum(shares[node.index] for node in hidden)
+        count = plural(len(hidden), "minor node")
+        text += f" Left out: {count} of middleware or own code, {share:.0%} in all."
+    return text
+
+
+def _lines(label: str, room: int) -> list[str]:
+    """A path that is too long for one line has its group above its node."""
+    group, _, name = label.rpartition("/")
+    if not group or fit(label, room) == label:
+        return [fit(label, room)]
+    return [fit(f"{group}/", room), fit(name, room)]
+
+
+def _detail(box: Box, room: int) -> str:
+    """Its time and share, or as much of those as fits."""
+    share = f"{box.share:.0%}" if box.share >= 0.005 else ""
+    both = ", ".join(filter(None, (box.detail, share)))
+    time = ", ".join(filter(None, (box.detail.partition(" x ")[0], share)))
+    return next((text for text in (both, box.detail, time) if len(text) <= room + 1), "")
 
 
 def _arranged(boxes: list[Box]) -> tuple[dict[Spot, float], float]:
@@ -104,7 +136,7 @@ def _arranged(boxes: list[Box]) -> tuple[dict[Spot, float], float]:
     return across, max(sum(map(width, spots)) for spots in levels.values())
 
 
-def _box(axes: Axes, box: Box, centre: Point, size: Point, shade: float, room: int) -> None:
+def _box(axes: Axes, box: Box, centre: Point, size: Point, shade: float, lines: list[str]) -> None:
     corner = (centre[0] - size[0] / 2, centre[1] - size[1] / 2)
     # The middle greys suit neither black nor white text.
     fill = _SHADES(0.4 * shade if shade < 0.6 else 0.4 + 0.6 * shade)
@@ -117,13 +149,6 @@ def _box(axes: Axes, box: Box, centre: Point, size: Point, shade: float, room: i
             zorder=3,
         )
     )
-    share = f"{box.share:.0%}" if box.share >= 0.005 else ""
-    details = [
-        text
-        for text in (", ".join(filter(None, (box.detail, share))), box.detail)
-        if len(text) <= room + 1
-    ]
-    lines = [fit(box.label, max(room, 6)), *details[:1]]
     ink = "black" if shade < 0.6 else "white"
     axes.text(
         *centre,

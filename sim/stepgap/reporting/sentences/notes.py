@@ -32,12 +32,7 @@ def sentence(note: notes.Note) -> str:
         case notes.Fitted():
             return _fitted(note)
         case notes.InferredEdges():
-            return (
-                f"The edges of {note.doubtful:,} of {plural(note.runs, 'run')} are inferred: a "
-                "trace does not show which node of a step led to the next. So what the barrier "
-                "costs is unknown, and an engine without one may be faster than shown. Save the "
-                f"graph with `{SAVE_GRAPH}`, and give graph.json, with the traces as --timings."
-            )
+            return _inferred_edges(note)
         case notes.Resampled():
             return (
                 f"These {note.runs:,} runs are drawn from {note.observed:,} observed ones. "
@@ -70,6 +65,20 @@ def _assumed(note: notes.Assumed) -> str:
     return (
         f"Assumed, not measured: {listed(what, 7)}. {note.share:.0%} of the time on the "
         "critical path rests on them. Measure with --timings."
+    )
+
+
+def _inferred_edges(note: notes.InferredEdges) -> str:
+    fix = f"Save the graph with `{SAVE_GRAPH}`, and give graph.json, with the traces as --timings."
+    if note.graph_given:
+        fix = (
+            "The graph does not settle it either. Declare where each router and Command can lead, "
+            "and if several can lead to one node, trace with their outputs captured."
+        )
+    return (
+        f"The edges of {note.doubtful:,} of {plural(note.runs, 'run')} are inferred: a trace does "
+        "not show which node of a step led to the next. So what the barrier costs is unknown, and "
+        f"an engine without one may be faster than shown. {fix}"
     )
 
 

@@ -16,21 +16,21 @@ from stepgap.sources.traces import Edges, Program
 from stepgap.workload.observed import Observed
 
 
-def load(sources: Sequence[Any], timings: Sequence[Any]) -> Scenario:
+def load(sources: Sequence[Any], timings: Sequence[Any], program: str | None = None) -> Scenario:
     """As `stepgap.load`, where something given is a recording. `timings` replace its runs."""
     if not all(isinstance(one, Watched) for one in sources):
         cause = "a recording has its own graph, and cannot be mixed with a file or a scenario"
         raise InputError(cause, "give the recording, or a list of recordings, as the scenario")
     recordings = [one for one in timings if isinstance(one, Watched)]
     if len(recordings) == len(timings):
-        return _pooled(recordings or sources)
+        return _pooled(recordings or sources, program)
     if recordings:
         raise InputError("timings has both recordings and files", "give only one kind")
-    return _with_logs(sources, [*map(Path, timings)])
+    return _with_logs(sources, [*map(Path, timings)], program)
 
 
-def _pooled(recordings: Sequence[Watched]) -> Observed:
-    """The runs of all of them together, if those are of one graph, and else of the commonest."""
+def _pooled(recordings: Sequence[Watched], name: str | None) -> Observed:
+    """The runs of one graph in all of them: the one with this name, or else the commonest."""
     pooled: dict[tuple[str, frozenset[str] | None], Program] = {}
     for program in (own for one in dict.fromkeys(recordings) for own in one.programs()):
         if known := pooled.get(key := (program.name, program.nodes)):
@@ -41,16 +41,16 @@ def _pooled(recordings: Sequence[Watched]) -> Observed:
                 left_out=known.left_out + program.left_out,
             )
         pooled[key] = program
-    first, *others = sorted(pooled.values(), key=lambda program: -len(program.runs))
-    return replays.of_program(first, others, "To analyse one, record it in a block of its own.")
+    programs = sorted(pooled.values(), key=lambda program: -len(program.runs))
+    pick = "To analyse one, record it in a block of its own, or give its name to stepgap.load."
+    return replays.of_one(programs, name, pick)
 
 
-def _with_logs(recordings: Sequence[Watched], logs: list[Path]) -> Scenario:
+def _with_logs(recordings: Sequence[Watched], logs: list[Path], name: str | None) -> Scenario:
     """The runs in the logs. The recordings give them the graph, which no trace or table has."""
     if all(map(traces.looks_like_traces, logs)) and _have_langgraph_nodes(logs):
-        first, *others = traces.read_programs(logs, recordings[0].drawing())
-        return replays.of_program(first, others)
-    return measured(passes.scenario_of(_pooled(recordings)), logs)
+        return replays.of_one(traces.read_programs(logs, recordings[0].drawing()), name)
+    return measured(passes.scenario_of(_pooled(recordings, name)), logs)
 
 
 def _have_langgraph_nodes(paths: list[Path]) -> bool:
