@@ -86,7 +86,7 @@ def test_a_graph_whose_name_adds_nothing_is_left_out_of_a_timelines_rows():
 def test_a_title_says_assumed_only_if_its_figures_rest_on_a_guess(key, settings, warned):
     node = {"time": "1s", "stream": {"chunks": 3}, "assumed": [key]}
     result = stepgap.compare({"nodes": {"a": node}}, ["ready"], settings=settings)
-    for figure in (stepgap.charts.timeline(result), result._timelines()):
+    for figure in (stepgap.charts.timeline(result), result.timeline()):
         assert ("on assumed values" in " ".join(chart_texts(figure))) == warned
 
 
@@ -198,3 +198,12 @@ def test_a_saved_pause_leaves_out_the_wait_for_the_rest_of_its_step():
     asked = task("ask", 1, (0, 100, Outcome.PAUSED), (800, 900))
     seen = replayed(run(asked, task("b", 1, 0, 300), pauses=[(300, 800)]))
     assert stepgap.compare(passes.scenario_of(seen), ["pregel"]).runs.latency.tolist() == [0.9]
+
+
+def test_a_report_does_not_clear_a_scheduler_that_costs_the_mean_run_much(tmp_path):
+    usual = run(task("A", 1, 0, 1000), task("B", 1, 0, 3000), task("C", 2, 3000, 4000, after=[0]))
+    slow = run(task("A", 1, 0, 9000))
+    stepgap.compare(replayed(*[usual] * 90, *[slow] * 10), out=tmp_path / "seen")
+    stepgap.report(tmp_path / "seen")
+    text = (tmp_path / "seen" / "report.md").read_text()
+    assert "900 ms (20%) of its mean of 4.5 s" in text and "is not the problem" not in text

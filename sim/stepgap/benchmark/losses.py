@@ -22,7 +22,7 @@ class Loss:
 
     combination: Combination
     cell: StudyCell
-    statistic: str  # the mean, where runs are too few for a P95
+    statistic: str  # the mean, where runs are too few for a P95 or only the mean loses much
     latency: float  # infinite if it is overloaded, and a perfect engine is not
     seconds: float  # that a perfect engine would save, on the same draws
     limits: float  # and lifting the limits of maps, slots and resources after that
@@ -94,6 +94,8 @@ def _stable(combination: Combination, cell: StudyCell, reruns: Reruns) -> Iterat
         return
     runs = min(lost.runs, observed_runs(workload.shapes))
     enough = enough_runs("p95", runs, sampling_of(cell.engine, workload.shapes))
+    # As in a finding, the scheduler is cleared only if neither the P95 nor the mean gains much.
+    enough = enough and (lost.p95.matters or not lost.mean.matters)
     perfect, limits = registry.perfect(cell.engine), 0.0
     capped = any(node.spec.parallel for node in workload.shapes.nodes)
     if capped or perfect.settings.slots or perfect.settings.resources:
