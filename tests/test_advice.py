@@ -301,7 +301,7 @@ def test_a_cost_that_no_change_removes_is_explained():
 
 def test_the_default_engine_follows_the_file(write):
     assert stepgap.advise("3s-vs-4s").engine.name == "langgraph-sim"
-    assert stepgap.advise(write(dify_files.support()), runs=5).engine.name == "graphon-sim"
+    assert stepgap.advise(write(dify_files.support()), runs=5).engine.name == "dify-sim"
 
 
 @pytest.mark.parametrize("node", [{"time": 1, "fail": 1}, {}], ids=["all fail", "no time"])

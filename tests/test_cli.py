@@ -64,7 +64,7 @@ def test_later_settings_win(cli, write):
         ("3s-vs-4s -e langgraph:dispatch=1ms", "not a setting of langgraph"),
         ("3s-vs-4s -e langgraph:mode=sync,clock=virtual", "threads"),
         ("3s-vs-4s -e graphon-sim:min_workers=2", "version=0.6 or 0.7"),
-        ("3s-vs-4s -e graphon-sim:version=0.5", "'0.8'"),
+        ("3s-vs-4s -e graphon-sim:version=0.5", "0.6, 0.7 or 0.8"),
         ("3s-vs-4s -e langgraph:checkpointer=sqlite,clock=virtual", "threads"),
         ("3s-vs-4s -e graphon-sim:version=0.7,workers=2,min_workers=5", "raise workers"),
         ("3s-vs-4s --runs 0", "--runs"),

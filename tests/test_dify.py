@@ -219,3 +219,48 @@ def test_public_exports_run_the_same_nodes_on_every_engine(path):
     assert edges == {
         (e["source"], e["target"]) for e in graph["edges"] if {e["source"], e["target"]} <= kept
     }
+
+
+def test_an_http_nodes_read_time_out_is_its_timeout(nodes):
+    limits = {"connect": 10, "read": 30, "write": 20, "max_read_timeout": 0}
+    found = nodes(
+        [
+            node("set", "http-request", timeout=limits),
+            node("unset", "http-request", timeout={"max_read_timeout": 0, "read": None}),
+            node("form", "human-input", timeout=3),
+        ],
+        ["start set", "start unset", "start form"],
+    )
+    assert [found[name].get("timeout") for name in ("set", "unset", "form")] == ["30s", None, None]
+
+
+def test_an_http_node_that_times_out_is_retried(write):
+    retry = {"retry_enabled": True, "max_retries": 2, "retry_interval": 100}
+    call = node("call", "http-request", timeout={"read": 2}, retry_config=retry)
+    table = write("node,seconds\ncall,60\n", "times.csv")
+    result = stepgap.compare(write(export([START, call], ["start call"])), ["ready"], timings=table)
+    assert [*result.runs.ended] == [pytest.approx(3 * 2 + 2 * 0.1)]
+
+
+@pytest.mark.parametrize(
+    "types", [("trigger-webhook", "trigger-schedule"), ("datasource", "datasource")]
+)
+def test_each_trigger_or_data_source_is_a_start_of_its_own(write, types):
+    starts = [node(id, type) for id, type in zip("ab", types, strict=True)]
+    rest = [node(id, "code") for id in ("after_a", "after_b", "join")]
+    edges = ["a after_a", "b after_b", "after_a join", "after_b join"]
+    app = write(export([*starts, *rest], edges), "app.yml")
+    ran = stepgap.compare(app, ["dify-sim:version=1.16"], runs=40).attempts.groupby("run").node
+    assert {tuple(sorted(set(own) - {"(start)"})) for _, own in ran} == {
+        ("a", "after_a", "join"),
+        ("after_b", "b", "join"),
+    }
+
+    def run(start):
+        return [execution(id, 1) for id in (start, f"after_{start}", "join")], 3.01
+
+    logged = stepgap.load(app, write(sse([run("a"), run("b"), run("b"), run("b")]), "runs.log"))
+    assert len(logged.runs) == 4
+    odds = yaml.safe_load(logged.to_yaml())["nodes"]["(start)"]["choose"]
+    assert odds["start2"] == 3 * odds["start1"]
+    assert not any("(start)" in remark for remark in logged.remarks)

@@ -9,7 +9,7 @@ import graphon_table
 import graphs
 import stepgap
 from helpers import GRAPHON_SIM, attempts, entry, latency, needs_graphon
-from stepgap.engines.graphon.model.elastic import TurningDispatcher
+from stepgap.engines.graphon.model.turning import TurningDispatcher
 
 
 @pytest.mark.parametrize("case", graphon_table.CASES)

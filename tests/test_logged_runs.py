@@ -238,7 +238,7 @@ def test_branches_that_ran_in_turn_are_fitted_with_one_worker(load):
     rows = [row("start", 0, 0), row("a", 0, 3), row("b", 3, 3), row("c", 6, 3), row("end", 9, 0)]
     scenario = load(flow, stream(rows, 9.1))
     fit = stepgap.compare(scenario).to_dict()["fit"]
-    assert fit["reproduced"] and "min_workers=1" in fit["engine"]
+    assert fit["reproduced"] and fit["engine"] == "dify-sim:version=1.14.1"
     assert (runs(scenario, "recorded"), runs(scenario)) == ([9.1], [3])
 
 
@@ -530,7 +530,7 @@ def test_a_pool_that_the_user_names_is_not_counted_again_as_unexplained(load, tm
     rows = [row("start", 0, 0), row("a", 0, 3), row("b", 3, 3), row("end", 6, 0)]
     scenario, pool = load(PAIR, stream(rows, 26)), "graphon-sim:version=0.6,min_workers=1"
     assert runs(scenario, pool) == [26]
-    assert stepgap.advise(scenario, pool).scenario.fit.spec == pool
+    assert stepgap.advise(scenario, pool).scenario.fit.spec == "dify-sim:version=1.16,min_workers=1"
     for own in (
         {"engines": [pool]},
         {"engines": ["graphon-sim"], "settings": {"version": "0.6", "min_workers": 1}},
@@ -562,7 +562,7 @@ def test_a_folders_scenario_says_that_it_lacks_the_runs(load, tmp_path):
     stepgap.compare(load({"a": {}}, stream([row("a", 0, 1)], 11)), out=tmp_path / "out")
     again = stepgap.compare(tmp_path / "out" / "scenario.json", ["ready"])
     assert any("observed.json.gz" in note for note in again.notes)
-    assert runs(tmp_path / "out" / "observed.json.gz", "graphon-sim") == [11]
+    assert runs(tmp_path / "out" / "observed.json.gz", "dify-sim") == [11]
 
 
 def test_advice_for_a_real_engine_does_not_blame_a_stall_on_scheduling(load):

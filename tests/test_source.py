@@ -26,7 +26,7 @@ def test_the_source_lasts_through_import_timings_folders_and_advice(cli, write, 
     imported = write(cli("import", app, "--timings", log)[1])
     stepgap.compare(imported, ["ready"], runs=2, out=tmp_path / "out")
     advice = stepgap.advise(tmp_path / "out/scenario.json", runs=80)
-    assert advice.engine.name == "graphon-sim"
+    assert advice.engine.name == "dify-sim"
     assert {entry["scenario"]["source"] for entry in advice.entries} == {"dify"}
     stepgap.bench({"scenarios": [str(app)], "engines": ["ready"]}, tmp_path / "matrix", runs=2)
     assert stepgap.results(tmp_path / "matrix").study.cells[0].scenario().source == "dify"

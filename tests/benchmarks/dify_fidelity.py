@@ -18,14 +18,16 @@ from stepgap.engines.configuring import configure
 from stepgap.workload.replay import workload_of
 
 MEASURES = ("latency", "first_output")
+DIFY = {"0.6": "1.16", "0.7": "1.17", "0.8": "main"}
 
 
 def engine_for(case, real):
     """The Dify release that ships the Graphon of these `real` timings, as it was set for them."""
     release = real["graphon"].rpartition(".")[0]
-    spec = f"graphon-sim:version={release}"
-    if release == "0.6" and case.one_worker:
-        spec += ",min_workers=1"
+    earlier = release == "0.6" and case.one_worker
+    spec = f"dify-sim:version={'1.14.1' if earlier else DIFY[release]}"
+    if not real["gevent"] and release != "0.8":
+        spec += ",gevent=off"
     return spec + (f",persist={real['write']}" if real["write"] else "")
 
 

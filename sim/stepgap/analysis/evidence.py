@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from stepgap.analysis.notes import (
+    Aborted,
     Assumed,
     Fitted,
     InferredEdges,
@@ -58,7 +59,17 @@ def notes(scenario: Scenario, results: list[Result]) -> list[Note]:
     found: list[Note] = []
     if counts := guesses(scenario):
         found.append(Assumed(tuple(sorted(counts.items())), max(map(assumed_share, results))))
+    found += (note for result in results for note in aborted(result))
     return [*found, *about(scenario), *resampled(scenario, max(r.runs for r in results))]
+
+
+def aborted(result: Result) -> list[Aborted]:
+    """A note for each limit at which the engine aborted runs."""
+    label, name = result.engine.label, result.engine.setting_name
+    return [
+        Aborted(label, key, name(key), getattr(result.traits, key), count, result.runs)
+        for key, count in result.aborted.items()
+    ]
 
 
 def fit_of(scenario: Scenario) -> Fitted | None:

@@ -97,7 +97,11 @@ def _search(observed: Observed, model: Engine, stated: Mapping[str, Any]) -> dic
         # A guess that the user makes too need only help. Left out of the fit, its cost would
         # count twice in the user's replay: once as itself, and once as unexplained.
         clues = _clues(observed.runs)
-        shared = (g for g in model.guesses(clues) if _is_stated(g, stated) and _is_open(g, known))
+        offered = [guess for guess in model.guesses(clues) if _is_stated(guess, stated)]
+        if install := {key: stated[key] for key in model.install_keys if key in stated}:
+            own = model.changed(**install).settings  # which spells a version in its own terms
+            offered.insert(0, Guess({key: getattr(own, key) for key in install}))
+        shared = (guess for guess in offered if _is_open(guess, known))
         # Any delay helps with runs that stalled, so the tasks' starts must bear it out.
         choices = [one for one in _tried(sample, model, shared, now) if one[1].starts < now.starts]
         settings, now = min([({}, now), *choices], key=lambda choice: choice[1].error)

@@ -129,9 +129,79 @@ class OwnScheduler:
     kind: Literal["own_scheduler"] = "own_scheduler"
 
 
+@dataclass(frozen=True)
+class ReleasesShown:
+    """No release was named, so there is a row for each set of releases that differ."""
+
+    engine: str
+    product: str
+    rows: tuple[str, ...]  # the releases of each, such as "1.14.2 to 1.16"
+    kind: Literal["releases_shown"] = "releases_shown"
+
+
+@dataclass(frozen=True)
+class ReleasesFitted:
+    """No release was named, so the one that reproduces the logs was taken."""
+
+    engine: str
+    product: str
+    version: str
+    alike: str  # all those on which the logged runs take as long
+    kind: Literal["releases_fitted"] = "releases_fitted"
+
+
+@dataclass(frozen=True)
+class OnRelease:
+    """The P95 of a small sample on some releases: as things are, and with advice's best change."""
+
+    releases: str
+    p95: float | None
+    changed: float | None
+
+
+@dataclass(frozen=True)
+class ReleaseAssumed:
+    """No release was named, so `version` was assumed. `own` is None if no other was tried."""
+
+    engine: str
+    product: str
+    version: str
+    own: OnRelease | None = None
+    others: tuple[OnRelease, ...] = ()  # those that differ from it
+    kind: Literal["release_assumed"] = "release_assumed"
+
+
+@dataclass(frozen=True)
+class Aborted:
+    """An engine aborted some runs for going past a limit."""
+
+    engine: str  # its label
+    key: str  # max_steps or max_time
+    setting: str  # what the engine's own users call that
+    limit: float
+    aborted: int
+    runs: int
+    kind: Literal["aborted"] = "aborted"
+
+
+@dataclass(frozen=True)
+class OtherRelease:
+    """Advice for a real engine is for the model that fits the logs, as its release does not."""
+
+    real: str
+    fitted: str
+    kind: Literal["other_release"] = "other_release"
+
+
 def own_schedulers(engines: Iterable[Engine]) -> list[OwnScheduler]:
     """A note for each of the engines that is one."""
     return [OwnScheduler(e.label, rules) for e in engines if (rules := e.own_rules)]
+
+
+def assumed_releases(engines: Iterable[Engine]) -> list[ReleaseAssumed]:
+    """A note for each product among the engines whose release neither a user nor a log gave."""
+    unnamed = (e for e in engines if e.product and "version" not in e.settings.given())
+    return [*dict.fromkeys(ReleaseAssumed(e.name, e.product, e.release) for e in unnamed)]
 
 
 Note = (
@@ -149,6 +219,11 @@ Note = (
     | DefaultEngine
     | NotInstalled
     | OwnScheduler
+    | ReleasesShown
+    | ReleasesFitted
+    | ReleaseAssumed
+    | OtherRelease
+    | Aborted
     | Inequality
 )
 # `reporting` passes one of these down, for the files and tables that hold sentences.

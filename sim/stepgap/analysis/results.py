@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from stepgap.analysis import load, measures
+from stepgap.analysis import aborts, load, measures
 from stepgap.analysis.causes import CAUSES
 from stepgap.analysis.gaps import Gaps
 from stepgap.analysis.statistics import Sampling, describe
@@ -75,6 +75,7 @@ class Result:
         self.node_work = np.zeros(len(workload.shapes.nodes))  # seconds on critical paths
         # By node index: how often each failed a run, ran more than once, or never ran.
         self.nodes: dict[str, Counter[int]] = defaultdict(Counter)
+        self.aborted = Counter[str]()  # runs, by the limit that they went past
         self._samples: dict[str, list[Floats]] = defaultdict(list)
         self._traces: list[Trace] = []
         self.traits = engine.traits(workload.shapes)
@@ -104,6 +105,8 @@ class Result:
         seconds = (trace.finish - trace.start)[on_path] / SECOND
         self.node_work += np.bincount(node[on_path], seconds, len(self.node_work))
         self.nodes["failed"].update(node[work & (trace.outcome == Outcome.FATAL)].tolist())
+        if self.engine.kind == "model" and (self.traits.max_steps or self.traits.max_time):
+            self.aborted += aborts.count(trace, self.traits)
         if self.engine.real or self.traits.loose_joins:
             twice, never = measures.miscounted(gaps)
             self.nodes["twice"].update(draws.named[twice].tolist())

@@ -3,16 +3,18 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from stepgap.advice import search
+from stepgap.advice import releases, search
 from stepgap.advice.statements import AdviceNote
-from stepgap.analysis import running
-from stepgap.analysis.notes import DefaultEngine, UnusedSetting, own_schedulers
+from stepgap.advice.trials import Setup
+from stepgap.analysis import evidence, running
+from stepgap.analysis.notes import DefaultEngine, OtherRelease, UnusedSetting, own_schedulers
+from stepgap.analysis.results import Result
 from stepgap.api import arguments
 from stepgap.api.comparison import Comparison
 from stepgap.api.loading import prepared
 from stepgap.engines import calibration as calibrations
 from stepgap.engines import registry
-from stepgap.engines.configuring import Spec, configure, unused_of
+from stepgap.engines.configuring import Spec, as_observed, configure, release_is_open, unused_of
 from stepgap.errors import InputError
 from stepgap.reporting.advice import Advice
 from stepgap.sources import Source, Timings
@@ -36,7 +38,7 @@ def advise(
     Args:
         scenario: Anything that `compare` takes.
         engine: A name with any settings, or a `Scheduler`. A real engine is searched on its model.
-            The default is `graphon-sim` if the scenario's `source` is Dify, else `langgraph-sim`.
+            The default is `dify-sim` if the scenario's `source` is Dify, else `langgraph-sim`.
         runs: Runs for each change. The default is that of `compare`, but at most 20,000.
             It is raised if too few succeed for a P95.
         seed: Picks the draws. The best change is confirmed on the next seed.
@@ -59,7 +61,9 @@ def advise(
     loaded = prepared(scenario, timings, overheads, runs, int(seed or 0), named, settings or {})
     spec = engine or registry.model_for(loaded.source).name
     (chosen,) = configure([spec], loaded, settings or {}, overheads)
-    chosen = chosen.adjustable()
+    asked, chosen = chosen, as_observed(chosen.adjustable(), loaded, settings or {})
+    if unnamed := release_is_open(chosen, loaded, settings or {}):
+        chosen = chosen.with_option("version", chosen.release)
     found = search(
         loaded, chosen, int(seed or 0), runs and int(runs), verify=verify, progress=progress
     )
@@ -67,6 +71,17 @@ def advise(
         UnusedSetting(key, chosen.name) for key in unused_of(loaded, [chosen])
     ]
     notes += own_schedulers([chosen])
-    if not engine and not isinstance(loaded, Unrolled):  # whose engine is in no doubt
+    if asked.real and not chosen.real:
+        notes.append(OtherRelease(asked.name, chosen.label))
+    elif unnamed:
+        setups = (entry.change.setup for entry in found.entries)
+        best = next((setup for setup in setups if setup.engine.release == chosen.release), None)
+        notes.append(releases.note(Setup(loaded, chosen), best, int(seed or 0)))
+    elif not engine and not isinstance(loaded, Unrolled):  # whose engine is in no doubt
         notes.append(DefaultEngine(chosen.name, loaded.source))
+    if found.p95 is None and (chosen.traits(loaded).max_steps or chosen.traits(loaded).max_time):
+        few = Result.simulated(
+            chosen, Setup(loaded, chosen).workload(int(seed or 0)), min(found.runs, 100)
+        )
+        notes += evidence.aborted(few)
     return Advice(loaded, chosen, int(seed or 0), replace(found, notes=notes + found.notes))

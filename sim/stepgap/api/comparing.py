@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from stepgap.analysis import evidence, fairness, running
+from stepgap.analysis import evidence, fairness, releases, running
 from stepgap.analysis.notes import Note, UnusedResource, UnusedSetting, VirtualClock, own_schedulers
 from stepgap.api import arguments
 from stepgap.api.comparison import Comparison
@@ -12,7 +12,7 @@ from stepgap.api.loading import prepared
 from stepgap.engines import registry
 from stepgap.engines.calibration import Choice
 from stepgap.engines.calibration import load as load_calibration
-from stepgap.engines.configuring import Spec, configure, resources_of, unused_of
+from stepgap.engines.configuring import Spec, configure, release_is_open, resources_of, unused_of
 from stepgap.engines.engine import Engine
 from stepgap.engines.registry import read_settings, settings_of
 from stepgap.files import folders
@@ -39,7 +39,9 @@ def compare(
             traces (a file, a folder or a list of them), or a recording.
         engines: Names, each with any settings of its own: `["ready", "pregel:workers=2"]`.
             A `Scheduler` of your own may stand among them. The default is `ready`, `pregel`
-            and `langgraph`; for observed runs, `recorded`, their engine's model and `ready`.
+            and `langgraph`; for observed runs, `recorded`, their engine's model and `ready`; for a
+            Dify export, `dify-sim` and `ready`. With no `version`, `dify-sim` has a row for each
+            release that differs.
         runs: Runs for each engine. The default is 1 if nothing is random, and else up to 2,000.
             Observed runs are each replayed once, unless this asks for a sample or for more.
         real_runs: Runs for each real engine. The default is `runs` where both `runs` and
@@ -64,8 +66,17 @@ def compare(
     def planned(chosen: list[Engine]) -> list[running.Plan]:
         return running.make_plans(loaded, chosen, int(seed or 0), runs, real_runs)
 
-    plans = planned(chosen := configure(specs, loaded, shared, overheads))
-    notes: list[Note] = [*own_schedulers(chosen)]
+    configured = configure(specs, loaded, shared, overheads)
+    chosen: list[Engine] = []
+    notes: list[Note] = [*own_schedulers(configured)]
+    for engine in configured:
+        rows = [engine]
+        if release_is_open(engine, loaded, shared):
+            running.check_size(loaded, [engine], runs or 1)
+            rows, note = releases.side_by_side(loaded, engine, int(seed or 0))
+            notes += [] if note in notes else [note]
+        chosen += rows
+    plans = planned(chosen)
     if not engines and running.too_long(last := plans[-1]):
         notes.append(VirtualClock(last.engine.name, last.seconds / last.runs))
         plans = planned([engine.on_virtual_clock() or engine for engine in chosen])

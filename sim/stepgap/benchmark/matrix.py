@@ -17,7 +17,7 @@ from stepgap.analysis.notes import Note, NotInstalled
 from stepgap.engines import configuring
 from stepgap.engines.configuring import Spec
 from stepgap.engines.ideal.scheduler import Scheduler
-from stepgap.engines.registry import REAL, read_setting, read_settings
+from stepgap.engines.registry import REAL, read_setting, read_settings, setting_key
 from stepgap.engines.settings import merge
 from stepgap.errors import InputError, Place, suggest
 from stepgap.scenario import values
@@ -210,8 +210,8 @@ def _resolved(spec: _Matrix, entry: _Entry, at: Place) -> dict[str, Any]:
 
 def _varied(spec: _Shared, at: Place) -> dict[str, list[Any]]:
     varied = {}
-    for key, typed in spec.vary.items():
-        here = (*at, "vary", key)
+    for name, typed in spec.vary.items():
+        key, here = setting_key(name), (*at, "vary", name)
         if key in spec.settings and key != "resources":
             raise InputError("it is in 'settings' too", "remove it from one", at=here)
         try:

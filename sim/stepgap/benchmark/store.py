@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from stepgap.analysis import evidence, fairness
-from stepgap.analysis.notes import Note, Say, own_schedulers
+from stepgap.analysis.notes import Note, Say, assumed_releases, own_schedulers
 from stepgap.analysis.values import as_data, from_data
 from stepgap.benchmark import cells, machine, pairs
 from stepgap.benchmark.cells import FORMAT, Cell
@@ -45,7 +45,7 @@ def manifest(
     say: Say,
 ) -> dict[str, Any]:
     """All that a folder says of its matrix before any cell has run."""
-    engines = (row.cell.engine for one in combinations for row in one.rows if not row.grouped)
+    engines = [row.cell.engine for one in combinations for row in one.rows if not row.grouped]
     real = {row.cell.engine.name for combination in combinations for row in combination.real}
     sweeps = {combination.sweep.name: combination.sweep for combination in combinations}
     rows = {(g.sweep.name, row.grouped): row for g in combinations for row in g.rows}
@@ -59,7 +59,11 @@ def manifest(
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
         "command": command.text,
         "command_language": command.language,
-        **_both("notes", [*matrix.notes, *dict.fromkeys(own_schedulers(engines))], say),
+        **_both(
+            "notes",
+            [*matrix.notes, *dict.fromkeys(own_schedulers(engines)), *assumed_releases(engines)],
+            say,
+        ),
         "seed": matrix.seed,
         "versions": machine.versions("numpy", "scipy", "simpy", *real),
         "machine": machine.describe(),

@@ -66,9 +66,7 @@ def advise(
     scenario: options.Scenario,
     engines: Annotated[
         list[str] | None,
-        options.engines(
-            "The engine that you run on. [default: langgraph-sim; for Dify, graphon-sim]"
-        ),
+        options.engines("The engine that you run on. [default: langgraph-sim; for Dify, dify-sim]"),
     ] = None,
     verify: Annotated[
         bool, typer.Option("--verify", help="Also run the best change on the real engine.")

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -61,6 +62,30 @@ def engines_for(
     return engines
 
 
+def release_is_open(engine: Engine, scenario: Scenario, shared: Mapping[str, object]) -> bool:
+    """Whether it models a product with several releases, and the user has named none."""
+    named = merge(settings_of(scenario), read_settings(shared), engine.options)
+    return bool(engine.product) and "version" not in named
+
+
+def as_observed(engine: Engine, scenario: Scenario, shared: Mapping[str, object]) -> Engine:
+    """The engine itself, unless it is real and the observed runs were made on another release.
+
+    Then it is their fitted model, with the settings that the user gave.
+    """
+    if not (engine.real and isinstance(scenario, Observed) and (fit := scenario.fit)):
+        return engine
+    fitted = parse(fit.spec)
+    if fitted.family != engine.family or "version" not in fit.settings:
+        return engine
+    given = merge(read_settings(shared), engine.options)
+    (model,) = engines_for([fit.engine], scenario, given, engine.overheads)
+    with suppress(InputError):
+        model.real_name()
+        return engine
+    return model
+
+
 def is_recorded(spec: Spec) -> bool:
     """Whether it names the observed runs themselves."""
     return isinstance(spec, str) and spec.partition(":")[0].strip() == RECORDED
@@ -81,7 +106,9 @@ def model_of(observed: Observed, overheads: Overheads | None, *, fitted: bool = 
     """The model of the engine that made some runs, as it was set then. Each run goes alone."""
     model = replace(ENGINES[model_for(observed.source).name], overheads=overheads)
     model = replace(model, label=model.name, spec=model.name)
-    known = merge(_fitted(observed, model) if fitted else {}, settings_of(observed))
+    known = merge(
+        _fitted(observed, model) if fitted else model.implied(observed), settings_of(observed)
+    )
     keys = model.possible_keys & {*known} - {"scale", "rate", "users", "crash"}
     return model.changed(**{key: known[key] for key in keys})
 
@@ -100,10 +127,13 @@ def stated_for_model(
 
 
 def _fitted(scenario: Scenario, engine: Engine) -> dict[str, Any]:
-    """The settings that the fit found. They describe one engine, and so reach no other."""
-    fit = scenario.fit if isinstance(scenario, Observed) else None
-    same = fit and engine.family == ENGINES[fit.engine].family
-    return read_settings(fit.settings) if fit and same else {}
+    """The settings that observed runs show. They describe one engine, and so reach no other."""
+    if not isinstance(scenario, Observed):
+        return {}
+    implied, fit = engine.implied(scenario), scenario.fit
+    if not fit or engine.family != (fitted := ENGINES[fit.engine]).family:
+        return implied
+    return implied | engine.adopted(fitted, read_settings(fit.settings))
 
 
 def parse(spec: Spec) -> Engine:
@@ -197,13 +227,14 @@ def check_used(
         if key == "think":
             cause = f"{source}: 'think' does nothing without 'users'"
             raise InputError(cause, "set users too, such as users=50")
+        named = {engine.name: engine for engine in engines}  # as they are set, which may be why
         owners = ", ".join(
             f"{name} with {needs}" if (needs := owner.needs(key)) else name
-            for name, owner in ENGINES.items()
+            for name, owner in (ENGINES | named).items()
             if key in owner.possible_keys
         )
         names = " or ".join(dict.fromkeys(engine.name for engine in engines))
-        cause = f"{source}: {quote(key)} is not a setting of {names}"
+        cause = f"{source}: {quote(engines[0].setting_name(key))} is not a setting of {names}"
         raise InputError(cause, f"remove it, or use an engine that has it: {owners}")
 
 

@@ -23,6 +23,7 @@ from stepgap.kernel.run import Simulation
 from stepgap.kernel.trace import Trace
 from stepgap.text import quote
 from stepgap.workload.draws import Draws
+from stepgap.workload.observed import Observed
 from stepgap.workload.shapes import Shapes
 from stepgap.workload.workload import Workload
 
@@ -61,6 +62,18 @@ class Switch:
 
 
 @dataclass(frozen=True)
+class Releases:
+    """A stretch of a product's releases, from `first` to `last`, and the engine that they ship."""
+
+    first: str
+    last: str
+    engine: "Engine"
+    scheduling: Hashable  # two with the same give the same results, while runs go one at a time
+    numbered: bool  # False for work that is not released yet
+    current: bool  # whether the engine that was asked is set to one of these
+
+
+@dataclass(frozen=True)
 class Engine(ABC):
     """One engine with its settings. Each family subclasses this once, and declares its own values.
 
@@ -83,6 +96,11 @@ class Engine(ABC):
     sources: ClassVar[tuple[str, ...]] = ()  # of the scenarios that were made to run on it
     modelled: ClassVar[str] = ""  # its release whose costs the model has
     built_in_costs: ClassVar[Mapping[str, Any]] = {}  # for each variant
+
+    # For the model of a product that ships such a library:
+    product: ClassVar[str] = ""
+    most_parallel: ClassVar[int | None] = None  # the items at once that it lets a map have
+    install_keys: ClassVar[tuple[str, ...]] = ()  # the settings that users know of their install
 
     # What each family declares.
 
@@ -109,6 +127,10 @@ class Engine(ABC):
         if key == "think" and not self.settings.users:
             return "users"
         return "a rate or users" if key == "slots" and not self.settings.loaded else ""
+
+    def setting_name(self, key: str) -> str:
+        """What its own users call a setting. `--set` takes that too."""
+        return key
 
     def check(self) -> None:  # noqa: B027
         """Raise InputError if it cannot run with these settings, or on this machine."""
@@ -209,6 +231,23 @@ class Engine(ABC):
         """
         yield Guess({"workers": clues.widest})
         yield Guess({}, solve="persist")
+
+    def adopted(self, fitted: "Engine", found: dict[str, Any]) -> dict[str, Any]:
+        """What the fit `found` for another model of its family, in its own terms."""
+        return found
+
+    def implied(self, observed: Observed) -> dict[str, Any]:
+        """The settings that some observed runs prove, with no need of a fit."""
+        return {}
+
+    def releases(self) -> list[Releases]:
+        """If it models a product, those that `version` can pick, the oldest first."""
+        return []
+
+    @property
+    def release(self) -> str:
+        """The release of its `product` that it is set to, if it has one."""
+        return ""
 
     def variants(self) -> Sequence[Variant]:
         """The ways to run the real engine that calibration measures apart."""

@@ -8,6 +8,8 @@ from pydantic import create_model
 
 from stepgap.engines.engine import Engine
 from stepgap.engines.graphon import engine as graphon
+from stepgap.engines.graphon.dify import engine as dify
+from stepgap.engines.graphon.dify.settings import VARIABLES
 from stepgap.engines.ideal import engine as ideal
 from stepgap.engines.langgraph import engine as langgraph
 from stepgap.engines.recorded import RECORDED
@@ -17,7 +19,7 @@ from stepgap.errors import InputError
 from stepgap.scenario.graph import Scenario
 from stepgap.workload.observed import Observed
 
-_FAMILIES = (ideal, langgraph, graphon)
+_FAMILIES = (ideal, langgraph, graphon, dify)
 
 _ALL: list[Engine] = [engine for family in _FAMILIES for engine in family.ENGINES]
 # Each has its default settings. Ideal engines come first, then models, then real ones.
@@ -30,12 +32,13 @@ def defaults(scenario: Scenario) -> Sequence[str]:
     """What `compare` runs when no engine is named."""
     if isinstance(scenario, Observed) and scenario.timed:
         return RECORDED, model_for(scenario.source).name, "ready"
-    return DEFAULTS
+    model = model_for(scenario.source)
+    return (model.name, "ready") if model.product else DEFAULTS
 
 
 def model_for(source: str | None) -> Engine:
     """The model of the engine that a scenario from `source` was made for, or else LangGraph's."""
-    own = (engine.model() for engine in REAL.values() if source in engine.sources)
+    own = (engine for engine in ENGINES.values() if source in engine.sources and not engine.real)
     return next(own, ENGINES["langgraph-sim"])
 
 
@@ -50,7 +53,8 @@ def perfect(engine: Engine, release: ReleaseRule = "ready") -> Engine:
 @cache
 def _any_settings() -> type[Settings]:
     own = dict.fromkeys(type(engine.settings) for engine in ENGINES.values())
-    return create_model("AnySettings", __base__=tuple(own))
+    widest = (one for one in own if not any(one in other.__mro__[1:] for other in own))
+    return create_model("AnySettings", __base__=tuple(widest))
 
 
 def read_settings(data: object, source: str | None = None) -> dict[str, Any]:
@@ -62,11 +66,15 @@ def read_settings(data: object, source: str | None = None) -> dict[str, Any]:
         raise
 
 
+def setting_key(name: str) -> str:
+    """The key of the setting that goes by this name, which may be a variable of Dify's."""
+    return VARIABLES.get(name, name)
+
+
 def read_setting(key: str, value: object) -> Any:
     """One setting's value. The key may be `resources.NAME`."""
-    name, _, resource = key.partition(".")
-    read = read_settings({key: value})[name]
-    return next(iter(read.values())) if resource else read
+    (read,) = read_settings({key: value}).values()
+    return next(iter(read.values())) if "." in key else read
 
 
 def settings_of(scenario: Scenario) -> dict[str, Any]:

@@ -140,6 +140,8 @@ def typed(value: object) -> str:
         return "on" if value else "off"
     if isinstance(value, dict):
         return "{" + ", ".join(f"{name}: {typed(limit)}" for name, limit in value.items()) + "}"
+    if isinstance(value, str):
+        return value
     return "none" if value is None else str(value).removesuffix(".0")
 
 

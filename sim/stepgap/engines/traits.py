@@ -48,6 +48,8 @@ class Traits:
     dispatcher_sleeps: bool = False  # whether it may: to poll, or for a retry
     fixed_retry_wait: bool = False  # whether it ignores backoff and jitter
     response_filter: bool = False  # whether answers pass through Graphon's, and so take turns
+    max_steps: int | None = None  # the node starts after which it aborts a run
+    max_time: float | None = None  # and the seconds
     loose_joins: str | None = None  # the value of `join`, if with it they may run twice or never
     threads: int | None = None  # of an event loop, if some nodes must wait for one of those too
 

@@ -8,11 +8,12 @@ from stepgap.analysis import evidence, inequalities
 from stepgap.analysis.notes import Note, Remark
 from stepgap.analysis.results import Result
 from stepgap.engines import calibration
+from stepgap.engines.engine import Engine
 from stepgap.engines.settings import typed
 from stepgap.reporting import wording
 from stepgap.reporting.sentences import fairness, notes
 from stepgap.scenario.graph import Scenario
-from stepgap.text import printable
+from stepgap.text import listed, printable
 from stepgap.version import __version__
 
 
@@ -35,14 +36,26 @@ class Compared:
         return calibration.named(result.engine for result in self.results)
 
     def shared_settings(self) -> list[str]:
-        """The settings in force that no engine's label shows."""
-        pairs = (
-            f"{key}={printable(typed(value))}"
-            for result in self.results
-            for key, value in sorted(result.engine.settings.given().items())
-            if not result.engine.shows(key)
-        )
-        return list(dict.fromkeys(pairs))
+        """The settings in force that no engine's label shows.
+
+        One that a real engine and its model, or two models of it, do not share names its engines.
+        """
+        engines = [result.engine for result in self.results]
+        owners: dict[tuple[str, object], list[Engine]] = {}
+        for engine in engines:
+            for key, value in sorted(engine.settings.given().items()):
+                if not engine.shows(key):
+                    owners.setdefault((key, value), []).append(engine)
+        pairs: dict[str, list[str]] = {}  # by whose they are
+        for (key, value), own in owners.items():
+            families = {engine.model().family for engine in own}
+            kin = (
+                one for one in engines if one.model().family in families and key not in one.options
+            )
+            differs = any(getattr(one.settings, key, value) != value for one in kin)
+            whose = f" on {listed([engine.label for engine in own], 4)}" if differs else ""
+            pairs.setdefault(whose, []).append(f"{key}={printable(typed(value))}")
+        return [*pairs.pop("", []), *(",".join(own) + whose for whose, own in pairs.items())]
 
     def caveat(self) -> str:
         """What a chart's title must not leave out."""

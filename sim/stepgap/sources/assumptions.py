@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from stepgap.engines.graphon.wiring import STAND_IN
+
 _REPLY = {"p50": "2.3s", "p95": "8s"}
 _SHORT_REPLY = {"p50": "800ms", "p95": "1.1s"}
 _NETWORK = {"uniform": ["400ms", "2s"]}
@@ -19,6 +21,7 @@ INSTANT = {
     *("start", "end", "answer", "if-else", "list-operator", "assigner"),
     *("variable-aggregator", "variable-assigner", "iteration-start", "loop-start", "loop-end"),
     *("trigger-webhook", "trigger-schedule", "trigger-plugin", "iteration", "loop"),
+    STAND_IN,
 }
 STREAM = {"first": "500ms", "chunks": 150}
 ITEMS = 5

@@ -1,8 +1,9 @@
 """What Graphon itself takes. `stepgap calibrate` measures these, and the model spends them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 THREADS = "threads"  # the one variant that is calibrated
+_TIMER = 500
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,10 @@ class Costs:
     frame: float = 0  # to build the graph of one item
     oversleep: float = 1  # a timed wait always ends a little late
     worker: float = 0  # how much later a worker polls for each task that it has run
+
+    def under_gevent(self) -> "Costs":
+        """gevent's timers count whole milliseconds on any machine, so its waits end later."""
+        return replace(self, nap=self.nap + _TIMER, oversleep=self.oversleep + _TIMER, worker=0)
 
 
 # Those of one machine, for whoever has not calibrated. docs/method.md says which.

@@ -4,12 +4,15 @@ import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import inf
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, get_args
 
+from stepgap.columns import SECOND
 from stepgap.engines.engine import Engine, Rule, Switch
 from stepgap.engines.graphon import costs, probes
 from stepgap.engines.graphon.model import releases
-from stepgap.engines.graphon.settings import NEWEST, GraphonSettings
+from stepgap.engines.graphon.model.deployment import Deployment
+from stepgap.engines.graphon.model.elastic import Scaling
+from stepgap.engines.graphon.settings import NEWEST, GraphonSettings, Version
 from stepgap.engines.guesses import Clues, Guess
 from stepgap.engines.harness.runner import Runner
 from stepgap.engines.probes import Variant
@@ -29,9 +32,11 @@ class Graphon(Engine):
     settings: GraphonSettings
 
     package: ClassVar = "graphon"
-    sources: ClassVar = ("dify",)
     modelled: ClassVar = NEWEST
     built_in_costs: ClassVar = costs.BUILT_IN
+    fixed_pool: ClassVar[str] = NEWEST  # the version whose pool does not grow
+    elastic_keys: ClassVar[tuple[str, ...]] = ("min_workers", "gevent")
+    elastic_versions: ClassVar[str] = "version=0.6 or 0.7"
 
     @property
     def summary(self) -> str:
@@ -42,27 +47,26 @@ class Graphon(Engine):
 
     @property
     def _elastic(self) -> bool:
-        return self.settings.version != NEWEST
+        return self.settings.graphon != NEWEST
 
     @property
     def possible_keys(self) -> set[str]:
         """The real engine is always the installed release, with its real overhead."""
-        keys = {*GraphonSettings.model_fields}
-        return keys - {"overhead", "version", "min_workers"} if self.real else keys
+        keys = {*type(self.settings).model_fields}
+        return keys - {"overhead", "version", *self.elastic_keys} if self.real else keys
 
     def needs(self, key: str) -> str:
-        """Only a pool that grows has a least size."""
-        if key == "min_workers" and not self._elastic:
-            return "version=0.6 or 0.7"
+        """Only a pool that grows has a least size, or is changed by gevent."""
+        if key in self.elastic_keys and not self._elastic:
+            return self.elastic_versions
         return super().needs(key)
 
     def check(self) -> None:
-        """Refuse a pool that starts above its limit, or a real Graphon that is not installed."""
-        settings = self.settings
-        chosen = self._elastic and "min_workers" in settings.given()
-        if chosen and settings.min_workers > (settings.workers or inf):
-            cause = f"min_workers is {settings.min_workers}, but workers is {settings.workers}"
-            raise InputError(cause, "raise workers, which is the pool's largest size")
+        """Refuse a version of Dify, a wrong pool, or a real Graphon that is not installed."""
+        if (version := self.settings.version) not in get_args(Version):
+            cause = f"{version} is a version of Dify, and {self.name} takes 0.6, 0.7 or 0.8"
+            raise InputError(cause, f"use -e dify-sim:version={version}")
+        self._check_pool()
         if self.installed:
             return
         install = 'in a clone of stepgap, run: pip install ".[graphon]"'
@@ -70,6 +74,13 @@ class Graphon(Engine):
             raise InputError("real Graphon is not installed", f"use -e {_MODEL}; or, {install}")
         cause = f"real Graphon needs Python 3.12 or 3.13, and this is {python[0]}.{python[1]}"
         raise InputError(cause, f"use -e {_MODEL}; or, with such a Python and {install}")
+
+    def _check_pool(self) -> None:
+        settings, least, most = self.settings, *map(self.setting_name, ("min_workers", "workers"))
+        chosen = self._elastic and "min_workers" in settings.given()
+        if chosen and settings.min_workers > (settings.workers or inf):
+            cause = f"{least} is {settings.min_workers}, but {most} is {settings.workers}"
+            raise InputError(cause, f"raise {most}, which is the pool's largest size")
 
     def traits(self, shapes: Shapes) -> Traits:
         """One cap for the whole run, and writes for each node on the dispatcher."""
@@ -91,17 +102,22 @@ class Graphon(Engine):
             subject, free = "sleeping retries on the dispatcher", self.changed("stall")
             yield Rule("stall", subject, self, free, "dispatcher", "for the dispatcher")
         if self._elastic:
-            subject = f"the pool of {self.settings.version}, against that of {NEWEST},"
-            fixed, version = self.changed(version=NEWEST), self.settings.version
+            fixed, version = self.changed(version=self.fixed_pool), self.settings.version
+            subject = f"the pool of {version}, against that of {self.fixed_pool},"
             yield Rule("pool", subject, self, fixed, parameter=version, resembles="workers")
 
     def cap_and_none(self) -> tuple[Self, Self]:
         """Both on a fixed pool. One that grows is priced apart, and simulates slowly uncapped."""
-        return self.changed(version=NEWEST), self.changed(version=NEWEST, workers=None)
+        fixed = self.changed(version=self.fixed_pool)
+        return fixed, fixed.changed(workers=None)
 
     def switches(self, shapes: Shapes) -> Iterator[Switch]:
         """Beside the usual ones, an upgrade."""
         yield from super().switches(shapes)
+        yield from self.upgrades()
+
+    def upgrades(self) -> Iterator[Switch]:
+        """The later releases that advice should try."""
         if self._elastic:
             yield Switch(
                 "version",
@@ -126,12 +142,23 @@ class Graphon(Engine):
         """The model has, unless `overhead` is off."""
         return not self.real and self.settings.overhead
 
+    @property
+    def deployment(self) -> Deployment:
+        """The library's own thresholds, the same pool for each item, and no limits."""
+        settings, oldest = self.settings, self.settings.version == "0.6"
+        most = settings.workers or inf
+        pool = Scaling(settings.min_workers, most, 3 if oldest else 0, retire=5 * SECOND)
+        return Deployment(settings.graphon, pool, pool, oldest, settings.gevent and self._elastic)
+
     def simulation(self, draws: Draws) -> Simulation:
         """The model of its release, with this machine's costs."""
+        deployment, spent = self.deployment, self.costs[costs.THREADS]
+        spent = spent.under_gevent() if deployment.gevent else spent
         return releases.simulation(
             draws,
+            deployment,
             self.settings,
-            self.costs[costs.THREADS] if self.settings.overhead else costs.Costs(),
+            spent if self.settings.overhead else costs.Costs(),
             limits_items="parallel" not in self.without,
             stalls="stall" not in self.without,
         )
@@ -143,14 +170,20 @@ class Graphon(Engine):
         return GraphonRunner(self.settings)
 
     def guesses(self, clues: Clues) -> Iterator[Guess]:
-        """The pools that Dify's releases ship with, then other sizes, slow writes and layers."""
-        yield Guess({"version": "0.6", "min_workers": 1})  # Dify 1.9 to 1.14.1
-        yield Guess({"version": "0.6"})  # 1.14.2 to 1.16
-        yield Guess({"version": "0.7"})
+        """Other sizes of the pool, slow writes and slow layers."""
         if self._elastic:
             yield Guess({"min_workers": min(clues.widest, self.settings.workers or clues.widest)})
         yield from super().guesses(clues)
         yield Guess({}, solve="dispatch")
+
+    def adopted(self, fitted: Engine, found: dict[str, Any]) -> dict[str, Any]:
+        """A release of Dify stands for its Graphon, its least pool, and gevent."""
+        if "version" not in found or fitted.name == self.name:
+            return found
+        own = fitted.changed(**found).settings
+        assert isinstance(own, GraphonSettings)
+        pool = {key: getattr(own, key) for key in self.elastic_keys if own.graphon != NEWEST}
+        return found | pool | {"version": own.graphon}
 
     def variants(self) -> Sequence[Variant]:
         """It has only one."""

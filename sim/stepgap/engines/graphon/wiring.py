@@ -1,12 +1,30 @@
 """How a scenario's edges become Graphon's. The model and the real engine both follow it.
 
-Graphon has no subgraph, and runs one root. So every graph gets an entry node that takes no time,
-and a plain group is drawn flat, between an entry and an exit node.
+Graphon has no subgraph, and runs one root. So a graph with no start node of its own gets an entry
+node that takes no time, and a plain group is drawn flat, between an entry and an exit node.
 """
 
 from stepgap.scenario.graph import Node
 
 PLAIN, FAILED = "source", "fail-branch"  # Graphon's own names for these handles
+STAND_IN = "(start)"  # the id of the node that picks among an export's triggers or data sources
+
+
+def own_start(root: Node) -> Node | None:
+    """The start node that a graph was imported with: its only first node, if that has an id."""
+    first, *others = entry_edges(root) or [None]
+    return first if first and not others and first.kind == "task" and first.spec.id else None
+
+
+def stands_in(node: Node) -> bool:
+    """Whether it is no node of the export. Dify starts at the trigger that this one picks."""
+    return node.spec.id == STAND_IN
+
+
+def config_size(root: Node) -> int:
+    """The nodes in Graphon's config, in containers too. A plain group is an entry and an exit."""
+    nodes = sum(2 if node.kind == "group" and node.parent else 1 for node in root.walk())
+    return nodes - 1 - stands_in(start) if (start := own_start(root)) else nodes
 
 
 def handle_name(node: Node, handle: int) -> str:

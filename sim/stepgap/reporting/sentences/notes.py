@@ -5,7 +5,7 @@ from typing import assert_never
 from stepgap.analysis import notes
 from stepgap.analysis.inequalities import StoredText, Unequal, WrongWork
 from stepgap.engines.traits import FUNCTION
-from stepgap.reporting.sentences import fairness
+from stepgap.reporting.sentences import fairness, releases
 from stepgap.sources.saving_graphs import SAVE_GRAPH
 from stepgap.text import duration, listed, plural, printable, quote
 
@@ -56,6 +56,19 @@ def sentence(note: notes.Note) -> str:
             return f"Real {note.engine} is not installed, so it is left out."
         case notes.OwnScheduler():
             return _own_scheduler(note)
+        case notes.ReleasesShown():
+            return releases.shown(note)
+        case notes.ReleasesFitted():
+            return releases.fitted(note)
+        case notes.ReleaseAssumed():
+            return releases.assumed(note)
+        case notes.OtherRelease():
+            return (
+                f"The logged runs were made on another release than the installed {note.real}. "
+                f"So this starts from the model that reproduces them, {note.fitted}."
+            )
+        case notes.Aborted():
+            return releases.aborted(note)
     assert_never(note)
 
 

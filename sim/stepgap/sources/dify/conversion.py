@@ -76,6 +76,11 @@ def _task(node: ExportNode, templates: Templates) -> dict[str, Any]:
     if node.type == "human-input":
         guesses["pause"] = assumptions.PERSON
 
+    # A server that hangs is given up on after `read`. The others cover connecting and sending.
+    limits = mapping(node.data.get("timeout")) if node.type == "http-request" else {}
+    if seconds := whole(node, limits, "read", 0):
+        facts["timeout"] = f"{seconds}s"
+
     retry = mapping(node.data.get("retry_config"))
     if is_true(retry.get("retry_enabled")) and (retries := whole(node, retry, "max_retries", 0)):
         facts["retry"] = {

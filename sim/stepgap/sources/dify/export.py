@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from stepgap.engines.graphon.wiring import STAND_IN
 from stepgap.errors import InputError, Place
 from stepgap.scenario import values
 from stepgap.scenario.graph import MAX_NESTING
@@ -13,7 +14,12 @@ from stepgap.sources.lenient import mapping, mappings, text
 from stepgap.text import listed, plural
 
 CONTAINERS = ("iteration", "loop")
-_CHOOSERS = {"if-else": "case", "question-classifier": "class", "human-input": "action"}
+_CHOOSERS = {
+    "if-else": "case",
+    "question-classifier": "class",
+    "human-input": "action",
+    STAND_IN: "start",
+}
 _NODES: Place = ("workflow", "graph", "nodes")
 _AGAIN = "export the app from Dify again"
 
@@ -63,6 +69,8 @@ def read(data: dict[str, Any]) -> Export:
             "export a Workflow or a Chatflow app",
         )
     remarks = _connect(nodes, mappings(graph.get("edges")))
+    if stand_in := _pick_of_starts(nodes):
+        nodes[STAND_IN] = stand_in
     members = defaultdict(list)
     for node in nodes.values():
         members[node.parent].append(node)
@@ -143,6 +151,25 @@ def _connect(nodes: dict[str, ExportNode], edges: list[dict[str, Any]]) -> list[
     ]
 
 
+def _is_start(node: ExportNode) -> bool:
+    return not node.parent and (
+        node.type in ("start", "datasource") or node.type.startswith("trigger-")
+    )
+
+
+def _pick_of_starts(nodes: dict[str, ExportNode]) -> ExportNode | None:
+    """A node that picks one, if there are several triggers or data sources. A run has just one."""
+    targets = {target for node in nodes.values() for _, target in node.edges}
+    starts = [node for node in nodes.values() if _is_start(node) and node not in targets]
+    # Dify runs the first Start only, and one that leads nowhere is left over from editing.
+    first = next((node for node in starts if node.type == "start"), None)
+    starts = [node for node in starts if node.edges and (node.type != "start" or node is first)]
+    if len(starts) < 2 or STAND_IN in nodes:
+        return None
+    edges = [(f"to {node.id}", node) for node in starts]
+    return ExportNode(STAND_IN, STAND_IN, STAND_IN, {}, _NODES, [], edges=edges)
+
+
 def _is_marker(node: ExportNode) -> bool:
     return node.type in ("iteration-start", "loop-start") and node.parent is not None
 
@@ -151,12 +178,12 @@ def _roots(siblings: list[ExportNode], container: ExportNode | None) -> list[Exp
     """Dify runs one root. If none is declared, those with no input will do."""
     tests = (
         lambda n: container and n.id == text(container.data.get("start_node_id")),
+        lambda n: n.type == STAND_IN,
         lambda n: _is_marker(n) or (not container and n.type == "start"),
         lambda n: (
-            is_true(n.data.get("isIterationStart"))
-            if container
-            else n.type.startswith(("trigger-", "datasource"))
+            is_true(n.data.get("isIterationStart")) if container else _is_start(n) and n.edges
         ),
+        _is_start,
     )
     for test in tests:
         if root := next(filter(test, siblings), None):

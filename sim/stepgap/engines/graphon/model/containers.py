@@ -21,7 +21,7 @@ class Host(Protocol):
     top: Instance
     children: dict[int, ChildInstance]  # by item
     failed: set[int]
-    new_threads: Callable[[Run], Threads]
+    item_threads: Callable[[Run], Threads]
 
     def instance_of(self, task: int) -> Instance:
         """The engine that runs `task`."""
@@ -137,7 +137,7 @@ class ChildEngineContainer(Container):
             return
         holds_events = self.is_map and self.parallel > 1
         for item in self._next_items():
-            child = ChildInstance(host.top, host.new_threads(run), holds_events)
+            child = ChildInstance(host.top, host.item_threads(run), holds_events)
             host.children[item] = child
             if run.state.paused:
                 child.pool.halt()

@@ -12,8 +12,8 @@ from math import inf, isnan
 from stepgap.engines.graphon import wiring
 from stepgap.engines.graphon.costs import Costs
 from stepgap.engines.graphon.model.containers import Container
-from stepgap.engines.graphon.model.elastic import TurningDispatcher
-from stepgap.engines.graphon.model.instance import POLL, ChildInstance, Instance, Threads
+from stepgap.engines.graphon.model.instance import POLL, Blocked, ChildInstance, Instance, Threads
+from stepgap.engines.graphon.model.turning import TurningDispatcher
 from stepgap.engines.overheads import COLD
 from stepgap.kernel.dispatcher import NOTHING, Handler
 from stepgap.kernel.release import WhenReady
@@ -27,6 +27,7 @@ class Parts:
     """What a release and its settings make of the executor. Times are in ticks."""
 
     threads: Callable[[Run], Threads]
+    item_threads: Callable[[Run], Threads]  # if each item has an engine of its own
     container: type[Container]
     costs: Costs
     dispatch: float  # that the layers take for each event
@@ -34,21 +35,24 @@ class Parts:
     stalls: bool  # whether retries are slept on the dispatcher
     emits: bool  # whether emitting an event takes time, or must be passed up by a child engine
     edges: Mapping[Node, int]  # how many leave each node; needed only with `dispatch`
+    max_steps: float  # the node starts after which a segment of a run is aborted
+    max_time: float
 
 
 class GraphonExecutor:
     """Runs one segment of a run with the given parts, as kernel/executor.py asks."""
 
     __slots__ = (
-        "active", "children", "containers", "costs", "emits", "failed", "new_threads", "nodes",
-        "parts", "polls", "restoring", "run", "top",
+        "active", "children", "containers", "costs", "emits", "failed", "item_threads", "nodes",
+        "parts", "polls", "restoring", "run", "steps", "top",
     )  # fmt: skip
 
     release = WhenReady()  # it has no state
 
     def __init__(self, parts: Parts, run: Run):
         self.parts, self.run, self.nodes = parts, run, run.batch.nodes
-        self.costs, self.emits, self.new_threads = parts.costs, parts.emits, parts.threads
+        self.costs, self.emits, self.item_threads = parts.costs, parts.emits, parts.item_threads
+        self.steps = 0  # the nodes that have started, but for entry and exit nodes
         self.active = run.clock.now  # when a task last started or was handled
         self.containers: dict[int, Container] = {}
         self.children: dict[int, ChildInstance] = {}
@@ -60,7 +64,7 @@ class GraphonExecutor:
         self.run.clock.after(self.costs.run + self.parts.dispatch, self._start_engine, self.run)
 
     def _start_engine(self, run: Run) -> None:
-        self.top = Instance(run, self.new_threads(run), self.parts.dispatch, self.parts.write)
+        self.top = Instance(run, self.parts.threads(run), self.parts.dispatch, self.parts.write)
         self.polls = isinstance(self.top.dispatcher, TurningDispatcher)
         if run.row not in run.saved.restored:
             self.open(run.row)
@@ -104,8 +108,9 @@ class GraphonExecutor:
         """Tell the dispatcher, whose layers see a start for the first attempt only."""
         run = self.run
         run.stamps.picked[task] = self.active = run.clock.now
+        self.steps += (first := task not in run.state.retried)
         if self.emits:
-            instance, first = self.instance_of(task), task not in run.state.retried
+            instance = self.instance_of(task)
             instance.dispatcher.post(instance.emit(first, write=first))
         elif self.polls:
             instance = self.instance_of(task) if self.children else self.top
@@ -151,17 +156,19 @@ class GraphonExecutor:
 
     def _settle(self, instance: Instance, task: int) -> Handler:
         """Settle a completed task's edges, queue its successors, and then report its success."""
-        run, batch, dispatch = self.run, self.run.batch, self.parts.dispatch
+        run, batch, parts, dispatch = self.run, self.run.batch, self.parts, self.parts.dispatch
         group, decided = batch.parent[task], batch.inputs.decide(task)
         run.stamps.handled[task] = run.clock.now + (dispatch if instance is self.top else 0)
         if dispatch:
             settled = [self.nodes[source] for source in batch.inputs.settled]
             edges = sum(map(self.parts.edges.__getitem__, settled))
-            yield from instance.emit(edges + sum(map(wiring.inner_edges, settled[1:])))
+            yield from instance.emit_edges(edges + sum(map(wiring.inner_edges, settled[1:])))
         if batch.restarts:
             self.remember(task)
         batch.busy[group] = busy = batch.busy[group] - 1
-        if decided:
+        if self.steps > parts.max_steps or run.clock.now - run.state.start > parts.max_time:
+            self._abort()  # a layer checks both limits whenever a node ends
+        elif decided:
             run.launch(group, decided)
         elif not busy:
             self._close(group)
@@ -175,15 +182,17 @@ class GraphonExecutor:
         wait = 1000.0 * wiring.retry_milliseconds(self.nodes[task], run.batch.draws.scale)
         run.stamps.rest[task], reached = wait, run.clock.now + self.parts.dispatch
         if self.parts.stalls:
-            yield wait
+            yield Blocked(wait)
         yield from instance.emit(1, write=True)
         run.handle(task)
         run.stamps.handled[task] = reached
+        if self.parts.stalls:
+            run.requeue(task)
 
     def retry(self, task: int, wait: float) -> None:
-        """Queue the next attempt. The dispatcher has already slept the wait."""
-        left = 0 if self.parts.stalls else self.run.stamps.rest[task]
-        self.run.clock.after(left, self._requeue, task)
+        """Queue the next attempt after its wait, unless the dispatcher has seen to both."""
+        if not self.parts.stalls:
+            self.run.clock.after(self.run.stamps.rest[task], self._requeue, task)
 
     def _requeue(self, task: int) -> None:
         self.run.requeue(task)
@@ -201,6 +210,7 @@ class GraphonExecutor:
         if isnan(run.stamps.start[group]):
             run.stamps.picked[group] = run.stamps.start[group] = run.clock.now
         plain = self.nodes[group].kind == "group"
+        self.steps += not plain
         instance.dispatcher.post(self._entering(group) if plain else self._unrolling(group))
         if not self._holds_worker(group):
             run.clock.after(0, instance.pool.release, group)
@@ -209,6 +219,9 @@ class GraphonExecutor:
         """Start a run or an item, or go on with any group from a snapshot."""
         self.run.stamps.opened(group, self.run.clock.now)
         if group in self.run.saved.restored:
+            self._unfold(group)
+        elif group == self.run.row and (start := wiring.own_start(self.nodes[group])):
+            self.steps -= wiring.stands_in(start)
             self._unfold(group)
         else:
             self._instance_inside(group).through_a_worker(group, self._entering(group))
@@ -220,7 +233,7 @@ class GraphonExecutor:
             yield from instance.emit(seen, write=seen)
         yield self.costs.task
         if self.emits:
-            yield from instance.emit(len(wiring.entry_edges(node)))
+            yield from instance.emit_edges(len(wiring.entry_edges(node)))
         self._unfold(group)
         if self.emits:
             yield from instance.emit(seen, write=seen)
@@ -251,7 +264,7 @@ class GraphonExecutor:
     def _close(self, group: int) -> None:
         kind = self.nodes[group].kind
         if group == self.run.row:
-            self.top.dispatcher.post(self._ending(Outcome.OK))
+            self.top.dispatcher.post(self._ending(Outcome.OK), first=True)
         elif kind == "item":
             self._instance_inside(group).dispatcher.post(self._ending_item(group), first=True)
         elif kind != "group":
@@ -308,12 +321,15 @@ class GraphonExecutor:
         while frame != row and self.nodes[frame].kind != "item":
             frame = batch.parent[frame]
         if frame == row:
-            self.top.pool.halt()
-            self.top.dispatcher.post(self._ending(Outcome.FATAL))
+            self._abort()
         else:
             self.failed.add(group)
             batch.busy[group] -= 1
             self.proceed(group, ())
+
+    def _abort(self) -> None:
+        self.top.pool.halt()
+        self.top.dispatcher.post(self._ending(Outcome.FATAL))
 
     def pause(self, task: int) -> None:
         """Let running nodes finish, and start no other."""

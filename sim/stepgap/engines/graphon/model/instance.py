@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from stepgap.kernel import node_log
-from stepgap.kernel.dispatcher import Dispatcher, Handler
+from stepgap.kernel.dispatcher import NOTHING, Dispatcher, Handler
 from stepgap.kernel.pools import Pool
 from stepgap.kernel.run import Run
 from stepgap.kernel.trace import Period
@@ -11,6 +11,13 @@ from stepgap.kernel.trace import Period
 POLL = 100_000.0  # the timeout of a thread's read from its queue
 
 Threads = tuple[Pool, Dispatcher]
+
+
+class Blocked(float):
+    """Ticks that a handler spends waiting, so that workers can run. In any others it computes."""
+
+
+GIVE_WAY = Blocked(0)  # for no longer than other threads need to come to a stop
 
 
 class Instance:
@@ -26,9 +33,14 @@ class Instance:
 
     def emit(self, events: int, write: bool = False) -> Handler:
         """Pass so many events through the layers. `write` is for one that persistence records."""
-        yield events * self._dispatch
+        if events and self._dispatch:
+            yield Blocked(events * self._dispatch)
         if write and self._write is not None:
-            yield from node_log.write(self.run, self._write)
+            yield from map(Blocked, filter(None, node_log.write(self.run, self._write)))
+
+    def emit_edges(self, edges: int) -> Handler:
+        """Pass an event through the layers for each edge that was taken or skipped."""
+        return self.emit(edges)
 
     def through_a_worker(
         self, group: int, handler: Handler, first: Callable[[int], None] | None = None
@@ -67,6 +79,10 @@ class ChildInstance(Instance):
         if events:
             self._pass_up(self._top.emit(events, write))
         yield 0
+
+    def emit_edges(self, edges: int) -> Handler:
+        """Nothing: only the events of nodes are passed up."""
+        return NOTHING
 
     def _show_above(self, task: int) -> None:
         self._pass_up(self._showing(task))

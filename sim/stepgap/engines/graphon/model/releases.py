@@ -1,69 +1,57 @@
 """Puts the model of each Graphon release together from its parts."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache, partial
-from math import inf
 
 from stepgap.columns import ticks
 from stepgap.engines.graphon import wiring
 from stepgap.engines.graphon.costs import Costs
-from stepgap.engines.graphon.model.containers import (
-    ChildEngineContainer,
-    Container,
-    SharedPoolContainer,
-)
+from stepgap.engines.graphon.model.containers import ChildEngineContainer, SharedPoolContainer
+from stepgap.engines.graphon.model.deployment import Deployment
 from stepgap.engines.graphon.model.elastic import (
     BlockingPool,
-    ElasticPool,
+    GeventPollingPool,
     PollingPool,
-    TurningDispatcher,
+    Scaling,
 )
 from stepgap.engines.graphon.model.executor import GraphonExecutor, Parts
 from stepgap.engines.graphon.model.instance import Threads
-from stepgap.engines.graphon.settings import GraphonSettings, Version
+from stepgap.engines.graphon.model.turning import TurningDispatcher
+from stepgap.engines.graphon.settings import NEWEST, GraphonSettings
 from stepgap.engines.overheads import slowed
 from stepgap.kernel.batch import Batch
 from stepgap.kernel.dispatcher import Dispatcher
 from stepgap.kernel.pools import Pool
 from stepgap.kernel.run import Run, Simulation
-from stepgap.scenario.graph import Node
 from stepgap.workload.draws import Draws
 
 
-@dataclass(frozen=True)
-class _Release:
-    """The parts in which one release differs from the others."""
-
-    elastic_pool: type[ElasticPool] | None  # None for a pool of a fixed size
-    dispatcher_naps: bool
-    container: type[Container]
-
-
-_RELEASES: dict[Version, _Release] = {
-    "0.6": _Release(BlockingPool, True, ChildEngineContainer),
-    "0.7": _Release(PollingPool, False, SharedPoolContainer),
-    "0.8": _Release(None, False, SharedPoolContainer),
-}
-
-
 def simulation(
-    draws: Draws, settings: GraphonSettings, costs: Costs, *, limits_items: bool, stalls: bool
+    draws: Draws,
+    deployment: Deployment,
+    settings: GraphonSettings,
+    costs: Costs,
+    *,
+    limits_items: bool,
+    stalls: bool,
 ) -> Simulation:
     """A batch on the model. `limits_items` and `stalls` are off only to price those rules."""
-    release, nodes = _RELEASES[settings.version], draws.shapes.nodes
+    nodes, per_item = draws.shapes.nodes, deployment.version == "0.6"
     dispatch = slowed(ticks(settings.dispatch), costs.late)
     write = None if settings.persist is None else slowed(ticks(settings.persist), costs.late)
-    child_engines = release.container is ChildEngineContainer and any(n.spec.count for n in nodes)
+    child_engines = per_item and any(node.spec.count for node in nodes)
     parts = Parts(
-        _threads(release, settings, costs),
-        release.container,
+        _threads(deployment, deployment.pool, costs),
+        _threads(deployment, deployment.item_pool, costs),
+        ChildEngineContainer if per_item else SharedPoolContainer,
         costs,
         dispatch,
         write,
         stalls,
         emits=bool(dispatch) or write is not None or child_engines,
         edges={node: len(wiring.out_edges(node)) for node in nodes} if dispatch else {},
+        max_steps=deployment.max_steps,
+        max_time=deployment.max_time,
     )
     batch = Batch(
         draws,
@@ -77,22 +65,15 @@ def simulation(
     return Simulation(batch, partial(GraphonExecutor, parts))
 
 
-def _threads(
-    release: _Release, settings: GraphonSettings, costs: Costs
-) -> Callable[[Run], Threads]:
-    if not (elastic_pool := release.elastic_pool):
-        workers = settings.workers or inf
-        return lambda run: (Pool(workers), Dispatcher(run.clock))
-    most, size = settings.workers or 10**9, cache(_config_size)
+def _threads(deployment: Deployment, scaling: Scaling, costs: Costs) -> Callable[[Run], Threads]:
+    if deployment.version == NEWEST:
+        return lambda run: (Pool(scaling.most), Dispatcher(run.clock))
+    polling = GeventPollingPool if deployment.gevent else PollingPool
+    elastic_pool = BlockingPool if deployment.version == "0.6" else polling
+    size = cache(wiring.config_size)
 
     def threads(run: Run) -> Threads:
-        least = min(settings.min_workers, most, len(run.batch.draws))
-        pool = elastic_pool(run, costs, least, most, size(run.batch.nodes[run.row]))
-        return pool, TurningDispatcher(run, pool, release.dispatcher_naps)
+        pool = elastic_pool(run, costs, scaling, size(run.batch.nodes[run.row]))
+        return pool, TurningDispatcher(run, pool, deployment.naps)
 
     return threads
-
-
-def _config_size(root: Node) -> int:
-    """The nodes in Graphon's config, in containers too. A plain group is an entry and an exit."""
-    return sum(2 if node.kind == "group" and node.parent else 1 for node in root.walk())

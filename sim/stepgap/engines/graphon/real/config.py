@@ -65,7 +65,7 @@ def graph_config(root: Node, scale: float) -> dict[str, Any]:
         elif spec.loop:
             options = {"loop_count": 1, "break_conditions": [], "logical_operator": "and"}
             add("loop", node, type="loop", start_node_id=f"in:{node.index + 1}", **options)
-        else:
+        elif node is not root or not wiring.own_start(root):
             starts = {"map": "iteration-start", "loop": "loop-start"}
             add(
                 "in",
@@ -81,6 +81,11 @@ def graph_config(root: Node, scale: float) -> dict[str, Any]:
         for handle, target in wiring.out_edges(node):
             connect(f"{_roles(node)[1]}:{node.index}", handle, target, node.parent)
     return {"nodes": nodes, "edges": edges}
+
+
+def root_id(root: Node) -> str:
+    """The node that Graphon starts at."""
+    return f"task:{start.index}" if (start := wiring.own_start(root)) else "in:0"
 
 
 def _roles(node: Node) -> tuple[str, str]:

@@ -14,6 +14,8 @@ from graphon.graph import Graph
 from graphon.runtime import InitParams, RuntimeState, VariablePool
 
 from stepgap.columns import ticks
+from stepgap.engines.graphon import wiring
+from stepgap.engines.graphon.real.config import root_id
 from stepgap.engines.graphon.real.nodes import Factory
 from stepgap.engines.graphon.real.stamping import StampedRun
 from stepgap.engines.graphon.settings import GraphonSettings
@@ -92,7 +94,11 @@ class GraphonRun(StampedRun):
             workflow_id="run", graph_config=self.config, run_context={"run": self}, call_depth=0
         )
         graph = Graph.init(
-            graph_config=self.config, node_factory=Factory(self, params, state), root_node_id="in:0"
+            graph_config=self.config,
+            node_factory=Factory(self, params, state),
+            root_node_id=root_id(self.shape[0]),
+            # It lets no root choose a branch, and the stand-in for several triggers does.
+            skip_validation=bool(wiring.own_start(self.shape[0])),
         )
         engine = Engine(graph, state, workers=self.workers)
         engine.add_layer(_Layer(self))

@@ -1,0 +1,20 @@
+"""What advice says when nobody has named the release that it is for."""
+
+from stepgap.advice.trials import Setup
+from stepgap.analysis import releases
+from stepgap.analysis.notes import Note, OnRelease, ReleaseAssumed
+from stepgap.workload.observed import Observed
+
+
+def note(base: Setup, best: Setup | None, seed: int) -> Note:
+    """The release that logs picked, or else those on which `base` or `best` goes otherwise."""
+    scenario, engine = base.scenario, base.engine
+    if isinstance(scenario, Observed) and scenario.timed:
+        alike, _ = releases.sorted_alike([(scenario, engine)], seed)[0]
+        return releases.fitted_note(engine, alike)
+    trials = [(setup.scenario, setup.engine) for setup in (base, best) if setup]
+    own, *others = (
+        OnRelease(name, group.outcomes[0].p95, group.outcomes[-1].p95 if best else None)
+        for name, group in releases.sorted_alike(trials, seed)
+    )
+    return ReleaseAssumed(engine.name, engine.product, engine.release, own, tuple(others))

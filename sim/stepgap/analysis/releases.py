@@ -1,0 +1,128 @@
+"""Which releases of a product differ on a workflow, for when nobody has said which one runs it."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+import numpy as np
+
+from stepgap.analysis import running
+from stepgap.analysis.notes import ReleasesFitted, ReleasesShown
+from stepgap.analysis.statistics import percentile
+from stepgap.columns import SECOND, Floats
+from stepgap.engines.engine import Engine, Releases
+from stepgap.scenario.graph import Scenario
+from stepgap.workload.observed import Observed
+from stepgap.workload.replay import workload_of
+
+# How close the model is to the real engines. It cannot tell releases apart any more finely.
+SHARE, SECONDS = 0.03, 0.02
+_PROBE_RUNS, _PROBE_TASKS = 200, 60_000
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What some runs came to on one engine. Times are seconds, NaN where no run gave one."""
+
+    failed: int
+    latency: tuple[float, ...]  # the P50, the P95 and the mean
+    first_output: tuple[float, ...]
+
+    @property
+    def p95(self) -> float | None:
+        """Of the latency; None if every run failed."""
+        return None if np.isnan(self.latency[1]) else round(self.latency[1], 6)
+
+    def is_like(self, other: "Outcome") -> bool:
+        """Whether as many runs fail, and each figure is within the model's own error."""
+        own, others = (np.array(one.latency + one.first_output) for one in (self, other))
+        close = np.abs(own - others) <= np.fmax(SHARE * np.fmin(own, others), SECONDS)
+        return self.failed == other.failed and bool(
+            (close | np.isnan(own) & np.isnan(others)).all()
+        )
+
+
+def outcome(scenario: Scenario, engine: Engine, seed: int) -> Outcome:
+    """Simulate enough runs to tell releases apart. Every release gets the same ones."""
+    runs = running.usual_runs(scenario, engine.settings.loaded)
+    runs = min(runs, _PROBE_RUNS, max(20, _PROBE_TASKS // scenario.size))
+    traces = [*engine.traces(workload_of(scenario, seed, engine.settings.scale), runs)]
+    latency, first = np.hstack([(trace.latency, trace.first_outputs) for trace in traces]) / SECOND
+    return Outcome(int(np.isnan(latency).sum()), _figures(latency), _figures(first))
+
+
+def _figures(seconds: Floats) -> tuple[float, ...]:
+    if not len(seen := seconds[np.isfinite(seconds)]):
+        return (np.nan,) * 3
+    return (*map(float, percentile(seen, [50, 95])), float(seen.mean()))
+
+
+@dataclass
+class Alike:
+    """Releases on which a workflow comes to the same, and the one that stands for them."""
+
+    leader: Releases
+    outcomes: tuple[Outcome, ...]  # on the leader, one for each way in which it was run
+    members: list[Releases]
+
+    def name(self, releases: Sequence[Releases]) -> str:
+        """Such as `1.14.2 to 1.16`, given all the `releases` in their order."""
+        stretches = groupby(releases, lambda one: any(one is own for own in self.members))
+        spans = ([*stretch] for inside, stretch in stretches if inside)
+        ends = (dict.fromkeys((span[0].first, span[-1].last)) for span in spans)
+        return ", ".join(" to ".join(pair) for pair in ends)
+
+
+def sorted_alike(trials: Sequence[tuple[Scenario, Engine]], seed: int) -> list[tuple[str, Alike]]:
+    """Group the releases by how all of the `trials` come out on them. Each group has its name.
+
+    The first trial's engine says which release it is set to, and the group of that one is first.
+    The rest follow from the latest down.
+    """
+    base = trials[0][1]
+    releases, seen = base.releases(), dict[Hashable, tuple[Outcome, ...]]()
+    groups: list[Alike] = []
+    for release in sorted(releases, key=lambda one: (one.current, one.numbered))[::-1]:
+        engines = [engine.changed(version=release.last) for _, engine in trials]
+        slots = _slots(release.engine)
+        if (key := (release.scheduling, slots)) not in seen:
+            seen[key] = tuple(
+                outcome(s, e, seed) for (s, _), e in zip(trials, engines, strict=True)
+            )
+        # A short sample hides what fewer slots do to a queue, so those always set releases apart.
+        rivals = (group for group in groups if _slots(group.leader.engine) == slots)
+        if like := next(
+            (g for g in rivals if all(map(Outcome.is_like, g.outcomes, seen[key]))), None
+        ):
+            like.members.append(release)
+        else:
+            groups.append(Alike(release, seen[key], [release]))
+    return [(group.name(releases), group) for group in groups]
+
+
+def _slots(engine: Engine) -> int | None:
+    return engine.settings.slots if engine.settings.loaded else None
+
+
+def side_by_side(
+    scenario: Scenario, engine: Engine, seed: int
+) -> tuple[list[Engine], ReleasesShown | ReleasesFitted]:
+    """The rows for an engine whose release was not named, and the note that explains them.
+
+    Logs with start times pick one release. Otherwise each that differs gets a row, oldest first.
+    """
+    groups = sorted_alike([(scenario, engine)], seed)
+    if isinstance(scenario, Observed) and scenario.timed:
+        return [engine], fitted_note(engine, groups[0][0])
+    order = [one.last for one in engine.releases()]
+    groups.sort(key=lambda pair: order.index(pair[1].leader.last))
+    rows = []
+    for name, group in groups:
+        row = engine.with_option("version", group.leader.last)
+        rows.append(replace(row, label=f"{engine.label} {name}" if groups[1:] else engine.label))
+    return rows, ReleasesShown(engine.name, engine.product, tuple(name for name, _ in groups))
+
+
+def fitted_note(engine: Engine, alike: str) -> ReleasesFitted:
+    """The note for a release that logs have picked, where those `alike` would do as well."""
+    return ReleasesFitted(engine.name, engine.product, engine.release, alike)

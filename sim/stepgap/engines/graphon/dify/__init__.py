@@ -1,0 +1,1 @@
+"""`dify-sim`: Graphon's model as each release of Dify ships it."""

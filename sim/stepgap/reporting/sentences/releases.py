@@ -1,0 +1,60 @@
+"""Notes on a product's releases and limits, as sentences."""
+
+from stepgap.analysis import notes
+from stepgap.text import duration, plural
+
+
+def shown(note: notes.ReleasesShown) -> str:
+    """Why there is one row for all releases, or several."""
+    if len(note.rows) == 1:
+        return (
+            f"Every release of {note.product}, from {note.rows[0]}, is within 3% or 20 ms here, "
+            f"so one row of {note.engine} stands for all."
+        )
+    return (
+        f"No release of {note.product} was named, and they differ here, so each row of "
+        f"{note.engine} is for those in its name. {_name_yours(note.engine)}"
+    )
+
+
+def fitted(note: notes.ReleasesFitted) -> str:
+    """Which release the logs picked, and which others they cannot tell from it."""
+    text = f"{note.product} {note.version} is taken to have made the logged runs."
+    if note.alike != note.version:
+        text += f" They fit {note.alike} alike."
+    return f"{text} {_name_yours(note.engine)}"
+
+
+def assumed(note: notes.ReleaseAssumed) -> str:
+    """Which release a result is for, and how others differ, if they were tried."""
+    text = f"No release of {note.product} was named, so this is for {note.version}."
+    if note.own and not note.others:
+        return f"{text} Every release from {note.own.releases} gives the same, within 3% or 20 ms."
+    if note.own:
+        each = "; ".join(map(_on_release, (note.own, *note.others)))
+        text += f" Another would change the answer. In a quick sample, the P95 is {each}."
+        if note.own.changed is not None:
+            text += " In brackets is the P95 with the best change that is no upgrade."
+    return f"{text} {_name_yours(note.engine)}"
+
+
+def _on_release(one: notes.OnRelease) -> str:
+    text = f"{duration(one.p95) if one.p95 is not None else 'lacking, as all runs fail,'} on "
+    text += one.releases
+    return text if one.changed is None else f"{text} ({duration(one.changed)})"
+
+
+def _name_yours(engine: str) -> str:
+    return f"Name yours, as in -e {engine}:version=1.16."
+
+
+def aborted(note: notes.Aborted) -> str:
+    """How many runs went past a limit, and what sets it."""
+    if note.key == "max_steps":
+        limit = f"at step {note.limit + 1:,.0f}"
+    else:
+        limit = f"when a node ended after {note.limit:,g} s"
+    return (
+        f"{note.engine} aborted {note.aborted:,} of {plural(note.runs, 'run')} {limit}. "
+        f"{note.setting} sets that limit."
+    )

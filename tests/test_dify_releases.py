@@ -1,0 +1,287 @@
+"""`dify-sim`: each release's pool and limits, its variables, and never guessing one in silence."""
+
+import pytest
+
+import stepgap
+from dify_files import execution, export, node, sse
+from helpers import entry, needs_graphon, spans
+
+EXACT = "dify-sim:overhead=off"
+
+
+def latency(scenario, engine, **options):
+    """To the millisecond: even with no overhead, each poll ends a microsecond late."""
+    return round(entry(scenario, engine, **options)["latency"]["p50"], 3)
+
+
+def app(nodes):
+    """As an export becomes: one start node, which has an id."""
+    wired = {name: {"after": "start"} | spec for name, spec in nodes.items()}
+    return {"source": "dify", "nodes": {"start": {"id": "1"}} | wired}
+
+
+def fan(width, time=1):
+    return app({f"f{number}": {"time": time} for number in range(width)})
+
+
+def chain(length, time):
+    after = ["start", *(f"c{number}" for number in range(length))]
+    return app({f"c{n}": {"time": time, "after": after[n]} for n in range(length)})
+
+
+def kinds(result, kind):
+    return [note for note in result.to_dict()["typed_notes"] if note["kind"] == kind]
+
+
+@pytest.mark.parametrize(
+    ("version", "three", "four", "six"),
+    [
+        # The pool grows while over three tasks are queued, and idle workers then take theirs too.
+        ("1.9", 3, 2, 2),
+        ("1.9.0", 3, 2, 2),
+        ("1.13", 3, 2, 2),
+        ("1.14.0", 3, 2, 2),
+        ("1.14.1", 3, 2, 2),
+        ("1.14", 1, 1, 2),
+        ("v1.16.1", 1, 1, 2),
+        ("1.17", 1, 1, 1),
+        ("main", 1, 1, 1),
+    ],
+)
+def test_parallel_branches_on_each_release(version, three, four, six):
+    found = [latency(fan(width), f"{EXACT},version={version}") for width in (3, 4, 6)]
+    assert found == [three, four, six]
+
+
+def test_in_a_write_workers_take_tasks_before_the_pool_can_grow():
+    assert latency(fan(4), f"{EXACT},version=1.16,persist=1ms") == pytest.approx(2, abs=0.11)
+
+
+def test_only_the_exports_own_nodes_count_towards_a_tenth():
+    def padded(nodes):
+        scenario = fan(2)
+        scenario["nodes"] |= {f"x{n}": {"after": ["f0", "f1"]} for n in range(nodes - 3)}
+        return latency(scenario, f"{EXACT},version=1.13")
+
+    assert [padded(9), padded(10)] == [2, 1]
+
+
+@pytest.mark.parametrize("engine", ["graphon-sim:overhead=off", f"{EXACT},version=main"])
+def test_no_entry_node_is_written_before_an_exports_start(engine):
+    # Start's two writes and A's first come before A's end. Then A's second.
+    assert latency(chain(1, 0), f"{engine},persist=1s") == 4
+
+
+@needs_graphon
+def test_real_graphon_starts_at_the_exports_start_too():
+    picks = {"start": {"id": "1", "choose": {"a": 1, "b": 0}}, "A": {"after": "start.a"}}
+    for scenario in (chain(1, 0), {"nodes": picks}):
+        (result,) = stepgap.compare(scenario, ["graphon:persist=10ms"]).results
+        assert len(result.trace(0).periods["write"]) == 4
+
+
+def test_the_dispatcher_naps_from_1_9_2_to_1_16():
+    found = [latency(chain(2, 0.15), f"{EXACT},version={v}") for v in ("1.9.1", "1.9.2", "1.17")]
+    assert found == [0.3, 0.4, 0.3]
+
+
+def test_gevent_spares_a_chain_the_polls_of_1_17():
+    assert latency(chain(10, 0.03), f"{EXACT},version=1.17") == pytest.approx(0.3)
+    assert latency(chain(10, 0.03), f"{EXACT},version=1.17,gevent=off") > 0.7
+    assert latency(chain(10, 0.03), "graphon-sim:overhead=off,version=0.7,gevent=on") == 0.3
+
+
+def test_from_1_12_the_variables_do_not_reach_an_item():
+    scenario = app({"L": {"loop": 1, "nodes": {"A": {"time": 1}, "B": {"time": 1}}}})
+    starts = [
+        spans(scenario, f"{EXACT},version={version},GRAPH_ENGINE_MIN_WORKERS=4")["L[0]/B"][0]
+        for version in ("1.11", "1.12", "1.16", "1.17")
+    ]
+    assert starts == [0, 1, 1, 0]
+
+
+def test_variables_are_settings_wherever_settings_go(tmp_path):
+    variables = {"GRAPH_ENGINE_MIN_WORKERS": 12, "GRAPH_ENGINE_MAX_WORKERS": 12}
+    engine = f"{EXACT},version=1.16"
+    assert latency(fan(12), engine) == 2
+    assert latency(fan(12), engine, settings=variables) == 1
+    assert latency(fan(12) | {"settings": variables}, engine) == 1
+    assert latency(fan(6), f"{engine},GRAPH_ENGINE_SCALE_UP_THRESHOLD=6") == 2
+    assert latency(fan(6), f"{EXACT},version=1.13,GRAPH_ENGINE_SCALE_UP_THRESHOLD=6") == 6
+    vary = {"GRAPH_ENGINE_MIN_WORKERS": [1, 3]}
+    matrix = {"scenarios": [fan(3)], "engines": [engine], "vary": vary}
+    assert [*stepgap.bench(matrix, tmp_path).summary.p50.round(3)] == [3, 1]
+
+
+def test_a_shorter_idle_time_retires_workers_sooner():
+    # Four tasks grow the pool to two. Whether the second is still there decides the last pair.
+    scenario = fan(4, 0.2)
+    scenario["nodes"] |= {"wait": {"time": 2, "after": [f"f{n}" for n in range(4)]}}
+    scenario["nodes"] |= {name: {"time": 1, "after": "wait"} for name in "AB"}
+    for idle, apart in ((5, 0), (1, 1)):
+        bars = spans(scenario, f"{EXACT},version=1.9.1,GRAPH_ENGINE_SCALE_DOWN_IDLE_TIME={idle}")
+        assert bars["B"][0] - bars["A"][0] == pytest.approx(apart)
+
+
+@pytest.mark.parametrize(
+    ("engine", "said"),
+    [
+        ("dify-sim:version=1.8.1", "1.9 to 1.17, or main"),
+        ("dify-sim:version=1.18", "1.9 to 1.17, or main"),
+        ("dify-sim:version=1.1", '"1.10" in quotes'),
+        ("graphon-sim:version=1.16", "dify-sim:version=1.16"),
+        ("dify-sim:version=1.16,GRAPH_ENGINE_MIN_WORKERS=11", "raise GRAPH_ENGINE_MAX_WORKERS"),
+        ("dify-sim:version=1.16,GRAPH_ENGINE_SCALE_UP_THRESHOLD=0", "does not start"),
+        ("dify-sim:version=main,GRAPH_ENGINE_MIN_WORKERS=2", "a version up to 1.17"),
+        ("dify-sim:GRAPH_ENGINE_MIN_WORKER=2", "did you mean GRAPH_ENGINE_MIN_WORKERS"),
+        ("dify-sim:GRAPH_ENGINE_MAX_WORKERS=2,workers=3", "the same setting"),
+    ],
+)
+def test_what_dify_would_not_run_is_refused(engine, said):
+    with pytest.raises(stepgap.InputError) as error:
+        entry(fan(2), engine)
+    assert said in str(error.value)
+
+
+@pytest.mark.parametrize("version", ["1.13", "1.17", "main"])
+def test_a_run_is_aborted_at_step_501(version):
+    def looping(rounds):  # with the start and the loop itself
+        return app({"L": {"loop": rounds, "nodes": {"A": {"time": 0.01}}}})
+
+    engine = f"dify-sim:version={version}"
+    assert entry(looping(498), engine)["failed"] == 0
+    result = stepgap.compare(looping(600), [engine])
+    assert [*result.summary.failed] == [1]
+    assert (result.attempts.status == "ok").sum() == 1 + 499
+    assert "at step 501. WORKFLOW_MAX_EXECUTION_STEPS" in str(result)
+    assert entry(looping(600), f"{engine},WORKFLOW_MAX_EXECUTION_STEPS=602")["failed"] == 0
+    assert "WORKFLOW_MAX_EXECUTION_STEPS" in str(stepgap.advise(looping(600), engine))
+
+
+def test_a_run_is_aborted_when_a_node_ends_past_the_time_limit():
+    result = stepgap.compare(chain(3, 700), [f"{EXACT},version=1.16", f"{EXACT},version=1.17"])
+    assert [*result.summary.failed] == [1, 0]  # 1.17 allows an hour
+    assert [*result.runs.ended.round()] == [1400, 2100]
+    assert [note["setting"] for note in kinds(result, "aborted")] == ["WORKFLOW_MAX_EXECUTION_TIME"]
+
+
+def test_a_person_does_not_count_towards_the_time_limit():
+    assert entry(app({"form": {"pause": "1h"}}), "dify-sim:version=1.16")["failed"] == 0
+
+
+def test_a_nodes_own_failure_is_no_abort():
+    assert not kinds(stepgap.compare(app({"A": {"fail": 1}}), ["dify-sim:version=1.16"]), "aborted")
+
+
+@pytest.mark.parametrize(
+    ("settings", "most"),
+    [("1.12", 10), ("1.13", 1), ("1.16", 4), ("1.16,CELERY_WORKER_AMOUNT=6", 6)],
+)
+def test_runs_at_once_under_load(settings, most):
+    found = entry(chain(1, 1), f"{EXACT},rate=50,version={settings}", runs=600)
+    assert found["load"]["throughput"] == pytest.approx(most, rel=0.05)
+
+
+def test_an_export_alone_gets_a_row_for_each_release_that_differs(tmp_path):
+    result = stepgap.compare(fan(3), out=tmp_path)
+    assert dict(zip(result.summary.engine, result.summary.p50.round(1), strict=True)) == {
+        "dify-sim 1.9.0 to 1.14.1": 3,
+        "dify-sim 1.14.2 to main": 1,
+        "ready": 1,
+    }
+    for row in result.to_dict()["engines"]:  # each can be run again by itself
+        assert latency(fan(3), row["spec"]) == round(row["latency"]["p50"], 3)
+    assert stepgap.report(tmp_path)
+
+
+def test_releases_that_do_not_differ_are_one_row():
+    result = stepgap.compare(chain(2, 10), ["dify-sim"])
+    assert [*result.summary.engine] == ["dify-sim"]
+    assert kinds(result, "releases_shown")[0]["rows"] == ["1.9.0 to main"]
+
+
+def test_a_named_release_is_one_row_with_no_note():
+    for result in (
+        stepgap.compare(fan(3), ["dify-sim"], settings={"version": 1.13}),
+        stepgap.compare(fan(3) | {"settings": {"version": "1.13"}}, ["dify-sim"]),
+    ):
+        assert [*result.summary.p50.round(1)] == [3]
+        assert not kinds(result, "releases_shown")
+
+
+def test_under_load_releases_with_other_slots_have_rows_of_their_own():
+    result = stepgap.compare(chain(1, 10), ["dify-sim:rate=0.001"], runs=50)
+    names = [label.partition(" ")[2] for label in result.summary.engine]
+    assert names == ["1.9.0 to 1.12", "1.13", "1.14.0 to main"]
+
+
+def test_advice_names_the_release_that_it_assumed_and_those_that_differ():
+    advice = stepgap.advise(fan(6), settings={"overhead": False})
+    (note,) = kinds(advice, "release_assumed")
+    assert note["version"] == "1.16"
+    assert (note["own"]["p95"], note["own"]["changed"]) == pytest.approx((2, 1), abs=0.001)
+    assert {"releases": "1.17 to main", "p95": 1, "changed": 1} in note["others"]
+    assert "Upgrade Dify from 1.16 to 1.17" in str(advice)
+    assert not kinds(stepgap.advise(chain(2, 10)), "release_assumed")[0]["others"]
+    assert not kinds(stepgap.advise(fan(6), "dify-sim:version=1.16"), "release_assumed")
+
+
+def test_a_matrix_says_which_release_it_assumed(tmp_path):
+    stepgap.bench({"scenarios": [fan(3)], "engines": ["dify-sim"]}, tmp_path)
+    assert "No release of Dify was named, so this is for 1.16" in (
+        tmp_path / "manifest.json"
+    ).read_text("utf-8")
+
+
+@pytest.fixture
+def logged(write):
+    """Parallel nodes of 4 s, with a log in which they started at these seconds."""
+
+    def load(*starts):
+        ids = [f"n{number}" for number in range(len(starts))]
+        nodes = [node("start", "start"), *(node(id, "code") for id in ids)]
+        rows = [
+            execution(id, 4) | {"created_at": 1700000000 + at}
+            for id, at in zip(ids, starts, strict=True)
+        ]
+        log = write(sse([([execution("start", 0), *rows], max(starts) + 4.02)]), "runs.log")
+        return stepgap.load(write(export(nodes, [f"start {id}" for id in ids]), "app.yml"), log)
+
+    return load
+
+
+@pytest.mark.parametrize(
+    ("starts", "version", "alike"),
+    [
+        ((0, 4, 8), "1.14.1", "1.9.0 to 1.14.1"),
+        ((0, 0, 0, 0, 4, 4), "1.16", "1.9.0 to 1.16"),
+        ((0, 0, 0, 0, 0, 0), "1.17", "1.17 to main"),
+    ],
+)
+def test_logs_pick_the_release_that_reproduces_them(logged, starts, version, alike):
+    scenario = logged(*starts)
+    result = stepgap.compare(scenario)
+    assert [*result.summary.engine] == ["recorded", "dify-sim", "ready"]
+    assert result.to_dict()["fit"]["reproduced"]
+    for said in (result, stepgap.advise(scenario)):
+        (note,) = kinds(said, "releases_fitted")
+        assert (note["version"], note["alike"]) == (version, alike)
+
+
+def test_a_logged_run_past_a_limit_shows_that_it_was_raised(write):
+    nodes = [node("start", "start"), node("slow", "code")]
+    log = write(sse([([execution("start", 0), execution("slow", 4000)], 4000.1)]), "runs.log")
+    result = stepgap.compare(write(export(nodes, ["start slow"]), "app.yml"), timings=log)
+    assert not result.summary.failed.any()
+
+
+def test_the_heading_does_not_give_one_models_release_to_another(logged):
+    heading = str(stepgap.compare(logged(0, 4, 8), ["graphon-sim", "dify-sim"]))
+    assert "version=0.6 on graphon-sim, version=1.14.1 on dify-sim" in heading.splitlines()[0]
+
+
+@needs_graphon
+def test_advice_for_real_graphon_starts_from_the_logged_runs(logged):
+    advice = stepgap.advise(logged(0, 4, 8), "graphon")
+    assert advice.to_dict()["p95"] == pytest.approx(12.02, abs=0.1)
+    assert kinds(advice, "other_release")
