@@ -12,12 +12,13 @@ from matplotlib.figure import Figure
 from stepgap.api.comparison import Comparison
 from stepgap.benchmark import views
 from stepgap.benchmark.study import Study, WhichRun
-from stepgap.errors import InputError
+from stepgap.errors import InputError, suggest
 from stepgap.files import folders
 from stepgap.files.folders import Folder
 from stepgap.reporting import figures
 from stepgap.reporting.benchmark import Benchmark
-from stepgap.reporting.charts import canvas
+from stepgap.reporting.charts import canvas, latency
+from stepgap.text import quote
 
 __all__ = [
     *("causes", "differences", "ecdf", "graph", "lanes", "load", "model_against_real"),
@@ -33,6 +34,13 @@ def _study(results: Results) -> Study:
         fix = "give what stepgap.compare(), stepgap.bench() or stepgap.results() returned"
         raise InputError(f"a chart cannot be made from a {type(results).__name__}", fix)
     return results.study
+
+
+def _measure(name: str) -> latency.Measure:
+    known = {one.column: one for one in (latency.LATENCY, latency.FIRST_OUTPUT)}
+    if str(name) not in known:
+        raise InputError(f"there is no measure {quote(name)}", suggest(str(name), known))
+    return known[name]
 
 
 def timeline(
@@ -62,17 +70,29 @@ def lanes(
 
 
 def causes(
-    results: Results, scenario: str | None = None, *, engines: Engines = None, **varied: Any
+    results: Results,
+    scenario: str | None = None,
+    *,
+    engines: Engines = None,
+    measure: str = "latency",
+    **varied: Any,
 ) -> Figure:
-    """Where the time goes: the mean critical path, by cause."""
-    return figures.causes(study := _study(results), study.one(scenario, varied), engines)
+    """Where the time goes in the mean run, by cause. `measure` may be "first_output"."""
+    study = _study(results)
+    return figures.causes(study, study.one(scenario, varied), engines, _measure(measure))
 
 
 def ecdf(
-    results: Results, scenario: str | None = None, *, engines: Engines = None, **varied: Any
+    results: Results,
+    scenario: str | None = None,
+    *,
+    engines: Engines = None,
+    measure: str = "latency",
+    **varied: Any,
 ) -> Figure:
-    """The share of runs that are done by each time, with the P50 and the P95 marked."""
-    return figures.ecdf(study := _study(results), study.one(scenario, varied), engines)
+    """The share of runs that are done by each time. `measure` may be "first_output"."""
+    study = _study(results)
+    return figures.ecdf(study, study.one(scenario, varied), engines, _measure(measure))
 
 
 def graph(

@@ -3,7 +3,7 @@
 import numpy as np
 
 from stepgap.analysis.gaps import Gaps
-from stepgap.columns import Floats, Ints, pairs
+from stepgap.columns import Bools, Floats, Ints, pairs
 from stepgap.kernel.trace import Period
 
 # In the order in which a task meets them, which is how timelines draw them.
@@ -154,8 +154,9 @@ def along_edges(gaps: Gaps, source: Ints, target: Ints) -> Floats:
     return parts
 
 
-def along_path(gaps: Gaps) -> Floats:
-    """Each run's waits on its critical path."""
-    moments = np.flatnonzero(gaps.critical & np.concatenate([np.ones(gaps.size, bool), gaps.group]))
+def along_path(gaps: Gaps, path: Bools | None = None) -> Floats:
+    """Each run's waits on a `path` of moments, or else on its critical path."""
+    on = gaps.critical if path is None else path
+    moments = np.flatnonzero(on & np.concatenate([np.ones(gaps.size, bool), gaps.group]))
     run, runs = gaps.run[moments % gaps.size], len(gaps.trace.draws.runs)
     return np.stack([np.bincount(run, part, runs) for part in split(gaps, moments).T], axis=1)

@@ -5,6 +5,7 @@ import numpy as np
 from stepgap.analysis import statistics
 from stepgap.analysis.causes import CAUSES
 from stepgap.analysis.evidence import assumed_share
+from stepgap.analysis.output_waits import PARTS, PREFIX
 from stepgap.analysis.results import MEASURES, Result, distinct_runs, observed_runs, sampling_of
 from stepgap.analysis.statistics import Sampling
 from stepgap.columns import Floats, Record
@@ -21,6 +22,7 @@ def entry(result: Result) -> Record:
         "assumed_share": assumed_share(result),
         **{measure: result.statistics(measure) for measure in MEASURES},
         "critical_path": result.critical_path,
+        "first_output_path": result.output_path,
         "load": load and vars(load) | {"overloaded": load.overloaded},
     }
 
@@ -34,6 +36,8 @@ def flat(entry: Record, path_prefix: str = "") -> Record:
     path, load = entry["critical_path"], entry.get("load") or {}
     for part in ("work", *CAUSES[1:]):
         row[path_prefix + part] = path.get(part, 0.0 if path else np.nan)
+    if path := entry.get("first_output_path"):
+        row |= {f"{PREFIX}path_{part}": path.get(part, 0.0) for part in PARTS}
     return row | {
         "throughput": load.get("throughput", np.nan),
         "use": max(load.get("use", {}).values(), default=np.nan),
@@ -42,21 +46,44 @@ def flat(entry: Record, path_prefix: str = "") -> Record:
     }
 
 
-def with_intervals(entry: Record, latency: Floats, engine: Engine, shapes: Shapes) -> Record:
-    """A flat row with intervals, from each run's `latency`. Repeats of observed runs add nothing.
+def with_intervals(
+    entry: Record, latency: Floats, first: Floats, engine: Engine, shapes: Shapes
+) -> Record:
+    """A flat row with intervals, from each run's `latency` and `first` output.
 
-    Causes get a prefix, since a varied setting can have the same name.
+    Repeats of observed runs add nothing. Causes get a prefix, since a varied setting can have the
+    same name.
     """
     row = flat(entry, "path_") | {"outliers": 0}
-    latency = latency[: distinct_runs(shapes, [engine], len(latency))]
+    distinct = distinct_runs(shapes, [engine], len(latency))
+    latency, first = latency[:distinct], np.where(np.isfinite(latency), first, np.nan)[:distinct]
     observed, succeeded = observed_runs(shapes), int(np.isfinite(latency).sum())
     if len(latency) < row["runs"] or observed < succeeded:
         row["distinct"] = int(min(succeeded, observed))
-    latency, sampling = latency[: 0 if row["overloaded"] else None], sampling_of(engine, shapes)
-    found = statistics.estimates(latency, sampling, row["runs_to_settle"], observed)
-    for key, estimate in found.items():
-        row |= dict(zip((key, f"{key}_low", f"{key}_high"), estimate, strict=True))
+    series, sampling = {"": latency}, sampling_of(engine, shapes)
+    if shapes.visible:
+        series[PREFIX] = first
+        row[f"{PREFIX}runs"] = int(min(np.isfinite(first).sum(), observed))
+    for prefix, values in series.items():
+        settled = values[: 0 if row["overloaded"] else None]
+        found = statistics.estimates(settled, sampling, row["runs_to_settle"], observed)
+        for key, estimate in found.items():
+            names = (prefix + key + end for end in ("", "_low", "_high"))
+            row |= dict(zip(names, estimate, strict=True))
     return row
+
+
+def first_output(row: Record) -> Record:
+    """A row made by `with_intervals`, with its figures on first output in place of latency's."""
+    view = row | {f"path_{part}": row.get(f"{PREFIX}path_{part}", np.nan) for part in PARTS}
+    for key in statistics.STATISTICS:
+        view[key] = value = row[PREFIX + key]
+        # A matrix of 0.2.0 has no intervals, so its figures are shown wherever its latency's are.
+        alone = np.nan if np.isnan(row[f"{key}_low"]) else value
+        view |= {key + end: row.get(PREFIX + key + end, alone) for end in ("_low", "_high")}
+    if row.get(f"{PREFIX}runs", np.nan) >= 0:
+        view["distinct"] = row[f"{PREFIX}runs"]
+    return view
 
 
 def shows(row: Record, key: str) -> bool:
@@ -67,7 +94,11 @@ def shows(row: Record, key: str) -> bool:
 
 
 def of(result: Result) -> Record:
-    """A result's summary figures, with 95% intervals on its latency."""
+    """A result's summary figures, with 95% intervals on its latency and first output."""
     return with_intervals(
-        entry(result), result.values("latency"), result.engine, result.workload.shapes
+        entry(result),
+        result.values("latency"),
+        result.first_outputs,
+        result.engine,
+        result.workload.shapes,
     )

@@ -4,10 +4,11 @@ A gap is not a cost. Every cost here comes from running the same draws again wit
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from stepgap.analysis import causes, evidence, faults, measures, shares
+from stepgap.analysis import causes, evidence, faults, measures, output_findings, shares
 from stepgap.analysis.findings import (
     Cleared,
     Cost,
@@ -60,6 +61,10 @@ def findings(result: Result, reruns: Reruns) -> list[Finding]:
     if result.traits.barrier and not _edges_known(result):
         found = [one for one in found if not _doubts_edges(one)]
         found.insert(0, UnknownBarrier())
+    output = output_findings.findings(result, reruns)
+    if any(isinstance(one, output_findings.OutputCost) for one in output):
+        found = [replace(f, latency_only=True) if isinstance(f, Cleared) else f for f in found]
+    found += output
     return [*mistakes, *unexplained(result), *unsettled(result), *_failures(result), *found]
 
 

@@ -8,6 +8,7 @@ from typing import Literal
 
 from stepgap.analysis.faults import FaultFinding
 from stepgap.analysis.inequalities import StoredText
+from stepgap.analysis.output_findings import OutputFinding
 from stepgap.analysis.savings import Saving, Shortfall
 from stepgap.workload.observed import REPRODUCED
 
@@ -95,6 +96,7 @@ class Cleared:
 
     saving: Saving
     most: MostTime | None
+    latency_only: bool = False  # whether one of its rules does delay first output
     kind: Literal["cleared"] = "cleared"
 
 
@@ -160,5 +162,6 @@ Finding = (
     | Overhead
     | Loss
     | FaultFinding
+    | OutputFinding
     | StoredText
 )

@@ -174,10 +174,15 @@ class Gaps:
         back[held] = self.size + self.straggler[held]
         return self._path(back)[: self.size]
 
-    def _path(self, back: Ints) -> Bools:
-        """Back from the end of each run. Each round doubles the stride, so a long path is quick."""
+    def path_to(self, moments: Ints) -> Bools:
+        """Which moments lead up to these, of which each run has one at most."""
+        return self._path(self.back, moments)
+
+    def _path(self, back: Ints, ends: Ints | None = None) -> Bools:
+        """Back from `ends`, or the end of each run. Each round doubles the stride, for speed."""
         on = np.zeros(2 * self.size + 1, dtype=bool)  # -1 indexes the spare one at the end
-        found, leap = self.size + np.arange(len(self.trace.draws.runs)), np.append(back, -1)
+        found = self.size + np.arange(len(self.trace.draws.runs)) if ends is None else ends
+        leap = np.append(back, -1)
         on[found] = on[-1] = True
         while len(new := (ahead := leap[found])[~on[ahead]]):
             on[new] = True

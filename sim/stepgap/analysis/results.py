@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from stepgap.analysis import aborts, load, measures
+from stepgap.analysis import aborts, load, measures, output_waits
 from stepgap.analysis.causes import CAUSES
 from stepgap.analysis.gaps import Gaps
 from stepgap.analysis.statistics import Sampling, describe
@@ -76,6 +76,7 @@ class Result:
         # By node index: how often each failed a run, ran more than once, or never ran.
         self.nodes: dict[str, Counter[int]] = defaultdict(Counter)
         self.aborted = Counter[str]()  # runs, by the limit that they went past
+        self.output_holds: Counter[output_waits.Hold] = Counter()  # in ticks, over all runs
         self._samples: dict[str, list[Floats]] = defaultdict(list)
         self._traces: list[Trace] = []
         self.traits = engine.traits(workload.shapes)
@@ -97,6 +98,9 @@ class Result:
         samples = measures.per_run(gaps, self.engine.settings.workers) | measures.waits(gaps)
         if self.engine.settings.loaded:
             samples |= measures.held(gaps, self.engine.settings.resources)
+        if self.workload.shapes.visible:
+            samples |= output_waits.per_run(gaps, bool(self.engine.settings.delivery))
+            self.output_holds.update(output_waits.holds(gaps))
         for name, values in samples.items():
             self._samples[name].append(_compact(values))
 
@@ -193,6 +197,17 @@ class Result:
             part: round(float(self.values(part)[self.succeeded].mean()), 12)
             for part in ("work", *CAUSES)
         }
+        return {part: mean for part, mean in means.items() if mean or part == "work"}
+
+    @cached_property
+    def output_path(self) -> dict[str, float]:
+        """The same up to first output, over the successful runs that had one."""
+        if self.overloaded or not self.workload.shapes.visible:
+            return {}
+        parts = {part: self.values(output_waits.PREFIX + part) for part in output_waits.PARTS}
+        if not (counted := self.succeeded & np.isfinite(parts["work"])).any():
+            return {}
+        means = {part: round(float(own[counted].mean()), 12) for part, own in parts.items()}
         return {part: mean for part, mean in means.items() if mean or part == "work"}
 
     def traces(self) -> Iterator[Trace]:

@@ -13,14 +13,14 @@ import numpy as np
 from stepgap.analysis import faults
 from stepgap.analysis.results import Result, sampling_of
 from stepgap.analysis.statistics import NEGLIGIBLE, Sampling, describe, fewest_runs
-from stepgap.columns import Floats
+from stepgap.columns import SECOND, Floats
 from stepgap.engines import registry
 from stepgap.engines.engine import Engine
 from stepgap.workload.observed import Observed
 from stepgap.workload.shapes import Shapes
 from stepgap.workload.workload import Workload
 
-_MOST_KEPT = 256  # series of latencies; a matrix has thousands of cells
+_MOST_KEPT = 256  # series; a matrix has thousands of cells
 
 
 @dataclass(frozen=True)
@@ -97,22 +97,39 @@ class Reruns:
         self._kept: dict[Hashable, Floats] = {}
         for result in known:
             self.keep(result.engine, result.workload, result.values("latency"))
+            if result.workload.shapes.visible:
+                self.keep(result.engine, result.workload, result.first_outputs, "first_output")
 
-    def keep(self, engine: Engine, workload: Workload, latency: Floats) -> None:
+    def keep(
+        self, engine: Engine, workload: Workload, values: Floats, measure: str = "latency"
+    ) -> None:
         """Remember what an engine has already run."""
-        key = _identity(engine, workload, len(latency))
-        if len(latency) >= len(self._kept.get(key, ())):
-            self._kept[key] = latency
+        key = measure, _identity(engine, workload, len(values))
+        if len(values) >= len(self._kept.get(key, ())):
+            self._kept[key] = values
         if len(self._kept) > _MOST_KEPT:
             del self._kept[next(iter(self._kept))]
 
     def latencies(self, engine: Engine, workload: Workload, runs: int) -> Floats:
         """Those of the first `runs` runs on a simulated engine."""
+        return self._series("latency", engine, workload, runs)
+
+    def first_outputs(self, engine: Engine, workload: Workload, runs: int) -> Floats:
+        """Those of the same runs, if their workload shows anything."""
+        return self._series("first_output", engine, workload, runs)
+
+    def _series(self, measure: str, engine: Engine, workload: Workload, runs: int) -> Floats:
+        """One simulation gives both measures, so both are kept."""
         needed = 1 if sampling_of(engine, workload.shapes) is Sampling.EXACT else runs
-        latency = self._kept.get(_identity(engine, workload, needed))
-        if latency is None or len(latency) < needed:
-            self.keep(engine, workload, latency := engine.latencies(workload, needed))
-        return np.resize(latency, runs)
+        key = measure, _identity(engine, workload, needed)
+        if len(self._kept.get(key, ())) < needed:
+            both = [(t.latency, t.first_outputs) for t in engine.traces(workload, needed)]
+            latency, first = np.hstack(both) / SECOND
+            self.keep(engine, workload, latency)
+            if workload.shapes.visible:
+                self.keep(engine, workload, first, "first_output")
+            return np.resize(latency if measure == "latency" else first, runs)
+        return np.resize(self._kept[key], runs)
 
     def perfect(
         self, engine: Engine, workload: Workload, latency: Floats, queued: bool = True

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from stepgap.analysis import figures
+from stepgap.analysis import figures, output_waits
 from stepgap.analysis.causes import CAUSES, along_edges, since_work
 from stepgap.analysis.evidence import assumed_share
 from stepgap.analysis.gaps import Gaps
@@ -36,6 +36,8 @@ def summary(results: Sequence[Result]) -> "pd.DataFrame":
 def _runs(result: Result) -> Iterator[Columns]:
     names = ["latency", "ended", *(m for m in MEASURES[1:] if m not in WAITS)]
     names += ["repeated_nodes", "repeated_time", "work", *CAUSES[1:]]
+    if result.workload.shapes.visible:
+        names += [output_waits.PREFIX + part for part in output_waits.PARTS]
     columns = {
         "run": np.arange(result.runs),
         "failed": ~result.succeeded,

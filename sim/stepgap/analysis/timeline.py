@@ -54,6 +54,7 @@ class Timeline:
     crash: float | None
     edges: list[tuple[int, int]] = field(default_factory=list)  # between bars
     buffer: Steps | None = None  # events made and not yet taken; None if nobody reads them
+    first_output: float | None = None
 
     @staticmethod
     def read(data: dict[str, Any]) -> "Timeline":
@@ -130,8 +131,9 @@ def timeline(gaps: Gaps, *, whole: bool = False) -> Timeline:
     (tail,) = _by_cause(since_work(gaps, np.array([gaps.size])))
     crash = float(gaps.crash[0]) / SECOND if np.isfinite(gaps.crash[0]) else None
     more = (_edges(gaps, attempts.tolist()), _buffer(gaps)) if whole else ([], None)
+    first = float(trace.first_output[0]) / SECOND if np.isfinite(trace.first_output[0]) else None
     return Timeline(
-        bars, float(trace.finish[0]) / SECOND, bool(trace.outcome[0]), tail, crash, *more
+        bars, float(trace.finish[0]) / SECOND, bool(trace.outcome[0]), tail, crash, *more, first
     )
 
 

@@ -24,6 +24,7 @@ from stepgap.engines.registry import settings_of
 from stepgap.engines.settings import merge, written
 from stepgap.errors import InputError
 from stepgap.files import folders
+from stepgap.reporting import first_output
 from stepgap.reporting.comparison import Compared
 from stepgap.reporting.sentences import findings, slow_runs
 from stepgap.reporting.sentences.notes import sentence
@@ -60,7 +61,7 @@ class Comparison:
         self.settings = settings  # those given for all engines
         self.typed_notes = notes
 
-    @property
+    @cached_property
     def _compared(self) -> Compared:
         return Compared(self.scenario, self.seed, self.results, self.typed_notes)
 
@@ -199,6 +200,9 @@ class Comparison:
             **result.engine.as_data(),
             "calibration": result.engine.calibration,
             **figures.entry(result),
+            "first_output_intervals": first_output.as_data(
+                result.engine.label, *self._compared.first_output
+            ),
             "repeated": _repeated(result),
             "behaviour": as_data(fairness.behaviour(result)),
             "findings": self.findings[result.engine.label],
@@ -267,6 +271,7 @@ class Comparison:
         found = [f"{label}: {text}" for label, own in self.findings.items() for text in own]
         parts: list[blocks.Block] = [
             sections.results_table(self.study.combinations),
+            *sections.first_output_parts(self.study.combinations),
             blocks.Bullets([*found, *self.notes]),
             *inside.parts(self._inside),
         ]

@@ -6,17 +6,20 @@ from itertools import combinations
 
 import numpy as np
 
-from stepgap.analysis import fairness, statistics
+from stepgap.analysis import fairness, figures, statistics
 from stepgap.analysis.inequalities import Unequal, work_differs
 from stepgap.analysis.notes import Say
-from stepgap.analysis.results import distinct_runs, observed_runs, sampling_of
+from stepgap.analysis.output_waits import PREFIX
+from stepgap.analysis.results import Result, distinct_runs, observed_runs, sampling_of
 from stepgap.analysis.statistics import STATISTICS, Sampling
 from stepgap.columns import Floats, Record
+from stepgap.scenario.graph import Scenario
 from stepgap.workload.observed import Observed
 from stepgap.workload.replay import Replay
 
 UNEQUAL, OVERLOADED, BASELINE_OVERLOADED = "unequal work", "overloaded", "baseline overloaded"
 BOTH_OVERLOADED, FAILED = "both overloaded", "every run failed"
+NOT_SHOWN = "nothing to compare"  # no run has a first output on both sides
 _FIRST = (
     "runs",
     "failed",
@@ -33,7 +36,15 @@ class Measured:
     side: fairness.Side
     figures: Record
     latency: Floats
+    first_output: Floats
     seed: int
+
+    @classmethod
+    def of(cls, result: Result, scenario: Scenario) -> "Measured":
+        """From a result that is still in memory."""
+        side = fairness.Side(result.engine, scenario, fairness.behaviour(result))
+        series = result.values("latency"), result.first_outputs
+        return cls(side, figures.of(result), *series, result.workload.seed)
 
     @property
     def label(self) -> str:
@@ -45,17 +56,19 @@ class Measured:
         """How its runs vary, which decides how intervals are worked out."""
         return sampling_of(self.side.engine, self.side.scenario)
 
-    def latency_beside(self, other: "Measured") -> Floats:
-        """Its latencies, with the unexplained time of observed runs if only `other` carries that.
+    def beside(self, other: "Measured") -> tuple[Floats, Floats]:
+        """Its latencies and first outputs, with any unexplained time that only `other` carries.
 
         Nothing shows that another engine would be rid of that time, so it is no saving.
         """
+        runs = len(self.latency)
+        first = np.where(np.isfinite(self.latency), self.first_output, np.nan)
         engine, scenario = self.side.engine, self.side.scenario
         lacks = other.side.engine.carries_unexplained and not engine.carries_unexplained
         if not (lacks and isinstance(scenario, Observed)):
-            return self.latency
+            return self.latency, first
         replay = Replay(scenario, self.seed, engine.settings.scale)
-        return self.latency + replay.unexplained(len(self.latency))
+        return self.latency + replay.unexplained(runs), first + replay.unexplained_first(runs)
 
 
 def rows(
@@ -101,35 +114,40 @@ def _differences(cell: Measured, baseline: Measured, say: Say) -> Iterator[Recor
         BASELINE_OVERLOADED: baseline.figures["overloaded"],
     }
     refusal = next((verdict for verdict, holds in refusals.items() if holds), None)
+    growing = refusals[OVERLOADED] or refusals[BASELINE_OVERLOADED]
     pair = (cell, baseline)
+    series = [cell.beside(baseline), baseline.beside(cell)]
+    added = any(np.nansum(own[0] - one.latency) > 0 for own, one in zip(series, pair, strict=True))
+    latencies, firsts = zip(*series, strict=True)
+    shown = _paired(pair, firsts, growing) if cell.side.scenario.visible else {}
+    for key, one in _paired(pair, latencies, growing).items():
+        row = {"statistic": key} | _columns(one, refusal)
+        row |= {"unfair": " ".join(map(say, unfair)), "unexplained_added": added}
+        if first := shown.get(key):
+            own = _columns(first, refusal or (None if first.runs else NOT_SHOWN))
+            row |= {PREFIX + name: value for name, value in own.items()}
+        yield row
+
+
+def _paired(
+    pair: Sequence[Measured], series: Sequence[Floats], growing: bool
+) -> dict[str, statistics.Difference]:
+    """One measure of a cell against that of its baseline. A `growing` queue has no figures."""
+    scenario, runs = pair[0].side.scenario, max(map(len, series))
+    count = distinct_runs(scenario, [one.side.engine for one in pair], runs)
     # A cell with nothing random gives the same time for every run, made or not.
-    runs = max(len(one.latency) for one in pair)
-    series = [cell.latency_beside(baseline), baseline.latency_beside(cell)]
-    added = any(np.nansum(own - one.latency) > 0 for own, one in zip(series, pair, strict=True))
-    series = [
-        np.resize(own, runs) if one.sampling is Sampling.EXACT else own
-        for own, one in zip(series, pair, strict=True)
-    ]
-    count = distinct_runs(cell.side.scenario, [one.side.engine for one in pair], runs)
-    series = [own[:count] for own in series]
+    own, other = (
+        (np.resize(values, runs) if one.sampling is Sampling.EXACT else values)[:count]
+        for values, one in zip(series, pair, strict=True)
+    )
     sampling = Sampling.least_sure(one.sampling for one in pair)
     settle = max(one.figures["runs_to_settle"] for one in pair)
-    growing = refusals[OVERLOADED] or refusals[BASELINE_OVERLOADED]
-    own, observed = series[0][: 0 if growing else None], observed_runs(cell.side.scenario)
-    found = statistics.paired(own, series[1], sampling, settle, observed)
-    for key, one in found.items():
-        yield {
-            "statistic": key,
-            "runs": one.runs,
-            "value": one.value,
-            "baseline_value": one.baseline,
-            **dict(
-                zip(
-                    ("difference", "difference_low", "difference_high"), one.difference, strict=True
-                )
-            ),
-            **dict(zip(("ratio", "ratio_low", "ratio_high"), one.ratio, strict=True)),
-            "verdict": refusal or one.verdict,
-            "unfair": " ".join(map(say, unfair)),
-            "unexplained_added": added,
-        }
+    own = own[: 0 if growing else None]
+    return statistics.paired(own, other, sampling, settle, observed_runs(scenario))
+
+
+def _columns(one: statistics.Difference, refusal: str | None) -> Record:
+    row: Record = {"runs": one.runs, "value": one.value, "baseline_value": one.baseline}
+    for name, estimate in (("difference", one.difference), ("ratio", one.ratio)):
+        row |= zip((name, f"{name}_low", f"{name}_high"), estimate, strict=True)
+    return row | {"verdict": refusal or one.verdict}

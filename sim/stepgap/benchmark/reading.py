@@ -8,6 +8,7 @@ import numpy as np
 
 from stepgap.analysis.causes import CAUSES
 from stepgap.analysis.evidence import latency_assumed
+from stepgap.analysis.output_waits import PARTS, PREFIX
 from stepgap.analysis.statistics import TOO_FEW
 from stepgap.benchmark.study import Combination, Study, StudyCell
 from stepgap.columns import Record
@@ -50,6 +51,8 @@ def on_shared_runs(cells: Sequence[StudyCell]) -> dict[str, Record]:
         if shared < row["runs"] and not row["overloaded"]:
             runs = cell.runs()[:shared].query("not failed")
             row |= {f"path_{part}": runs[part].mean() for part in ("work", *CAUSES) if part in runs}
+            shown = (part for part in PARTS if PREFIX + part in runs)
+            row |= {f"{PREFIX}path_{part}": runs[PREFIX + part].mean() for part in shown}
     return rows
 
 

@@ -203,11 +203,12 @@ class Store:
         for combination, listed in zip(combinations, self.manifest["groups"], strict=True):
             measured = []
             for row in combination.rows:
-                runs, about = cells.read(self.path(row.cell), ["latency"])
+                runs, about = cells.read(self.path(row.cell), ["latency", "first_output"])
                 behaviour = from_data(fairness.Behaviour, about[cells.BEHAVIOUR])
                 side = fairness.Side(row.cell.engine, row.scenario, behaviour)
-                latency = runs["latency"].to_numpy()
-                measured.append(pairs.Measured(side, about["figures"], latency, row.cell.seed))
+                latency, first = runs["latency"].to_numpy(), runs["first_output"].to_numpy()
+                seed = row.cell.seed
+                measured.append(pairs.Measured(side, about["figures"], latency, first, seed))
                 listed["load"] = about.get("load") or listed.get("load")
             unfair = fairness.differences([one.side for one in measured])
             listed |= _both("unfair", unfair, self.say)

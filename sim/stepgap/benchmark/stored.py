@@ -203,8 +203,9 @@ def _comparison(folder: Path, say: Say, given: Sequence[Scheduler]) -> Study:
 
     def measured(number: int) -> pairs.Measured:
         engine, latency = engines[number], column(number, "latency")
-        row = figures.with_intervals(entries[number], latency, engine, scenario)
-        return pairs.Measured(sides[number], row, latency, summary["seed"])
+        first = column(number, "first_output")
+        row = figures.with_intervals(entries[number], latency, first, engine, scenario)
+        return pairs.Measured(sides[number], row, latency, first, summary["seed"])
 
     def cell(number: int, row: Record) -> StudyCell:
         label = engines[number].label

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stepgap.analysis import fairness, figures, finder, inequalities, running, shares, tables
+from stepgap.analysis import figures, finder, inequalities, running, shares, tables
 from stepgap.analysis.findings import Finding
 from stepgap.analysis.gaps import Gaps
 from stepgap.analysis.inequalities import Inequality
@@ -294,13 +294,5 @@ def of_results(
             partial(findings, result.engine.label),
         )
 
-    measured = [
-        pairs.Measured(
-            fairness.Side(result.engine, scenario, fairness.behaviour(result)),
-            figures.of(result),
-            result.values("latency"),
-            result.workload.seed,
-        )
-        for result in results
-    ]
+    measured = [pairs.Measured.of(result, scenario) for result in results]
     return of_one_combination(about, measured, cell, notes, say)

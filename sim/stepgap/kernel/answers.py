@@ -99,12 +99,11 @@ class Answers:
         self._before_crash: dict[int, Shown] = {}
         self._speakers: dict[int, list[int]] = defaultdict(list)
         if self._templates:
-            speaks = draws.lookup([node in self._templates for node in nodes], bool) & draws.live
+            speaks = draws.lookup([node in self._templates for node in nodes], bool)
             for row in np.flatnonzero(speaks).tolist():
                 self._speakers[int(draws.run[row])].append(row)
-            self._parent, self._inside, self._live, self._handle = (
-                column.tolist() for column in (draws.parent, draws.first, draws.live, draws.handle)
-            )
+            self._parent, self._inside = draws.parent.tolist(), draws.first.tolist()
+            self._live, self._handle = draws.live, draws.handle  # a refusal can still change these
 
     def hear(self, run: int, task: int, time: float, failed: bool = False) -> None:
         """Note that the consumer has read a chunk of `task`, or its completion."""
@@ -226,7 +225,7 @@ class Answers:
         for _ in range(route.up):
             row = self._parent[row]
         for place in route.down:
-            if not self._live[row]:
+            if not self._live[row] or self._inside[row] < 0:
                 break
             row = self._inside[row] + place
         return row

@@ -11,7 +11,7 @@ from stepgap.analysis.notes import Note
 from stepgap.benchmark.study import Combination, Study, StudyCell
 from stepgap.engines import calibration
 from stepgap.errors import InputError, suggest
-from stepgap.reporting import blocks, sections, terminal, wording
+from stepgap.reporting import blocks, first_output, sections, terminal, wording
 from stepgap.reporting.sentences.notes import sentence
 from stepgap.text import fit, plural, quote
 
@@ -79,12 +79,10 @@ class Benchmark:
             Text.assemble((study.about["name"], "bold"), f" ({'; '.join(about)})\n"),
             soft_wrap=True,
         )
-        table = sections.results_table(study.combinations)
-        rows = [[fit(row[0], 60), *row[1:]] for row in table.rows]
-        terminal.show_table(table.titles, rows[:MAX_ROWS], out, table.left)
-        if (hidden := len(rows) - MAX_ROWS) > 0:
-            out.print(f"... and {plural(hidden, 'more line')}, in summary.csv", style="dim")
-        out.print(wording.LEGEND, style="dim", soft_wrap=True)
+        _show_table(sections.results_table(study.combinations), wording.LEGEND, out)
+        if (table := sections.first_output_table(study.combinations)).rows:
+            out.print()
+            _show_table(table, first_output.LEGEND, out)
         for note in self.notes[:MAX_ROWS]:
             out.print(Text.assemble(("Note: ", "bold"), note), soft_wrap=True)
 
@@ -92,10 +90,22 @@ class Benchmark:
         return terminal.as_text(self.show)
 
     def _repr_html_(self) -> str:
-        table = sections.results_table(self.study.combinations[:MAX_ROWS])
-        return blocks.for_notebook(
-            [table, blocks.Paragraph(wording.LEGEND), blocks.Bullets(self.notes)]
+        combinations = self.study.combinations[:MAX_ROWS]
+        table, first = (
+            sections.results_table(combinations),
+            sections.first_output_parts(combinations),
         )
+        return blocks.for_notebook(
+            [table, blocks.Paragraph(wording.LEGEND), *first, blocks.Bullets(self.notes)]
+        )
+
+
+def _show_table(table: blocks.Table, legend: str, out: Console) -> None:
+    rows = [[fit(row[0], 60), *row[1:]] for row in table.rows]
+    terminal.show_table(table.titles, rows[:MAX_ROWS], out, table.left)
+    if (hidden := len(rows) - MAX_ROWS) > 0:
+        out.print(f"... and {plural(hidden, 'more line')}, in summary.csv", style="dim")
+    out.print(legend, style="dim", soft_wrap=True)
 
 
 def _keys(combination: Combination, cell: StudyCell) -> dict[str, Any]:

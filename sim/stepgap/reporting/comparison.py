@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.metadata import version
 
 from stepgap.analysis import evidence, inequalities
 from stepgap.analysis.notes import Note, Remark
 from stepgap.analysis.results import Result
+from stepgap.benchmark import pairs
+from stepgap.columns import Record
 from stepgap.engines import calibration
 from stepgap.engines.engine import Engine
 from stepgap.engines.settings import typed
@@ -25,6 +28,14 @@ class Compared:
     seed: int
     results: list[Result]
     notes: Sequence[Note]
+
+    @cached_property
+    def first_output(self) -> tuple[list[Record], list[Record]]:
+        """The rows of the summary and of the differences, if any engine had a first output."""
+        if not any(result.statistics("first_output") for result in self.results):
+            return [], []
+        measured = [pairs.Measured.of(result, self.scenario) for result in self.results]
+        return pairs.rows(self.scenario.name, {}, measured, notes.sentence)
 
     def versions(self) -> dict[str, str]:
         """Those of stepgap and of the real engines that ran."""

@@ -7,20 +7,23 @@ from functools import partial
 from itertools import compress
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from stepgap.analysis.figures import shows
+from stepgap.analysis.figures import first_output, shows
 from stepgap.analysis.statistics import FASTER, SAME, SLOWER, TOO_FEW
 from stepgap.analysis.timeline import Timeline
 from stepgap.benchmark import reading
 from stepgap.benchmark.study import RANKS, Combination, Study, StudyCell
 from stepgap.benchmark.views import GraphView, RunView, how_to_get
+from stepgap.columns import Record
 from stepgap.engines import calibration
 from stepgap.engines.settings import typed
 from stepgap.errors import InputError
 from stepgap.reporting import wording
 from stepgap.reporting.charts import accuracy, differences, graph, lanes, latency, load, timeline
+from stepgap.reporting.charts.latency import LATENCY, Measure
 from stepgap.reporting.sentences import fairness
 from stepgap.text import fit, listed, plural, printable
 from stepgap.workload.observed import Observed
@@ -127,8 +130,10 @@ def workers(study: Study, view: RunView) -> Figure:
     )
 
 
-def causes(study: Study, combination: Combination, engines: Engines = None) -> Figure:
-    """Where the time goes on each engine's mean critical path."""
+def causes(
+    study: Study, combination: Combination, engines: Engines = None, measure: Measure = LATENCY
+) -> Figure:
+    """Where the time goes in each engine's mean run: to its end, or to its first output."""
     cells = (
         combination.pick(engines) if engines else reading.distinct(combination)[: 2 * MAX_SERIES]
     )
@@ -139,14 +144,36 @@ def causes(study: Study, combination: Combination, engines: Engines = None) -> F
             reading.on_shared_runs(cells),
             f"Of the {plural(min(counts), 'run')} that all made. ",
         )
-    return latency.causes(_name(combination), rows, note + _about(study, combination, cells))
+    if measure is not LATENCY:
+        rows = _on_first_output(rows)
+        if not any(row["path_work"] >= 0 for row in rows.values()):
+            raise Nothing("these results do not say what first output waited for", "run them again")
+    about = note + _about(study, combination, cells)
+    return latency.causes(_name(combination), rows, about, measure)
 
 
-def ecdf(study: Study, combination: Combination, engines: Engines = None) -> Figure:
-    """The share of runs that are done by each time, on each engine."""
+def ecdf(
+    study: Study, combination: Combination, engines: Engines = None, measure: Measure = LATENCY
+) -> Figure:
+    """The share of runs that are done, or have shown something, by each time on each engine."""
     cells = combination.pick(engines)[:MAX_SERIES]
-    series = {cell.label: (cell.figures, cell.column("latency")) for cell in cells}
-    return latency.ecdf(_name(combination), series, _about(study, combination, cells))
+    rows = {cell.label: cell.figures for cell in cells}
+    rows = rows if measure is LATENCY else _on_first_output(rows)
+    series = {
+        cell.label: (
+            rows[cell.label],
+            np.where(np.isfinite(cell.column("latency")), cell.column(measure.column), np.nan),
+        )
+        for cell in cells
+    }
+    return latency.ecdf(_name(combination), series, _about(study, combination, cells), measure)
+
+
+def _on_first_output(rows: dict[str, Record]) -> dict[str, Record]:
+    views = {label: first_output(row) for label, row in rows.items()}
+    if all(np.isnan(view["p50"]) for view in views.values()):
+        raise Nothing("no run has a first output", "give a node 'shows' or 'answer: true'")
+    return views
 
 
 def workflow(view: GraphView) -> Figure:

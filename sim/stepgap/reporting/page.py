@@ -9,6 +9,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from stepgap.analysis.output_findings import OutputHeld
 from stepgap.benchmark import machine, reading
 from stepgap.benchmark.contents import Contents, Detail
 from stepgap.benchmark.losses import Loss
@@ -27,6 +28,7 @@ from stepgap.reporting.blocks import (
     as_markdown,
 )
 from stepgap.reporting.charts import canvas
+from stepgap.reporting.charts.latency import FIRST_OUTPUT
 from stepgap.reporting.sentences import conclusions, findings, slow_runs
 from stepgap.reporting.sentences.notes import sentence
 from stepgap.text import duration, listed, plural
@@ -64,6 +66,7 @@ class Page:
         for detail in reversed(contents.details):
             if said := slow_runs.in_brief(detail.combination.scenario, detail.inside.slow_runs):
                 self.findings.insert(0, said)
+        self.findings += filter(None, map(_held_output, contents.details))
         self.parts = [*self._parts()]
 
     def html(self) -> str:
@@ -173,6 +176,9 @@ class Page:
         yield from picture("causes", figures.causes, study, combination)
         if detail.p95:
             yield from picture("ecdf", figures.ecdf, study, combination)
+        yield from picture("first-causes", figures.causes, study, combination, None, FIRST_OUTPUT)
+        if detail.p95:
+            yield from picture("first-ecdf", figures.ecdf, study, combination, None, FIRST_OUTPUT)
         if detail.lanes:
             yield from picture("lanes", figures.workers, study, detail.lanes)
         if len(study.combinations) == 1:
@@ -194,6 +200,7 @@ class Page:
         yield Heading("All results")
         yield Table(table.titles, table.rows[:MAX_ROWS], table.left)
         yield Paragraph(wording.LEGEND + more, small=True)
+        yield from sections.first_output_parts(self.study.combinations, MAX_ROWS)
 
     def _fairness(self) -> Iterator[Block]:
         combinations, cells = self.study.combinations, self.study.cells
@@ -289,6 +296,20 @@ def _ranked_row(loss: Loss) -> list[str]:
 def _some(notes: list[str]) -> list[str]:
     hidden = len(notes[MAX_NOTES:])
     return [*notes[:MAX_NOTES], f"And {hidden:,} more."] if hidden else notes
+
+
+def _held_output(detail: Detail) -> str | None:
+    """The longest that a gate or another answer holds the workflow's first output, if any does."""
+    held = [
+        (one.delay.saving.mean.seconds, cell.label, findings.sentence(one))
+        for cell, own in detail.findings.items()
+        for one in own
+        if isinstance(one, OutputHeld)
+    ]
+    if not held:
+        return None
+    _, label, text = max(held)
+    return f"{detail.combination.title}, on {label}: {text}"
 
 
 def _explained(detail: Detail) -> Iterator[str]:

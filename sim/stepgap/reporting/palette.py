@@ -22,6 +22,7 @@ CAUSES = {
     "overhead": "#CC79A7",
     "unexplained": "#B39DDB",
 }
+OUTPUT_CAUSES = {"gate": "#8C510A", "answer": "#4B0092"}  # which hold only what the user sees
 _LIGHT = {"join", "pause", "delivery", "persist", "retry", "overhead", "unexplained"}
 FASTER, SLOWER = "#5B4FB0", "#B8495C"
 

@@ -1,10 +1,10 @@
-"""The table of results, for the terminal, notebooks and reports alike."""
+"""The tables of results, for the terminal, notebooks and reports alike."""
 
 from collections.abc import Iterable
 
 from stepgap.benchmark import reading
 from stepgap.benchmark.study import Combination
-from stepgap.reporting import blocks, wording
+from stepgap.reporting import blocks, first_output, wording
 
 
 def results_table(combinations: Iterable[Combination]) -> blocks.Table:
@@ -28,3 +28,23 @@ def results_table(combinations: Iterable[Combination]) -> blocks.Table:
             )
     titles = ["scenario / engine", "runs", "failed", "P50", "P95", "verdict"]
     return blocks.Table(titles, rows, left=(0, 4, 5))
+
+
+def first_output_table(combinations: Iterable[Combination]) -> blocks.Table:
+    """The same for first output. It has no rows for a combination that shows nothing."""
+    rows = []
+    for combination in combinations:
+        summary = [cell.figures | {"engine": cell.label} for cell in combination.cells]
+        if own := first_output.rows(summary, combination.differences):
+            rows += [[combination.title], *([f"  {label}", *rest] for label, *rest in own)]
+    return blocks.Table(["first output", *first_output.TITLES], rows, left=first_output.LEFT)
+
+
+def first_output_parts(
+    combinations: Iterable[Combination], most_rows: int | None = None
+) -> list[blocks.Block]:
+    """That table with its legend, or nothing if it would be empty."""
+    if not (table := first_output_table(combinations)).rows:
+        return []
+    shown = blocks.Table(table.titles, table.rows[:most_rows], table.left)
+    return [shown, blocks.Paragraph(first_output.LEGEND, small=True)]

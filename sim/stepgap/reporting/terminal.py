@@ -17,7 +17,7 @@ from stepgap.analysis.measures import WAITS
 from stepgap.analysis.results import Result, observed_runs
 from stepgap.analysis.statistics import Sampling, enough_runs
 from stepgap.analysis.timeline import Bar, Timeline
-from stepgap.reporting import palette, rows, wording
+from stepgap.reporting import first_output, palette, rows, wording
 from stepgap.reporting.comparison import Compared
 from stepgap.reporting.sentences import findings, notes
 from stepgap.text import duration, fit, printable
@@ -33,7 +33,6 @@ _FIGURES = {
     "idle gap": ("idle_gap", "p95"),
 }
 _MORE = {
-    "first output": ("first_output", "p50"),
     "time writing": ("persistence", "p50"),
     "buffer peak": ("event_buffer_peak", "p50"),
     "worker use": ("worker_use", "p50"),
@@ -134,6 +133,9 @@ def _show_tables(comparison: Compared, out: Console) -> None:
     out.print(f"{legend}\n", style="dim", soft_wrap=True)
     if any(result.load for result in results):
         _show_load(results, out)
+    if shown := first_output.rows(*comparison.first_output):
+        show_table(["first output", *first_output.TITLES], shown, out, first_output.LEFT)
+        out.print(f"{first_output.LEGEND}\n", style="dim", soft_wrap=True)
     if more:
         _show_table(results, _texts(more), out)
         out.print("The median run.\n" if any(r.random for r in results) else "", style="dim")

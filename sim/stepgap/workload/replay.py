@@ -49,8 +49,16 @@ class Replay(Workload):
         """What the fit left over of each of the first `runs` runs, in seconds."""
         if not (fit := self.observed.fit):
             return super().unexplained(runs)
-        left: Floats = np.rint(np.array(fit.unexplained)[self._picks(range(runs))] * self.scale)
-        return left / SECOND
+        return self._seconds(fit.unexplained, runs)
+
+    def unexplained_first(self, runs: int) -> Floats:
+        """The part of that which came before each run's first output."""
+        fit = self.observed.fit
+        return self._seconds(fit.unexplained_first, runs) if fit else np.zeros(runs)
+
+    def _seconds(self, ticks: list[float], runs: int) -> Floats:
+        own: Floats = np.rint(np.array(ticks)[self._picks(range(runs))] * self.scale)
+        return own / SECOND
 
     def _picks(self, runs: range) -> list[int]:
         """Which observed run each of these is."""

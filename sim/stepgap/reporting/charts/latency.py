@@ -1,6 +1,7 @@
-"""One scenario's latency on each engine: where the time goes, and how it is spread."""
+"""One scenario's latency or first output on each engine: where the time goes, and its spread."""
 
 from math import isnan
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -17,17 +18,46 @@ from stepgap.text import duration, fit, listed
 _POINTS = 500
 
 
-def causes(name: str, cells: dict[str, Record], footer: str) -> Figure:
+class Measure(NamedTuple):
+    """What these charts show, and their words for it."""
+
+    column: str  # of the table of runs
+    lead: str  # after the scenario's name in a title
+    whole: str  # as in "40% of WHOLE"
+    path: str
+    none: str  # for an engine with no value
+    reached: str
+
+
+LATENCY = Measure(
+    "latency",
+    "",
+    "a run",
+    "The mean run's critical path.",
+    "every run failed",
+    "runs that are done",
+)
+FIRST_OUTPUT = Measure(
+    "first_output",
+    ", first output",
+    "that time",
+    "The mean run, up to its first output.",
+    "no first output",
+    "runs that have shown something",
+)
+
+
+def causes(name: str, cells: dict[str, Record], footer: str, measure: Measure = LATENCY) -> Figure:
     """`cells` holds each engine's row of the summary."""
-    inks = {"work": palette.CRITICAL} | palette.CAUSES
+    inks = {"work": palette.CRITICAL} | palette.CAUSES | palette.OUTPUT_CAUSES
     parts = {
         label: {part: np.nan_to_num(row.get(f"path_{part}", 0)) for part in inks}
         for label, row in cells.items()
     }
     end = max(sum(own.values()) for own in parts.values()) or 1.0
-    footer = f"The mean run's critical path. Without a wait, another path may be longest. {footer}"
+    footer = f"{measure.path} Without a wait, another path may be longest. {footer}"
     labels = [fit(label, 34) for label in cells]
-    title = f"{name}: {_longest_wait(parts)}"
+    title = f"{name}{measure.lead}: {_longest_wait(parts, measure)}"
     with canvas.chart(title, footer, 0.5 * len(cells) + 1.6, labels) as figure:
         axes, drawn = figure.subplots(), set()
         for row, (own, figures) in enumerate(zip(parts.values(), cells.values(), strict=True)):
@@ -48,7 +78,7 @@ def causes(name: str, cells: dict[str, Record], footer: str) -> Figure:
                         size=10,
                     )
                 left += seconds
-            none = "overloaded" if figures["overloaded"] else "every run failed"
+            none = "overloaded" if figures["overloaded"] else measure.none
             total = none if isnan(figures["mean"]) else duration(left)
             axes.text(left + end / 100, row, total, va="center_baseline")
         axes.set_yticks(range(len(labels)), labels)
@@ -65,7 +95,7 @@ def causes(name: str, cells: dict[str, Record], footer: str) -> Figure:
     return figure
 
 
-def _longest_wait(parts: dict[str, dict[str, float]]) -> str:
+def _longest_wait(parts: dict[str, dict[str, float]], measure: Measure) -> str:
     shares = [
         (seconds / total, cause, label)
         for label, own in parts.items()
@@ -79,14 +109,16 @@ def _longest_wait(parts: dict[str, dict[str, float]]) -> str:
     if share < NEGLIGIBLE:
         return "nearly all of the time is work, on every engine"
     return (
-        f"the longest wait is {cause}, at {share:.0%} of a run on "
+        f"the longest wait is {cause}, at {share:.0%} of {measure.whole} on "
         f"{fit(label, 40)} (a wait is not always a cost)"
     )
 
 
-def ecdf(name: str, cells: dict[str, tuple[Record, Floats]], footer: str) -> Figure:
-    """`cells` holds each engine's row of the summary, and its latencies."""
-    title = f"{name}: {_spread({label: row for label, (row, _) in cells.items()})}"
+def ecdf(
+    name: str, cells: dict[str, tuple[Record, Floats]], footer: str, measure: Measure = LATENCY
+) -> Figure:
+    """`cells` holds each engine's row of the summary, and each run's value of the measure."""
+    title = f"{name}{measure.lead}: {_spread({label: row for label, (row, _) in cells.items()})}"
     if len({row["runs"] for row, _ in cells.values()}) > 1:
         footer = (
             f"A curve with fewer runs has only the first of the draws, and their luck. {footer}"
@@ -120,7 +152,7 @@ def ecdf(name: str, cells: dict[str, tuple[Record, Floats]], footer: str) -> Fig
             ends.append(min(float(ordered[-1]), 1.25 * row["p99"]))
         axes.set_yticks([0, 0.25, 0.5, 0.75, 0.95])
         axes.yaxis.set_major_formatter(PercentFormatter(1))
-        axes.set(ylim=(0, 1.02), ylabel="runs that are done")
+        axes.set(ylim=(0, 1.02), ylabel=measure.reached)
         axes.grid()
         canvas.time_axis(axes, 0, max(ends) * 1.05 or 1)
         canvas.legend_below(axes, keys, 1)

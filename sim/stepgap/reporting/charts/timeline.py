@@ -17,6 +17,11 @@ from stepgap.text import duration, fit, listed
 
 MAX_ROWS, FEWEST_ROWS, ALL_ROWS = 20, 12, 40
 _ROW = 0.27  # inches
+_FIRST_OUTPUT: dict[str, Any] = {
+    "color": palette.OUTPUT_CAUSES["answer"],
+    "linestyle": ":",
+    "linewidth": 2,
+}
 _HATCHES = {"failed": "xx", "paused": "||", "cancelled": "//", "lost": "\\\\"}
 
 
@@ -65,6 +70,7 @@ def keys(drawn: set[str]) -> list[Artist]:
             cause: Patch(color=ink, label=f"wait: {cause}") for cause, ink in palette.CAUSES.items()
         },
         "crashed": line("the process dies", color=palette.CAUSES["crash"], linewidth=2),
+        "first": line("first output", **_FIRST_OUTPUT),
         "end": line("end of the run", color=canvas.MUTED, linestyle="--", linewidth=1),
     }
     return [handle for name, handle in every.items() if name in drawn]
@@ -138,12 +144,16 @@ def work(axes: Axes, placed: list[tuple[int, Bar]], end: float) -> set[str]:
 
 
 def marks(axes: Axes, timeline: Timeline) -> set[str]:
-    """Draw lines at the run's end and at its crash, if any. Gives their legend keys."""
+    """Draw lines at the run's end, and at any first output or crash. Gives their legend keys."""
     axes.axvline(timeline.latency, color=canvas.MUTED, linestyle="--", linewidth=1)
-    if timeline.crash is None:
-        return {"end"}
-    axes.axvline(timeline.crash, color=palette.CAUSES["crash"], linewidth=2, zorder=7)
-    return {"end", "crashed"}
+    drawn = {"end"}
+    if timeline.first_output is not None:
+        axes.axvline(timeline.first_output, zorder=7, **_FIRST_OUTPUT)
+        drawn.add("first")
+    if timeline.crash is not None:
+        axes.axvline(timeline.crash, color=palette.CAUSES["crash"], linewidth=2, zorder=7)
+        drawn.add("crashed")
+    return drawn
 
 
 def _name_wait(axes: Axes, row: int, since: float, until: float, cause: str, end: float) -> None:

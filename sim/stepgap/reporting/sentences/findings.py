@@ -6,9 +6,10 @@ from typing import assert_never
 from stepgap.analysis import findings, load
 from stepgap.analysis.faults import FaultFinding
 from stepgap.analysis.inequalities import StoredText
+from stepgap.analysis.output_findings import OutputFinding
 from stepgap.analysis.savings import Saving, Shortfall
 from stepgap.analysis.statistics import fewest_runs
-from stepgap.reporting.sentences import faults
+from stepgap.reporting.sentences import faults, output
 from stepgap.text import duration, listed, plural, quote, shorten
 
 _NAME_WIDTH = 48
@@ -30,6 +31,8 @@ def sentence(finding: findings.Finding) -> str:
     """Any finding, as it is shown."""
     if isinstance(finding, FaultFinding):
         return faults.sentence(finding)
+    if isinstance(finding, OutputFinding):
+        return output.sentence(finding)
     match finding:
         case StoredText():
             return finding.text
@@ -160,7 +163,8 @@ def _queue(settled: bool) -> str:
 
 def _cleared(cleared: findings.Cleared) -> str:
     saves = save(cleared.saving.mean.seconds)
-    text = f"The scheduler is not your problem: a perfect one would {saves}."
+    verdict = "does not delay the end of a run" if cleared.latency_only else "is not your problem"
+    text = f"The scheduler {verdict}: a perfect one would {saves}."
     if not (most := cleared.most):
         return text
     what = _PARTS[most.part] if most.node is None else shorten(most.node, _NAME_WIDTH)

@@ -1,0 +1,98 @@
+"""Cut each run's time to first output into work and waits, which add up to it exactly.
+
+The path leads back from the event that first gave an answer something to show. Its waits have the
+causes of any critical path. After that event two more can hold the output: a `gate` that is not yet
+taken, and another `answer` whose turn it is.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from stepgap.analysis import causes
+from stepgap.analysis.gaps import Gaps
+from stepgap.columns import SECOND, Floats, Ints, pairs
+from stepgap.kernel.trace import Shown
+
+PREFIX = "first_output_"  # of the columns that hold a part of it, or a figure on it
+PARTS = ("work", *causes.CAUSES[1:], "gate", "answer")
+
+Hold = tuple[str, int, int]  # `gate` or `answer`; the node that waited, and the one that held it
+
+
+def per_run(gaps: Gaps, slow_consumer: bool) -> dict[str, Floats]:
+    """The seconds of each of PARTS in each run, by column name. NaN where nothing was shown."""
+    trace = gaps.trace
+    parts = np.full((len(PARTS), len(trace.draws.runs)), np.nan)
+    if shown := [one for one in trace.shown if np.isfinite(trace.first_output[one.run])]:
+        parts[:, [one.run for one in shown]] = _split(gaps, shown, slow_consumer)
+    return {PREFIX + part: own / SECOND for part, own in zip(PARTS, parts, strict=True)}
+
+
+def _split(gaps: Gaps, shown: list[Shown], slow_consumer: bool) -> Floats:
+    trace = gaps.trace
+    run, heard, allowed, spoken = (
+        np.array([getattr(one, key) for one in shown])
+        for key in ("run", "heard", "allowed", "time")
+    )
+    attempt, finished = _sources(gaps, shown, heard)
+    moment = attempt + gaps.size * finished
+    made = gaps.time[moment]
+    for place, one in enumerate(shown):
+        if one.event == "chunk":
+            took = trace.finish[attempt[place]] - made[place]
+            made[place] += trace.draws.first_chunk_of(one.source, took)
+    made = np.minimum(made, heard)
+
+    waits = causes.along_path(gaps, gaps.path_to(moment))[run]
+    parts = dict(zip(causes.CAUSES, waits.T, strict=True))
+    parts["work"] = made - waits.sum(axis=1)
+    # On its way to the consumer. Only a completion has a stamp that tells the two stages apart.
+    engine = "dispatcher" if np.isfinite(trace.handled).any() else "overhead"
+    passed = np.where(finished, np.fmax(trace.handled[attempt], made), made)
+    passed = np.minimum(passed, heard) if slow_consumer else heard
+    # A replay adds what its fit left over. A real filter may be a moment early or late.
+    end = trace.first_output[run]
+    last = "overhead" if trace.draws.unexplained is None else "unexplained"
+    stages = [engine, "delivery", "gate", "answer", last]
+    ends = np.minimum([made, passed, heard, allowed, spoken, end], end)
+    parts["work"] -= made - ends[0]
+    for cause, seconds in zip(stages, np.diff(ends, axis=0), strict=True):
+        parts[cause] = parts.get(cause, 0) + seconds
+    return np.array([parts[part] for part in PARTS])
+
+
+def _sources(gaps: Gaps, shown: list[Shown], heard: Floats) -> tuple[Ints, np.ndarray]:
+    """The attempt that gave each output, and whether it did so by finishing."""
+    trace = gaps.trace
+    tasks = np.array([one.source for one in shown])
+    finished = np.array([one.event == "finish" for one in shown])
+    attempt = np.searchsorted(pairs(trace.task, trace.start), pairs(tasks, heard), side="right") - 1
+    # A log may leave out a node that takes no time. The last one to finish before it stands in.
+    for place in np.flatnonzero(trace.task[attempt] != tasks):
+        run = shown[place].run
+        before = np.flatnonzero((gaps.run == run) & ~gaps.group & (trace.finish <= heard[place]))
+        finished[place] = len(before) > 0
+        attempt[place] = before[trace.finish[before].argmax()] if len(before) else run
+    return attempt, finished
+
+
+def holds(gaps: Gaps) -> Counter[Hold]:
+    """The ticks for which each answer waited for each gate or other answer, in runs that succeed.
+
+    Nodes go by their index in the workload's shapes.
+    """
+    named, succeeded = gaps.trace.draws.named, np.isfinite(gaps.trace.latency)
+    found: Counter[Hold] = Counter()
+    for one in (one for one in gaps.trace.shown if succeeded[one.run]):
+        for cause, holder, ticks in _held(one):
+            found[cause, int(named[one.answer]), int(named[holder])] += round(ticks)
+    return found
+
+
+def _held(shown: Shown) -> Iterator[tuple[str, int, float]]:
+    if shown.allowed > shown.heard:
+        yield "gate", shown.gate, shown.allowed - shown.heard
+    if shown.time > shown.allowed:
+        yield "answer", shown.blocker, shown.time - shown.allowed

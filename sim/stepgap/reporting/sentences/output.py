@@ -1,0 +1,66 @@
+"""Findings on first output as sentences."""
+
+from typing import assert_never
+
+from stepgap.analysis.output_findings import Delay, NoOutput, OutputCost, OutputFinding, OutputHeld
+from stepgap.text import duration, plural, shorten
+
+_NAME_WIDTH = 48
+_GATES = {
+    "answer": "the answer {} comes before it",
+    "fail_branch": "{} has a fail branch",
+    "choice": "{} has yet to choose",
+    "container": "{} has yet to finish",
+    "assigner": "{} has yet to assign a variable that it shows",
+}
+
+
+def sentence(finding: OutputFinding) -> str:
+    """Any of them, as it is shown."""
+    match finding:
+        case OutputHeld():
+            return _held(finding)
+        case OutputCost():
+            subject = finding.subject[0].upper() + finding.subject[1:]
+            model = " (simulated on the same draws)" if finding.by_model else ""
+            return f"{subject} delays first output {_by(finding.delay)}{model}."
+        case NoOutput():
+            return _silent(finding)
+    assert_never(finding)
+
+
+def _by(delay: Delay) -> str:
+    mean, tail = delay.saving.mean, delay.saving.p95
+    text = f"by {duration(mean.seconds)}"
+    if not delay.runs_differ:
+        return f"{text}, from {duration(mean.latency - mean.seconds)} to {duration(mean.latency)}"
+    if mean.seconds > 0:
+        text += f" ({mean.seconds / mean.latency:.0%}) in the mean run"
+    else:
+        text = "by nothing in the mean run"
+    if delay.has_p95 and tail.seconds > 0:
+        text += f", and by {duration(tail.seconds)} at the P95"
+    return text
+
+
+def _held(held: OutputHeld) -> str:
+    answer, holder = shorten(held.answer, _NAME_WIDTH), shorten(held.holder, _NAME_WIDTH)
+    if held.cause == "answer":
+        return (
+            f"First output is held behind another answer: {answer} has something to show, but "
+            f"{holder} speaks first. That delays it {_by(held.delay)}."
+        )
+    return (
+        f"First output is held at a gate: {answer} has something to show, but "
+        f"{_GATES[held.holder_is].format(holder)}. That delays it {_by(held.delay)}."
+    )
+
+
+def _silent(found: NoOutput) -> str:
+    text = f"Nothing is shown in {found.silent:,} of {plural(found.runs, 'successful run')}"
+    if not found.filtered:
+        return f"{text}: no answer that is reached has anything to show."
+    return (
+        f"{text}: no answer outside a map or a loop has anything to show, or the one whose turn "
+        "it is waits for a result that never comes."
+    )
