@@ -95,9 +95,17 @@ def test_a_barrier_costs_though_the_answer_that_it_holds_is_no_longer_first():
     assert "delays first output by 1.4 s, from 300 ms to 1.7 s" in said(nodes, "pregel")
 
 
+def test_a_cost_that_the_whole_run_shares_is_said_once():
+    nodes = {"a": {"time": 1}, "b": {"time": 1}, "out": {"after": ["a", "b"], "answer": True}}
+    text = said(nodes, "ready:workers=1")
+    assert "the worker limit costs this run 1.0 s" in text and "first output" not in text
+
+
 def test_runs_that_show_nothing_are_counted():
     nodes = CASES["a result that never comes"][0]
-    assert "Nothing is shown in 1 of 1 successful run" in said(nodes, GRAPHON_SIM)
+    assert "in 1 of 1 successful run. In 1 the response filter is why" in said(nodes, GRAPHON_SIM)
+    unwired = {"q": {"choose": {"yes": 0, "no": 1}}, "out": answer("q.yes", "q")}
+    assert "no answer with anything to show is reached" in said(unwired, GRAPHON_SIM)
     table = stepgap.compare({"nodes": nodes}, ["ready", GRAPHON_SIM]).differences
     assert {*table.first_output_verdict} == {"nothing to compare"}
 
@@ -152,7 +160,7 @@ def test_a_matrix_keeps_it_and_its_report_shows_it(write, tmp_path):
     assert row.first_output_path_answer == pytest.approx(row.first_output_mean - 0.2)
     assert str(found).count("3s-vs-4s") == 1 and "answer 1." in str(found)
     title = charts.causes(found, "held", measure="first_output").get_suptitle()
-    assert "first output: the longest wait is answer" in " ".join(title.split())
+    assert "First output of held: the longest wait is another answer" in " ".join(title.split())
     stepgap.report(tmp_path / "out")
     page = (tmp_path / "out" / "report.html").read_text("utf-8")
     assert "held behind another answer" in page and "Time to first output" in page
@@ -201,3 +209,6 @@ def test_a_logs_first_chunks_pass_through_the_filter(write, first, recorded):
     found = logged(write, answers, edges, [*rows, ("slow", 2, 1, first)], 3)
     assert found.runs.first_output.tolist() == pytest.approx([recorded, 0.75], nan_ok=True)
     assert ("held behind another answer" in " ".join(found.findings["recorded"])) == bool(first)
+    assert "baseline" in next(
+        line for line in str(found).splitlines() if "0.750 s" in line or "2.250 s" in line
+    )

@@ -11,6 +11,7 @@ from stepgap.analysis.results import Result, observed_runs
 from stepgap.analysis.rules import rules
 from stepgap.analysis.savings import Reruns, Saving, saving
 from stepgap.analysis.statistics import fewest_runs
+from stepgap.engines import registry
 from stepgap.scenario.graph import Node
 from stepgap.workload.observed import Observed
 from stepgap.workload.unrolled import Unrolled
@@ -61,7 +62,7 @@ class NoOutput:
 
     silent: int
     runs: int  # that succeeded
-    filtered: bool  # whether a response filter may be why
+    filtered: int  # of the silent ones, those that would show something with no response filter
     kind: Literal["no_output"] = "no_output"
 
 
@@ -76,7 +77,7 @@ def findings(result: Result, reruns: Reruns) -> list[OutputFinding]:
     if result.output_path:
         found = [*_holds(result), *_costs(result, reruns)]
     found.sort(key=lambda one: -one.delay.saving.mean.seconds)
-    return [*found, *_silent(result)]
+    return [*found, *_silent(result, reruns)]
 
 
 def _notable(result: Result, saved: Saving) -> bool:
@@ -118,20 +119,32 @@ def _costs(result: Result, reruns: Reruns) -> Iterator[OutputCost]:
     for rule in rules(result):
         if rule.name == "barrier" and isinstance(shapes, Observed) and not shapes.edges_known:
             continue
-        kept, dropped = (
-            reruns.first_outputs(engine, result.workload, result.distinct)
-            for engine in (rule.kept, rule.dropped)
+        saved, whole = (
+            saving(
+                *(ask(one, result.workload, result.distinct) for one in (rule.kept, rule.dropped))
+            )
+            for ask in (reruns.first_outputs, reruns.latencies)
         )
-        if _notable(result, saved := saving(kept, dropped)):
+        # What it costs the whole run is a finding already, so this must tell something more.
+        if _notable(result, saved) and (not whole.matters or _share(saved) > 2 * _share(whole)):
             by_model = result.engine.real or result.engine.recorded
             yield OutputCost(rule.name, rule.subject, _delay(result, saved), by_model)
 
 
-def _silent(result: Result) -> Iterator[NoOutput]:
+def _share(saved: Saving) -> float:
+    return saved.mean.seconds / saved.mean.latency if saved.mean.latency else 0.0
+
+
+def _silent(result: Result, reruns: Reruns) -> Iterator[NoOutput]:
     """Observed runs are left out: there, no first output only means that none was seen."""
     shapes, succeeded = result.workload.shapes, result.succeeded
     if result.engine.recorded or isinstance(shapes, Unrolled):
         return
-    silent = int(np.isnan(result.first_outputs[succeeded]).sum())
-    if silent and any(node.spec.shows for node in shapes.nodes):
-        yield NoOutput(silent, int(succeeded.sum()), result.traits.response_filter)
+    silent = succeeded & np.isnan(result.first_outputs)
+    if not silent.any() or not any(node.spec.shows for node in shapes.nodes):
+        return
+    filtered = 0
+    if result.traits.response_filter:
+        free = reruns.first_outputs(registry.perfect(result.engine), result.workload, result.runs)
+        filtered = int(np.isfinite(free[silent]).sum())
+    yield NoOutput(int(silent.sum()), int(succeeded.sum()), filtered)

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from stepgap.analysis.evidence import guesses
 from stepgap.analysis.figures import first_output, shows
 from stepgap.analysis.statistics import FASTER, SAME, SLOWER, TOO_FEW
 from stepgap.analysis.timeline import Timeline
@@ -69,10 +70,11 @@ def _about(study: Study, combination: Combination, cells: Sequence[StudyCell]) -
     )
 
 
-def _name(combination: Combination) -> str:
-    return fit(combination.title, 40) + fairness.caveat(
-        reading.assumed(combination), combination.unfair
-    )
+def _name(combination: Combination, measure: Measure = LATENCY) -> str:
+    assumed = reading.assumed(combination)
+    if measure is not LATENCY:
+        assumed |= "stream" in guesses(combination.cells[0].scenario())
+    return fit(combination.title, 40) + fairness.caveat(assumed, combination.unfair)
 
 
 def _run_name(view: RunView) -> str:
@@ -149,7 +151,7 @@ def causes(
         if not any(row["path_work"] >= 0 for row in rows.values()):
             raise Nothing("these results do not say what first output waited for", "run them again")
     about = note + _about(study, combination, cells)
-    return latency.causes(_name(combination), rows, about, measure)
+    return latency.causes(_name(combination, measure), rows, about, measure)
 
 
 def ecdf(
@@ -166,7 +168,8 @@ def ecdf(
         )
         for cell in cells
     }
-    return latency.ecdf(_name(combination), series, _about(study, combination, cells), measure)
+    about = _about(study, combination, cells)
+    return latency.ecdf(_name(combination, measure), series, about, measure)
 
 
 def _on_first_output(rows: dict[str, Record]) -> dict[str, Record]:

@@ -23,6 +23,7 @@ CAUSES = {
     "unexplained": "#B39DDB",
 }
 OUTPUT_CAUSES = {"gate": "#8C510A", "answer": "#4B0092"}  # which hold only what the user sees
+NAMES = {"gate": "a gate", "answer": "another answer"}  # of the causes whose key would not do
 _LIGHT = {"join", "pause", "delivery", "persist", "retry", "overhead", "unexplained"}
 FASTER, SLOWER = "#5B4FB0", "#B8495C"
 

@@ -22,7 +22,7 @@ class Measure(NamedTuple):
     """What these charts show, and their words for it."""
 
     column: str  # of the table of runs
-    lead: str  # after the scenario's name in a title
+    lead: str  # before the scenario's name in a title
     whole: str  # as in "40% of WHOLE"
     path: str
     none: str  # for an engine with no value
@@ -39,7 +39,7 @@ LATENCY = Measure(
 )
 FIRST_OUTPUT = Measure(
     "first_output",
-    ", first output",
+    "First output of ",
     "that time",
     "The mean run, up to its first output.",
     "no first output",
@@ -57,7 +57,7 @@ def causes(name: str, cells: dict[str, Record], footer: str, measure: Measure = 
     end = max(sum(own.values()) for own in parts.values()) or 1.0
     footer = f"{measure.path} Without a wait, another path may be longest. {footer}"
     labels = [fit(label, 34) for label in cells]
-    title = f"{name}{measure.lead}: {_longest_wait(parts, measure)}"
+    title = f"{measure.lead}{name}: {_longest_wait(parts, measure)}"
     with canvas.chart(title, footer, 0.5 * len(cells) + 1.6, labels) as figure:
         axes, drawn = figure.subplots(), set()
         for row, (own, figures) in enumerate(zip(parts.values(), cells.values(), strict=True)):
@@ -66,7 +66,7 @@ def causes(name: str, cells: dict[str, Record], footer: str, measure: Measure = 
                 if seconds > end / 1000:
                     drawn.add(part)
                     axes.barh(row, seconds, 0.7, left, color=inks[part])
-                if seconds / end > 0.015 * len(text := f"{part} {duration(seconds)}"):
+                if seconds / end > 0.015 * len(text := f"{_named(part)} {duration(seconds)}"):
                     ink = palette.ink_on(part)
                     axes.text(
                         left + seconds / 2,
@@ -87,12 +87,16 @@ def causes(name: str, cells: dict[str, Record], footer: str, measure: Measure = 
         axes.grid(axis="x")
         canvas.time_axis(axes, 0, end * 1.12)
         keys = [
-            Patch(color=inks[p], label=p if p == "work" else f"wait: {p}")
+            Patch(color=inks[p], label=p if p == "work" else f"wait: {_named(p)}")
             for p in inks
             if p in drawn
         ]
         canvas.legend_below(axes, keys, 5)
     return figure
+
+
+def _named(cause: str) -> str:
+    return palette.NAMES.get(cause, cause)
 
 
 def _longest_wait(parts: dict[str, dict[str, float]], measure: Measure) -> str:
@@ -109,7 +113,7 @@ def _longest_wait(parts: dict[str, dict[str, float]], measure: Measure) -> str:
     if share < NEGLIGIBLE:
         return "nearly all of the time is work, on every engine"
     return (
-        f"the longest wait is {cause}, at {share:.0%} of {measure.whole} on "
+        f"the longest wait is {_named(cause)}, at {share:.0%} of {measure.whole} on "
         f"{fit(label, 40)} (a wait is not always a cost)"
     )
 
@@ -118,7 +122,7 @@ def ecdf(
     name: str, cells: dict[str, tuple[Record, Floats]], footer: str, measure: Measure = LATENCY
 ) -> Figure:
     """`cells` holds each engine's row of the summary, and each run's value of the measure."""
-    title = f"{name}{measure.lead}: {_spread({label: row for label, (row, _) in cells.items()})}"
+    title = f"{measure.lead}{name}: {_spread({label: row for label, (row, _) in cells.items()})}"
     if len({row["runs"] for row, _ in cells.values()}) > 1:
         footer = (
             f"A curve with fewer runs has only the first of the draws, and their luck. {footer}"

@@ -59,8 +59,8 @@ def _held(held: OutputHeld) -> str:
 def _silent(found: NoOutput) -> str:
     text = f"Nothing is shown in {found.silent:,} of {plural(found.runs, 'successful run')}"
     if not found.filtered:
-        return f"{text}: no answer that is reached has anything to show."
+        return f"{text}: no answer with anything to show is reached."
     return (
-        f"{text}: no answer outside a map or a loop has anything to show, or the one whose turn "
-        "it is waits for a result that never comes."
+        f"{text}. In {found.filtered:,} the response filter is why: it drops answers inside a map "
+        "or a loop, and waits to the end for the result of a node that took its fail branch."
     )
