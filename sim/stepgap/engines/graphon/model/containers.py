@@ -18,6 +18,7 @@ class Host(Protocol):
 
     run: Run
     costs: Costs
+    frame: float  # the ticks that it takes to build one item's graph
     top: Instance
     children: dict[int, ChildInstance]  # by item
     failed: set[int]
@@ -112,7 +113,7 @@ class SharedPoolContainer(Container):
     def _build_frames(self, items: list[int], announced: bool = True) -> Handler:
         yield from self.host.top.emit(len(items) if announced else 0)
         for item in items:
-            yield self.host.costs.frame
+            yield self.host.frame
             self.host.open(item)
         self._asking = False
         self.feed()
@@ -122,6 +123,7 @@ class ChildEngineContainer(Container):
     """In 0.6, a container holds its worker, and each item is an engine with threads of its own."""
 
     holds_worker = True
+    _built = 0.0  # when the last of its engines is ready. Only one thread computes at a time
 
     def start(self) -> None:
         """Start child engines for the first items."""
@@ -142,7 +144,8 @@ class ChildEngineContainer(Container):
             if run.state.paused:
                 child.pool.halt()
             host.top.dispatcher.post(host.top.emit(1))
-            run.clock.after(host.costs.run + host.costs.frame, host.open, item)
+            self._built = max(self._built, run.clock.now) + host.frame
+            run.clock.after(self._built - run.clock.now + host.costs.task, host.open, item)
 
     def tear_down(self, item: int) -> Handler:
         """A child engine returns once the read of each of its workers has timed out."""

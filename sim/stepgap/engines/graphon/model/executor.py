@@ -30,6 +30,7 @@ class Parts:
     item_threads: Callable[[Run], Threads]  # if each item has an engine of its own
     container: type[Container]
     costs: Costs
+    frame: Callable[[Node], float]  # what building an item takes, given the run's whole graph
     dispatch: float  # that the layers take for each event
     write: float | None  # and for each write, if there is persistence
     stalls: bool  # whether retries are slept on the dispatcher
@@ -43,8 +44,8 @@ class GraphonExecutor:
     """Runs one segment of a run with the given parts, as kernel/executor.py asks."""
 
     __slots__ = (
-        "active", "children", "containers", "costs", "emits", "failed", "item_threads", "nodes",
-        "parts", "polls", "restoring", "run", "steps", "top",
+        "active", "children", "containers", "costs", "emits", "failed", "frame", "item_threads",
+        "nodes", "parts", "polls", "restoring", "run", "steps", "top",
     )  # fmt: skip
 
     release = WhenReady()  # it has no state
@@ -52,6 +53,7 @@ class GraphonExecutor:
     def __init__(self, parts: Parts, run: Run):
         self.parts, self.run, self.nodes = parts, run, run.batch.nodes
         self.costs, self.emits, self.item_threads = parts.costs, parts.emits, parts.item_threads
+        self.frame = parts.frame(self.nodes[run.row])
         self.steps = 0  # the nodes that have started, but for entry and exit nodes
         self.active = run.clock.now  # when a task last started or was handled
         self.containers: dict[int, Container] = {}

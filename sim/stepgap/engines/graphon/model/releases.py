@@ -23,7 +23,10 @@ from stepgap.kernel.batch import Batch
 from stepgap.kernel.dispatcher import Dispatcher
 from stepgap.kernel.pools import Pool
 from stepgap.kernel.run import Run, Simulation
+from stepgap.scenario.graph import Node
 from stepgap.workload.draws import Draws
+
+_NODES_IN_A_FRAME = 4  # of the graph on which that cost is measured
 
 
 def simulation(
@@ -45,6 +48,7 @@ def simulation(
         _threads(deployment, deployment.item_pool, costs),
         ChildEngineContainer if per_item else SharedPoolContainer,
         costs,
+        cache(partial(_frame, deployment, costs)),
         dispatch,
         write,
         stalls,
@@ -63,6 +67,13 @@ def simulation(
         limits_items=limits_items,
     )
     return Simulation(batch, partial(GraphonExecutor, parts))
+
+
+def _frame(deployment: Deployment, costs: Costs, root: Node) -> float:
+    """Before 0.8, each item builds every node of the export, and not just its own."""
+    if deployment.version == NEWEST:
+        return costs.frame
+    return round(costs.frame * max(1, wiring.config_size(root) / _NODES_IN_A_FRAME))
 
 
 def _threads(deployment: Deployment, scaling: Scaling, costs: Costs) -> Callable[[Run], Threads]:
