@@ -57,6 +57,29 @@ def with_resources(scenario, seed):
     return scenario | {"settings": {"resources": {"llm": rng.randint(1, 3), "db": 1}}}
 
 
+def with_rate_limits(scenario, seed):
+    """As `with_resources`, with buckets that a run can empty, and any way of being full."""
+    rng = random.Random(seed)
+    scenario = with_resources(scenario, seed)
+
+    def mark(nodes):
+        for node in nodes.values():
+            mark(node.get("nodes", {}))
+            if node.get("uses") == "llm":
+                node["tokens"] = {"uniform": [10, 105]}
+
+    mark(scenario["nodes"])
+    resources = {"llm": {"requests": f"{rng.randint(1, 3)}/{rng.randint(300, 2000)}ms"}}
+    if "'tokens'" in str(scenario["nodes"]):
+        resources["llm"]["tokens"] = f"100/{rng.randint(200, 1500)}ms"
+    resources["db"] = rng.choice([{"at_once": 1}, {"at_once": 2, "requests": "1/701ms"}])
+    for limits in resources.values():
+        if rng.random() < 0.6:
+            limits |= {"full": "refuse", "retries": rng.randint(0, 2)}
+            limits["retry_after"] = rng.random() < 0.2
+    return scenario | {"settings": {"resources": resources}}
+
+
 def with_key(scenario, key, share, seed):
     """Set `defer` or `plain` on about this share of the nodes that can have it."""
     rng = random.Random(seed)

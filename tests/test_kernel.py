@@ -1,4 +1,4 @@
-"""What the kernel can carry beyond drawn runs: other workloads, other arrivals, other resources."""
+"""What the kernel can carry beyond drawn runs: other workloads, with other shapes."""
 
 from dataclasses import dataclass
 
@@ -9,11 +9,7 @@ import graphs
 import stepgap
 from stepgap.analysis import tables
 from stepgap.analysis.results import Result
-from stepgap.columns import SECOND
 from stepgap.engines.configuring import configure
-from stepgap.kernel import alone
-from stepgap.kernel.resources import Reply
-from stepgap.workload.attempts import Outcome
 from stepgap.workload.drawn import DrawnWorkload
 from stepgap.workload.draws import Draws
 from stepgap.workload.workload import Workload
@@ -72,40 +68,3 @@ def test_runs_of_different_shapes_share_a_batch_and_go_as_they_would_apart(name,
         apart = tables.whole("attempts", [Result.simulated(engine, DrawnWorkload(scenario), 12)])
         own, same = (t[t.run % 6 == number].reset_index(drop=True) for t in (mixed, apart))
         assert len(own) and own.equals(same), number
-
-
-class Refuses:
-    """Turns away the first so many requests."""
-
-    def __init__(self, times):
-        self.times = times
-
-    def ask(self, task, grant):
-        self.times -= 1
-        return Reply.GO if self.times < 0 else Reply.REFUSED
-
-    def release(self, _=None):
-        pass
-
-
-@pytest.mark.parametrize(
-    "name", ["ready", "langgraph-sim:overhead=off", "graphon-sim:overhead=off"]
-)
-@pytest.mark.parametrize(
-    ("refusals", "on_error", "outcomes", "ended"),
-    [
-        (0, "stop", [Outcome.OK], 5),
-        (2, "stop", [Outcome.RETRY, Outcome.RETRY, Outcome.OK], 1 + 1 + 5),
-        (3, "stop", [Outcome.RETRY, Outcome.RETRY, Outcome.FATAL], 1 + 1),
-        (3, "continue", [Outcome.RETRY, Outcome.RETRY, Outcome.TOLERATED], 1 + 1),
-    ],
-)
-def test_a_refusal_fails_an_attempt_that_was_drawn_to_succeed(
-    name, refusals, on_error, outcomes, ended
-):
-    node = {"time": 5, "uses": "llm", "retry": {"attempts": 3, "wait": 1}, "on_error": on_error}
-    scenario = stepgap.load({"nodes": {"A": node}})
-    (engine,) = configure([name], scenario, {"resources.llm": 1})
-    simulation = engine.simulation(DrawnWorkload(scenario).draws(range(1)))
-    trace = alone.simulate(simulation, {"llm": Refuses(refusals)})
-    assert (trace.outcome[1:].tolist(), trace.finish[0] / SECOND) == (outcomes, ended)

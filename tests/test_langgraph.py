@@ -61,6 +61,12 @@ def test_the_model_equals_langgraph_with_resources(pytestconfig, make, count):
 
 
 @pytest.mark.parametrize("make", [graphs.whole, graphs.branching])
+def test_the_model_equals_langgraph_with_rate_limits(pytestconfig, make):
+    for seed in range(pytestconfig.getoption("scenarios") // 4):
+        assert_the_model_equals_langgraph(graphs.with_rate_limits(make(seed), seed), seed)
+
+
+@pytest.mark.parametrize("make", [graphs.whole, graphs.branching])
 def test_the_model_equals_langgraph_with_deferred_nodes(pytestconfig, make):
     for seed in range(pytestconfig.getoption("graphs") // 4):
         assert_the_model_equals_langgraph(graphs.with_key(make(seed), "defer", 0.3, seed), seed)

@@ -10,6 +10,7 @@ from stepgap.analysis import load
 from stepgap.engines.registry import read_settings
 from stepgap.engines.settings import merge
 from stepgap.scenario.graph import Node, Scenario
+from stepgap.scenario.resources import split_key
 
 MOST_AT_ONCE = 2000  # as many threads as a real engine is given
 MOST_MAPS = 5
@@ -53,9 +54,10 @@ def _shared(base: Setup) -> Iterator[_Limit]:
         yield _Limit("threads", threads, alias="the loop's set_default_executor")
     for key, size in load.limits(settings).items():
         if key != load.SLOTS:
-            yield _Limit(key, size)
+            if split_key(key)[1] == "at_once":
+                yield _Limit(key, int(size))
         elif settings.loaded:
-            yield _Limit(key, size, (Drawback("more_slots"),))
+            yield _Limit(key, int(size), (Drawback("more_slots"),))
 
 
 def _least_pool(base: Setup) -> Iterator[_Limit]:

@@ -41,7 +41,9 @@ def search(
     if verify:
         # Refuse before the search, which may be long.
         verifying.real_engine(Setup(scenario, engine))
-    asked = runs or running.usual_runs(scenario, engine.settings.loaded)
+    asked = runs or running.usual_runs(
+        scenario, engine.settings.loaded, engine.settings.resources.refuse
+    )
     if replays := Setup(scenario, engine).replays:  # repeating runs would not make a P95 surer
         asked = distinct_runs(scenario, [engine], asked)
         (result,) = running.run(running.make_plans(scenario, [engine.model()], seed, asked, None))

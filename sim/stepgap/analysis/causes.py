@@ -9,7 +9,7 @@ from stepgap.kernel.trace import Period
 # In the order in which a task meets them, which is how timelines draw them.
 CAUSES = (
     *("join", "pause", "barrier", "crash", "delivery", "persist"),
-    *("dispatcher", "retry", "queue", "overhead", "unexplained"),
+    *("dispatcher", "retry", "queue", "overhead", "rate_limit", "unexplained"),
 )
 _COLUMN = {cause: column for column, cause in enumerate(CAUSES)}
 _MODELLED = ("queue", "persist", "delivery", "dispatcher", "overhead")
@@ -39,7 +39,12 @@ def split(gaps: Gaps, moments: Ints) -> Floats:
     attempt, back = moments % size, gaps.back[moments]
     starting, end = moments < size, gaps.time[moments]
     since = np.where(back >= 0, gaps.time[back], trace.queued[attempt])
+    limited: Floats | float = 0.0
+    if periods := trace.periods["rate_limit"]:  # it comes last, once the node's own code is running
+        queued = np.where(starting, np.fmax(since, trace.queued[attempt]), end)
+        end = end - (limited := _overlap(periods, trace.task[attempt], queued, end))
     waits = _Waits(np.where(starting | gaps.group[attempt], since, end), end)
+    waits.parts[_COLUMN["rate_limit"]] = limited
 
     straggler = np.where(starting, gaps.straggler[attempt], -1)
     waits.charge("barrier", np.where(straggler >= 0, trace.finish[straggler], np.nan))

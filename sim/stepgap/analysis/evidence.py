@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
+from stepgap.analysis import providers
 from stepgap.analysis.notes import (
     Aborted,
     Assumed,
@@ -24,8 +25,8 @@ from stepgap.workload.shapes import Shapes
 
 
 def guesses(scenario: Scenario) -> Counter[str]:
-    """How many nodes have an assumed value, by key."""
-    return Counter(key for node in scenario.nodes for key in set(node.spec.assumed))
+    """How many nodes have an assumed value, by key. Tokens take no time, so are left out."""
+    return Counter(key for node in scenario.nodes for key in {*node.spec.assumed} - {"tokens"})
 
 
 def assumed_share(result: Result) -> float:
@@ -60,6 +61,7 @@ def notes(scenario: Scenario, results: list[Result]) -> list[Note]:
     if counts := guesses(scenario):
         found.append(Assumed(tuple(sorted(counts.items())), max(map(assumed_share, results))))
     found += (note for result in results for note in aborted(result))
+    found += providers.notes(scenario, [result.engine for result in results])
     return [*found, *about(scenario), *resampled(scenario, max(r.runs for r in results))]
 
 

@@ -24,6 +24,7 @@ from stepgap.analysis.notes import Note, SharedRuns
 from stepgap.analysis.results import Result, observed_runs
 from stepgap.analysis.statistics import NEGLIGIBLE, Sampling, enough_runs, percentile
 from stepgap.engines.engine import Engine
+from stepgap.engines.settings import typed
 from stepgap.engines.traits import Traits
 from stepgap.scenario.graph import Scenario
 from stepgap.workload.shapes import Shapes
@@ -145,7 +146,11 @@ def _demand(engine: Engine) -> Demand | None:
         return None
     slots = settings.slots if settings.loaded else None
     think = settings.think if settings.users else None
-    return Demand(settings.rate, slots, tuple(settings.resources.items()), settings.users, think)
+    resources = tuple(
+        (name, typed(own) if isinstance(own, dict) else own)
+        for name, own in settings.resources.items()
+    )
+    return Demand(settings.rate, slots, resources, settings.users, think)
 
 
 def _shared_runs(results: Sequence[Result]) -> list[SharedRuns]:

@@ -1,5 +1,7 @@
 """A cell's row of a matrix's summary."""
 
+from dataclasses import asdict
+
 import numpy as np
 
 from stepgap.analysis import statistics
@@ -19,17 +21,20 @@ def entry(result: Result) -> Record:
     return {
         "runs": result.runs,
         "failed": result.failed,
+        "refused": result.refused,
         "assumed_share": assumed_share(result),
         **{measure: result.statistics(measure) for measure in MEASURES},
         "critical_path": result.critical_path,
         "first_output_path": result.output_path,
-        "load": load and vars(load) | {"overloaded": load.overloaded},
+        "load": load and vars(load) | {"overloaded": load.overloaded or bool(load.refusing)},
+        "resources": {name: asdict(tally) for name, tally in sorted(result.calls.items())},
     }
 
 
 def flat(entry: Record, path_prefix: str = "") -> Record:
     """The same as one row of a table."""
     row = {key: entry[key] for key in ("runs", "failed", "assumed_share")}
+    row["refused"] = entry.get("refused", 0)
     for measure in MEASURES:
         own, prefix = entry.get(measure) or {}, "" if measure == "latency" else f"{measure}_"
         row |= {prefix + key: own.get(key, np.nan) for key in statistics.STATISTICS}
@@ -42,7 +47,8 @@ def flat(entry: Record, path_prefix: str = "") -> Record:
         "throughput": load.get("throughput", np.nan),
         "use": max(load.get("use", {}).values(), default=np.nan),
         "runs_to_settle": load.get("runs_to_settle", 0),
-        "overloaded": load.get("overloaded", False),
+        # Here it means that there is no percentile. A limit that refuses leaves one.
+        "overloaded": bool(load.get("bottleneck")),
     }
 
 

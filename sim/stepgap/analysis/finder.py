@@ -18,7 +18,10 @@ from stepgap.analysis.findings import (
     Loss,
     MostTime,
     Overhead,
+    OverLimit,
     Overloaded,
+    Refusals,
+    TooLarge,
     Undecided,
     Unexplained,
     UnknownBarrier,
@@ -106,7 +109,20 @@ def repeated_nodes(gaps: Gaps, *, label: bool = False) -> list[str]:
     return list(dict.fromkeys(gaps.names(again, label=label)))
 
 
-def _failures(result: Result) -> Iterator[Failures]:
+def refusals(result: Result) -> Iterator[Finding]:
+    """The findings on the requests that resources turned away, the gravest first."""
+    if (load := result.load) and load.refusing:
+        yield OverLimit(load.rate, load.refusing, load.use[load.refusing])
+    limits = result.engine.settings.resources.limits()
+    for name, tally in sorted(result.calls.items()):
+        if tally.too_large:
+            yield TooLarge(name, tally.too_large, tally.largest, str(limits[name].tokens))
+        if tally.refused > tally.too_large:
+            yield Refusals(name, tally.sent, tally.refused, tally.calls, tally.failed)
+
+
+def _failures(result: Result) -> Iterator[Finding]:
+    yield from refusals(result)
     if result.failed:
         nodes = result.workload.shapes.nodes
         titles = tuple(nodes[index].title for index, _ in result.nodes["failed"].most_common())
@@ -192,13 +208,15 @@ def _most_time(result: Result) -> MostTime | None:
         return None
     runs, person = result.runs - result.failed, result.mean("person")
     work, turns, retries = result.node_work / runs, path.get("queue", 0), path.get("retry", 0)
+    limited = path.get("rate_limit", 0)
     if path.get("barrier"):  # only then did runs wait for anything off their critical paths
         waited = shares.waited(scenario, result.batches(), np.flatnonzero(result.succeeded))
         work, retries = waited.holding / runs, waited.retries / runs
-        turns = (waited.admission + waited.turns) / runs
+        turns, limited = (waited.admission + waited.turns) / runs, waited.limited / runs
     most = max(
         MostTime("node", scenario.nodes[int(work.argmax())].title, float(work.max()) / whole),
         MostTime("turn", None, turns / whole),
+        MostTime("rate_limit", None, limited / whole),
         MostTime("retry", None, retries / whole),
         MostTime("person", None, person / whole),
         MostTime("before_pause", None, (path.get("pause", 0) - person) / whole),

@@ -24,6 +24,39 @@ class Overloaded:
 
 
 @dataclass(frozen=True)
+class OverLimit:
+    """More work arrives than one limit allows. It refuses the rest, so no queue grows."""
+
+    rate: float
+    limit: str  # a key of the load's `use`
+    use: float
+    kind: Literal["over_limit"] = "over_limit"
+
+
+@dataclass(frozen=True)
+class Refusals:
+    """A resource turned some requests away. The counts are those of a `providers.Tally`."""
+
+    resource: str
+    sent: int
+    refused: int
+    calls: int
+    failed: int
+    kind: Literal["refusals"] = "refusals"
+
+
+@dataclass(frozen=True)
+class TooLarge:
+    """Some calls asked for more tokens than a resource's bucket holds, and so failed."""
+
+    resource: str
+    calls: int
+    largest: int
+    bucket: str  # such as "30000/min"
+    kind: Literal["too_large"] = "too_large"
+
+
+@dataclass(frozen=True)
 class Unsettled:
     """The queue was still building up when the runs ended, so its waits read low."""
 
@@ -85,7 +118,7 @@ class Cost:
 class MostTime:
     """The largest part of what runs waited for."""
 
-    part: Literal["node", "turn", "retry", "person", "before_pause"]
+    part: Literal["node", "turn", "rate_limit", "retry", "person", "before_pause"]
     node: str | None
     share: float
 
@@ -153,6 +186,9 @@ Finding = (
     Unexplained
     | UnknownBarrier
     | Overloaded
+    | OverLimit
+    | Refusals
+    | TooLarge
     | Unsettled
     | Failures
     | Crash

@@ -39,7 +39,7 @@ class Demand:
 
     rate: float | None
     slots: int | None
-    resources: tuple[tuple[str, int | None], ...]
+    resources: tuple[tuple[str, int | str | None], ...]
     users: int | None = None  # in place of a rate
     think: str | None = None
     kind: Literal["demand"] = "demand"

@@ -5,11 +5,12 @@ from math import ceil, inf, sqrt
 
 import numpy as np
 
+from stepgap.analysis import buckets
 from stepgap.columns import SECOND, Floats
 from stepgap.engines.settings import Settings
+from stepgap.scenario.resources import PREFIX, Limits, split_key
 
 SLOTS, CPU = "slots", "cpu"
-RESOURCE = "resources."  # and its name
 _MOST_DOUBT = 0.05
 # With these, intervals on M/M/1 queues hold the true mean and P95 nine times in ten.
 _SETTLING, _LATENCIES = 600, 20
@@ -25,17 +26,18 @@ class Load:
     use: dict[str, float]  # of each limit: the work that arrives, over what it can serve
     bottleneck: str | None  # the limit that cannot keep up
     runs_to_settle: int  # with fewer, waits read low
+    refusing: str | None = None  # a limit that cannot keep up and refuses the rest, so has no queue
 
     @property
     def overloaded(self) -> bool:
-        """Whether work arrives faster than some limit can serve it."""
+        """Whether work arrives faster than some limit can serve it, and queues there."""
         return self.bottleneck is not None
 
 
-def limits(settings: Settings) -> dict[str, int]:
+def limits(settings: Settings) -> dict[str, float]:
     """The size of each limit that runs share, by the name of its setting."""
-    sizes = {RESOURCE + name: size for name, size in settings.resources.items()}
-    return {name: size for name, size in (sizes | {SLOTS: settings.slots}).items() if size}
+    sizes = {**settings.resources.sizes(), SLOTS: settings.slots}
+    return {name: size for name, size in sizes.items() if size}
 
 
 def measure(settings: Settings, latency: Floats, ended: Floats, demand: dict[str, Floats]) -> Load:
@@ -46,20 +48,67 @@ def measure(settings: Settings, latency: Floats, ended: Floats, demand: dict[str
         ended: The same, with the seconds that a failed run took to fail.
         demand: The seconds for which runs held each limit, over that limit's size.
     """
+    kinds = _Demand(demand, settings.resources.limits())
     if settings.users:
-        return _of_users(settings.users, settings.think_time.mean, latency, ended, demand)
+        return _of_users(settings.users, settings.think_time.mean, latency, ended, kinds)
     assert settings.rate
-    return _at_rate(settings.rate, latency, demand)
+    return _at_rate(settings.rate, latency, kinds)
 
 
-def _at_rate(rate: float, latency: Floats, demand: dict[str, Floats]) -> Load:
+class _Demand:
+    """What runs ask of each limit, and how each kind of limit behaves when that is too much."""
+
+    def __init__(self, held: dict[str, Floats], resources: dict[str, Limits]):
+        self.held = held
+        self._periods: dict[str, float] = {}  # of the limits that are buckets
+        self._refusing = []
+        for key in (key for key in held if key.startswith(PREFIX)):
+            name, kind = split_key(key)
+            if kind != "at_once":
+                self._periods[key] = getattr(resources[name], kind).period
+            if resources[name].refuses:
+                self._refusing.append(key)
+        self.has_buckets = bool(self._periods)
+        self.queueing = [key for key in held if key not in self._refusing]
+
+    def use(self, rate: float) -> dict[str, float]:
+        """Of each limit, at this rate."""
+        return {key: round(rate * float(held.mean()), 6) for key, held in self.held.items()}
+
+    def refusing(self, use: dict[str, float]) -> str | None:
+        """The busiest of the limits that refuse, if it cannot keep up."""
+        return max(
+            (key for key in self._refusing if use[key] >= 1), key=use.__getitem__, default=None
+        )
+
+    def runs_to_settle(self, use: dict[str, float], users: int | None = None) -> float:
+        """The runs after which no limit shows that it began with no queue and a full bucket."""
+        needed = [0.0]
+        for key, held in self.held.items():
+            period = self._periods.get(key)
+            if period and not buckets.runs_dry(use[key], held, period):
+                continue
+            if key in self.queueing:
+                # However busy it is, a queue holds no more runs than there are users.
+                needed.append(min(_runs_to_forget(use[key]), _MOST_ASKS * (users or inf)))
+                if period and users:
+                    needed.append(buckets.runs_to_outweigh(held, period))
+            elif period:
+                drained = buckets.runs_to_drain(use[key], held, period)
+                needed.append(min(_runs_to_forget(use[key]), drained))
+        return max(needed)
+
+
+def _at_rate(rate: float, latency: Floats, demand: _Demand) -> Load:
     """A queue is stable if and only if its use is under 1 (Loynes, 1962).
 
     Use comes from the rate as set, so a burst of arrivals cannot pass for overload.
     """
-    use = {name: round(rate * float(held.mean()), 6) for name, held in demand.items()}
+    use = demand.use(rate)
     # At exactly 1, half of all samples would come out just under it.
-    full = [n for n in use if use[n] + min(rate * margin(demand[n]), _MOST_DOUBT) >= 1]
+    full = [
+        n for n in demand.queueing if use[n] + min(rate * margin(demand.held[n]), _MOST_DOUBT) >= 1
+    ]
     # A run keeps its slot while it waits for anything else, so slots fill up as a symptom too.
     bottleneck = max(full, key=lambda name: (name != SLOTS, use[name]), default=None)
     succeeded = latency[np.isfinite(latency)]
@@ -68,30 +117,27 @@ def _at_rate(rate: float, latency: Floats, demand: dict[str, Floats]) -> Load:
     served = rate / max([1.0, *(use[name] for name in full)])
     throughput = round(served * len(succeeded) / len(latency), 6)
     settle = 0
-    if not full and (busiest := max(use.values(), default=0)):
+    if not full and any(use.values()):
         # Arrivals must go on for far longer than a run takes, or early and late nodes never meet.
         overlap = _LATENCIES * rate * float(succeeded.mean()) if len(succeeded) else 0
-        settle = ceil(max(_runs_to_forget(busiest), overlap))
-    return Load(rate, throughput, use, bottleneck, settle)
+        settle = ceil(max(demand.runs_to_settle(use), overlap))
+    return Load(rate, throughput, use, bottleneck, settle, demand.refusing(use))
 
 
-def _of_users(
-    users: int, think: float, latency: Floats, ended: Floats, demand: dict[str, Floats]
-) -> Load:
+def _of_users(users: int, think: float, latency: Floats, ended: Floats, demand: _Demand) -> Load:
     """Users who wait for their answers slow down with the system, and so never overload it.
 
     Each asks once in a run's time and a think, which gives their rate (Little's law).
     """
     rate = users / max(think + float(ended.mean()), 1 / SECOND)
     # The first runs meet no queue. If they are too many of all, that rate cannot be kept up.
-    rate /= max([1.0, *(rate * float(held.mean()) for held in demand.values())])
-    use = {name: round(rate * float(held.mean()), 6) for name, held in demand.items()}
+    rate /= max([1.0, *(rate * float(demand.held[key].mean()) for key in demand.queueing)])
+    use = demand.use(rate)
     settle = 0
-    if users > 1 and (busiest := max(use.values(), default=0)):
-        # However busy it is, a queue holds no more runs than there are users.
-        settle = ceil(max(min(_runs_to_forget(busiest), _MOST_ASKS * users), _LATENCIES * users))
+    if any(use.values()) and (users > 1 or demand.has_buckets):
+        settle = ceil(max(demand.runs_to_settle(use, users), _LATENCIES * users))
     throughput = round(rate * float(np.isfinite(latency).mean()), 6)
-    return Load(round(rate, 9), throughput, use, None, settle)
+    return Load(round(rate, 9), throughput, use, None, settle, demand.refusing(use))
 
 
 def margin(held: Floats) -> float:
@@ -102,8 +148,3 @@ def margin(held: Floats) -> float:
 def _runs_to_forget(use: float) -> float:
     """A queue forgets its past in about 1 / (1 - use)**2 arrivals (Whitt, 1989)."""
     return _SETTLING * use / (1 - use) ** 2 if use < 1 else inf
-
-
-def resource(limit: str) -> str:
-    """The name of the resource whose limit has this key."""
-    return limit.removeprefix(RESOURCE)

@@ -1,14 +1,14 @@
 """The measures of a batch of runs. Times are in seconds."""
 
-from collections.abc import Iterable
 from itertools import chain
 
 import numpy as np
 
-from stepgap.analysis import causes, load
+from stepgap.analysis import causes, load, providers
 from stepgap.analysis.gaps import Gaps
 from stepgap.columns import SECOND, Bools, Floats, Ints, pairs
 from stepgap.kernel.trace import Period, Trace
+from stepgap.scenario.resources import Resources, key_of
 from stepgap.workload.attempts import Outcome
 
 WAITS = ("queue_wait", "dispatcher_lag", "idle_gap")
@@ -64,17 +64,18 @@ def per_run(gaps: Gaps, workers: int | None) -> dict[str, Floats]:
     }
 
 
-def held(gaps: Gaps, resources: Iterable[str]) -> dict[str, Floats]:
-    """The seconds for which each run held its slot, and each resource."""
+def held(gaps: Gaps, resources: Resources) -> dict[str, Floats]:
+    """The seconds for which each run held its slot and each limit of a resource, by key."""
     trace, draws = gaps.trace, gaps.trace.draws
     runs, time = len(draws.runs), trace.finish - trace.start
     found: dict[str, np.ndarray] = {
         load.SLOTS: time[:runs] - _total(trace, [*trace.periods["pause"], *trace.periods["slot"]])
     }
-    for name in resources:
+    limits = resources.limits()
+    for name in (name for name, own in limits.items() if own.places):
         uses = draws.lookup([node.spec.uses == name for node in draws.shapes.nodes], bool)
-        found[load.RESOURCE + name] = np.bincount(gaps.run, time * uses[trace.task], runs)
-    return {name: values / SECOND for name, values in found.items()}
+        found[key_of(name, "at_once")] = np.bincount(gaps.run, time * uses[trace.task], runs)
+    return {key: held / SECOND for key, held in found.items()} | providers.demand(trace, limits)
 
 
 def _total(trace: Trace, periods: list[Period]) -> Floats:

@@ -100,7 +100,29 @@ class UnusedResource:
     """The scenario limits a resource that no node uses."""
 
     name: str
+    used: tuple[str, ...] = ()  # the names that are
     kind: Literal["unused_resource"] = "unused_resource"
+
+
+@dataclass(frozen=True)
+class UnknownTokens:
+    """A resource has a limit on tokens, and the tokens of some of its calls are not known."""
+
+    resource: str
+    assumed: tuple[str, ...]  # the nodes whose tokens are a guess
+    missing: tuple[str, ...]  # those that give none, and so count as 0
+    calls: int  # observed ones that recorded none, and so count as the mean of the others
+    kind: Literal["unknown_tokens"] = "unknown_tokens"
+
+
+@dataclass(frozen=True)
+class AlreadyLimited:
+    """The observed calls to a model were themselves at the limit that is now put on it."""
+
+    resource: str
+    over: int  # the calls that its buckets would not have held, at the moments that they were made
+    calls: int
+    kind: Literal["already_limited"] = "already_limited"
 
 
 @dataclass(frozen=True)
@@ -216,6 +238,8 @@ Note = (
     | VirtualClock
     | UnusedSetting
     | UnusedResource
+    | UnknownTokens
+    | AlreadyLimited
     | DefaultEngine
     | NotInstalled
     | OwnScheduler

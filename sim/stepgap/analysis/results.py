@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from stepgap.analysis import aborts, load, measures, output_waits
+from stepgap.analysis import aborts, load, measures, output_waits, providers
 from stepgap.analysis.causes import CAUSES
 from stepgap.analysis.gaps import Gaps
 from stepgap.analysis.statistics import Sampling, describe
@@ -34,7 +34,7 @@ def sampling_of(engine: Engine, shapes: Shapes) -> Sampling:
     """What makes one run of these shapes differ from another on this engine."""
     if engine.settings.loaded:
         return Sampling.QUEUED
-    if shapes.random:
+    if shapes.random or engine.settings.resources.refuse:
         return Sampling.INDEPENDENT
     return Sampling.NOISY if engine.on_wall_clock else Sampling.EXACT
 
@@ -77,11 +77,13 @@ class Result:
         self.nodes: dict[str, Counter[int]] = defaultdict(Counter)
         self.aborted = Counter[str]()  # runs, by the limit that they went past
         self.output_holds: Counter[output_waits.Hold] = Counter()  # in ticks, over all runs
+        self.calls: dict[str, providers.Tally] = {}  # by resource, of those that a provider saw
+        self._limits = engine.settings.resources.limits()
         self._samples: dict[str, list[Floats]] = defaultdict(list)
         self._traces: list[Trace] = []
         self.traits = engine.traits(workload.shapes)
         self.sampling = sampling_of(engine, workload.shapes)
-        self.random = workload.shapes.random or engine.settings.loaded
+        self.random = self.sampling in (Sampling.QUEUED, Sampling.INDEPENDENT)
 
     @classmethod
     def simulated(cls, engine: Engine, workload: Workload, runs: int) -> "Result":
@@ -96,6 +98,7 @@ class Result:
         draws, gaps = trace.draws, Gaps(trace)
         succeeded = np.isfinite(trace.latency)
         samples = measures.per_run(gaps, self.engine.settings.workers) | measures.waits(gaps)
+        samples["refused"] = providers.count(trace, self._limits, self.calls)
         if self.engine.settings.loaded:
             samples |= measures.held(gaps, self.engine.settings.resources)
         if self.workload.shapes.visible:
@@ -126,6 +129,15 @@ class Result:
     def values(self, measure: str) -> Floats:
         """Every sample of a measure. For one that is per run, that includes the failed runs."""
         return np.concatenate(self._samples[measure])
+
+    @property
+    def refused(self) -> int:
+        """How many requests were refused in all, whether or not a retry then got through."""
+        return sum(tally.refused for tally in self.calls.values())
+
+    def largest_call(self, resource: str) -> int:
+        """The most tokens that one call asked of a resource with a rate limit."""
+        return self.calls.get(resource, providers.Tally()).largest
 
     @property
     def distinct(self) -> int:

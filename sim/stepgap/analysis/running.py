@@ -77,19 +77,23 @@ def check_size(scenario: Scenario, engines: Sequence[Engine], runs: int) -> None
             raise InputError(cause, "shorten 'think', where a bare number is in seconds")
 
 
-def usual_runs(scenario: Scenario, loaded: bool) -> int:
-    """How many runs a simulated engine gets when nobody chose: each observed one, if any."""
+def usual_runs(scenario: Scenario, loaded: bool, refused: bool = False) -> int:
+    """How many runs a simulated engine gets when nobody chose: each observed one, if any.
+
+    Runs differ by chance if they are `loaded`, or if their calls can be `refused`.
+    """
     if isinstance(scenario, Observed) and not loaded:
         return len(scenario.runs)
     steady = STEADY_RUNS * (10 if loaded else 1)
     enough = max(FEWEST_RUNS, min(steady, DEFAULT_TASKS // scenario.size))
-    return min(enough, MAX_TASKS // scenario.size) if scenario.random or loaded else 1
+    differ = scenario.random or loaded or refused
+    return min(enough, MAX_TASKS // scenario.size) if differ else 1
 
 
 def default_runs(scenario: Scenario, engines: Sequence[Engine], seed: int) -> int:
     """Under load, enough for the busiest stable queue to settle, as far as that is affordable."""
     loaded = [engine.bare() for engine in engines if engine.settings.loaded]
-    runs = usual_runs(scenario, bool(loaded))
+    runs = usual_runs(scenario, bool(loaded), any(e.settings.resources.refuse for e in engines))
     check_size(scenario, engines, runs)
     pilot = max(1, min(STEADY_RUNS, runs // 10))
     plans = [

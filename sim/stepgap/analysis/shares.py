@@ -24,6 +24,7 @@ class Waited:
     admission: float  # for a slot to run in
     turns: float  # for a worker, a resource or a map's limit
     retries: float  # between attempts
+    limited: float = 0.0  # inside nodes, for a provider
 
     def shares(self) -> Floats:
         """Each node's part of it. A wait for a turn is one for the work of those that held it."""
@@ -50,5 +51,7 @@ def waited(shapes: Shapes, batches: Iterable[Gaps], runs: Ints | None = None) ->
         whole_run = starts < len(draws.runs)
         admission += float(parts[whole_run, causes.CAUSES.index("queue")].sum())
         waits += parts[~whole_run].sum(axis=0)
-    turns, retries = (float(waits[causes.CAUSES.index(cause)]) for cause in ("queue", "retry"))
-    return Waited(holding, working, admission, turns, retries)
+    turns, retries, limited = (
+        float(waits[causes.CAUSES.index(cause)]) for cause in ("queue", "retry", "rate_limit")
+    )
+    return Waited(holding, working, admission, turns, retries, limited)

@@ -41,6 +41,7 @@ def _runs(result: Result) -> Iterator[Columns]:
     columns = {
         "run": np.arange(result.runs),
         "failed": ~result.succeeded,
+        "refused": result.values("refused").astype(np.int64),
         "assumed_share": assumed_share(result),
     }
     yield columns | {name: result.values(name) for name in (*names, "arrival")}

@@ -12,9 +12,10 @@ from stepgap.api.loading import prepared
 from stepgap.engines import registry
 from stepgap.engines.calibration import Choice
 from stepgap.engines.calibration import load as load_calibration
-from stepgap.engines.configuring import Spec, configure, release_is_open, resources_of, unused_of
+from stepgap.engines.configuring import Spec, configure, release_is_open, unused_of
 from stepgap.engines.engine import Engine
 from stepgap.engines.registry import read_settings, settings_of
+from stepgap.engines.resources import resources_of
 from stepgap.files import folders
 from stepgap.sources import Source, Timings
 
@@ -82,7 +83,9 @@ def compare(
         plans = planned([engine.on_virtual_clock() or engine for engine in chosen])
     own = settings_of(loaded)
     notes += map(UnusedSetting, unused_of(loaded, chosen))
-    notes += map(UnusedResource, sorted(own.get("resources", {}).keys() - resources_of(loaded)))
+    if "resources" in own:
+        used = tuple(sorted(resources_of(loaded)))
+        notes += (UnusedResource(name, used) for name in sorted(own["resources"].keys() - {*used}))
     if out is not None:
         folders.COMPARISON.check(Path(out))  # before the runs, which may be long
 

@@ -95,7 +95,7 @@ def _advice(cell: StudyCell) -> advice.Found | None:
     scenario, engine = cell.scenario(), cell.engine.adjustable()
     if not engine.can_run:
         return None
-    runs = running.usual_runs(scenario, engine.settings.loaded)
+    runs = running.usual_runs(scenario, engine.settings.loaded, engine.settings.resources.refuse)
     if shows(cell.figures, "p95") and not engine.real:
         runs = min(runs, cell.figures["runs"])
     if scenario.size > MAX_ADVISED_SIZE or runs * scenario.size > MAX_ADVISED_TASKS:

@@ -127,7 +127,8 @@ class _Planner:
 
     def _fitting(self, plans: list[running.Plan], slow: bool) -> int:
         sweep, most = self.sweep, plans[0].runs
-        if not sweep.scenario.random:  # only the machine can make one run differ
+        refused = any(plan.engine.settings.resources.refuse for plan in plans)
+        if not (sweep.scenario.random or refused):  # only the machine can make one run differ
             most = (sweep.runs or max(most, REPEATS)) if slow else 1
         fitting = (
             running.for_real_engine(replace(plan, runs=most), None, sweep.real_time)

@@ -1,6 +1,5 @@
 """From what the user typed to engines with their settings, checked against the scenario."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -13,16 +12,16 @@ from stepgap.engines.ideal.scheduler import Scheduler, absent
 from stepgap.engines.overheads import Overheads
 from stepgap.engines.recorded import RECORDED, Recorded
 from stepgap.engines.registry import ENGINES, model_for, read_settings, settings_of
+from stepgap.engines.resources import check_limits, check_named
 from stepgap.engines.settings import merge
 from stepgap.engines.traits import FUNCTION
 from stepgap.errors import InputError, suggest
 from stepgap.scenario.graph import Scenario
+from stepgap.scenario.resources import split_commas
 from stepgap.text import printable, quote
 from stepgap.workload.observed import Observed
 
 Spec = str | Scheduler  # `NAME`, `NAME:KEY=VALUE,KEY=VALUE`, or a user's scheduler
-
-_COMMAS = re.compile(r",(?![^{]*})")  # but for those inside braces
 
 
 def configure(
@@ -58,7 +57,7 @@ def engines_for(
         engines.append(engine := replace(engine, label=label, overheads=overheads))
         _check_load(engine)
         engine.check()
-        _check_resources(engine, scenario)
+        check_limits(engine.settings.resources, scenario)
     return engines
 
 
@@ -187,7 +186,7 @@ def _source(spec: Spec) -> str:
 def split_pairs(texts: Sequence[str], source: str) -> dict[str, object]:
     """The settings in texts such as `workers=4,scale=0.1`, not yet checked."""
     pairs: dict[str, object] = {}
-    for pair in (pair for text in texts for pair in _COMMAS.split(text) if pair.strip()):
+    for pair in (pair for text in texts for pair in split_commas(text) if pair.strip()):
         key, equals, value = pair.partition("=")
         if not equals:
             raise InputError(f"{source}: {quote(pair)} is not KEY=VALUE", "write it like workers=4")
@@ -213,11 +212,7 @@ def check_used(
     source: str,
 ) -> None:
     """Refuse a setting that would change nothing, since that is a mistake."""
-    if "resources" in settings:
-        used = {name for scenario in scenarios for name in resources_of(scenario)}
-        for name in settings["resources"].keys() - used:
-            fix = suggest(name, sorted(used)) if used else f"give a node 'uses: {name}'"
-            raise InputError(f"{source}: no node uses the resource {quote(name)}", fix)
+    check_named(settings.get("resources", ()), scenarios, source)
     for key in unused(settings, engines):
         if key == "slots":
             cause = f"{source}: 'slots' does nothing while runs go one at a time"
@@ -238,11 +233,6 @@ def check_used(
         raise InputError(cause, f"remove it, or use an engine that has it: {owners}")
 
 
-def resources_of(scenario: Scenario) -> set[str]:
-    """The names of the resources that its nodes use."""
-    return {node.spec.uses for node in scenario.nodes if node.spec.uses}
-
-
 def _check_load(engine: Engine) -> None:
     if (settings := engine.settings).rate and settings.users:
         raise InputError(
@@ -250,11 +240,3 @@ def _check_load(engine: Engine) -> None:
             "A rate brings runs whatever happens, while users wait for their answers",
             "keep one, and remove the other or set it to none, as in --set rate=none",
         )
-
-
-def _check_resources(engine: Engine, scenario: Scenario) -> None:
-    known = engine.settings.resources
-    for name in sorted(resources_of(scenario) - known.keys()):
-        fix = f"set one, as in 'settings: {{resources: {{{name}: 8}}}}'"
-        fix += f", or {suggest(name, known)}" if known else ""
-        raise InputError(f"a node of {scenario.name} uses {quote(name)}, which has no limit", fix)

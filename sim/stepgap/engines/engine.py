@@ -17,8 +17,8 @@ from stepgap.engines.settings import Resources, Settings
 from stepgap.engines.traits import FUNCTION, OwnRules, Traits
 from stepgap.errors import InputError
 from stepgap.kernel import alone
+from stepgap.kernel import resources as shared
 from stepgap.kernel.load import Server
-from stepgap.kernel.resources import AtOnce, Resource
 from stepgap.kernel.run import Simulation
 from stepgap.kernel.trace import Trace
 from stepgap.text import quote
@@ -140,7 +140,8 @@ class Engine(ABC):
         settings, traits = self.settings, self.traits(shapes)
         if traits.cap:
             # A trace does not tell a wait for a worker from one for a resource.
-            cause = None if settings.resources else "queue"
+            queued = any(own.places for own in settings.resources.limits().values())
+            cause = None if queued else "queue"
             yield Rule("workers", "the worker limit", *self.cap_and_none(), cause, "for a worker")
         if any(node.spec.parallel for node in shapes.nodes):
             subject, free = "the limit on parallel items", self.changed("parallel")
@@ -149,10 +150,12 @@ class Engine(ABC):
             yield Rule(
                 "slots", "the limit on slots", self, self.changed(slots=None), signs=("queue",)
             )
-        for name in (name for name, limit in settings.resources.items() if limit):
+        for name in (limited := settings.resources.limits()):
             free = self.changed(resources=Resources(settings.resources | {name: None}))
             subject = f"the limit on {quote(name)}"
-            yield Rule("resource", subject, self, free, signs=_TURN_SIGNS, parameter=name)
+            # A trace does not tell which of several providers an attempt waited for.
+            cause, signs = "rate_limit" if len(limited) == 1 else None, (*_TURN_SIGNS, "rate_limit")
+            yield Rule("resource", subject, self, free, cause, "for a rate limit", signs, name)
         if traits.dispatch:
             free = self.changed(dispatch=0.0)
             yield Rule("dispatch", "the dispatcher", self, free, "dispatcher", "for the dispatcher")
@@ -349,9 +352,10 @@ class Engine(ABC):
         model = self.model()
         return model.changed(overhead=False) if model.has_overhead else model
 
-    def resources(self) -> dict[str | None, Resource]:
-        """New resources with the limits in its settings, for simulated runs to share."""
-        return {name: AtOnce(limit) for name, limit in self.settings.resources.items() if limit}
+    def resources(self) -> shared.Resources | None:
+        """New resources with the limits in its settings, if any, for simulated runs to share."""
+        limits = self.settings.resources.limits()
+        return shared.Resources(limits) if limits else None
 
     def most_runs(self, wanted: int) -> int:
         """How many of so many runs it can give."""

@@ -74,7 +74,7 @@ def setting_key(name: str) -> str:
 def read_setting(key: str, value: object) -> Any:
     """One setting's value. The key may be `resources.NAME`."""
     (read,) = read_settings({key: value}).values()
-    return next(iter(read.values())) if "." in key else read
+    return read.value(key) if "." in key else read
 
 
 def settings_of(scenario: Scenario) -> dict[str, Any]:

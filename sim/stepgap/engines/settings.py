@@ -1,18 +1,17 @@
 """Settings: how an engine is configured, as opposed to what the workflow does."""
 
-import re
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import PlainValidator, model_validator
 
 from stepgap.engines import thinking
-from stepgap.errors import InputError
 from stepgap.scenario import values
 from stepgap.scenario.distributions import Distribution
 from stepgap.scenario.fields import Cap, MaybeSeconds, Seconds
+from stepgap.scenario.resources import Resources as Resources
+from stepgap.scenario.resources import gathered
 from stepgap.scenario.validation import Strict
-from stepgap.text import quote
 from stepgap.workload.arrivals import Arrivals
 from stepgap.workload.workload import Workload
 
@@ -33,35 +32,6 @@ def _users(value: object) -> int | None:
     return None if str(value).lower() == "none" else values.whole(value, 1, MAX_USERS)
 
 
-class Resources(dict[str, int | None]):
-    """Each shared resource's limit. It is never changed, so settings can be hashed."""
-
-    def __hash__(self) -> int:  # type: ignore[override]
-        return hash(frozenset(self.items()))
-
-
-def _resources(data: object) -> Resources:
-    resources = Resources()
-    for name, limit in _limits(data):
-        try:
-            resources[values.name(name)] = values.cap(limit)
-        except InputError as error:
-            error.at = (str(name),)
-            raise
-    return resources
-
-
-def _limits(data: object) -> list[tuple[object, object]]:
-    """A mapping, or one as typed on a command line."""
-    if isinstance(data, dict):
-        return list(data.items())
-    pairs = [re.split("[:=]", pair) for pair in str(data).strip("{} ").split(",") if pair.strip()]
-    if not isinstance(data, str) or any(len(pair) != 2 for pair in pairs):
-        cause = f"expected a limit for each resource, found {quote(data)}"
-        raise InputError(cause, "write {llm: 8}, or resources.llm=8 on a command line")
-    return [(name, limit) for name, limit in pairs]
-
-
 class Settings(Strict):
     """The settings that every engine has. Each engine adds its own in a subclass."""
 
@@ -77,18 +47,13 @@ class Settings(Strict):
     users: Annotated[int | None, PlainValidator(_users)] = None
     think: Annotated[str, PlainValidator(thinking.read)] = thinking.NO_THINKING
     slots: Cap = None
-    resources: Annotated[Resources, PlainValidator(_resources)] = Resources()
+    resources: Annotated[Resources, PlainValidator(Resources.read)] = Resources()
 
     @model_validator(mode="before")
     @classmethod
     def _gather_resources(cls, data: Any) -> Any:
         """`resources.llm: 8` stands for `resources: {llm: 8}`."""
-        dotted = [k for k in data if str(k).startswith("resources.")] if type(data) is dict else []
-        if not dotted:
-            return data
-        limits = dict(_limits(data.get("resources", {})))
-        limits |= {key.partition(".")[2]: data[key] for key in dotted}
-        return {key: data[key] for key in data if key not in dotted} | {"resources": limits}
+        return gathered(data) if type(data) is dict else data
 
     @property
     def loaded(self) -> bool:
@@ -118,7 +83,8 @@ class Settings(Strict):
     def instant(self) -> Self:
         """The same with nothing that takes time, to warm a real engine up."""
         persist = 0.0 if self.needs_saving(pauses=False) else None
-        return self.model_copy(update={"persist": persist, "crash": None, "delivery": 0.0})
+        free = {"crash": None, "delivery": 0.0, "resources": Resources()}
+        return self.model_copy(update={"persist": persist, **free})
 
     def needs_saving(self, pauses: bool) -> bool:
         """Whether an engine with steps must checkpoint: to go on later, or as writes take time."""
@@ -126,11 +92,10 @@ class Settings(Strict):
 
 
 def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
-    """Settings that have been read. Later wins, for each key and for each resource."""
+    """Settings that have been read. Later wins, for each key and each limit of a resource."""
     merged = {key: value for layer in layers for key, value in layer.items()}
     if "resources" in merged:
-        limits = (limit for layer in layers for limit in layer.get("resources", {}).items())
-        merged["resources"] = Resources(limits)
+        merged["resources"] = Resources.merged(layer.get("resources", {}) for layer in layers)
     return merged
 
 

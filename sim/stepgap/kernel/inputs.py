@@ -1,5 +1,7 @@
 """Which tasks a completion decides."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from stepgap.workload.draws import Draws
@@ -24,6 +26,11 @@ class Inputs:
         self.total: list[int] = np.bincount(draws.target, minlength=len(draws)).tolist()
         self.waiting = [0] * len(draws)
         self.settled: list[int] = []  # the last completion, and the tasks that it skipped
+
+    def follow(self, draws: Draws, rows: Sequence[int]) -> None:
+        """Take note that a detour has changed these rows of the draws."""
+        for row in rows:
+            self.live[row] = bool(draws.live[row])
 
     def roots(self, group: int) -> list[int]:
         """Start `group` afresh, and give the tasks in it that have no input."""

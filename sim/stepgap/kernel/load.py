@@ -48,7 +48,7 @@ class Server:
         arrivals: Arrivals,
         runs: int,
         slots: int | None,
-        resources: Resources,
+        resources: Resources | None,
     ):
         """`simulations` hold the first `runs` runs, a batch at a time."""
         self.env = Environment()

@@ -18,7 +18,7 @@ from stepgap.kernel.batch import Batch
 from stepgap.kernel.clock import Clock
 from stepgap.kernel.consumer import Consumer
 from stepgap.kernel.executor import Executor
-from stepgap.kernel.resources import Claims, Reply, Resources
+from stepgap.kernel.resources import Claims, Resources
 from stepgap.kernel.saved import Saved
 from stepgap.kernel.state import RunState
 from stepgap.kernel.trace import Events, Period
@@ -43,7 +43,7 @@ class Run:
         "release", "row", "saved", "stamps", "state",
     )  # fmt: skip
 
-    def __init__(self, simulation: Simulation, row: int, resources: Resources):
+    def __init__(self, simulation: Simulation, row: int, resources: Resources | None):
         self.batch = batch = simulation.batch
         self._make_executor, self._resources = simulation.executor, resources
         self.row, self.stamps = row, batch.stamps
@@ -57,7 +57,7 @@ class Run:
         """Start the engine's process: at first, or after a pause or a crash."""
         self.clock = clock
         self.consumer = Consumer(self.batch.delivery) if self.batch.streams else _NOBODY
-        self.claims = Claims(clock, self._resources) if self._resources else None
+        self.claims = Claims(self, self._resources) if self._resources else None
         self.executor = executor = self._make_executor(self)
         self.release = executor.release
         executor.start()
@@ -127,33 +127,32 @@ class Run:
 
     # Attempts.
 
-    def begin(self, task: int, waited: bool = False) -> None:
-        """Start an attempt of a task that has a worker. It keeps that while it waits its turn."""
+    def begin(self, task: int, start: float | None = None) -> None:
+        """Start an attempt of a task that has a worker. It keeps that while it waits its turn.
+
+        If there are resources, the run's claims call this again once the attempt may go on, with
+        the `start` to stamp. That is in the past if it did some work before its last request.
+        """
         batch, stamps, clock, claims = self.batch, self.stamps, self.clock, self.claims
-        time, troubled = batch.time[task], task in batch.troubled
-        if batch.streams and not waited:
-            self.executor.started(task)
-        if claims and not waited:
-            reply = claims.take(task, batch.draws.uses[task], self._granted)
-            if reply is Reply.WAIT:
+        time, done = batch.time[task], 0.0
+        if start is None:
+            if batch.streams:
+                self.executor.started(task)
+            if claims:
+                claims.take(task)
                 return
-            if reply is Reply.REFUSED:
-                self.state.refuse(task)
-                troubled = True
-        if troubled:
+            start = clock.now
+        else:
+            done = clock.now - start
+        if task in batch.troubled or (claims and task in self.state.cut):
             time, stamps.outcome[task], *_ = self.state.attempt(task)
-        stamps.start[task] = now = clock.now
-        stamps.finish[task] = now + time
+        stamps.start[task], stamps.finish[task] = start, start + time
         if batch.streams and batch.nodes[task].spec.stream and not stamps.outcome[task]:
             for offset in batch.draws.chunks(task, time)[: None if batch.every_chunk else 1]:
-                clock.after(offset, self.executor.chunk, task)
+                clock.after(offset - done if offset > done else 0, self.executor.chunk, task)
         if claims and task in claims.held:
-            clock.after(time, claims.release, task)
-        clock.after(time, self.executor.finished, task)
-
-    def _granted(self, task: int) -> None:
-        self.stamps.picked[task] = self.clock.now
-        self.begin(task, waited=True)
+            clock.after(time - done, claims.release, task)
+        clock.after(time - done, self.executor.finished, task)
 
     def handle(self, task: int) -> bool:
         """Act on how an attempt ended. True if the task is done, and the run goes on past it."""

@@ -11,6 +11,7 @@ from stepgap.kernel.trace import (
     ATTEMPT_STAMPS,
     PERIODS,
     RUN_COLUMNS,
+    Asked,
     Events,
     Period,
     Restart,
@@ -18,6 +19,7 @@ from stepgap.kernel.trace import (
     Trace,
 )
 from stepgap.workload.attempts import Outcome
+from stepgap.workload.detours import Detours
 from stepgap.workload.draws import Draws
 
 
@@ -26,7 +28,8 @@ class Stamps:
 
     def __init__(self, draws: Draws, filtered: bool = False):
         """`filtered` is for an engine whose answers pass through Graphon's response filter."""
-        self.draws = draws
+        self.detours = Detours(draws) if draws.has_spares else None
+        self.draws = draws = self.detours.draws if self.detours else draws
         self.answers = Answers(draws, filtered) if draws.shapes.visible else None
         self.watched = self.answers.watched if self.answers else set()  # tasks that need `read`
         size, runs = len(draws), len(draws.runs)
@@ -38,6 +41,7 @@ class Stamps:
         self.periods: dict[str, list[Period]] = {kind: [] for kind in PERIODS}
         self.restarts: list[Restart] = []
         self.events: list[Events] = []
+        self.asked: list[Asked] = []
         self.restarted: dict[int, float] = {}  # when each run last went on after a pause or crash
         self._crashes: dict[int, tuple[float, dict[str, int]]] = {}  # and the periods noted by then
         self._earlier: list[tuple[float, ...]] = []  # attempts that later ones have replaced
@@ -141,6 +145,7 @@ class Stamps:
             periods={k: [*self._lived(k)] for k in PERIODS} if self._crashes else self.periods,
             restarts=sorted(self.restarts),
             events=self.events or None,
+            asked=self.asked,
             like=None,
             shown=self._shown(),
         )

@@ -7,7 +7,7 @@ import numpy as np
 
 from stepgap.columns import Floats, Ints
 from stepgap.workload.attempts import Outcome
-from stepgap.workload.draws import Draws
+from stepgap.workload.draws import Draws, Request
 
 ATTEMPT_STAMPS = ("queued", "picked", "start", "finish", "handled", "rest", "step")
 RUN_COLUMNS = ("arrival", "first_output", "cpu", "memory", "build")
@@ -20,6 +20,7 @@ PERIODS = (
     "pause",  # the run's: waiting for a person
     "slot",  # the run's: waiting for a slot after a pause
     "held",  # a task's: kept from the queue by a release rule that has no steps
+    "rate_limit",  # a task's: waiting inside the node for a provider, up to its stamped start
     "unexplained",  # the run's: what a model leaves over of an observed run
 )
 
@@ -38,6 +39,16 @@ class Restart(NamedTuple):
     run: int
     time: float
     cause: str  # pause or crash
+
+
+class Asked(NamedTuple):
+    """What became of one request to a provider."""
+
+    task: int
+    request: Request
+    refusals: int
+    served: bool
+    failed: bool  # it never got through, and its attempt failed by that
 
 
 class Events(NamedTuple):
@@ -95,6 +106,7 @@ class Trace:
     periods: dict[str, list[Period]]  # for each of PERIODS
     restarts: list[Restart]
     events: list[Events] | None  # None if nobody reads them
+    asked: list[Asked]
     like: "Trace | None" = None  # of observed runs: the same draws on the model that fits them
     shown: list[Shown] = field(default_factory=list)  # for each run that had a first output
 
@@ -114,8 +126,14 @@ class Trace:
         run = draws.runs.start - self.draws.runs.start
         own = self.draws.run == run
         row, attempts = np.cumsum(own) - 1, own[self.task]
+        draws = replace(draws, live=self.draws.live[own])
+        if self.draws.planned:  # its run may have taken a detour
+            draws.handle, draws.taken = (
+                self.draws.handle[own],
+                self.draws.taken[own[self.draws.source]],
+            )
         return Trace(
-            replace(draws, live=self.draws.live[own]),
+            draws,
             row[self.task[attempts]],
             **{name: getattr(self, name)[attempts] for name in ("outcome", *ATTEMPT_STAMPS)},
             **{name: getattr(self, name)[run : run + 1] for name in RUN_COLUMNS},
@@ -125,6 +143,7 @@ class Trace:
             },
             restarts=[restart._replace(run=0) for restart in self.restarts if restart.run == run],
             events=self.events and [one._replace(run=0) for one in self.events if one.run == run],
+            asked=[one._replace(task=int(row[one.task])) for one in self.asked if own[one.task]],
             like=self.like and self.like.only(draws),
             shown=[one.renumbered(row) for one in self.shown if one.run == run],
         )

@@ -1,6 +1,7 @@
 """One colour means one cause, everywhere.
 
-The hues are Okabe and Ito's colour-blind-safe set, three of Paul Tol's muted set, and a lavender.
+The hues are Okabe and Ito's colour-blind-safe set, three of Paul Tol's muted set, a dark brown
+and a lavender.
 """
 
 from collections.abc import Iterator
@@ -20,6 +21,7 @@ CAUSES = {
     "retry": "#F0E442",
     "queue": "#0072B2",
     "overhead": "#CC79A7",
+    "rate_limit": "#5D3A00",
     "unexplained": "#B39DDB",
 }
 OUTPUT_CAUSES = {"gate": "#8C510A", "answer": "#4B0092"}  # which hold only what the user sees

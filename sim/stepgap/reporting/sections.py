@@ -9,7 +9,9 @@ from stepgap.reporting import blocks, first_output, wording
 
 def results_table(combinations: Iterable[Combination]) -> blocks.Table:
     """A heading per combination, and a row per cell with its verdict against the first."""
-    rows = []
+    rows, combinations, counts = [], [*combinations], ["runs", "failed"]
+    if any(cell.figures.get("refused") for one in combinations for cell in one.cells):
+        counts.append("refused")
     for combination in combinations:
         rows.append([combination.title])
         for cell in combination.cells:
@@ -20,14 +22,14 @@ def results_table(combinations: Iterable[Combination]) -> blocks.Table:
             rows.append(
                 [
                     f"  {cell.label}",
-                    *(f"{row[count]:,}" for count in ("runs", "failed")),
+                    *(f"{row[count]:,}" for count in counts),
                     wording.percentile(row, "p50"),
                     wording.percentile(row, "p95", interval=True),
                     wording.verdict(against),
                 ]
             )
-    titles = ["scenario / engine", "runs", "failed", "P50", "P95", "verdict"]
-    return blocks.Table(titles, rows, left=(0, 4, 5))
+    titles = ["scenario / engine", *counts, "P50", "P95", "verdict"]
+    return blocks.Table(titles, rows, left=(0, len(titles) - 2, len(titles) - 1))
 
 
 def first_output_table(combinations: Iterable[Combination]) -> blocks.Table:

@@ -20,6 +20,7 @@ from stepgap.analysis.timeline import Bar, Timeline
 from stepgap.reporting import first_output, palette, rows, wording
 from stepgap.reporting.comparison import Compared
 from stepgap.reporting.sentences import findings, notes
+from stepgap.scenario.resources import split_key
 from stepgap.text import duration, fit, printable
 
 MAX_ROWS = 14
@@ -112,6 +113,8 @@ def _show_tables(comparison: Compared, out: Console) -> None:
         "runs": [f"{r.runs:,}" for r in results],
         "failed": [f"{r.failed:,}" for r in results],
     }
+    if any(result.refused for result in results):
+        counts["refused"] = [f"{r.refused:,}" for r in results]
     if evidence.guesses(comparison.scenario):
         counts["assumed"] = [f"{evidence.assumed_share(result):.0%}" for result in results]
     main, more = (
@@ -156,13 +159,19 @@ def _show_load(results: list[Result], out: Console) -> None:
     }
     for limit in dict.fromkeys(limit for _, load in loaded for limit in load.use):
         uses = [f"{load.use[limit]:.0%}" if limit in load.use else "-" for _, load in loaded]
-        columns[f"{fit(printable(limit), 24)} use"] = uses
+        columns[f"{_limit_title(limit)} use"] = uses
     _show_table([result for result, _ in loaded], columns, out)
     out.print("The P95 of the wait for a slot, and the use of each limit.\n", style="dim")
 
 
+def _limit_title(key: str) -> str:
+    """A model's name can be long, and must not push out which of its limits this is."""
+    name, kind = split_key(key)
+    return fit(printable(key), 32) if kind == "at_once" else f"{fit(printable(name), 32)} {kind}"
+
+
 def _show_table(results: list[Result], columns: dict[str, list[str]], out: Console) -> None:
-    titles = [t.replace(" ", "\n") if " " in t else f"\n{t}" for t in ("engine", *columns)]
+    titles = ["\n".join(t.rsplit(" ", 1)) if " " in t else f"\n{t}" for t in ("engine", *columns)]
     labels = [result.engine.label for result in results]
     show_table(titles, [*zip(labels, *columns.values(), strict=True)], out)
 

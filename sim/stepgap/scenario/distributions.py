@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from statistics import NormalDist
+from statistics import NormalDist, median
 from typing import Any
 
 from stepgap.errors import InputError, Place, suggest
@@ -34,6 +34,13 @@ class Distribution:
             p50, p95 = self.values
             return p50 * math.exp(min(50, (math.log(p95 / p50) / Z95) ** 2 / 2))
         return sum(self.values) / len(self.values)
+
+    @property
+    def median(self) -> float:
+        """The sample that half of all are below."""
+        if self.kind in ("lognormal", "exponential"):
+            return self.values[0] * (math.log(2) if self.kind == "exponential" else 1)
+        return median(self.values)
 
     def mean_up_to(self, limit: float) -> float:
         """The average sample, when any above `limit` counts as `limit`, which is above 0."""

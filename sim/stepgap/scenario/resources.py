@@ -139,6 +139,16 @@ class Resources(_Frozen):
                 found[name] = Limits(**keys)
         return found
 
+    @property
+    def refuse(self) -> bool:
+        """Whether any refuses. Retries have jitter, so even runs with fixed times then differ."""
+        return any(limits.refuses for limits in self.limits().values())
+
+    def unbounded(self) -> list[str]:
+        """The resources that say what happens when they are full, but give no limit at all."""
+        named = ((name, _long(written)) for name, written in self.items())
+        return [name for name, keys in named if keys and not keys.keys() & {"at_once", *RATES}]
+
     def sizes(self) -> dict[str, float]:
         """Each limit's calls at once or count a period, by the key that sets it."""
         sizes: dict[str, float] = {}

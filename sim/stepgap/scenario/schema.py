@@ -59,7 +59,7 @@ Time = Annotated[Distribution, PlainValidator(lambda v: distributions.parse(v, v
 Keys = Annotated[tuple[Name, ...] | None, BeforeValidator(listed)]  # None if not given
 Count = Annotated[Distribution, PlainValidator(distributions.parse_count)]
 Piece = Annotated[pieces.Piece, PlainValidator(pieces.parse)]
-Assumable = Literal["time", "choose", "map", "loop", "fail", "stream", "pause"]
+Assumable = Literal["time", "choose", "map", "loop", "fail", "stream", "pause", "tokens"]
 Origin = Literal["dify", "langgraph", "wfformat"]  # what a scenario was imported or recorded from
 MAX_ATTEMPTS = 1000
 
@@ -127,7 +127,7 @@ class StreamSpec(Strict):
 
 _WORK_KEYS = (
     *("time", "choose", "fail", "retry", "timeout", "on_error"),
-    *("stream", "answer", "shows", "assigns", "pause", "uses", "plain"),
+    *("stream", "answer", "shows", "assigns", "pause", "uses", "tokens", "plain"),
 )
 
 
@@ -160,6 +160,7 @@ class NodeSpec(Strict):
     assigns: Annotated[tuple[Name, ...], BeforeValidator(listed)] = ()
     pause: Time | None = None
     uses: Text = None
+    tokens: Count | None = None
     defer: Switch = False
     plain: Switch = False
     reads: Keys = None
@@ -190,6 +191,8 @@ class NodeSpec(Strict):
             if key in self.model_fields_set:
                 fix = "move it to a node inside or after the group"
                 raise refuse(key, f"a group cannot have {quote(key)}", fix)
+        if self.tokens and not self.uses:
+            raise refuse("tokens", "they count against no resource", "add one, as in 'uses: llm'")
         return self
 
     @property
@@ -244,7 +247,7 @@ class NodeSpec(Strict):
     def random(self) -> bool:
         """Whether it can go differently from one run to another."""
         return bool(
-            any(value.random for value in (self.time, self.count, self.pause) if value)
+            any(value.random for value in (self.time, self.count, self.pause, self.tokens) if value)
             or sum(map(bool, (self.choose or {}).values())) > 1
             or (self.stream and self.stream.first and self.stream.first.random)
             or (self.fail and 0 < self.fail.chance < 1)

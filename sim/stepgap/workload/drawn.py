@@ -1,6 +1,7 @@
 """A workload drawn from a scenario: many runs at once, one group of the scenario at a time."""
 
 from collections import Counter, defaultdict
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from stepgap.columns import SECOND, Bools, Ints, Keys
 from stepgap.errors import InputError
 from stepgap.scenario.graph import MAX_RUN_TASKS, Node, Scenario, too_large
 from stepgap.scenario.values import MAX_SECONDS
-from stepgap.workload import attempts, randomness
+from stepgap.workload import attempts, detours, randomness, requests
 from stepgap.workload.attempts import Attempt, Outcome
 from stepgap.workload.draws import Draws
 from stepgap.workload.sampler import Sampler
@@ -29,6 +30,7 @@ class DrawnWorkload(Workload):
         streams = [(n.name,) if uses[n.name] == 1 else n.names for n in scenario.nodes]
         self._keys = np.array([randomness.key_of(*stream) for stream in streams], dtype=np.uint64)
         graphs = [node for node in scenario.nodes if node.kind in ("group", "item")]
+        self._spares = detours.spares(scenario.nodes)
         self._layouts = {node: _Layout(node) for node in graphs}
         self._last: Draws | None = None  # engines that take turns ask for the same batch
 
@@ -39,6 +41,11 @@ class DrawnWorkload(Workload):
             rows = table.add_tasks((len(runs),), run=np.arange(len(runs)), node=0, parent=-1)
             self._add_graph(table, self.scenario.root, rows, rows, self._run_keys(runs))
             self._last = Draws(self.scenario, runs, self.scale, **table.columns())
+            if table.users:
+                users, keys = map(np.concatenate, zip(*table.users, strict=True))
+                self._last.lay_out_requests = partial(requests.of_nodes, rows=users, keys=keys)
+            if self._spares:
+                detours.set_aside(self._last)
         return self._last
 
     def _add_graph(self, table: "_Table", group: Node, rows: Ints, run: Ints, keys: Keys) -> None:
@@ -85,8 +92,10 @@ class DrawnWorkload(Workload):
             streams, delays = children[:, places].ravel(), np.rint(firsts * SECOND).ravel()
             table.first_chunk.update(zip(streams.tolist(), delays.tolist(), strict=True))
         table.add_edges(children[:, layout.sources], children[:, layout.targets], taken)
+        if layout.users:
+            table.users.append((children[:, layout.users].ravel(), own[:, layout.users].ravel()))
         for inner in layout.groups:
-            on = live[:, inner.place]
+            on = live[:, inner.place] | (inner in self._spares)
             if inner.kind == "group":
                 self._add_graph(table, inner, children[on, inner.place], run[on], keys[on])
             else:
@@ -125,6 +134,7 @@ class _Layout:
         drawn = {place: first for place, first in firsts.items() if first and first.random}
         self.streams, self.first_chunks = [*drawn], Sampler([*drawn.values()])
         self.groups = [node for node in children if node.children]
+        self.users = [node.place for node in children if node.spec.uses]
         self.choosers = [node for node in children if node.spec.choose]
         self.troubled = [n for n in children if n.spec.fail or n.spec.timeout or n.spec.pause]
         edges = [(source, node) for node in children for source in node.inputs]
@@ -173,6 +183,7 @@ class _Table:
         self.families: list[tuple[Ints, Ints, Ints | int]] = []  # groups, first child, children
         self.attempts: dict[int, list[Attempt]] = {}
         self.first_chunk: dict[int, float] = {}
+        self.users: list[tuple[Ints, Keys]] = []  # the tasks that use a resource, with their keys
 
     def add_tasks(self, shape: tuple[int, ...], **columns: Any) -> Ints:
         """Add a block of rows, and return their numbers in that shape."""

@@ -6,10 +6,10 @@ the same number of rows away from its input. Maps and loops are unrolled: their 
 items, and a loop's items are chained by edges.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,20 @@ from stepgap.columns import Bools, Floats, Ints, ticks
 from stepgap.scenario.graph import Node
 from stepgap.workload.attempts import Attempt
 from stepgap.workload.shapes import Shapes
+
+
+class Request(NamedTuple):
+    """One call of an attempt to a resource. Times are ticks into the attempt, if nothing waits."""
+
+    resource: str
+    start: float
+    finish: float
+    tokens: int
+    key: int  # of its task, for the jitter of retries
+    queues: bool  # whether its node is the one to queue for a place, and before it starts
+
+
+Requests = dict[int, list[list[Request]]]  # by row, and then for each of the task's attempts
 
 
 @dataclass
@@ -43,6 +57,9 @@ class Draws:
     attempts: dict[int, list[Attempt]]
     # By row, from its start: a first chunk that was drawn or observed.
     first_chunk: dict[int, float] = field(default_factory=dict)
+    lay_out_requests: Callable[["Draws"], Requests] | None = None  # see `requests`
+    has_spares: bool = False  # whether a run can take a detour (see detours.py)
+    planned: "Draws | None" = None  # in the copy that follows detours, the draws as they were
     # Only observed runs have these.
     summed: Ints | None = None  # see `named`
     unexplained: Floats | None = None  # a row a run: in all, and before its first output
@@ -75,6 +92,18 @@ class Draws:
         """The shared resource that each task needs."""
         names: list[str | None] = self.lookup([n.spec.uses for n in self.shapes.nodes]).tolist()
         return names
+
+    @cached_property
+    def requests(self) -> Requests:
+        """What attempts ask of resources. Only runs under a provider's limits ever need this."""
+        if self.planned:
+            return self.planned.requests
+        return self.lay_out_requests(self) if self.lay_out_requests else {}
+
+    @property
+    def observed(self) -> bool:
+        """Whether these are observed runs, any of whose tasks may call a model."""
+        return self.summed is not None
 
     def lookup(self, per_node: Sequence[Any], dtype: type = object) -> np.ndarray:
         """Turn a value for each of the shapes' nodes into a value for each task."""

@@ -74,14 +74,17 @@ class Logged(Observed):
     def _graph(self, group: Node, tasks: dict[str, ObservedTask], key: Key) -> Placed:
         placed: dict[Node, Placed] = {}
         for node in self._orders[group]:
-            if node.inputs and not any(_leads(placed[s], on) for s, on in node.inputs.items()):
-                placed[node] = Placed(node, live=False)
+            live = not node.inputs or any(_leads(placed[s], on) for s, on in node.inputs.items())
+            if not live and node not in self.spares:
+                placed[node] = Placed(node)
             elif node.kind == "group":
                 placed[node] = self._graph(node, tasks, key)
             else:
                 place = self._items if node.children else _work
                 name = self._names[node]
                 placed[node] = place(node, tasks.get(name), (*key, name))
+            if not live:
+                placed[node].live = False
         return Placed(group, inside=[placed[node] for node in group.children])
 
     def _items(self, node: Node, task: ObservedTask | None, key: Key) -> Placed:

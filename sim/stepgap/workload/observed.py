@@ -13,6 +13,7 @@ from random import Random
 from typing import Any, ClassVar, Self
 
 from stepgap.scenario.graph import Node, Scenario
+from stepgap.workload import detours, requests
 from stepgap.workload.observed_runs import ObservedRun, ObservedTask
 from stepgap.workload.outcomes import consistent
 
@@ -99,6 +100,17 @@ class Observed(Scenario, ABC):
     def edges_known(self) -> bool:
         """False if any run's edges were inferred, which hides what a barrier costs."""
         return all(run.edges_certain for run in self.runs)
+
+    @cached_property
+    def models(self) -> dict[str, requests.ModelCalls]:
+        """Its runs' calls to each model. They use the resource that has the model's name."""
+        return requests.by_model(self.runs)
+
+    @cached_property
+    def spares(self) -> set[Node]:
+        """The nodes that a replay lays out even where they were skipped, in case of a detour."""
+        branches = any(node.spec.on_error == "branch" for node in self.nodes)
+        return detours.spares(self.nodes, all_call=branches and bool(self.models))
 
     @cached_property
     def laid_out(self) -> dict[Any, Any]:

@@ -96,6 +96,7 @@ class ObservedTask:
     items: int | None = None  # how many a map or a loop had
     choice: str | None = None  # which of its node's handles it took, if that is known
     first_chunk: int | None = None  # when its last attempt began to stream
+    tokens: int | None = None  # that it used of its node's resource, in and out
     timed: bool = True  # if not, it is known only to have run, and its attempt is empty
 
     @property

@@ -2,18 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
 from stepgap.columns import SECOND, Floats, Ints
 from stepgap.scenario.graph import Node, Scenario
-from stepgap.workload import randomness
+from stepgap.workload import detours, randomness, requests
 from stepgap.workload.attempts import Attempt, Outcome
 from stepgap.workload.drawn import DrawnWorkload
-from stepgap.workload.draws import Draws
+from stepgap.workload.draws import Draws, Requests
 from stepgap.workload.observed import Observed
-from stepgap.workload.observed_runs import ObservedAttempt, ObservedRun
+from stepgap.workload.observed_runs import ObservedAttempt, ObservedRun, ObservedTask
 from stepgap.workload.outcomes import pauses_between
 from stepgap.workload.workload import Workload
 
@@ -97,7 +98,7 @@ class Rows:
             for row in groups:  # grows as groups turn up
                 self.first[row], inside = len(placed), placed[row].inside
                 for own, one in enumerate(inside, len(placed)):
-                    if one.node.children and one.live:
+                    if one.node.children and (one.live or one.node in observed.spares):
                         groups.append(own)
                 placed += inside
                 self.run += [number] * len(inside)
@@ -131,6 +132,9 @@ class Rows:
             summed=_ints([(one.named or one.node).index for one in placed]),
         )
         self._add_times(draws)
+        draws.lay_out_requests = partial(_requests, observed, [one.task for one in placed])
+        if observed.spares:
+            detours.set_aside(draws)
         if fit := observed.fit:
             left = [(fit.unexplained[pick], fit.unexplained_first[pick]) for pick in self.picks]
             draws.unexplained = np.rint(np.array(left) * scale)
@@ -194,6 +198,11 @@ def _attempts(
         )
         for attempt, wait in zip(seen, [*waits, 0], strict=True)
     ]
+
+
+def _requests(observed: Observed, tasks: Sequence[ObservedTask | None], draws: Draws) -> Requests:
+    usual = {name: calls.usual for name, calls in observed.models.items()}
+    return requests.of_observed(draws, tasks, usual)
 
 
 def _ints(values: list[int]) -> Ints:

@@ -35,7 +35,7 @@ class WallClock:
         self._cancel: Callable[[], object] = lambda: None
         self._timer: threading.Timer | None = None
         self._tickets: list[Future[None]] = []
-        self._ended = False
+        self._ended = threading.Event()
 
     def begin(self, start: float, crash: float) -> None:
         """Count on from `start`, and stop at `crash` as if the process had died."""
@@ -54,7 +54,7 @@ class WallClock:
             self._timer.join()
 
     def _drop_tickets(self) -> None:
-        self._ended = True
+        self._ended.set()
         for ticket in self._tickets:
             ticket.cancel()
 
@@ -79,12 +79,17 @@ class WallClock:
         if not isinstance(moment, Future):
             return self.sleep(moment - self.now())
         self._tickets.append(moment)
-        if self._ended:
+        if self._ended.is_set():
             moment.cancel()
         try:
             return moment.result()
         except CancelledError:
             raise Stopped from None
+
+    def wait_until(self, time: float) -> None:
+        """As `sleep_until`, for a task that is yet to start: the end of the segment stops it."""
+        if self._ended.wait(max(time - self.now(), 0) / SECOND):
+            raise Stopped
 
     async def asleep_until(self, moment: Moment) -> None:
         """As `sleep_until`, on an event loop. Stopping the clock cancels the whole call."""

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from math import inf
 
 from stepgap.engines.settings import Settings
+from stepgap.kernel.providers import Providers
 
 Ticket = Future[None]
 
@@ -45,6 +46,7 @@ class Shared:
 
     def __init__(self, settings: Settings):
         self.slots = Limit(settings.slots or inf)
+        self.providers = Providers(limits := settings.resources.limits())
         self.resources: dict[str | None, Limit] = {
-            name: Limit(limit) for name, limit in settings.resources.items() if limit
+            name: Limit(own.places) for name, own in limits.items() if own.places
         }

@@ -7,7 +7,7 @@ Under load other runs go on meanwhile, so the person is really waited for.
 import time
 import tracemalloc
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager
 from math import inf, isnan, nan
 from typing import ClassVar
@@ -17,6 +17,7 @@ from stepgap.engines.harness.arriving import Arrival
 from stepgap.engines.harness.clocks import Stopped, WallClock
 from stepgap.engines.harness.limits import Shared, Ticket
 from stepgap.engines.settings import Settings
+from stepgap.kernel.calling import Calling
 from stepgap.kernel.stamps import Stamps
 from stepgap.kernel.state import RunState
 from stepgap.kernel.trace import Events, Period, Trace
@@ -31,7 +32,8 @@ class RealRun(ABC):
     filtered: ClassVar = False  # whether its answers pass through Graphon's response filter
 
     def __init__(self, draws: Draws, settings: Settings, clock: type[WallClock] = WallClock):
-        self.draws, self.stamps, self._new_clock = draws, Stamps(draws, self.filtered), clock
+        self.stamps, self._new_clock = Stamps(draws, self.filtered), clock
+        self.draws = self.stamps.draws  # which follow any detour
         self.nodes, self.first = draws.nodes, draws.first.tolist()
         self.parent = draws.parent.tolist()
         self.persist, self.delivery = ticks(settings.persist or 0), ticks(settings.delivery)
@@ -109,6 +111,32 @@ class RealRun(ABC):
                 yield None if ticket.done() else ticket
         else:
             yield None
+
+    def calls(self, task: int, *stamped: float) -> Generator[float, None, float]:
+        """Start an attempt, and take it past every provider: yields the times to sleep until.
+
+        `stamped` is what `started` takes. Returns the start from which its work counts. Its
+        outcome is known only then.
+        """
+        stamps, providers, calling = self.stamps, self.shared.providers, None
+        start = self.started(task, *stamped)
+        if providers.concern(self.draws) and not self.clock.stopped:
+            origin = round(self.arrival.due * SECOND) if self.arrival else 0
+            calling = Calling.of(providers, task, stamps, self.state, start, origin)
+        if not calling:
+            return start
+        if not calling.works_first:
+            stamps.start[task] = nan  # it does nothing if it is cancelled while it waits
+        try:
+            yield from calling.moments()
+        except BaseException:
+            calling.stop(self.clock.now())
+            if calling.works_first:
+                self.finished(task, Outcome.CANCELLED)
+            raise
+        if not self.clock.stopped:
+            stamps.start[task] = calling.start
+        return calling.start
 
     def started(self, task: int, queued: float, picked: float = nan, step: float = nan) -> float:
         """Stamp the start of an attempt or a group, and return the time."""

@@ -10,6 +10,7 @@ from stepgap.analysis.output_findings import OutputFinding
 from stepgap.analysis.savings import Saving, Shortfall
 from stepgap.analysis.statistics import fewest_runs
 from stepgap.reporting.sentences import faults, output
+from stepgap.scenario.resources import split_key
 from stepgap.text import duration, listed, plural, quote, shorten
 
 _NAME_WIDTH = 48
@@ -21,6 +22,7 @@ _DOUBTS = {
 }
 _PARTS = {
     "turn": "waiting for a turn",
+    "rate_limit": "waiting for a rate limit",
     "retry": "waiting to retry",
     "person": "waiting for a person",
     "before_pause": "running nodes that a pause must wait for",
@@ -51,8 +53,16 @@ def sentence(finding: findings.Finding) -> str:
             )
         case findings.UnknownBarrier():
             return "The barrier's cost is unknown, because the edges are inferred."
-        case findings.Overloaded():
+        case findings.Overloaded() | findings.OverLimit():
             return _overloaded(finding)
+        case findings.Refusals():
+            return _refusals(finding)
+        case findings.TooLarge():
+            return (
+                f"{plural(finding.calls, 'call')} to {quote(finding.resource)} failed for being "
+                f"larger than its bucket of tokens ({finding.bucket}). "
+                f"The largest asked for {finding.largest:,}."
+            )
         case findings.Unsettled():
             needed = float(f"{finding.needed:.2g}")
             return (
@@ -104,13 +114,36 @@ def blamed(besides: Sequence[str]) -> str:
     return f"{listed(['Scheduling', *besides])} {'cost' if besides else 'costs'}"
 
 
-def _overloaded(finding: findings.Overloaded) -> str:
+def limit_name(key: str) -> str:
+    """A limit that runs share, as a sentence names it."""
+    if key in _LIMITS:
+        return _LIMITS[key]
+    name, kind = split_key(key)
+    return (
+        f"the resource {quote(name)}" if kind == "at_once" else f"the {kind} limit of {quote(name)}"
+    )
+
+
+def _overloaded(finding: findings.Overloaded | findings.OverLimit) -> str:
     arriving = plural(1, "run") if finding.rate == 1 else f"{finding.rate:g} runs"
-    limit = _LIMITS.get(finding.limit) or f"the resource {quote(load.resource(finding.limit))}"
+    then = "The queue only grows, so there is no percentile."
+    if isinstance(finding, findings.OverLimit):
+        then = "It refuses the rest, and percentiles cover only the runs that succeeded."
     return (
         f"Overloaded: at {arriving} a second, the work is {finding.use:.0%} of what "
-        f"{limit} can serve. The queue only grows, so there is no percentile."
+        f"{limit_name(finding.limit)} can serve. {then}"
     )
+
+
+def _refusals(found: findings.Refusals) -> str:
+    text = (
+        f"The resource {quote(found.resource)} refused {found.refused:,} of "
+        f"{plural(found.sent, 'request')} ({found.refused / found.sent:.1%})"
+    )
+    if not found.failed:
+        return f"{text}, and every call got through on a retry."
+    calls, share = plural(found.calls, "call"), found.failed / found.calls
+    return f"{text}, and {found.failed:,} of {calls} ({share:.1%}) never got through."
 
 
 def _crash(crash: findings.Crash) -> str:

@@ -4,6 +4,7 @@ from typing import assert_never
 
 from stepgap.analysis import notes
 from stepgap.analysis.inequalities import StoredText, Unequal, WrongWork
+from stepgap.engines.resources import names_of
 from stepgap.engines.traits import FUNCTION
 from stepgap.reporting.sentences import fairness, releases
 from stepgap.sources.saving_graphs import SAVE_GRAPH
@@ -49,7 +50,16 @@ def sentence(note: notes.Note) -> str:
         case notes.UnusedSetting():
             return _unused_setting(note)
         case notes.UnusedResource():
-            return printable(f"No node uses the scenario's resource {quote(note.name)}.")
+            used = f" The resources in use are {names_of([*note.used])}." if note.used else ""
+            return printable(f"No node uses the scenario's resource {quote(note.name)}.{used}")
+        case notes.UnknownTokens():
+            return _unknown_tokens(note)
+        case notes.AlreadyLimited():
+            return (
+                f"{note.over:,} of the {note.calls:,} observed calls to {quote(note.resource)} "
+                "came faster than this limit allows. If it was in force then, their times hold its "
+                "waits already, and a replay counts those twice. Use runs from a quieter time."
+            )
         case notes.DefaultEngine():
             return _default_engine(note)
         case notes.NotInstalled():
@@ -70,6 +80,17 @@ def sentence(note: notes.Note) -> str:
         case notes.Aborted():
             return releases.aborted(note)
     assert_never(note)
+
+
+def _unknown_tokens(note: notes.UnknownTokens) -> str:
+    doubts = []
+    if note.assumed:
+        doubts.append(f"those of {listed([*note.assumed])} are assumed")
+    if note.missing:
+        doubts.append(f"none are given for {listed([*note.missing])}, so 0 are counted")
+    if note.calls:
+        doubts.append(f"the mean stands in for {plural(note.calls, 'call')} that recorded none")
+    return f"The tokens limit of {quote(note.resource)} rests on guesses: {'; '.join(doubts)}."
 
 
 def _assumed(note: notes.Assumed) -> str:

@@ -87,10 +87,11 @@ class Task(Hooked, Node[_Data]):
     def work(self) -> Events:
         """Make one attempt."""
         run, task = _place(self)
-        attempt, node = run.state.attempt(task), run.nodes[task]
+        node = run.nodes[task]
         try:
             with run.resource(task) as ticket:
                 start = run.picked_up(self, task, ticket)
+                attempt = run.state.attempt(task)
                 for offset in () if attempt.outcome else run.draws.chunks(task, attempt.time):
                     run.clock.sleep_until(start + offset)
                     run.made_event()

@@ -45,7 +45,7 @@ class GraphonRun(StampedRun):
         super().__init__(draws, settings)
         self.settings, self.config = settings, config
         self.snapshot: str | None = None
-        self.workers = settings.workers or int(draws.live.sum())
+        self.workers = settings.workers or int((draws.live | draws.has_spares).sum())
         if self.workers > MAX_THREADS:
             cause = f"real Graphon starts every worker as a thread, and this needs {self.workers:,}"
             raise InputError(cause, f"set workers to {MAX_THREADS:,} or fewer")

@@ -2,6 +2,7 @@
 
 import threading
 from abc import ABC
+from contextlib import closing
 from math import isnan
 from typing import Any
 
@@ -46,7 +47,12 @@ class StampedRun(RealRun, ABC):
             self.ticket.picked = self.clock.now()
         if self.nodes[task].kind != "group":  # whose completion is that of its exit node
             self._watch(node, task)
-        return self.started(task, self.ticket.queued, self.ticket.picked)
+        with closing(self.calls(task, self.ticket.queued, self.ticket.picked)) as calls:
+            try:
+                while True:
+                    self.clock.wait_until(next(calls))
+            except StopIteration as through:
+                return float(through.value)
 
     def _watch(self, node: Node[Any], task: int) -> None:
         self.by_execution[node.execution_id] = task

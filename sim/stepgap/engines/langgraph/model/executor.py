@@ -269,11 +269,7 @@ class LangGraphExecutor:
         """A node or a subgraph has returned its result."""
         in_graph = self.batch.parent[task] in self.frames
         if self.loop and in_graph:
-            # A node's timer of no length has taken a turn.
-            instant = (
-                self.batch.first[task] < 0 and self.run.stamps.start[task] == self.run.clock.now
-            )
-            self.loop.later(self._turns_to_return(task) - instant, self._end_in_turns, task)
+            self.loop.later(self._turns_to_return(task), self._end_in_turns, task)
             return
         self.vacate(task)
         if in_graph and self.checkpoints.each_step:
@@ -281,7 +277,10 @@ class LangGraphExecutor:
         self.run.complete(task)
 
     def _turns_to_return(self, task: int) -> int:
-        return turns.RETURN + (turns.THREAD if self.batch.nodes[task].spec.plain else 0)
+        count = turns.RETURN + (turns.THREAD if self.batch.nodes[task].spec.plain else 0)
+        if self.batch.first[task] < 0 and self.run.stamps.start[task] == self.run.clock.now:
+            count -= 1  # a node's timer of no length has taken a turn
+        return count
 
     def _end_in_turns(self, task: int) -> None:
         """Free the slot, save the result, and tell the graph: a turn apart, unless inline."""

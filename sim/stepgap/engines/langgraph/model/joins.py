@@ -21,6 +21,12 @@ class Triggers(Inputs):
         self.nodes, self.handle, self.lists = draws.nodes, draws.handle.tolist(), lists
         self.seen: dict[int, set[int]] = defaultdict(set)
 
+    def follow(self, draws: Draws, rows: Sequence[int]) -> None:
+        """Take note of the edges that a detour takes."""
+        super().follow(draws, rows)
+        for row in rows:
+            self.handle[row] = int(draws.handle[row])
+
     def roots(self, group: int) -> list[int]:
         """Start `group` afresh, with no list edge half triggered."""
         for task in range(self.first[group], self.first[group] + self.count[group]):

@@ -16,7 +16,9 @@ from stepgap.columns import SECOND, ticks
 from stepgap.engines.harness.clocks import WallClock
 from stepgap.engines.langgraph import internals, releases
 from stepgap.engines.langgraph.real import joins
+from stepgap.engines.langgraph.real.routing import Router
 from stepgap.engines.langgraph.settings import LangGraphSettings
+from stepgap.kernel.providers import Providers
 from stepgap.scenario.graph import Node
 from stepgap.text import quote
 from stepgap.workload import attempts
@@ -33,6 +35,7 @@ class Host(Protocol):
     first: list[int]
     parent: list[int]
     nodes: list[Node]
+    router: Router
 
     def task(self, task: int, queued: float, step: float) -> None:
         """Run one row of the draws: an attempt, or a subgraph."""
@@ -76,15 +79,19 @@ class Graphs:
 
     def __init__(self, settings: LangGraphSettings):
         self.sync, self.join = settings.mode == "sync", settings.join
+        self._providers = Providers(settings.resources.limits())
         self._graph = lru_cache(maxsize=1024)(self._compile)
 
     def of(self, draws: Draws) -> Built:
         """The graphs for one run."""
-        timed, graphs = self._timed(draws), {}
+        # A time-out runs while a node waits for a provider, so only the node can keep to it.
+        limited, graphs = self._providers.concern(draws), {}
+        timed = frozenset[Node]() if limited else self._timed(draws)
+        routed = limited and draws.has_spares and self.join == "resolved"
         for row in np.flatnonzero(draws.group).tolist():
             node = draws.nodes[row]
-            if node.has_steps:
-                wired = self.join == "resolved" and not node.spec.count
+            if node.has_steps and (limited or draws.live[row]):
+                wired = self.join == "resolved" and not node.spec.count and not routed
                 live = tuple(draws.live[draws.children(row)].tolist()) if wired else ()
                 graphs[row] = self._graph(node, live, timed, draws.scale)
         return Built(graphs, timed)
@@ -142,9 +149,13 @@ class Graphs:
         by_name = sorted(group.children, key=lambda node: node.name)
         names = {node: f"n{rank:06}" for rank, node in enumerate(by_name)}
         waits = joins.resolved(group, live) if live else joins.unconditional(group)
+        # With resolved joins and no word of which nodes are live, they are routed as they end.
+        if routed := self.join == "resolved" and not live:
+            waits = {node: set() for node in group.children}
         for node in waits:
             routes = [] if live else [[names[s] for s in to] for to in joins.routes(node)]
-            add(names[node], _Task(node.place, routes), node, node.spec.defer)
+            task = _Routed(node.place, names) if routed else _Task(node.place, routes)
+            add(names[node], task, node, node.spec.defer)
         for node, sources in waits.items():
             inputs = sorted(names[source] for source in sources) if node.inputs else [START]
             for edge in inputs if self.join == "edges" or len(inputs) < 2 else [inputs]:
@@ -163,18 +174,30 @@ class _Task:
     def run(self, state: State) -> Any:
         run = RUN.get()
         run.task(row := self.row(run, state), *state["queued"])
-        return self.result(run, row)
+        return self.result(run, row, state)
 
     async def arun(self, state: State) -> Any:
         run = RUN.get()
         await run.atask(row := self.row(run, state), *state["queued"])
-        return self.result(run, row)
+        return self.result(run, row, state)
 
     def row(self, run: Host, state: State) -> int:
         return int(run.first[state["group"]] + self.place)
 
-    def result(self, run: Host, row: int) -> Any:
+    def result(self, run: Host, row: int, state: State) -> Any:
         goto = self.routes and self.routes[run.draws.handle[row]]
+        return Command(update={"done": 1}, goto=goto) if goto else {"done": 1}
+
+
+class _Routed(_Task):
+    """A node that asks its run's router which nodes follow. `names` are those of its group."""
+
+    def __init__(self, place: int, names: dict[Node, str]):
+        super().__init__(place)
+        self.names = names
+
+    def result(self, run: Host, row: int, state: State) -> Any:
+        goto = [self.names[node] for node in run.router.completed(row, state["queued"][1])]
         return Command(update={"done": 1}, goto=goto) if goto else {"done": 1}
 
 
@@ -184,7 +207,7 @@ class _Item(_Task):
     def row(self, run: Host, state: State) -> int:
         return state["item"] if "item" in state else run.first[state["group"]] + state["done"]
 
-    def result(self, run: Host, row: int) -> Any:
+    def result(self, run: Host, row: int, state: State) -> Any:
         group = run.parent[row]
         again = run.nodes[group].kind == "loop" and row + 1 in run.draws.children(group)
         return Command(update={"done": 1}, goto=_ITEM) if again else {"done": 1}

@@ -20,6 +20,7 @@ from stepgap.engines.harness.run import RealRun
 from stepgap.engines.langgraph import internals
 from stepgap.engines.langgraph.real import savers
 from stepgap.engines.langgraph.real.graphs import FAILURES, RUN, Built, NodeError
+from stepgap.engines.langgraph.real.routing import Router
 from stepgap.engines.langgraph.settings import LangGraphSettings
 from stepgap.workload.attempts import Attempt, Outcome
 from stepgap.workload.draws import Draws
@@ -44,6 +45,7 @@ class LangGraphRun(RealRun):
         self.saver: Any = None
         if settings.saver(draws.shapes.pauses) == "memory":
             self.saver = savers.Memory() if self.sync else savers.AsyncMemory()
+        self.router = Router(self.draws)
         self.interrupts: dict[str, bool] = {}
         self.threads = settings.loop_threads(draws.shapes.nodes)
 
@@ -187,7 +189,8 @@ class LangGraphRun(RealRun):
             if ticket:
                 yield ticket
                 picked = self.clock.now()
-            yield from self._sleep(task, self.started(task, queued, picked, step))
+            start = yield from self.calls(task, queued, picked, step)
+            yield from self._sleep(task, start)
 
     def _sleep(self, task: int, start: float) -> Generator[Moment, None, None]:
         stamps, attempt = self.stamps, self.state.attempt(task)
