@@ -285,3 +285,23 @@ def test_advice_for_real_graphon_starts_from_the_logged_runs(logged):
     advice = stepgap.advise(logged(0, 4, 8), "graphon")
     assert advice.to_dict()["p95"] == pytest.approx(12.02, abs=0.1)
     assert kinds(advice, "other_release")
+
+
+def test_a_result_that_any_write_would_change_says_so():
+    (note,) = kinds(stepgap.compare(fan(4), ["dify-sim:version=1.16"]), "writes_matter")
+    assert (note["p95"], note["with_writes"]) == pytest.approx((1, 2), abs=0.001)
+    assert kinds(stepgap.advise(fan(4), "dify-sim:version=1.16"), "writes_matter")
+    for width, settings in ((3, "1.16"), (4, "1.17"), (4, "1.16,persist=2ms")):
+        result = stepgap.compare(fan(width), [f"dify-sim:version={settings}"])
+        assert not kinds(result, "writes_matter")
+
+
+def test_advice_names_the_variable_and_a_value_that_holds_with_writes_too():
+    # Five would do only if the pool grew before they took their tasks.
+    assert "Raise GRAPH_ENGINE_MIN_WORKERS from 3 to 6" in str(stepgap.advise(fan(6)))
+
+
+def test_advice_stays_within_the_ten_parallel_items_that_dify_allows():
+    scenario = app({"M": {"map": {"items": 40, "parallel": 2}, "nodes": {"A": {"time": 1}}}})
+    entries = stepgap.advise(scenario, "dify-sim:version=1.16").entries
+    assert max(one.get("parallel", 0) for one in entries) == 10

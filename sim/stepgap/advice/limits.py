@@ -9,7 +9,7 @@ from stepgap.advice.trials import Change, Setup, Trials, good_enough
 from stepgap.analysis import load
 from stepgap.engines.registry import read_settings
 from stepgap.engines.settings import merge
-from stepgap.scenario.graph import Node, Scenario
+from stepgap.scenario.graph import Node
 from stepgap.scenario.resources import split_key
 
 MOST_AT_ONCE = 2000  # as many threads as a real engine is given
@@ -35,7 +35,7 @@ Counts = dict[_Limit, int]
 
 def changes(trials: Trials) -> Iterator[Change]:
     """Each alone, and then together: where two are as tight, only raising both helps."""
-    search, shared, maps = _Search(trials), [*_shared(trials.base)], [*_maps(trials.base.scenario)]
+    search, shared, maps = _Search(trials), [*_shared(trials.base)], [*_maps(trials.base)]
     sets = [[limit] for limit in (*shared, *_least_pool(trials.base), *maps)]
     sets += [shared, *([limit, *shared] for limit in maps), [*maps, *shared]]
     found: dict[frozenset[_Limit], Counts] = {}
@@ -66,11 +66,12 @@ def _least_pool(base: Setup) -> Iterator[_Limit]:
         yield _Limit("min_workers", now, (Drawback("more_threads"),), most)
 
 
-def _maps(scenario: Scenario) -> Iterator[_Limit]:
-    capped = [(node, now) for node in scenario.nodes if (now := node.spec.parallel)]
+def _maps(base: Setup) -> Iterator[_Limit]:
+    most = base.engine.most_parallel or MOST_AT_ONCE
+    capped = [(node, now) for node in base.scenario.nodes if (now := node.spec.parallel)]
     for node, now in sorted(capped, key=lambda pair: -pair[0].size)[:MOST_MAPS]:
         serial = (Drawback("items_out_of_order"),) if now == 1 else ()
-        yield _Limit("parallel", now, (_MORE_AT_ONCE, *serial), node=node)
+        yield _Limit("parallel", now, (_MORE_AT_ONCE, *serial), most, node=node)
 
 
 class _Search:
@@ -83,7 +84,12 @@ class _Search:
     def score(self, counts: Counts) -> float:
         raised = _raised(counts)
         if (key := frozenset(raised.items())) not in self._scores:
-            self._scores[key] = self.trials.score(self.setup(raised))
+            setups = [setup := self.setup(raised)]
+            # A least pool that relies on growing in time would be too small where writes stop that.
+            sized = any(limit.key == "min_workers" for limit in raised)
+            if sized and (writing := setup.engine.with_least_writes()):
+                setups.append(Setup(setup.scenario, writing))
+            self._scores[key] = max(map(self.trials.score, setups))
         return self._scores[key]
 
     def setup(self, counts: Counts) -> Setup:
@@ -120,8 +126,11 @@ class _Search:
         return high
 
     def change(self, counts: Counts) -> Change:
+        name = self.trials.base.engine.setting_name
         raised = tuple(
-            Raised(limit.key, limit.node.title if limit.node else None, limit.alias, limit.now, n)
+            Raised(
+                name(limit.key), limit.node.title if limit.node else None, limit.alias, limit.now, n
+            )
             for limit, n in counts.items()
         )
         price = tuple(dict.fromkeys(own for limit in counts for own in limit.prices))

@@ -1,12 +1,29 @@
-"""What advice says when nobody has named the release that it is for."""
+"""What advice says of the release of a product that it is for."""
 
+from stepgap.advice.ranking import Found
 from stepgap.advice.trials import Setup
-from stepgap.analysis import releases
+from stepgap.analysis import evidence, releases
 from stepgap.analysis.notes import Note, OnRelease, ReleaseAssumed
+from stepgap.analysis.results import Result
 from stepgap.workload.observed import Observed
 
+_FEW_RUNS = 100
 
-def note(base: Setup, best: Setup | None, seed: int) -> Note:
+
+def notes(base: Setup, found: Found, seed: int, *, unnamed: bool) -> list[Note]:
+    """Which release was taken if it was `unnamed`, what writes would do, and any aborts."""
+    engine, own = base.engine, list[Note]()
+    if not engine.product:
+        return own
+    if unnamed:
+        setups = (entry.change.setup for entry in found.entries)
+        best = next((setup for setup in setups if setup.engine.release == engine.release), None)
+        own.append(_taken(base, best, seed))
+    few = Result.simulated(engine, base.workload(seed), min(found.runs, _FEW_RUNS))
+    return [*own, *releases.writes_matter(base.scenario, engine, seed), *evidence.aborted(few)]
+
+
+def _taken(base: Setup, best: Setup | None, seed: int) -> Note:
     """The release that logs picked, or else those on which `base` or `best` goes otherwise."""
     scenario, engine = base.scenario, base.engine
     if isinstance(scenario, Observed) and scenario.timed:

@@ -194,6 +194,17 @@ class ReleaseAssumed:
 
 
 @dataclass(frozen=True)
+class WritesMatter:
+    """The product's own writes were left out, and a small sample goes otherwise with any at all."""
+
+    engine: str  # its label
+    product: str
+    p95: float | None
+    with_writes: float | None
+    kind: Literal["writes_matter"] = "writes_matter"
+
+
+@dataclass(frozen=True)
 class Aborted:
     """An engine aborted some runs for going past a limit."""
 
@@ -247,6 +258,7 @@ Note = (
     | ReleasesFitted
     | ReleaseAssumed
     | OtherRelease
+    | WritesMatter
     | Aborted
     | Inequality
 )

@@ -7,7 +7,7 @@ from itertools import groupby
 import numpy as np
 
 from stepgap.analysis import running
-from stepgap.analysis.notes import ReleasesFitted, ReleasesShown
+from stepgap.analysis.notes import ReleasesFitted, ReleasesShown, WritesMatter
 from stepgap.analysis.statistics import percentile
 from stepgap.columns import SECOND, Floats
 from stepgap.engines.engine import Engine, Releases
@@ -121,6 +121,18 @@ def side_by_side(
         row = engine.with_option("version", group.leader.last)
         rows.append(replace(row, label=f"{engine.label} {name}" if groups[1:] else engine.label))
     return rows, ReleasesShown(engine.name, engine.product, tuple(name for name, _ in groups))
+
+
+def writes_matter(scenario: Scenario, engine: Engine, seed: int) -> list[WritesMatter]:
+    """A note if it does. Logs with start times have already shown which way their runs go."""
+    writing, logged = engine.with_least_writes(), isinstance(scenario, Observed) and scenario.timed
+    if not writing or logged or all(len(node.successors) < 2 for node in scenario.nodes):
+        return []
+    # Without overheads, so that only the order of events can differ.
+    own, other = (outcome(scenario, one.bare(), seed) for one in (engine, writing))
+    if own.is_like(other):
+        return []
+    return [WritesMatter(engine.label, engine.product, own.p95, other.p95)]
 
 
 def fitted_note(engine: Engine, alike: str) -> ReleasesFitted:

@@ -6,9 +6,8 @@ from dataclasses import replace
 from stepgap.advice import releases, search
 from stepgap.advice.statements import AdviceNote
 from stepgap.advice.trials import Setup
-from stepgap.analysis import evidence, running
+from stepgap.analysis import running
 from stepgap.analysis.notes import DefaultEngine, OtherRelease, UnusedSetting, own_schedulers
-from stepgap.analysis.results import Result
 from stepgap.api import arguments
 from stepgap.api.comparison import Comparison
 from stepgap.api.loading import prepared
@@ -71,17 +70,11 @@ def advise(
         UnusedSetting(key, chosen.name) for key in unused_of(loaded, [chosen])
     ]
     notes += own_schedulers([chosen])
+    notes += releases.notes(
+        Setup(loaded, chosen), found, int(seed or 0), unnamed=unnamed and not asked.real
+    )
     if asked.real and not chosen.real:
         notes.append(OtherRelease(asked.name, chosen.label))
-    elif unnamed:
-        setups = (entry.change.setup for entry in found.entries)
-        best = next((setup for setup in setups if setup.engine.release == chosen.release), None)
-        notes.append(releases.note(Setup(loaded, chosen), best, int(seed or 0)))
-    elif not engine and not isinstance(loaded, Unrolled):  # whose engine is in no doubt
+    if not (engine or unnamed or isinstance(loaded, Unrolled)):  # whose engine is in no doubt
         notes.append(DefaultEngine(chosen.name, loaded.source))
-    if found.p95 is None and (chosen.traits(loaded).max_steps or chosen.traits(loaded).max_time):
-        few = Result.simulated(
-            chosen, Setup(loaded, chosen).workload(int(seed or 0)), min(found.runs, 100)
-        )
-        notes += evidence.aborted(few)
     return Advice(loaded, chosen, int(seed or 0), replace(found, notes=notes + found.notes))

@@ -77,6 +77,9 @@ def compare(
             rows, note = releases.side_by_side(loaded, engine, int(seed or 0))
             notes += [] if note in notes else [note]
         chosen += rows
+        notes += (
+            one for row in rows for one in releases.writes_matter(loaded, row, int(seed or 0))
+        )
     plans = planned(chosen)
     if not engines and running.too_long(last := plans[-1]):
         notes.append(VirtualClock(last.engine.name, last.seconds / last.runs))

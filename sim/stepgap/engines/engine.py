@@ -243,6 +243,10 @@ class Engine(ABC):
         """The settings that some observed runs prove, with no need of a fit."""
         return {}
 
+    def with_least_writes(self) -> Self | None:
+        """If its product always writes, and that it does can matter: with writes of no length."""
+        return None
+
     def releases(self) -> list[Releases]:
         """If it models a product, those that `version` can pick, the oldest first."""
         return []

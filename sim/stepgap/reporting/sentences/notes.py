@@ -77,6 +77,8 @@ def sentence(note: notes.Note) -> str:
                 f"The logged runs were made on another release than the installed {note.real}. "
                 f"So this starts from the model that reproduces them, {note.fitted}."
             )
+        case notes.WritesMatter():
+            return releases.writes_matter(note)
         case notes.Aborted():
             return releases.aborted(note)
     assert_never(note)

@@ -48,6 +48,16 @@ def _name_yours(engine: str) -> str:
     return f"Name yours, as in -e {engine}:version=1.16."
 
 
+def writes_matter(note: notes.WritesMatter) -> str:
+    """That the figures may be too good for a real install, and how to find out."""
+    own, other = ("none" if p95 is None else duration(p95) for p95 in (note.p95, note.with_writes))
+    return (
+        f"{note.engine} leaves out {note.product}'s database writes. During one, however short, "
+        f"workers take the queued tasks, and the pool then grows less. In a quick sample that "
+        f"takes the P95 from {own} to {other}. Add --set persist=2ms, or give a log."
+    )
+
+
 def aborted(note: notes.Aborted) -> str:
     """How many runs went past a limit, and what sets it."""
     if note.key == "max_steps":

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from math import inf
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from stepgap.columns import SECOND, ticks
 from stepgap.engines.engine import Engine, Releases, Switch
@@ -99,6 +99,12 @@ class Dify(Graphon):
                 f"{self.setting_name('scale_up')}={upgraded.scale_up}. "
                 "The items of iterations and loops then share the run's workers.",
             )
+
+    def with_least_writes(self) -> Self | None:
+        """Before 1.17, workers take queued tasks during any write, and the pool then grows less."""
+        if self.settings.graphon == "0.6" and self.settings.persist is None:
+            return self.changed(persist=1 / SECOND)
+        return None
 
     def releases(self) -> list[Releases]:
         """Itself on each stretch of releases, with the defaults of those."""

@@ -10,11 +10,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from heapq import heappop, heappush
 from itertools import count
-from math import inf, isnan
+from math import inf
 from typing import Any
 
 from stepgap.engines.graphon.costs import Costs
-from stepgap.engines.graphon.model.instance import GIVE_WAY, POLL, Blocked
+from stepgap.engines.graphon.model.instance import GIVE_WAY, POLL
 from stepgap.kernel.dispatcher import Handler
 from stepgap.kernel.pools import Pool
 from stepgap.kernel.run import Run
@@ -35,7 +35,7 @@ class Scaling:
 
 
 @dataclass(eq=False, slots=True)
-class _Worker:
+class Worker:
     """One thread of a pool."""
 
     picked: float  # when it last took a task
@@ -49,13 +49,13 @@ class _Sleepers:
     def __init__(self, poll: float):
         self._poll, self._order = poll, count()
         # A heap by when each falls asleep, and then a list by where in the period each wakes.
-        self._dozing: list[tuple[float, int, _Worker]] = []
-        self._asleep: list[tuple[float, float, _Worker]] = []
+        self._dozing: list[tuple[float, int, Worker]] = []
+        self._asleep: list[tuple[float, float, Worker]] = []
 
-    def add(self, worker: _Worker) -> None:
+    def add(self, worker: Worker) -> None:
         heappush(self._dozing, (worker.since, next(self._order), worker))
 
-    def take(self, now: float) -> _Worker | None:
+    def take(self, now: float) -> Worker | None:
         """Remove and return the one whose wait will time out first."""
         dozing, asleep = self._dozing, self._asleep
         while dozing and dozing[0][0] < now:
@@ -74,10 +74,10 @@ class ElasticPool(Pool, ABC):
         super().__init__(0)
         self.clock, self.stamps, self.scaling = run.clock, run.stamps, scaling
         self.poll, self.lag = POLL + costs.oversleep, costs.worker
-        self.workers: dict[_Worker, None] = {}  # in the order that they were added
-        self.idle: dict[_Worker, None] = {}
+        self.workers: dict[Worker, None] = {}  # in the order that they were added
+        self.idle: dict[Worker, None] = {}
         self.sleepers = _Sleepers(self.poll)
-        self.held: dict[Any, _Worker] = {}
+        self.held: dict[Any, Worker] = {}
         self.retires = self.clock.now + scaling.retire  # no worker does before this
         self.halted = False
         self.dispatching = False  # whether the dispatcher is running, and so no worker is
@@ -86,8 +86,8 @@ class ElasticPool(Pool, ABC):
         for _ in range(int(min(least + (nodes >= 10) + (nodes >= 50), scaling.most))):
             self.look(self._add())
 
-    def _add(self) -> _Worker:
-        self.workers[worker := _Worker(self.clock.now, self.clock.now)] = None
+    def _add(self) -> Worker:
+        self.workers[worker := Worker(self.clock.now, self.clock.now)] = None
         return worker
 
     def request(self, action: Action, on: Any) -> None:
@@ -110,7 +110,7 @@ class ElasticPool(Pool, ABC):
     def _serve(self) -> None:
         """Have idle workers take the queued tasks, as soon as they would."""
 
-    def look(self, worker: _Worker, lag: float = 0) -> None:
+    def look(self, worker: Worker, lag: float = 0) -> None:
         """A worker takes the first task in the queue, or goes idle if there is none."""
         worker.task, worker.since = None, self.clock.now + lag
         if self.queue and not self.halted:
@@ -122,10 +122,10 @@ class ElasticPool(Pool, ABC):
             self.idle[worker] = None
             self._rest(worker)
 
-    def _rest(self, worker: _Worker) -> None:
+    def _rest(self, worker: Worker) -> None:
         self.sleepers.add(worker)
 
-    def _next_sleeper(self) -> _Worker | None:
+    def _next_sleeper(self) -> Worker | None:
         while (worker := self.sleepers.take(self.clock.now)) and worker not in self.idle:
             pass  # it was retired in the meantime
         return worker
@@ -137,7 +137,7 @@ class ElasticPool(Pool, ABC):
         else:
             self._ended(worker)
 
-    def _ended(self, worker: _Worker) -> None:
+    def _ended(self, worker: Worker) -> None:
         """A worker that was retired while busy has finished its task."""
 
     def halt(self) -> None:
@@ -145,7 +145,7 @@ class ElasticPool(Pool, ABC):
         self._serve()
         self.halted = True
 
-    def next_look(self, worker: _Worker) -> float:
+    def next_look(self, worker: Worker) -> float:
         """How long until an idle worker's wait times out."""
         waited = self.clock.now - worker.since
         return self.poll - (waited % self.poll if waited > 0 else waited)
@@ -170,7 +170,7 @@ class ElasticPool(Pool, ABC):
         if spare:
             yield from self._retire(spare)
 
-    def _spare(self, depth: int) -> _Worker | None:
+    def _spare(self, depth: int) -> Worker | None:
         """The worker to retire."""
         now, workers, idle = self.clock.now, self.workers, self._retirable()
         if len(workers) <= max(self.scaling.least, depth // 2, 1):
@@ -185,7 +185,7 @@ class ElasticPool(Pool, ABC):
         active = self._active(resting)
         return spare if depth <= active or resting > active else None
 
-    def _remove(self, worker: _Worker) -> None:
+    def _remove(self, worker: Worker) -> None:
         del self.workers[worker]
         self.idle.pop(worker, None)
 
@@ -194,7 +194,7 @@ class ElasticPool(Pool, ABC):
         """How many tasks count as waiting."""
 
     @abstractmethod
-    def _retirable(self) -> dict[_Worker, None]:
+    def _retirable(self) -> dict[Worker, None]:
         """The workers that count as idle when one is to be retired."""
 
     @abstractmethod
@@ -202,137 +202,5 @@ class ElasticPool(Pool, ABC):
         """How many count as working, given how many have taken no task for a moment."""
 
     @abstractmethod
-    def _retire(self, worker: _Worker) -> Handler:
+    def _retire(self, worker: Worker) -> Handler:
         """Stop a worker, and wait for its thread to end."""
-
-
-class BlockingPool(ElasticPool):
-    """The pool of 0.6. Idle workers block on the queue, so they take a task as soon as they can.
-
-    It counts every queued task as waiting, and may retire a worker that is busy.
-    """
-
-    _joined: _Worker | None = None
-
-    def _serve(self) -> None:
-        while self.queue and not self.halted and (worker := self._next_sleeper()):
-            self.look(worker)
-
-    def _backlog(self) -> int:
-        return len(self.queue)
-
-    def _retirable(self) -> dict[_Worker, None]:
-        return self.workers  # each is judged by its last pickup alone, even while it works
-
-    def _active(self, resting: int) -> int:
-        return len(self.workers) - resting
-
-    def _retire(self, worker: _Worker) -> Handler:
-        self._serve()  # one that is blocked on the queue takes a last task before it sees the stop
-        self._remove(worker)
-        task = worker.task
-        if task is None:
-            yield Blocked(self.next_look(worker))
-        elif isinstance(task, int) and not isnan(finish := self.stamps.finish[task]):
-            yield Blocked(min(JOIN, max(finish - self.clock.now, 0)))
-        else:  # a container, or a task that waits for a resource: its end is not known yet
-            self._joined = worker
-            yield Blocked(JOIN)
-            self._joined = None
-
-    def _ended(self, worker: _Worker) -> None:
-        if worker is self._joined and self.on_join:
-            self.on_join()
-
-
-class PollingPool(ElasticPool):
-    """The pool of 0.7. Idle workers sleep 100 ms between looks at the queue.
-
-    It counts only the tasks that outnumber the idle workers as waiting, and retires only idle ones.
-    """
-
-    _summoned = 0  # the sleepers that will wake to a queued task
-
-    def _rest(self, worker: _Worker) -> None:
-        self.retires = min(self.retires, worker.picked + self.scaling.retire)
-        self._fall_asleep(worker)
-
-    def _fall_asleep(self, worker: _Worker) -> None:
-        self.sleepers.add(worker)
-        if self.queue and not self.dispatching:
-            self._serve()
-
-    def _serve(self) -> None:
-        while self._summoned < len(self.queue) and not self.halted:
-            if not (worker := self._next_sleeper()):
-                return
-            self._summoned += 1
-            self.clock.after(self.next_look(worker), self._wake, worker)
-
-    def _wake(self, worker: _Worker) -> None:
-        self._summoned -= 1
-        if worker in self.idle:
-            self.look(worker)
-        else:  # it was retired in the meantime
-            self._serve()
-
-    def _backlog(self) -> int:
-        return len(self.queue) - len(self.idle)
-
-    def _retirable(self) -> dict[_Worker, None]:
-        return self.idle
-
-    def _active(self, resting: int) -> int:
-        return len(self.held)
-
-    def _retire(self, worker: _Worker) -> Handler:
-        if worker.task is None:
-            self._remove(worker)
-        yield GIVE_WAY
-
-
-class GeventPollingPool(PollingPool):
-    """The pool of 0.7 under gevent, where a look at an empty queue lets other threads run first.
-
-    So a worker stays *awake* until the dispatcher has to wait for something, and is usually there
-    to take the successor of the task that it has just finished.
-    """
-
-    def __init__(self, run: Run, costs: Costs, scaling: Scaling, nodes: int):
-        self._awake: dict[_Worker, None] = {}
-        self._blocked = run.clock.now  # when the dispatcher last stopped
-        super().__init__(run, costs, scaling, nodes)
-
-    def _fall_asleep(self, worker: _Worker) -> None:
-        self._awake[worker] = None
-
-    def _doze(self) -> None:
-        """Put to sleep those that have seen time pass with the dispatcher blocked."""
-        now = self.clock.now
-        if not self.dispatching and now > self._blocked:
-            for worker in [worker for worker in self._awake if worker.since - self.lag < now]:
-                del self._awake[worker]
-                worker.since = max(worker.since, self._blocked)
-                self.sleepers.add(worker)
-
-    def dispatcher_runs(self) -> None:
-        """The dispatcher is at work again, which is too late for those that fell asleep."""
-        if self._awake:
-            self._doze()
-        self.dispatching = True
-
-    def dispatcher_blocks(self) -> None:
-        """The dispatcher has stopped to wait, so those still awake take what it has queued."""
-        self._blocked = self.clock.now
-        super().dispatcher_blocks()
-
-    def _serve(self) -> None:
-        self._doze()
-        while self._awake and self.queue and not self.halted:
-            del self._awake[worker := next(iter(self._awake))]
-            self.look(worker)
-        super()._serve()
-
-    def _remove(self, worker: _Worker) -> None:
-        super()._remove(worker)
-        self._awake.pop(worker, None)

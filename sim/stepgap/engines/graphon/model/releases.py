@@ -8,14 +8,10 @@ from stepgap.engines.graphon import wiring
 from stepgap.engines.graphon.costs import Costs
 from stepgap.engines.graphon.model.containers import ChildEngineContainer, SharedPoolContainer
 from stepgap.engines.graphon.model.deployment import Deployment
-from stepgap.engines.graphon.model.elastic import (
-    BlockingPool,
-    GeventPollingPool,
-    PollingPool,
-    Scaling,
-)
+from stepgap.engines.graphon.model.elastic import Scaling
 from stepgap.engines.graphon.model.executor import GraphonExecutor, Parts
 from stepgap.engines.graphon.model.instance import Threads
+from stepgap.engines.graphon.model.old_pools import BlockingPool, GeventPollingPool, PollingPool
 from stepgap.engines.graphon.model.turning import TurningDispatcher
 from stepgap.engines.graphon.settings import NEWEST, GraphonSettings
 from stepgap.engines.overheads import slowed
