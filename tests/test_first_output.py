@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import observed
 import random_answers
 import stepgap
 from dify_files import export, node
@@ -212,3 +213,12 @@ def test_a_logs_first_chunks_pass_through_the_filter(write, first, recorded):
     assert "baseline" in next(
         line for line in str(found).splitlines() if "0.750 s" in line or "2.250 s" in line
     )
+
+
+def test_a_scenario_fitted_to_traces_has_their_first_output():
+    runs = [observed.agent(rounds, tools=1) for rounds in (1, 1, 2, 3)]
+    for run, delay in zip(runs, (100_000, 300_000, 100_000, 300_000), strict=True):
+        run.first_output = run.latency - 1_000_000 + delay  # in the last pass of the 1 s model
+    fitted = observed.replayed(*runs).as_file()
+    table = stepgap.compare(fitted, ["ready"], runs=50).runs
+    assert {*(table.latency - table.first_output).round(6)} == {0.9, 0.7}

@@ -150,6 +150,17 @@ class ObservedRun:
         """Whether its latency counts. That of a run that is still paused is up to its stop."""
         return self.ended in (Ended.OK, Ended.PAUSED)
 
+    def answer(self) -> ObservedTask | None:
+        """The task whose stream gave the first output."""
+        if (moment := self.first_output) is None:
+            return None
+        working = [t for t in self.walk() if not t.inside and t.start <= moment <= t.finish]
+        for task in working:
+            calls = (call for attempt in task.attempts for call in attempt.calls)
+            if any(call.kind is CallKind.MODEL and call.first_token == moment for call in calls):
+                return task
+        return working[-1] if working else None
+
     def walk(self) -> Iterator[ObservedTask]:
         """Every task at every depth, each before those inside it."""
         waiting = self.tasks[::-1]

@@ -34,6 +34,15 @@ def work(name: str, tasks: list[ObservedTask]) -> Data:
     return {"nodes": nodes}
 
 
+def answering(node: Data, firsts: list[int]) -> Data:
+    """A node of `work` as an answer, whose first chunks came so long after its start."""
+    keys = {"answer": True, "stream": {"first": samples(firsts, _time), "chunks": 1}}
+    if "nodes" not in node:
+        return node | keys
+    inside = node["nodes"].items()
+    return node | {"nodes": {name: own if "choose" in own else own | keys for name, own in inside}}
+
+
 def _fails_in_bursts(tasks: list[ObservedTask]) -> bool:
     """Whether all passes succeed in the end, and a retry surely fails more often than a first try.
 

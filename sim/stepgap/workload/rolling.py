@@ -15,9 +15,10 @@ from typing import NamedTuple
 
 from stepgap.scenario.access import combined
 from stepgap.workload.observed_runs import ObservedRun, ObservedTask, TaskKind
-from stepgap.workload.rolled_work import Data, samples, work
+from stepgap.workload.rolled_work import Data, answering, samples, work
 
 _Path = tuple[str, ...]
+_MOSTLY = 0.9  # of a node's passes must have given a first output. An answer shows in every pass
 
 
 class _Pass(NamedTuple):
@@ -37,6 +38,8 @@ def rolled(runs: Sequence[ObservedRun], name: Callable[[ObservedTask], str], own
     roller = _Roller(name, own)
     for run in runs:
         roller.gather(run.tasks, ())
+        if (task := run.answer()) and run.first_output is not None:
+            roller.first_chunks[id(task)] = max(run.first_output - task.attempts[-1].start, 0)
     # A run that failed stops short, which is no way for the graph to end.
     whole = [run for run in runs if run.succeeded] or runs
     return roller.graph([roller.passes(run.tasks) for run in whole], ())
@@ -48,6 +51,7 @@ class _Roller:
     def __init__(self, name: Callable[[ObservedTask], str], own: str):
         self._name, self._own = name, own
         self._working: dict[_Path, list[ObservedTask]] = defaultdict(list)
+        self.first_chunks: dict[int, int] = {}  # of each task that gave a first output, by its id
 
     def gather(self, tasks: Sequence[ObservedTask], path: _Path) -> None:
         """Note the tasks that do work, by their node's path."""
@@ -122,7 +126,9 @@ class _Roller:
         if not any(task.inside for task in tasks):
             # A pass that called no graph, of a node whose other passes did, is all own code.
             alone = self._working[path[:-1]] if path[-1] == self._own else []
-            return work(path[-1], self._working[path] + alone)
+            node = work(path[-1], self._working[path] + alone)
+            firsts = [self.first_chunks[id(t)] for t in tasks if id(t) in self.first_chunks]
+            return answering(node, firsts) if len(firsts) >= _MOSTLY * len(tasks) else node
         runs = (self.passes(t.inside) or [_Pass(self._own, (), t, False)] for t in tasks)
         known = [task.access for task in tasks if task.access]
         around = combined(known).as_keys() if known else {}

@@ -19,7 +19,7 @@ from stepgap.scenario.schema import RetrySpec, StreamSpec
 from stepgap.text import printable, typed_time
 from stepgap.workload.attempts import Outcome
 from stepgap.workload.observed import Observed, Placed
-from stepgap.workload.observed_runs import CallKind, ObservedRun, ObservedTask, TaskKind
+from stepgap.workload.observed_runs import ObservedRun, ObservedTask, TaskKind
 from stepgap.workload.regrouping import regrouped
 from stepgap.workload.rolling import rolled
 from stepgap.workload.subgraphs import on_one_path
@@ -57,7 +57,7 @@ class Unrolled(Observed):
 
     def place(self, run: ObservedRun) -> Placed:
         """The run on the graph of its shape."""
-        answer = _answer(run)
+        answer = run.answer()
         root, named = self._graph(_shape(run.tasks, answer))
 
         def inside(group: Node, tasks: Sequence[ObservedTask]) -> list[Placed]:
@@ -146,18 +146,6 @@ def _shape(tasks: Sequence[ObservedTask], answer: ObservedTask | None) -> _Shape
 def _retries(task: ObservedTask) -> tuple[int, ...]:
     pairs = (pair for pair in pairwise(task.attempts) if pair[0].outcome is Outcome.RETRY)
     return tuple(max((to.queued or to.start) - failed.finish, 0) // 1000 for failed, to in pairs)
-
-
-def _answer(run: ObservedRun) -> ObservedTask | None:
-    """The task whose stream gave the first output."""
-    if (moment := run.first_output) is None:
-        return None
-    working = [t for t in run.walk() if not t.inside and t.start <= moment <= t.finish]
-    for task in working:
-        calls = (call for attempt in task.attempts for call in attempt.calls)
-        if any(call.kind is CallKind.MODEL and call.first_token == moment for call in calls):
-            return task
-    return working[-1] if working else None
 
 
 def _graph(
