@@ -6,6 +6,8 @@ the same condition. Unequal masks may be too, which can only cost a group, never
 """
 
 from collections.abc import Iterable
+from functools import reduce
+from operator import or_
 
 from stepgap.scenario.graph import Node
 
@@ -32,6 +34,10 @@ class Conditions:
     def taken(self, node: Node, sources: Iterable[Node]) -> int:
         """That one of the edges from `sources` to `node` is taken."""
         return self._close(self._any(node, sources))
+
+    def either(self, conditions: Iterable[int]) -> int:
+        """That at least one of these holds."""
+        return self._close(reduce(or_, conditions, 0))
 
     def _any(self, node: Node, sources: Iterable[Node]) -> int:
         mask = 0

@@ -1,7 +1,6 @@
 """Escape the barrier with as few subgraphs as will do."""
 
 from collections.abc import Callable, Iterator
-from copy import copy
 from itertools import combinations
 
 from stepgap.advice import edits, modules, wiring
@@ -46,16 +45,11 @@ def _choose(trials: Trials) -> tuple[Choice, bool]:
     if not (candidates := tuple(modules.candidates(scenario))):
         return (), True
     renamed = edits.unique_names(scenario)  # so that every trial has the same draws
-    few = scenario
-    if isinstance(scenario, Unrolled) and trials.base.replays:
-        # Each run must be wrapped, so keep only those that are screened, on the very same nodes.
-        few = copy(scenario)
-        few.runs = scenario.runs[: trials.screen_runs]
     scores: dict[Choice, float] = {}
 
     def score(choice: Choice) -> float:
         if choice not in scores:
-            scores[choice] = trials.score(trials.base.on(edits.wrapped(few, choice, renamed)))
+            scores[choice] = trials.score(trials.base.on(edits.wrapped(scenario, choice, renamed)))
         return scores[choice]
 
     budget = max(FEWEST_TRIALS, trials.affordable(SEARCH_TASKS, trials.screen_runs))

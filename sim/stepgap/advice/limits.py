@@ -96,10 +96,7 @@ class _Search:
         setup = self.trials.base
         for limit, count in counts.items():
             if node := limit.node:
-                keys = {"items": edits.data_of(setup.scenario, node)["map"]["items"]}
-                setup = setup.on(
-                    edits.with_keys(setup.scenario, node, map=keys | {"parallel": count})
-                )
+                setup = setup.on(edits.Parallel(node.path, count).applied(setup.scenario))
         if given := read_settings(_settings(counts)):
             kept = {"resources": setup.engine.settings.resources} if "resources" in given else {}
             setup = setup.changed(**merge(kept, given))

@@ -27,7 +27,7 @@ def candidates(scenario: Scenario) -> list[Members]:
     used: dict[Node | None, int] = defaultdict(int)  # how many candidates each node is in
     found = []
     for graph in graphs:  # outer ones first
-        left = room - sum(used[node] for node in _lineage(graph))
+        left = room - sum(used[node] for node in lineage(graph))
         for members in _Order(graph).groups(left):
             found.append(members)
             for node in members:
@@ -35,7 +35,8 @@ def candidates(scenario: Scenario) -> list[Members]:
     return found
 
 
-def _lineage(node: Node | None) -> Iterator[Node]:
+def lineage(node: Node | None) -> Iterator[Node]:
+    """A node and the groups around it, from the inside out."""
     while node:
         yield node
         node = node.parent
@@ -135,18 +136,19 @@ class _Order:
             if head + tail and len(series) - head - tail < 2:
                 break
             nodes = (self.nodes[p] for p in _places(sum(series[head : len(series) - tail])))
-            if self._safe(members := tuple(sorted(nodes, key=lambda node: node.level))):
+            members = tuple(sorted(nodes, key=lambda node: node.level))
+            if same_nodes_run(members, self.conditions):
                 return members
         return ()
 
-    def _safe(self, members: Members) -> bool:
-        """Whether the same nodes run once no edge crosses the border."""
-        when, inside = self.conditions, set(members)
-        group = when.runs(members[0])
-        for node in members:
-            inputs = inside & node.inputs.keys()
-            if when.runs(node) != (when.taken(node, inputs) if inputs else group):
-                return False
-        # An edge from a group is taken whenever the group runs.
-        followers = {target for node in members for target in node.successors} - inside
-        return not any(group & ~when.runs(node) for node in followers)
+
+def same_nodes_run(members: Members, when: Conditions) -> bool:
+    """Whether the same nodes run once these are a group, whose border no edge crosses."""
+    inside, group = set(members), when.runs(members[0])
+    for node in members:
+        inputs = inside & node.inputs.keys()
+        if when.runs(node) != (when.taken(node, inputs) if inputs else group):
+            return False
+    # An edge from a group is taken whenever the group runs.
+    followers = {target for node in members for target in node.successors} - inside
+    return not any(group & ~when.runs(node) for node in followers)

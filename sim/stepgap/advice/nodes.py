@@ -11,9 +11,7 @@ from stepgap.advice.trials import Change, Setup, Trials, slow_runs
 from stepgap.analysis.gaps import Gaps
 from stepgap.analysis.shares import waited
 from stepgap.columns import Floats
-from stepgap.scenario.distributions import Distribution
 from stepgap.scenario.graph import Node
-from stepgap.workload.observed import Observed
 
 SPEEDUP = 0.2
 SCREEN_TASKS = 60_000
@@ -72,24 +70,8 @@ def _suspects(base: Setup, shares: Profile) -> list[Node]:
 
 
 def _faster(base: Setup, node: Node) -> Change:
-    scenario = base.scenario
-    if isinstance(scenario, Observed):
-        scenario = scenario.changed(factors={node.path: 1 - SPEEDUP})
-    else:
-        scenario = edits.with_keys(scenario, node, time=_scaled(node.spec.time, 1 - SPEEDUP))
+    edit = edits.Retime(node.path, factor=1 - SPEEDUP)
     action = Speeding(node.title, node.path, SPEEDUP)
     price = (Drawback("time_assumed"),) if "time" in node.spec.assumed else ()
-    return Change("node", action, base.on(scenario), price, {"node": node.path})
-
-
-def _scaled(time: Distribution, factor: float) -> object:
-    """As a scenario holds it. Every kind scales with its values, so each draw does too."""
-    values = [float(f"{value * factor:.12g}") for value in time.values]
-    match time.kind:
-        case "fixed":
-            return values[0]
-        case "lognormal":
-            return {"p50": values[0], "p95": values[1]}
-        case "exponential":
-            return {"exponential": values[0]}
-    return {time.kind: values}
+    setup = base.on(edit.applied(base.scenario))
+    return Change("node", action, setup, price, {"node": node.path}, edits=(edit,))

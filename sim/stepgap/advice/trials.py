@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from stepgap.advice.actions import Action, Price
+from stepgap.advice.edits import Edit
 from stepgap.advice.safety import Safety
 from stepgap.analysis import running
 from stepgap.analysis.results import Result, repeats_exactly, sampling_of
@@ -98,6 +99,7 @@ class Change:
     setup: Setup
     price: tuple[Price, ...] = ()
     details: dict[str, Any] = field(default_factory=dict)  # for the JSON
+    edits: tuple[Edit, ...] = ()  # what it does to the scenario, to try it along with others
     safety: Safety = field(default_factory=Safety)  # the search that proposes it says
 
 

@@ -2,7 +2,7 @@
 
 import textwrap
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
@@ -109,6 +109,10 @@ class Node:
 class Scenario:
     """A workflow. `root` is the group that holds its top-level nodes."""
 
+    # What an edited copy needs to draw the same runs as its original. No file holds these.
+    added: frozenset[str] = frozenset()  # the names of the groups that edits put in
+    most_rounds: Mapping[tuple[str, ...], int] = {}  # of loops, by their `first_names`
+
     def __init__(self, data: Any, name: str = "scenario"):
         if data is None:
             raise InputError("the file is empty", f"write {ScenarioSpec.example}")
@@ -133,6 +137,10 @@ class Scenario:
 
     def __repr__(self) -> str:
         return f"<Scenario {self.name!r}>"
+
+    def first_names(self, node: Node) -> tuple[str, ...]:
+        """A node's `names` as they were before any edit put it in a group."""
+        return tuple(name for name in node.names if name not in self.added)
 
     def as_file(self) -> dict[str, Any]:
         """What a scenario file must hold to give runs like its own."""

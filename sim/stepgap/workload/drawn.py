@@ -27,7 +27,9 @@ class DrawnWorkload(Workload):
         self.scenario = scenario
         # A stream follows the node's own name, so that wrapping nodes in a group keeps their draws.
         uses = Counter(node.name for node in scenario.nodes if node.kind != "group")
-        streams = [(n.name,) if uses[n.name] == 1 else n.names for n in scenario.nodes]
+        streams = [
+            (n.name,) if uses[n.name] == 1 else scenario.first_names(n) for n in scenario.nodes
+        ]
         self._keys = np.array([randomness.key_of(*stream) for stream in streams], dtype=np.uint64)
         graphs = [node for node in scenario.nodes if node.kind in ("group", "item")]
         self._spares = detours.spares(scenario.nodes)
@@ -107,6 +109,8 @@ class DrawnWorkload(Workload):
         """Unroll a map or a loop."""
         assert node.spec.count
         drawn = np.rint(Sampler([node.spec.count])(randomness.derive(keys, _COUNT)[:, None])[:, 0])
+        if most := self.scenario.most_rounds.get(self.scenario.first_names(node)):
+            drawn = np.minimum(drawn, most)
         (item,) = node.children
         if max(table.size + drawn.sum(), drawn.max(initial=0) * item.size) > MAX_RUN_TASKS:
             raise too_large(node)

@@ -8,7 +8,7 @@ run is drawn from the scenario, and is the same whenever that run is replayed.
 from collections import Counter, defaultdict
 from collections.abc import Container, Sequence
 from copy import deepcopy
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -62,10 +62,15 @@ class Logged(Observed):
         }
         if not moved:
             return other
-        runs = deepcopy(self.runs)
-        for task in (task for run in runs for task in run.walk()):
-            task.name = moved.get(task.name, task.name)
-        return other.changed(runs=runs)
+        return other.rewritten(partial(_renamed, moved))
+
+    @cached_property
+    def _nodes(self) -> dict[str, Node]:
+        return {name: node for node, name in self._names.items()}
+
+    def node_of(self, task: ObservedTask, around: Node) -> Node | None:
+        """The node with the task's name."""
+        return self._nodes.get(task.name)
 
     def place(self, run: ObservedRun) -> Placed:
         """The outermost group of one of its runs."""
@@ -82,7 +87,8 @@ class Logged(Observed):
             else:
                 place = self._items if node.children else _work
                 name = self._names[node]
-                placed[node] = place(node, tasks.get(name), (*key, name))
+                stream = name if name == node.name else "/".join(self.first_names(node))
+                placed[node] = place(node, tasks.get(name), (*key, stream))
             if not live:
                 placed[node].live = False
         return Placed(group, inside=[placed[node] for node in group.children])
@@ -93,6 +99,7 @@ class Logged(Observed):
         count = task.items if task else None
         if count is None:
             count = round(_drawn(node.spec.count, key))
+        count = min(count, self.most_rounds.get(self.first_names(node), count))
         if count * item.size > MAX_RUN_TASKS:
             raise too_large(node)
         inner = defaultdict(list)
@@ -100,6 +107,13 @@ class Logged(Observed):
             inner[one.item].append(one)
         items = [self._graph(item, _by_name(inner[n]), (*key, n)) for n in range(count)]
         return Placed(node, task if task and task.timed else None, items)
+
+
+def _renamed(names: dict[str, str], run: ObservedRun) -> ObservedRun:
+    run = deepcopy(run)
+    for task in run.walk():
+        task.name = names.get(task.name, task.name)
+    return run
 
 
 def _by_name(tasks: Sequence[ObservedTask]) -> dict[str, ObservedTask]:

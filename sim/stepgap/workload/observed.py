@@ -5,7 +5,7 @@ advice changes them, and charts draw them. A subclass says how one run lies on n
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Container, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +16,8 @@ from stepgap.scenario.graph import Node, Scenario
 from stepgap.workload import detours, requests
 from stepgap.workload.observed_runs import ObservedRun, ObservedTask
 from stepgap.workload.outcomes import consistent
+
+Rewrite = Callable[[ObservedRun], ObservedRun]  # gives a changed copy
 
 REPRODUCED = 0.05  # the largest error of a model that fits
 
@@ -76,12 +78,29 @@ class Observed(Scenario, ABC):
         """`runs` are in start order, and there is at least one."""
         super().__init__(data, name)
         self.fit: Fit | None = None
-        self.factors: Mapping[str, float] = {}  # on the times of named nodes, by path
+        self._rewrites: tuple[Rewrite, ...] = ()
         self._hold([consistent(run) for run in runs])
 
     @abstractmethod
     def place(self, run: ObservedRun) -> Placed:
         """The outermost group of one of its runs. Tasks must be matched to nodes by name."""
+
+    @abstractmethod
+    def node_of(self, task: ObservedTask, around: Node) -> Node | None:
+        """The named node that a task counts for. `around` is that of the task that holds it."""
+
+    def replayed(self, number: int) -> ObservedRun:
+        """One of its runs as engines get it, with any edits. `runs` stay as they were seen."""
+        run = self.runs[number]
+        for rewrite in self._rewrites:
+            run = rewrite(run)
+        return run
+
+    def rewritten(self, rewrite: Rewrite, data: Any = None) -> Self:
+        """A copy whose runs go through `rewrite`, each only when it is replayed."""
+        other = self.changed(data)
+        other._rewrites = (*self._rewrites, rewrite)
+        return other
 
     def _hold(self, runs: Sequence[ObservedRun]) -> None:
         self.runs = runs
@@ -141,7 +160,6 @@ class Observed(Scenario, ABC):
         *,
         runs: Sequence[ObservedRun] | None = None,
         fit: Fit | None = None,
-        factors: Mapping[str, float] | None = None,
     ) -> Self:
         """A copy with these parts replaced."""
         other = copy(self)
@@ -150,6 +168,6 @@ class Observed(Scenario, ABC):
                 delattr(other, name)
         Scenario.__init__(other, data or self.data, self.name)
         other.remarks = [*self.remarks]
-        other.fit, other.factors = fit or self.fit, factors or self.factors
+        other.fit = fit or self.fit
         other._hold(runs or self.runs)
         return other

@@ -89,7 +89,7 @@ class Rows:
 
     def __init__(self, observed: Observed, picks: Sequence[int]):
         self.observed, self.picks = observed, picks
-        self.runs = [observed.runs[pick] for pick in picks]
+        self.runs = [*map(observed.replayed, picks)]
         self.placed = placed = [observed.place(run) for run in self.runs]
         self.run, self.parent = list(range(len(picks))), [-1] * len(picks)
         self.first: dict[int, int] = {}  # the row of each group's first child
@@ -154,35 +154,31 @@ class Rows:
         return edges
 
     def _add_times(self, draws: Draws) -> None:
-        factors = [self.observed.factors.get(node.path, 1.0) for node in self.observed.nodes]
-        times = [0.0] * len(draws)
+        times, scale = [0.0] * len(draws), draws.scale
         for row, one in enumerate(self.placed):
             if one.node.children:
                 continue
-            factor = draws.scale * factors[(one.named or one.node).index]
             if one.first_delay is not None:
-                draws.first_chunk[row] = round(one.first_delay * factor)
+                draws.first_chunk[row] = round(one.first_delay * scale)
             if not one.task:
-                times[row] = one.time * factor
+                times[row] = one.time * scale
                 continue
             seen = one.task.attempts
-            times[row] = (seen[0].finish - seen[0].start) * factor
+            times[row] = (seen[0].finish - seen[0].start) * scale
             if len(seen) > 1 or seen[0].outcome:
                 run = self.runs[self.run[row]]
-                draws.attempts[row] = _attempts(seen, run, factor, draws.scale)
+                draws.attempts[row] = _attempts(seen, run, scale)
                 if seen[-1].outcome is Outcome.CANCELLED:  # it was to go on for longer
                     last = draws.attempts[row][-1]
-                    whole = max(last.time, float(round(one.time * factor)))
+                    whole = max(last.time, float(round(one.time * scale)))
                     draws.attempts[row][-1] = last._replace(time=whole)
             if one.first_token is not None:
-                draws.first_chunk[row] = round(max(one.first_token - seen[-1].start, 0) * factor)
+                draws.first_chunk[row] = round(max(one.first_token - seen[-1].start, 0) * scale)
         draws.time = np.rint(times)
 
 
-def _attempts(
-    seen: Sequence[ObservedAttempt], run: ObservedRun, factor: float, scale: float
-) -> list[Attempt]:
-    """Work is multiplied by `factor`, and waits by `scale`."""
+def _attempts(seen: Sequence[ObservedAttempt], run: ObservedRun, scale: float) -> list[Attempt]:
+    """A task's attempts and the waits between them, with their times multiplied by `scale`."""
     waits = [
         sum(pause.finish - pause.start for pause in pauses_between(run.pauses, attempt, later))
         if attempt.outcome is Outcome.PAUSED
@@ -191,7 +187,7 @@ def _attempts(
     ]
     return [
         Attempt(
-            float(round((attempt.finish - attempt.start) * factor)),
+            float(round((attempt.finish - attempt.start) * scale)),
             # It is for the engine to cancel it again, when the failure comes.
             Outcome.OK if attempt.outcome is Outcome.CANCELLED else attempt.outcome,
             float(round(wait * scale)),

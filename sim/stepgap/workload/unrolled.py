@@ -18,7 +18,7 @@ from stepgap.scenario.graph import Node, Scenario
 from stepgap.scenario.schema import RetrySpec, StreamSpec
 from stepgap.text import printable, typed_time
 from stepgap.workload.attempts import Outcome
-from stepgap.workload.observed import Observed, Placed
+from stepgap.workload.observed import Observed, Placed, Rewrite
 from stepgap.workload.observed_runs import ObservedRun, ObservedTask, TaskKind
 from stepgap.workload.regrouping import regrouped
 from stepgap.workload.rolling import rolled
@@ -57,7 +57,8 @@ class Unrolled(Observed):
 
     def place(self, run: ObservedRun) -> Placed:
         """The run on the graph of its shape."""
-        answer = run.answer()
+        marked = (task for task in run.walk() if task.first_chunk is not None)
+        answer = next(marked, None) if self._rewrites else run.answer()
         root, named = self._graph(_shape(run.tasks, answer))
 
         def inside(group: Node, tasks: Sequence[ObservedTask]) -> list[Placed]:
@@ -66,7 +67,7 @@ class Unrolled(Observed):
                     node,
                     task,
                     inside(node, task.inside) if task.inside else (),
-                    first_token=run.first_output if task is answer else None,
+                    first_token=(task.first_chunk or run.first_output) if task is answer else None,
                     named=named[node.index],
                 )
                 for node, task in zip(group.children, tasks, strict=True)
@@ -76,11 +77,18 @@ class Unrolled(Observed):
 
     def grouped(self, data: Any, new: Container[str]) -> Self:
         """A copy with these groups in its outline, and around the tasks of each run."""
-        outline = Scenario(data).root
-        runs = [
-            replace(run, tasks=regrouped(run.tasks, outline, new, name_of)) for run in self.runs
-        ]
-        return self.changed(data, runs=runs)
+        return self.rewritten(partial(_regrouped, Scenario(data).root, new), data)
+
+    def rewritten(self, rewrite: Rewrite, data: Any = None) -> Self:
+        """As for any observed runs. Their first output moves with the task that gave it."""
+        if not self._rewrites and self.visible:
+            rewrite = partial(_with_first_chunk, rewrite)
+        return super().rewritten(rewrite, data)
+
+    def node_of(self, task: ObservedTask, around: Node) -> Node:
+        """The outline's node with the task's name, or its own code if this pass called no graph."""
+        node = self._by_name[around, name_of(task)]
+        return self._by_name[node, OWN_CODE] if node.children and not task.inside else node
 
     def passes(self) -> list[float]:
         """For each of its nodes, the mean passes through it in a run that reaches it."""
@@ -96,9 +104,28 @@ class Unrolled(Observed):
         return super().as_file() | {"nodes": rolled(self.runs, name_of, OWN_CODE)}
 
     @cached_property
+    def _by_name(self) -> dict[tuple[Node | None, str], Node]:
+        return {(node.parent, node.name): node for node in self.nodes}
+
+    @cached_property
     def _graph(self) -> Callable[["_Shape"], tuple[Node, list[Node]]]:
-        by_name = {(node.parent, node.name): node for node in self.nodes}
-        return lru_cache(_KEPT_SHAPES)(partial(_graph, self.root, by_name))
+        return lru_cache(_KEPT_SHAPES)(partial(_graph, self.root, self._by_name))
+
+
+def _regrouped(outline: Node, new: Container[str], run: ObservedRun) -> ObservedRun:
+    return replace(run, tasks=regrouped(run.tasks, outline, new, name_of))
+
+
+def _with_first_chunk(rewrite: Rewrite, run: ObservedRun) -> ObservedRun:
+    """Note the first output on its task before `rewrite` changes the times that tell which."""
+    answer = run.answer()
+
+    def marked(task: ObservedTask) -> ObservedTask:
+        if task is answer:
+            return replace(task, first_chunk=run.first_output)
+        return replace(task, inside=[*map(marked, task.inside)]) if task.inside else task
+
+    return rewrite(replace(run, tasks=[*map(marked, run.tasks)]))
 
 
 def name_of(task: ObservedTask) -> str:

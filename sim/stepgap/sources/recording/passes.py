@@ -1,6 +1,6 @@
 """One observed run as a scenario with a node for each pass, which people can edit."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from statistics import fmean
 from typing import Any
@@ -13,21 +13,20 @@ from stepgap.workload.attempts import Outcome
 from stepgap.workload.observed import Observed
 from stepgap.workload.observed_runs import ObservedTask, Pause
 from stepgap.workload.outcomes import pauses_between
-from stepgap.workload.unrolled import OWN_CODE, name_of
+from stepgap.workload.unrolled import name_of
 
 
 def scenario_of(observed: Observed) -> Scenario:
     """Of its runs, the one with the most tasks. A cycle is unrolled: `agent #1`, `agent #2`."""
-    run = max(observed.runs, key=lambda run: sum(1 for _ in run.walk()))
+    runs = map(observed.replayed, range(len(observed.runs)))
+    run = max(runs, key=lambda run: sum(1 for _ in run.walk()))
     notes = {"notes": observed.remarks} if observed.remarks else {}
-    nodes = _nodes(run.tasks, run.pauses, observed.factors, "")
+    nodes = _nodes(run.tasks, run.pauses)
     return Scenario(observed.data | notes | {"nodes": nodes}, observed.name)
 
 
-def _nodes(
-    tasks: Sequence[ObservedTask], pauses: Sequence[Pause], factors: Mapping[str, float], group: str
-) -> dict[str, Any]:
-    """`factors` multiply the times of nodes, by their paths. Those here start with `group`."""
+def _nodes(tasks: Sequence[ObservedTask], pauses: Sequence[Pause]) -> dict[str, Any]:
+    """A node for each task of one graph, as a scenario file holds them."""
     titles = [*map(name_of, tasks)]
     unique, nodes = names.unique(titles), {}
     for task, title, name in zip(tasks, titles, unique, strict=True):
@@ -35,17 +34,16 @@ def _nodes(
         if task.after:
             keys["after"] = [unique[source] for source in task.after]
         if task.inside:
-            nodes[name] = keys | {"nodes": _nodes(task.inside, pauses, factors, f"{group}{title}/")}
-        else:  # in another pass it may call a graph, and this time is then its own code's
-            factor = factors.get(group + title) or factors.get(f"{group}{title}/{OWN_CODE}", 1.0)
-            nodes[name] = keys | _work(task, pauses, factor)
+            nodes[name] = keys | {"nodes": _nodes(task.inside, pauses)}
+        else:
+            nodes[name] = keys | _work(task, pauses)
     return nodes
 
 
-def _work(task: ObservedTask, pauses: Sequence[Pause], factor: float) -> dict[str, Any]:
+def _work(task: ObservedTask, pauses: Sequence[Pause]) -> dict[str, Any]:
     """A scenario has one time and one wait for a node, so its attempts get their mean."""
     attempts, last = task.attempts, task.attempts[-1].outcome
-    keys: dict[str, Any] = {"time": _mean([(one.finish - one.start) * factor for one in attempts])}
+    keys: dict[str, Any] = {"time": _mean([one.finish - one.start for one in attempts])}
     retries, paused = list[int](), list[int]()
     for one, later in pairwise(attempts):
         if one.outcome is Outcome.PAUSED:  # which begins only when the rest of its step has ended

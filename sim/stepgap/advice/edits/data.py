@@ -7,31 +7,65 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
-from stepgap.advice.modules import Members
+from stepgap.advice.modules import Members, lineage
+from stepgap.errors import InputError
 from stepgap.scenario.graph import Node, Scenario
+from stepgap.text import quote
 from stepgap.workload.observed import Observed
 from stepgap.workload.unrolled import Unrolled
 
 Data = dict[str, Any]
+Inputs = dict[Node, set[str] | None]  # as in `Node.inputs`
 
 
-def with_keys(scenario: Scenario, node: Node, **keys: object) -> Scenario:
-    """With some keys of one node replaced."""
+def node_at(scenario: Scenario, path: str) -> Node:
+    """The node that had this path before any edit."""
+    for node in scenario.nodes:
+        if node.name not in scenario.added and "/".join(scenario.first_names(node)) == path:
+            return node
+    raise InputError(f"{scenario.name} has no node {quote(path)}")
 
-    def edit(data: Data, at: Node, path: tuple[str, ...]) -> Data:
-        if not path:
-            return data | keys
-        inner = _inside(at, data)
-        edited = {
-            child.name: edit(own, child, path[1:]) if child.name == path[0] else own
-            for child, own in inner.items()
-        }
-        return data | {"nodes": edited}
 
-    data = edit(scenario.data, scenario.root, node.names)
-    return (
-        scenario.changed(data) if isinstance(scenario, Observed) else Scenario(data, scenario.name)
-    )
+def with_keys(scenario: Scenario, keys: Mapping[Node, Data]) -> Scenario:
+    """With some keys of some nodes replaced. A key that is given as None is removed."""
+    around = {outer for node in keys for outer in lineage(node)}
+
+    def edit(node: Node, data: Data) -> Data:
+        if node not in around:
+            return data
+        if node.children:
+            inner = _inside(node, data).items()
+            data = data | {"nodes": {child.name: edit(child, own) for child, own in inner}}
+        own = keys.get(node, {})
+        return {k: value for k, value in (data | own).items() if value is not None or k not in own}
+
+    return _holding(scenario, edit(scenario.root, scenario.data))
+
+
+def with_inputs(scenario: Scenario, inputs: Mapping[Node, Inputs]) -> Scenario:
+    """With all the inputs of some nodes replaced."""
+
+    def after(own: Inputs) -> list[str] | None:
+        return [text for source in own for text in _edge(source, source.name, own[source])] or None
+
+    return with_keys(scenario, {node: {"after": after(own)} for node, own in inputs.items()})
+
+
+def _edge(source: Node, name: str, taken_by: set[str] | None) -> list[str]:
+    """What `after` lists for an edge from `source`, which goes by `name`."""
+    handles, plain = taken_by or {*source.spec.handles}, {*(source.spec.choose or [""])}
+    if plain <= handles:
+        return [name, *(f"{name}.{handle}" for handle in handles - plain)]
+    return [f"{name}.{handle}" for handle in sorted(handles)]
+
+
+def _holding(scenario: Scenario, data: Data) -> Scenario:
+    """A copy with other data, which keeps its observed runs and earlier edits."""
+    if isinstance(scenario, Observed):
+        return scenario.changed(data)
+    other = Scenario(data, scenario.name)
+    other.added, other.most_rounds = scenario.added, scenario.most_rounds
+    return other
 
 
 def data_of(scenario: Scenario, node: Node) -> Data:
@@ -89,7 +123,7 @@ def wrapped(
     data = wrapper.rewrite(scenario.root, scenario.data)
     if isinstance(scenario, Observed):
         return scenario.grouped(data, {*wrapper.groups.values()})
-    return Scenario(data, scenario.name)
+    return _holding(scenario, data)
 
 
 @dataclass
@@ -133,14 +167,8 @@ class _Wrapper:
             if groups := self.around[source][depth:]:
                 yield depth, groups[0]
             else:
-                yield from ((depth, text) for text in self._texts(source, node))
+                texts = _edge(source, self._name(source), node.inputs[source])
+                yield from ((depth, text) for text in texts)
 
     def _shared(self, one: Node, other: Node) -> int:
         return len({*self.around[one]} & {*self.around[other]})
-
-    def _texts(self, source: Node, node: Node) -> list[str]:
-        name, handles = self._name(source), node.inputs[source] or {*source.spec.handles}
-        plain = {*(source.spec.choose or [""])}
-        if plain <= handles:
-            return [name, *(f"{name}.{handle}" for handle in handles - plain)]
-        return [f"{name}.{handle}" for handle in sorted(handles)]

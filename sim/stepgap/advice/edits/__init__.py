@@ -1,0 +1,50 @@
+"""Edits: changes to a workflow, which advice tries and `--what-if` names.
+
+An edit gives a changed copy of a drawn scenario, of logged runs or of traces. Run 7 of the copy is
+run 7 of the original with just that change, so the two can be compared in pairs.
+
+edit.py       what every edit is, and `edited`, which makes several
+times.py      Retime and Timeout; failures.py has those that change retries
+counts.py     Parallel and Loop
+order.py      Group, Together and CallsTogether
+reading.py    from `A.time=-20%` to an edit; names.py finds what a name stands for
+data.py       changed copies of a scenario's own data
+tasks.py      changed copies of observed tasks, and calls.py of the calls inside them
+"""
+
+from stepgap.advice.edits.counts import Loop, Parallel
+from stepgap.advice.edits.data import (
+    data_of,
+    free_name,
+    group_names,
+    namesakes,
+    node_at,
+    unique_names,
+    with_inputs,
+    with_keys,
+    wrapped,
+)
+from stepgap.advice.edits.edit import Edit, edited
+from stepgap.advice.edits.order import CallsTogether, Group, Together
+from stepgap.advice.edits.times import Retime, Timeout
+
+__all__ = [
+    "CallsTogether",
+    "Edit",
+    "Group",
+    "Loop",
+    "Parallel",
+    "Retime",
+    "Timeout",
+    "Together",
+    "data_of",
+    "edited",
+    "free_name",
+    "group_names",
+    "namesakes",
+    "node_at",
+    "unique_names",
+    "with_inputs",
+    "with_keys",
+    "wrapped",
+]
