@@ -62,6 +62,14 @@ def test_a_call_needs_room_in_every_limit():
     }
 
 
+@pytest.mark.parametrize("engine", EXACT)
+def test_a_node_s_calls_come_in_turn_and_share_its_time_and_tokens(engine):
+    nodes = {"A": CALL | {"time": 3, "calls": 3, "tokens": 300}}
+    # They are due at 0, 1 and 2 s. Only one goes through every 10 s, and the last takes 1 s.
+    for limits in ("1/10s", {"tokens": "100/10s"}):
+        assert spans(limited(nodes, limits), engine) == {"A": (18, 21)}
+
+
 def test_no_rounding_builds_up_over_many_requests():
     nodes = {"all": {"map": 7007, "nodes": {"call": {"uses": "llm"}}}}
     assert entry(limited(nodes, "7/s"), "ready")["latency"]["p50"] == 1000
@@ -353,7 +361,7 @@ def test_a_rare_call_that_is_larger_than_its_bucket_fails_and_is_named(full):
 
 def test_a_node_that_gives_no_tokens_is_pointed_out():
     scenario = limited(chain(CALL | {"tokens": 5}, CALL), {"tokens": "100/min"})
-    assert "none are given for B" in " ".join(stepgap.compare(scenario, ["ready"]).notes)
+    assert "no tokens are given for B" in " ".join(stepgap.compare(scenario, ["ready"]).notes)
 
 
 def test_a_matrix_varies_a_limit_and_its_report_counts_refusals(tmp_path, write):

@@ -25,8 +25,10 @@ from stepgap.workload.shapes import Shapes
 
 
 def guesses(scenario: Scenario) -> Counter[str]:
-    """How many nodes have an assumed value, by key. Tokens take no time, so are left out."""
-    return Counter(key for node in scenario.nodes for key in {*node.spec.assumed} - {"tokens"})
+    """How many nodes have an assumed value, by key. Tokens and calls have a note of their own."""
+    return Counter(
+        key for node in scenario.nodes for key in {*node.spec.assumed} - {"tokens", "calls"}
+    )
 
 
 def assumed_share(result: Result) -> float:

@@ -105,14 +105,15 @@ class UnusedResource:
 
 
 @dataclass(frozen=True)
-class UnknownTokens:
-    """A resource has a limit on tokens, and the tokens of some of its calls are not known."""
+class GuessedDemand:
+    """Some of what is counted against a resource's rate limit is not known."""
 
     resource: str
-    assumed: tuple[str, ...]  # the nodes whose tokens are a guess
+    assumed_calls: tuple[str, ...]  # the nodes whose number of calls is a guess
+    assumed: tuple[str, ...]  # the nodes whose tokens are
     missing: tuple[str, ...]  # those that give none, and so count as 0
     calls: int  # observed ones that recorded none, and so count as the mean of the others
-    kind: Literal["unknown_tokens"] = "unknown_tokens"
+    kind: Literal["guessed_demand"] = "guessed_demand"
 
 
 @dataclass(frozen=True)
@@ -249,7 +250,7 @@ Note = (
     | VirtualClock
     | UnusedSetting
     | UnusedResource
-    | UnknownTokens
+    | GuessedDemand
     | AlreadyLimited
     | DefaultEngine
     | NotInstalled

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stepgap.analysis.notes import AlreadyLimited, Note, UnknownTokens
+from stepgap.analysis.notes import AlreadyLimited, GuessedDemand, Note
 from stepgap.columns import SECOND, Floats
 from stepgap.engines.engine import Engine
 from stepgap.kernel.providers import Provider
@@ -97,19 +97,27 @@ def notes(scenario: Scenario, engines: Iterable[Engine]) -> list[Note]:
     for name, limits in dict.fromkeys(in_force):
         if not (limits.requests or limits.tokens):
             continue
-        calls = scenario.models.get(name) if isinstance(scenario, Observed) else None
-        if limits.tokens:
-            nodes = [node for node in scenario.nodes if node.spec.uses == name]
-            assumed = tuple(node.title for node in nodes if "tokens" in node.spec.assumed)
-            missing = tuple(node.title for node in nodes if not node.spec.tokens)
-            unknown = calls.tokens.count(None) if calls else 0
-            if assumed or missing or unknown:
-                found.append(UnknownTokens(name, assumed, missing, unknown))
+        found += _guessed(scenario, name, limits)
         if isinstance(scenario, Observed) and scenario.timed:
             seen = _seen_using(scenario, name)
             if over := _over(seen, limits):
                 found.append(AlreadyLimited(name, over, len(seen.starts)))
     return [*dict.fromkeys(found)]
+
+
+def _guessed(scenario: Scenario, name: str, limits: Limits) -> Iterator[GuessedDemand]:
+    nodes = [node for node in scenario.nodes if node.spec.uses == name]
+    requests, tokens = nodes if limits.requests else [], nodes if limits.tokens else []
+    calls = scenario.models.get(name) if isinstance(scenario, Observed) else None
+    note = GuessedDemand(
+        name,
+        tuple(node.title for node in requests if "calls" in node.spec.assumed),
+        tuple(node.title for node in tokens if "tokens" in node.spec.assumed),
+        tuple(node.title for node in tokens if not node.spec.tokens),
+        calls.tokens.count(None) if calls and limits.tokens else 0,
+    )
+    if note.assumed_calls or note.assumed or note.missing or note.calls:
+        yield note
 
 
 def _seen_using(observed: Observed, name: str) -> ModelCalls:

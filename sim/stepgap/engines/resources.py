@@ -60,6 +60,7 @@ def _check_tokens(name: str, bucket: Rate, scenario: Scenario) -> None:
     """A call that is larger only now and then fails in its run, and a finding says so."""
     usual = {
         f"a call of {quote(node.title)}": node.spec.tokens.median
+        / max(node.spec.calls.median if node.spec.calls else 1, 1)
         for node in scenario.nodes
         if node.spec.uses == name and node.spec.tokens
     }

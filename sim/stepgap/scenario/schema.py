@@ -59,9 +59,9 @@ Time = Annotated[Distribution, PlainValidator(lambda v: distributions.parse(v, v
 Keys = Annotated[tuple[Name, ...] | None, BeforeValidator(listed)]  # None if not given
 Count = Annotated[Distribution, PlainValidator(distributions.parse_count)]
 Piece = Annotated[pieces.Piece, PlainValidator(pieces.parse)]
-Assumable = Literal["time", "choose", "map", "loop", "fail", "stream", "pause", "tokens"]
+Assumable = Literal["time", "choose", "map", "loop", "fail", "stream", "pause", "tokens", "calls"]
 Origin = Literal["dify", "langgraph", "wfformat"]  # what a scenario was imported or recorded from
-MAX_ATTEMPTS = 1000
+MAX_ATTEMPTS = MAX_CALLS = 1000
 
 
 def _whole(least: int, most: int) -> PlainValidator:
@@ -127,7 +127,7 @@ class StreamSpec(Strict):
 
 _WORK_KEYS = (
     *("time", "choose", "fail", "retry", "timeout", "on_error"),
-    *("stream", "answer", "shows", "assigns", "pause", "uses", "tokens", "plain"),
+    *("stream", "answer", "shows", "assigns", "pause", "uses", "tokens", "calls", "plain"),
 )
 
 
@@ -161,6 +161,7 @@ class NodeSpec(Strict):
     pause: Time | None = None
     uses: Text = None
     tokens: Count | None = None
+    calls: Count | None = None
     defer: Switch = False
     plain: Switch = False
     reads: Keys = None
@@ -191,8 +192,10 @@ class NodeSpec(Strict):
             if key in self.model_fields_set:
                 fix = "move it to a node inside or after the group"
                 raise refuse(key, f"a group cannot have {quote(key)}", fix)
-        if self.tokens and not self.uses:
-            raise refuse("tokens", "they count against no resource", "add one, as in 'uses: llm'")
+        if not self.uses and (key := "tokens" if self.tokens else "calls" if self.calls else None):
+            raise refuse(key, "they count against no resource", "add one, as in 'uses: llm'")
+        if self.calls and self.calls.chance_above(MAX_CALLS + 0.5) > 1e-6:
+            raise refuse("calls", f"they can be over {MAX_CALLS:,}", "write so many as a loop")
         return self
 
     @property
@@ -247,7 +250,11 @@ class NodeSpec(Strict):
     def random(self) -> bool:
         """Whether it can go differently from one run to another."""
         return bool(
-            any(value.random for value in (self.time, self.count, self.pause, self.tokens) if value)
+            any(
+                value.random
+                for value in (self.time, self.count, self.pause, self.tokens, self.calls)
+                if value
+            )
             or sum(map(bool, (self.choose or {}).values())) > 1
             or (self.stream and self.stream.first and self.stream.first.random)
             or (self.fail and 0 < self.fail.chance < 1)

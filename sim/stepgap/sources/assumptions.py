@@ -24,6 +24,8 @@ INSTANT = {
     STAND_IN,
 }
 STREAM = {"first": "500ms", "chunks": 150}
+TOKENS = {"llm": 1500, "question-classifier": 1000, "parameter-extractor": 1000, "agent": 6000}
+AGENT_CALLS = 3
 ITEMS = 5
 ROUNDS = 3  # of a loop that can break off, if its limit allows as many
 PERSON = "1min"

@@ -1,7 +1,7 @@
 """What each attempt asks of resources: its requests, each with its moment and its tokens.
 
-A node that `uses` a resource makes one request an attempt, which lasts as long as the attempt.
-Any other node of an observed run makes one for each of its calls to a model.
+A node that `uses` a resource makes its `calls` in turn, which share each attempt's time and tokens
+evenly. Any other node of an observed run makes a request for each of its calls to a model.
 """
 
 from collections import Counter, defaultdict
@@ -13,13 +13,14 @@ import numpy as np
 
 from stepgap.columns import Ints, Keys
 from stepgap.scenario.distributions import fixed
+from stepgap.scenario.schema import MAX_CALLS
 from stepgap.workload import randomness
 from stepgap.workload.draws import Draws, Request, Requests
 from stepgap.workload.observed_runs import Call, CallKind, ObservedRun, ObservedTask
 from stepgap.workload.sampler import Sampler
 
-_TOKENS = 20  # a salt
-_NO_TOKENS = fixed(0.0)
+_SALTS = np.array([20, 21])  # of tokens and of calls
+_NO_TOKENS, _ONE_CALL = fixed(0.0), fixed(1.0)
 _MOST_TOKENS = 1e18  # far more than any bucket holds, and still a whole number to NumPy
 
 
@@ -28,15 +29,31 @@ def of_nodes(draws: Draws, rows: Ints, keys: Keys, seen: Mapping[int, int] = {})
     requests: Requests = {}
     for index in np.unique(draws.node[rows]).tolist():
         spec, own = draws.shapes.nodes[index].spec, draws.node[rows] == index
-        name = spec.uses or ""
-        drawn = Sampler([spec.tokens or _NO_TOKENS])(randomness.derive(keys[own], _TOKENS)[:, None])
-        tokens = np.rint(np.minimum(drawn[:, 0], _MOST_TOKENS)).astype(np.int64)
-        columns = rows[own], keys[own], tokens, draws.time[rows[own]]
-        for row, key, count, time in zip(*(column.tolist() for column in columns), strict=True):
+        sampler = Sampler([spec.tokens or _NO_TOKENS, spec.calls or _ONE_CALL])
+        drawn = sampler(randomness.derive(keys[own, None], _SALTS))
+        amounts = np.rint(np.minimum(drawn, [_MOST_TOKENS, MAX_CALLS])).astype(np.int64)
+        columns = rows[own], keys[own], *amounts.T, draws.time[rows[own]]
+        for row, key, tokens, calls, time in zip(*(one.tolist() for one in columns), strict=True):
             times = [one.time for one in tried] if (tried := draws.attempts.get(row)) else [time]
-            # A retry sends the same prompt again.
-            requests[row] = [[Request(name, 0, t, seen.get(row, count), key, True)] for t in times]
+            # A retry sends the same prompts again.
+            whole = (
+                Request(spec.uses or "", 0, t, seen.get(row, tokens), key, True) for t in times
+            )
+            requests[row] = [[one] if calls == 1 else _split(one, calls) for one in whole]
     return requests
+
+
+def _split(whole: Request, calls: int) -> list[Request]:
+    """So many requests, each after the last, with the time and tokens of one between them."""
+    time, tokens = whole.finish, whole.tokens
+    return [
+        whole._replace(
+            start=time * number // calls,
+            finish=time * (number + 1) // calls,
+            tokens=tokens * (number + 1) // calls - tokens * number // calls,
+        )
+        for number in range(calls)
+    ]
 
 
 def counts(call: Call) -> bool:

@@ -1,17 +1,18 @@
 """One node of a scenario from all the observed passes through it: its times and its failures."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import pairwise
 from statistics import fmean
 from typing import Any
 
 from stepgap.columns import SECOND
 from stepgap.scenario.access import Access, combined
-from stepgap.scenario.schema import MAX_ATTEMPTS
-from stepgap.text import typed_time
+from stepgap.scenario.schema import MAX_ATTEMPTS, MAX_CALLS
+from stepgap.text import listed, typed_time
+from stepgap.workload import requests
 from stepgap.workload.attempts import Outcome
-from stepgap.workload.observed_runs import ObservedAttempt, ObservedTask
+from stepgap.workload.observed_runs import ObservedAttempt, ObservedRun, ObservedTask
 
 Data = dict[str, Any]
 _MOST_SAMPLES = 100
@@ -61,7 +62,7 @@ def _fails_in_bursts(tasks: list[ObservedTask]) -> bool:
 
 
 def _work(tasks: list[ObservedTask]) -> Data:
-    """A node's times, failures, retries, pause and data."""
+    """A node's times, failures, retries, pause, calls and data."""
     attempts = [attempt for task in tasks for attempt in task.attempts]
     failed = [attempt for attempt in attempts if attempt.outcome in _FAILED]
     ended = [attempt for attempt in attempts if attempt.outcome is Outcome.OK]
@@ -79,7 +80,37 @@ def _work(tasks: list[ObservedTask]) -> Data:
         node["on_error"] = "continue"
     if pauses := gaps[Outcome.PAUSED]:  # it pauses in every run, so some pauses take no time
         node["pause"] = samples(pauses + [0] * (len(tasks) - len(pauses)), _time)
+    node |= _demand(ended or attempts)
     return node | combined(task.access or Access() for task in tasks).as_keys()
+
+
+def _demand(attempts: list[ObservedAttempt]) -> Data:
+    """What these attempts ask of the model that they call. A node can use only one resource."""
+    calls = [[*filter(requests.counts, attempt.calls)] for attempt in attempts]
+    if len(models := {call.name for own in calls for call in own}) != 1:
+        return {}
+    node: Data = {"uses": models.pop()}
+    if any(len(own) != 1 for own in calls):
+        node["calls"] = samples([min(len(own), MAX_CALLS) for own in calls])
+    tokens = ([*map(requests.tokens_of, own)] for own in calls)
+    if any(known := [sum(filter(None, own)) for own in tokens if None not in own]):
+        node["tokens"] = samples(known)
+    return node
+
+
+def calls_left_out(runs: Iterable[ObservedRun]) -> list[str]:
+    """A note on any calls of these runs that the nodes made from them cannot stand for."""
+    called = defaultdict(set)
+    for task in (task for run in runs for task in run.walk()):
+        for call in (call for attempt in task.attempts for call in attempt.calls):
+            if requests.counts(call):
+                called[task.name].add(call.name)
+    if not (mixed := [name for name, models in called.items() if len(models) > 1]):
+        return []
+    return [
+        f"Calls to several models, by {listed(mixed)}, count against no limit in this file. "
+        "To put limits on them, give the traces themselves."
+    ]
 
 
 def _time(ticks: float) -> str:

@@ -21,6 +21,7 @@ from stepgap.workload.attempts import Outcome
 from stepgap.workload.observed import Observed, Placed, Rewrite
 from stepgap.workload.observed_runs import ObservedRun, ObservedTask, TaskKind
 from stepgap.workload.regrouping import regrouped
+from stepgap.workload.rolled_work import calls_left_out
 from stepgap.workload.rolling import rolled
 from stepgap.workload.subgraphs import on_one_path
 
@@ -101,7 +102,10 @@ class Unrolled(Observed):
 
     def as_file(self) -> dict[str, Any]:
         """A scenario that is fitted to all the runs, with their branches, maps and loops."""
-        return super().as_file() | {"nodes": rolled(self.runs, name_of, OWN_CODE)}
+        data = super().as_file() | {"nodes": rolled(self.runs, name_of, OWN_CODE)}
+        if left_out := calls_left_out(self.runs):
+            data["notes"] = [*self.notes, *left_out]
+        return data
 
     @cached_property
     def _by_name(self) -> dict[tuple[Node | None, str], Node]:

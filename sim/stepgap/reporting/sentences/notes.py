@@ -52,8 +52,8 @@ def sentence(note: notes.Note) -> str:
         case notes.UnusedResource():
             used = f" The resources in use are {names_of([*note.used])}." if note.used else ""
             return printable(f"No node uses the scenario's resource {quote(note.name)}.{used}")
-        case notes.UnknownTokens():
-            return _unknown_tokens(note)
+        case notes.GuessedDemand():
+            return _guessed_demand(note)
         case notes.AlreadyLimited():
             return (
                 f"{note.over:,} of the {note.calls:,} observed calls to {quote(note.resource)} "
@@ -84,15 +84,18 @@ def sentence(note: notes.Note) -> str:
     assert_never(note)
 
 
-def _unknown_tokens(note: notes.UnknownTokens) -> str:
+def _guessed_demand(note: notes.GuessedDemand) -> str:
     doubts = []
+    if note.assumed_calls:
+        doubts.append(f"the number of calls of {listed([*note.assumed_calls])} is assumed")
     if note.assumed:
-        doubts.append(f"those of {listed([*note.assumed])} are assumed")
+        doubts.append(f"the tokens of {listed([*note.assumed])} are assumed")
     if note.missing:
-        doubts.append(f"none are given for {listed([*note.missing])}, so 0 are counted")
+        doubts.append(f"no tokens are given for {listed([*note.missing])}, so none are counted")
     if note.calls:
-        doubts.append(f"the mean stands in for {plural(note.calls, 'call')} that recorded none")
-    return f"The tokens limit of {quote(note.resource)} rests on guesses: {'; '.join(doubts)}."
+        calls = plural(note.calls, "call")
+        doubts.append(f"the mean tokens stand in for {calls} that recorded none")
+    return f"The demand on {quote(note.resource)} rests on guesses: {'; '.join(doubts)}."
 
 
 def _assumed(note: notes.Assumed) -> str:

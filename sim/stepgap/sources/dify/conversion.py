@@ -14,6 +14,7 @@ from stepgap.sources.dify.export import (
     read,
     whole,
 )
+from stepgap.sources.dify.models import guessed_demand, model_of
 from stepgap.sources.dify.templates import Templates
 from stepgap.sources.lenient import mapping, text
 
@@ -96,6 +97,9 @@ def _task(node: ExportNode, templates: Templates) -> dict[str, Any]:
     if "retry" in facts or "on_error" in facts:
         guesses["fail"] = 0
 
+    if model := model_of(node):
+        facts["uses"] = model
+        guesses |= guessed_demand(node)
     if node in templates.streaming:
         guesses["stream"] = assumptions.STREAM
     facts |= templates.keys(node)

@@ -175,6 +175,7 @@ class DifyLog:
             run.marks.add(mark)
         if maps:  # a loop's `steps` is only its limit
             execution.items = whole(row.get("steps"))
+        execution.tokens = _tokens(row)
         for holder in ("process_data", "outputs"):
             if usage := mapping(mapping(row.get(holder)).get("usage")):
                 execution.first_chunk = _time(usage.get("time_to_first_token"))
@@ -217,6 +218,13 @@ def _note_pauses(run: _Run) -> float | None:
                 execution.pause += answered - stopped
                 waits[answered] = max(waits.get(answered, 0), answered - stopped)
     return sum(waits.values()) if waits else None
+
+
+def _tokens(row: Json) -> int | None:
+    """Dify writes 0 where a provider reported no usage."""
+    usages = (mapping(row.get(holder)).get("usage") for holder in ("process_data", "outputs"))
+    counts = (mapping(one).get("total_tokens") for one in (row.get("execution_metadata"), *usages))
+    return next(filter(None, map(whole, counts)), None)
 
 
 def _indexes(row: Json) -> tuple[int | None, int | None]:

@@ -30,6 +30,7 @@ class _Seen:
     failures: list[float] = field(default_factory=list)
     stated: bool = False  # whether the log says how its attempts ended
     firsts: list[float] = field(default_factory=list)
+    tokens: list[int] = field(default_factory=list)
     pauses: list[float] = field(default_factory=list)
     choices: dict[int, float] = field(default_factory=lambda: defaultdict(float))
     counts: list[int] = field(default_factory=list)
@@ -84,6 +85,8 @@ class Fitting:
         assert task.logged
         seen.stated |= task.logged[-1].status is not None
         seen.in_a_run, retries = True, 0
+        if task.tokens:
+            seen.tokens.append(task.tokens)
         for time, outcome, wait, _ in task.attempts:
             if outcome == Outcome.OK:
                 seen.successes.append(time / SECOND)
@@ -135,6 +138,8 @@ class Fitting:
                     found["fail"] = {"chance": chance, "time": self._times(seen.failures)}
         if node.spec.stream and seen.firsts:
             found["stream"] = spec["stream"] | {"first": self._times(seen.firsts)}
+        if seen.tokens:
+            found["tokens"] = _distribution(self._thinned(seen.tokens))
         if node.spec.choose and seen.choices:
             odds = (round(seen.choices[handle], 3) for handle in range(len(node.spec.choose)))
             found["choose"] = {

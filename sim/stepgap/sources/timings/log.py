@@ -34,6 +34,7 @@ class Execution:
     items: int | None = None  # of a map, where the log says
     first_chunk: float | None = None  # since its own start
     model_seconds: float | None = None  # what a model's provider took, where the log says
+    tokens: int | None = None  # of its calls to a model, in and out
     pause: float | None = None  # how long a person took, where the log shows that
     around: "Execution | None" = None  # the span that it is part of
 

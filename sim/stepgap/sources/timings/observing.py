@@ -87,6 +87,7 @@ def _work(task: Task, names: dict[Node, str]) -> ObservedTask | None:
         attempts or [ObservedAttempt(round(task.ready), round(task.ready))],
         choice=None if task.handle is None else task.node.spec.handles[task.handle],
         first_chunk=_first_chunk(task),
+        tokens=task.tokens,
         timed=bool(attempts),
     )
 

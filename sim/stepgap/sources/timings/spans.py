@@ -114,6 +114,7 @@ def _execution(span: Span) -> Execution:
         raise InputError(f"{quote(span.name)} {fault}", "export the trace again")
     execution.start, execution.seconds = span.start / 1e6, seconds
     execution.status = _ENDINGS[span.ending]
+    execution.tokens = (span.input_tokens or 0) + (span.output_tokens or 0) or None
     if span.first_token is not None:
         execution.first_chunk = max(span.first_token - span.start, 0) / 1e6
     return execution

@@ -24,6 +24,12 @@ class Task:
     count: int | None = None  # of a map or a loop
     inside: list["Task"] = field(default_factory=list)  # each after its inputs
 
+    @property
+    def tokens(self) -> int | None:
+        """Those of its last attempt that logged any, if they count against a resource."""
+        logged = reversed(self.logged or []) if self.node.spec.uses else ()
+        return next((one.tokens for one in logged if one.tokens), None)
+
     def walk(self) -> Iterator["Task"]:
         """Itself and all the tasks inside it."""
         yield self
