@@ -100,7 +100,9 @@ class Chat(BaseChatModel):
     async def _agenerate(self, messages, stop=None, run_manager=None):
         prompt = [{"role": "user", "content": messages[0].content}]
         reply = await self.client.chat.completions.create(model=self.model, messages=prompt)
-        return ChatResult(generations=[ChatGeneration(message=AIMessage(reply.choices[0].message.content))])
+        return ChatResult(
+            generations=[ChatGeneration(message=AIMessage(reply.choices[0].message.content))]
+        )
 
     def _generate(self, *_, **__):
         raise NotImplementedError
@@ -173,7 +175,9 @@ def predicted_and_real(recording, count, period, use):
     result = stepgap.compare(recording, ["langgraph-sim"], runs=runs, settings=settings)
     (entry,) = result.to_dict()["engines"]
     calls = entry["resources"][MODEL]
-    predicted = Figures(entry["latency"]["p95"], calls["refused"] / calls["sent"], entry["failed"] / runs)
+    predicted = Figures(
+        entry["latency"]["p95"], calls["refused"] / calls["sent"], entry["failed"] / runs
+    )
     with serving(count, period) as api:
         latency = run_at(api, result.runs.arrival.tolist())
     real = np.nanpercentile(latency, 95), api.refused / len(api.seen), np.isnan(latency).mean()

@@ -1,4 +1,4 @@
-"""The model of refusals against the real `openai` SDK. benchmarks/rate_limits.py is the long form."""
+"""Refusals against the real `openai` SDK. benchmarks/rate_limits.py is the long form."""
 
 import numpy as np
 import pytest
@@ -27,7 +27,7 @@ def test_the_sdk_retries_twice_with_the_waits_that_the_model_has(monkeypatch):
 
 
 def test_a_recorded_program_is_predicted_below_its_limit_and_above_it():
-    recording = limited_api.recorded(runs=60, rate=12)
+    recording = limited_api.recorded(runs=60, rate=25)
     for use in (0.7, 1.1):
         predicted, real = limited_api.predicted_and_real(recording, 5, 0.25, use)
         assert predicted.p95 == pytest.approx(real.p95, rel=0.4)
