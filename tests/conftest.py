@@ -1,8 +1,11 @@
+import json
 import sys
 from uuid import uuid4
 
 import pytest
 
+import stepgap
+from dify_files import SECRET
 from stepgap.cli import main
 
 
@@ -40,3 +43,18 @@ def cli(monkeypatch, capsys):
         return stop.value.code, *capsys.readouterr()
 
     return cli
+
+
+@pytest.fixture
+def logged(write):
+    """Loads a Dify export, or some nodes, with logs, and checks that no prompt came along."""
+
+    def load(flow, *logs):
+        texts = [log if isinstance(log, str | bytes) else json.dumps(log) for log in logs]
+        paths = [write(text, f"log{number}.txt") for number, text in enumerate(texts)]
+        source = write(flow, "app.yml") if isinstance(flow, str) else {"nodes": flow}
+        scenario = stepgap.load(source, paths)
+        assert SECRET not in scenario.to_yaml() + repr(scenario.runs)
+        return scenario
+
+    return load

@@ -7,9 +7,9 @@ from itertools import pairwise
 import pytest
 
 import stepgap
+from logs import EPOCH, event, observation, runs
 from stepgap.analysis import tables
 from stepgap.benchmark import random_scenarios
-from test_logged_runs import EPOCH, event, observation, runs
 
 RUNS = 12
 
