@@ -56,7 +56,7 @@ def test_tables_as_people_save_them(write, table):
 @pytest.mark.parametrize(
     ("table", "line", "cause"),
     [
-        ("", 1, "no column"),
+        ("", 1, "the file is empty"),
         ("node,notes\n检索,x", 1, "no column"),
         ("node;duration\n检索;1,500", 2, "decimals or thousands"),
         ("node;duration\n检索;1.500", 2, "decimals or thousands"),
@@ -230,3 +230,24 @@ def test_failures_keep_their_own_time_in_a_table_with_no_runs(write):
     # One run in ten fails once, and one in a hundred twice.
     figures = entry(flow, "ready", timings=table, runs=2000)["latency"]
     assert (figures["p50"], figures["p95"]) == (1, 32)
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_tables_indexes_tell_parallel_items_apart(write, first):
+    # Logged as they finish: one item takes 1 + 5 s, and the other 4 + 1 s.
+    rows = [("a", 1, 0), ("a", 4, 1), ("b", 1, 1), ("b", 5, 0)]
+    text = "".join(f"1,{name},{time},{item + first}\n" for name, time, item in rows)
+    flow = {"nodes": {"each": {"map": 2, "nodes": {"a": {}, "b": {"after": "a"}}}}}
+    told = stepgap.load(flow, write(f"run,node,duration,item index\n{text}", "told.csv"))
+    assert stepgap.compare(told, ["ready"]).runs.latency.tolist() == [6]
+    assert "guess" not in " ".join(told.remarks)
+    untold = stepgap.load(flow, write(f"run,node,duration,other\n{text}", "untold.csv"))
+    assert "a column 'item index'" in " ".join(untold.remarks)
+    with pytest.raises(stepgap.InputError, match="index is not a whole number"):
+        stepgap.load(flow, write("run,node,duration,item index\n1,a,1,x\n", "bad.csv"))
+
+
+def test_rows_that_have_only_ids_are_refused_by_those(write):
+    rows = write('{"data": [{"node_id": "n17", "elapsed_time": 2}]}', "rows.json")
+    with pytest.raises(stepgap.InputError, match="none of its nodes is in the scenario: n17"):
+        stepgap.load({"nodes": {"a": {}}}, rows)

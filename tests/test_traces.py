@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import random
 import subprocess
 import sys
@@ -423,3 +424,17 @@ def test_heavy_libraries_load_only_for_their_formats(save):
     )
     command = [sys.executable, "-c", code, save(files.otlp_lines(chain(0)))]
     assert subprocess.run(command, capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_a_folder_that_cannot_be_listed_is_refused_and_not_passed_over(tmp_path, monkeypatch):
+    (tmp_path / "locked").mkdir()
+    listing = os.scandir
+
+    def scandir(path):  # permissions do not stop root
+        if str(path).endswith("locked"):
+            raise PermissionError(13, "Permission denied", str(path))
+        return listing(path)
+
+    monkeypatch.setattr(os, "scandir", scandir)
+    with pytest.raises(InputError, match="locked: cannot be read: Permission denied"):
+        read_programs(tmp_path)

@@ -9,9 +9,8 @@ import numpy as np
 
 from stepgap.analysis.inside.spent import Use, waited_for
 from stepgap.analysis.statistics import fewest_runs, percentile
+from stepgap.columns import SECOND
 from stepgap.workload.observed_runs import Call, CallKind, ObservedRun
-
-MICROSECONDS = 1e6  # in a second
 
 
 @dataclass(frozen=True)
@@ -88,8 +87,8 @@ def _totals(kind: CallKind, name: str, seen: _Seen, latency: int) -> CallTotals:
         runs=seen.runs,
         p50=_percentile(times, 50),
         p95=_percentile(times, 95) if len(times) >= fewest_runs("p95") else None,
-        time=seen.time / MICROSECONDS,
-        waited=seen.waited / MICROSECONDS,
+        time=seen.time / SECOND,
+        waited=seen.waited / SECOND,
         share=round(seen.waited / latency, 6) if latency else 0.0,
         input_tokens=_sum([call.input_tokens for call in calls]),
         output_tokens=_sum([call.output_tokens for call in calls]),
@@ -98,7 +97,7 @@ def _totals(kind: CallKind, name: str, seen: _Seen, latency: int) -> CallTotals:
 
 
 def _percentile(times: list[int], rank: int) -> float | None:
-    return percentile(np.array(times, float), [rank])[0] / MICROSECONDS if times else None
+    return percentile(np.array(times, float), [rank])[0] / SECOND if times else None
 
 
 def _sum(counts: list[int | None]) -> int | None:

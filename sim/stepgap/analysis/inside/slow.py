@@ -10,10 +10,10 @@ from typing import TypeVar
 
 from stepgap.analysis.inside import suspects, verdicts
 from stepgap.analysis.inside.blame import Group, Profile, Suspect, Way
-from stepgap.analysis.inside.calls import MICROSECONDS
 from stepgap.analysis.inside.spent import FOLDED, Path, Site, Use
 from stepgap.analysis.inside.suspects import Case
 from stepgap.analysis.statistics import fewest_runs
+from stepgap.columns import SECOND
 from stepgap.workload.observed_runs import CallKind, ObservedRun
 
 T = TypeVar("T")
@@ -164,4 +164,4 @@ def _most(times: Iterable[tuple[T, float]]) -> T | None:
 
 
 def _seconds(microseconds: float) -> float:
-    return round(microseconds / MICROSECONDS, 6)
+    return round(microseconds / SECOND, 6)

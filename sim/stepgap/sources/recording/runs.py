@@ -14,7 +14,7 @@ from stepgap.sources.traces.assembly import observed_run
 from stepgap.sources.traces.graphs import START
 from stepgap.sources.traces.invocations import Invocation, NodeRun, Try, Unusable
 from stepgap.sources.traces.nodes import invocations_in
-from stepgap.sources.traces.programs import Edges, Legs, Program, join_resumes
+from stepgap.sources.traces.programs import Edges, Program, Segments, join_resumes
 from stepgap.sources.traces.spans import LeftOut, Span
 from stepgap.workload.faults import Blinded
 from stepgap.workload.observed_runs import ObservedRun, Write
@@ -112,7 +112,7 @@ def _time_on_thread(one: Try, seen: SeenTask, has_router: bool) -> bool:
     return seen.plain or 2 * (hop.ended - hop.began) >= one.finish - one.start
 
 
-def _observed(legs: Legs, observer: Observer) -> ObservedRun:
+def _observed(legs: Segments, observer: Observer) -> ObservedRun:
     run = observed_run(legs)
     graphs = [graph for leg in legs for graph in leg.walk() if not graph.inline]
     seen = [observer.graphs[graph.span] for graph in graphs if graph.span in observer.graphs]

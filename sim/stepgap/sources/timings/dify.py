@@ -62,7 +62,7 @@ def stream_events(stream: IO[bytes]) -> Iterator[Json]:
 
 @dataclass
 class _Run:
-    """One run while its events are gathered. A *leg* is the part between two of its pauses."""
+    """One run while its events are gathered. A *segment* is the part between two of its pauses."""
 
     records: RunRecords = field(default_factory=lambda: RunRecords(whole_seconds=True, dify=True))
     marks: set[object] = field(default_factory=set)  # of the executions, to pass over repeats
@@ -70,7 +70,9 @@ class _Run:
     resumed: bool = False
     ended: bool = False
     running: int = 0  # nodes that have started and not finished
-    paused_legs: set[tuple[float | None, float | None]] = field(default_factory=set)  # start, time
+    paused_segments: set[tuple[float | None, float | None]] = field(
+        default_factory=set
+    )  # start, time
     form_starts: dict[str, set[float]] = field(default_factory=lambda: defaultdict(set))
 
 
@@ -143,12 +145,12 @@ class DifyLog:
         elif kind == "workflow_paused" or (
             kind == "workflow_finished" and data.get("status") == "paused"
         ):
-            run.paused_legs.add((_stamp(data), _elapsed(data)))
+            run.paused_segments.add((_stamp(data), _elapsed(data)))
         elif kind == "workflow_finished":
             run.ended, records.seconds = True, _elapsed(data)
             records.failed = data.get("status") == "failed"
             records.stopped = data.get("status") == "stopped"
-            if records.began is None and not run.paused_legs:
+            if records.began is None and not run.paused_segments:
                 records.began = _stamp(data)
         elif kind == "error" and not run.ended:
             run.ended = records.failed = True
@@ -191,14 +193,16 @@ def _finished(run: _Run) -> RunRecords:
     if records.began is None:
         records.began = min((e.start for e in records.executions if e.start), default=None)
     if run.ended:
-        records.unfinished = run.resumed and not run.paused_legs
+        records.unfinished = run.resumed and not run.paused_segments
     else:
-        records.unfinished = run.begun or run.resumed or run.running > 0 or bool(run.paused_legs)
-    if run.paused_legs:
+        records.unfinished = (
+            run.begun or run.resumed or run.running > 0 or bool(run.paused_segments)
+        )
+    if run.paused_segments:
         waited = _note_pauses(run)
-        legs = [records.seconds, waited, *(seconds for _, seconds in run.paused_legs)]
-        # Each leg's clock starts afresh, so the last event's time is not the run's.
-        records.seconds = None if None in legs else sum(filter(None, legs))
+        segments = [records.seconds, waited, *(seconds for _, seconds in run.paused_segments)]
+        # Each segment's clock starts afresh, so the last event's time is not the run's.
+        records.seconds = None if None in segments else sum(filter(None, segments))
     return records
 
 
@@ -208,7 +212,9 @@ def _note_pauses(run: _Run) -> float | None:
     A form starts twice: before the pause and after it. The run stops only once its other branches
     have finished, and the time until then is theirs.
     """
-    stops = [floor(start + took) for start, took in run.paused_legs if start and took is not None]
+    stops = [
+        floor(start + took) for start, took in run.paused_segments if start and took is not None
+    ]
     waits: dict[float, float] = {}  # by when they ended, since forms side by side share a pause
     for execution in run.records.executions:
         if len(starts := sorted(run.form_starts.get(execution.key, ()))) > 1 and execution.key:

@@ -14,7 +14,7 @@ _MOST_TRIED = 64  # items that a pass may belong to, so that a huge map takes li
 
 @dataclass(eq=False)
 class _Item:
-    """An item that passes are being dealt to."""
+    """An item, with the passes that it has been given so far."""
 
     passes: Passes = field(default_factory=dict)
     finishes: dict[Node, float] = field(default_factory=dict)
@@ -37,7 +37,7 @@ def share_out(
         if tasks and all(0 <= indexes[id(one)] < MAX_RUN_TASKS for one in tasks):
             return _by_index(own, indexes), True
     direct = {node: ones for node, ones in own.items() if _item_around(node) is item}
-    items = _dealt(container, direct, branches, places)
+    items = _guessed_items(container, direct, branches, places)
     deeper = {node: ones for node, ones in own.items() if node not in direct}
     if deeper and not items:
         items = [{}]
@@ -80,7 +80,7 @@ def _item_around(node: Node) -> Node | None:
     return outer
 
 
-def _dealt(
+def _guessed_items(
     container: Node, passes: Passes, branches: Branches, places: dict[int, int]
 ) -> list[Passes]:
     """Give each pass to an item that lacks its node and whose branches allow it, or a new one."""
@@ -103,9 +103,8 @@ def _dealt(
             items.append(item := _Item())
             for others in lacking.values():
                 others[item] = None
-        elif timed and not in_turn(
-            container
-        ):  # the item whose inputs finished nearest to this start
+        elif timed and not in_turn(container):
+            # The item whose inputs finished nearest to this start.
             item = min(reversed(allowed), key=lambda item: _distance(item, node, start))
         else:
             item = allowed[0]

@@ -50,7 +50,7 @@ class _Measuring:
         matcher, account = self._matcher, self._account
         matches = [matcher.match(run) for run in log.runs]
         if not any(matches):
-            titles = (e.title for run in log.runs for e in run.executions if e.title)
+            titles = filter(None, (e.title or e.id for run in log.runs for e in run.executions))
             cause = f"none of its nodes is in the scenario: {listed([*dict.fromkeys(titles)])}"
             raise about(log.source, InputError(cause, "use the scenario's names or ids"))
         account.cut_files += log.cut_files

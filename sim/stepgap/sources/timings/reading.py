@@ -11,7 +11,7 @@ from stepgap.scenario import document
 from stepgap.sources.timings import dify, spans, table
 from stepgap.sources.timings.log import Records
 from stepgap.sources.traces import LeftOut, formats, json_records, looks_like_traces, read_spans
-from stepgap.sources.traces.files import HEAD, CutOff, opened
+from stepgap.sources.traces.files import HEAD, CutOff, opened, unreadable
 from stepgap.text import listed
 
 MAX_TABLE = 256 * 2**20  # a table is held whole, and its cells may carry every prompt and reply
@@ -35,6 +35,8 @@ def read(paths: list[Path]) -> list[Records]:
                 head = stream.peek(HEAD)
                 if formats.is_empty_page(head):
                     continue
+                if not head.strip():
+                    raise InputError("the file is empty", _ACCEPTED, line=1)
                 if head.lstrip().startswith((b"{", b"[")) or dify.STREAM_EVENT.search(head):
                     logs.append(path)
                     _read_dify(stream, head, log)
@@ -64,7 +66,10 @@ def _files(paths: list[Path]) -> list[Path]:
     files: list[Path] = []
     for path in paths:
         if path.is_dir() and not looks_like_traces(path):
-            files += sorted(file for file in path.glob("[!.]*") if file.is_file())
+            try:
+                files += sorted(f for f in path.iterdir() if f.name[0] != "." and f.is_file())
+            except OSError as failure:
+                raise unreadable(failure, path) from None
         else:
             files.append(path)
     return list(dict.fromkeys(files))

@@ -74,7 +74,8 @@ class Account:
                 _titles(self.repeated),
             ),
             (
-                "The log has no item indexes, so which times belong to one item is a guess in",
+                "The log has no item indexes (in a table, a column 'item index'), so which times "
+                "belong to one item is a guess in",
                 _titles(self.guessed),
             ),
             ("Given the retries or the 'on_error' that the log shows", _titles(fitting.amended)),

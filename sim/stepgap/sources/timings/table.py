@@ -9,12 +9,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, repeat
 from operator import itemgetter
 
 from stepgap.errors import InputError
 from stepgap.scenario import document, values
 from stepgap.sources.timings.log import Execution, Records, RunRecords, Status
+from stepgap.sources.traces.fields import whole
 
 _HEADINGS = {
     "id": ("node id", "nodeid", "节点id"),
@@ -46,6 +47,8 @@ _HEADINGS = {
     "run": ("run", "run id", "workflow run id", "trace", "trace id"),
     "status": ("status", "level", "状态"),
     "unit": ("unit", "units", "单位"),
+    "item": ("item index", "iteration index", "map index"),
+    "round": ("round index", "loop index"),
 }
 _UNIT = re.compile(
     r"(?:^| )(?:in )?(us|μs|ms|msec|millis|milliseconds|s|sec|secs|seconds|min|minutes|毫秒|秒)$"
@@ -106,7 +109,8 @@ def read(content: str, source: str) -> Records:
     )
     has_runs = any(entry[4] for entry in entries)
     found: dict[str, RunRecords] = defaultdict(RunRecords)
-    for line, id, title, time, run, status, unit in entries:
+    firsts = [_first_index(e[7] for e in entries), _first_index(e[8] for e in entries)]
+    for line, id, title, time, run, status, unit, *indexes in entries:
         timed = time.lower() not in _BLANK
         if has_runs and timed and not run:  # as merged cells leave it
             fix = "name the run in every row, and remove subtotals"
@@ -121,12 +125,26 @@ def read(content: str, source: str) -> Records:
         if timed or (status and ended):
             # `id` is blank for most tables, whose one name column may hold either.
             seconds = _seconds(time, unit, mark, line) if timed else None
-            found[run].executions.append(
-                Execution(id or title, title.removeprefix("'"), seconds, ended)
-            )
+            execution = Execution(id or title, title.removeprefix("'"), seconds, ended)
+            execution.iteration, execution.round = map(_index, indexes, firsts, repeat(line))
+            found[run].executions.append(execution)
         else:  # it did not run, or was not timed
             found[run].blank.append(title or id)
     return Records(source, list(found.values()), loose=not has_runs)
+
+
+def _first_index(cells: Iterable[str]) -> int:
+    """Whether a column counts items from 0 or from 1."""
+    return 0 if any(whole(cell) == 0 for cell in cells if cell) else 1
+
+
+def _index(cell: str, first: int, line: int) -> int | None:
+    """A row's item or round, counted from 0. None outside a map or a loop."""
+    if cell.lower() in _BLANK:
+        return None
+    if (index := whole(cell)) is None or index < first:
+        raise InputError("this row's index is not a whole number", "write 0, 1, 2...", line=line)
+    return index - first
 
 
 @lru_cache(256)
@@ -147,14 +165,14 @@ def _status(cell: str) -> Status:
     raise InputError("this row's status is not one that is known", fix)
 
 
-def _entries(layout: _Layout) -> Iterator[tuple[int, str, str, str, str, str, str]]:
+def _entries(layout: _Layout) -> Iterator[tuple[int, str, str, str, str, str, str, str, str]]:
     """The rows that stand for a node: the line, then a cell for each of _HEADINGS."""
     # A column that the table lacks is read from the padding after the row.
     pick = itemgetter(*(layout.columns.get(column, layout.width) for column in _HEADINGS))
     padding = [""] * (layout.width + 1)
     nameless, unit = None, layout.unit
     for line, row in layout.rows:
-        id, title, time, run, status, own_unit = pick(row[: layout.width] + padding)
+        id, title, time, run, status, own_unit, item, turn = pick(row[: layout.width] + padding)
         timed = time.lstrip("'.")[:1].isdigit()
         if not (id or title):
             if match := _UNIT.fullmatch(_words(time)):  # a row of units under the heading
@@ -171,7 +189,7 @@ def _entries(layout: _Layout) -> Iterator[tuple[int, str, str, str, str, str, st
             if nameless and timed:  # as merged cells leave it
                 fix = "name the node in every row, and remove subtotals"
                 raise InputError("this row has a duration but no node", fix, line=nameless)
-            yield line, id, title, time, run, status, own_unit or unit
+            yield line, id, title, time, run, status, own_unit or unit, item, turn
 
 
 def _find_layout(content: str) -> _Layout:

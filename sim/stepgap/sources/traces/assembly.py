@@ -37,25 +37,27 @@ _OK, _INTERRUPTED, _CANCELLED = Ending.OK, Ending.INTERRUPTED, Ending.CANCELLED
 
 
 def observed_run(
-    legs: Sequence[Invocation], wiring: Wiring | None = None, unreachable: set[str] | None = None
+    segments: Sequence[Invocation],
+    wiring: Wiring | None = None,
+    unreachable: set[str] | None = None,
 ) -> ObservedRun:
     """Assemble a run from a call of a graph and the calls that resumed it, in order.
 
     `wiring` is the graph, if it is at hand. Nodes that ran although it has no way to them are added
     to `unreachable`. Raises Unusable if the times contradict the steps.
     """
-    whole = resumed(legs)
+    whole = resumed(segments)
     origin = whole.start
     assembly = _Assembly(origin, set() if unreachable is None else unreachable)
-    ended = how_ended(legs[-1], wiring)
+    ended = how_ended(segments[-1], wiring)
     tasks = assembly.graph(whole, wiring, ended is Ended.FAILED)
     run = ObservedRun(origin, whole.finish - origin, ended, tasks, assembly.certain)
     run.writes = assembly.writes(whole)
-    if len(legs) > 1:
-        run.pauses = [Pause(a.finish - origin, b.start - origin) for a, b in pairwise(legs)]
+    if len(segments) > 1:
+        run.pauses = [Pause(a.finish - origin, b.start - origin) for a, b in pairwise(segments)]
     if ended is Ended.OK and assembly.last_model_call:
         run.first_output = assembly.last_model_call.first_token
-    run.trace_ids = tuple({leg.trace: None for leg in legs if leg.trace})
+    run.trace_ids = tuple({segment.trace: None for segment in segments if segment.trace})
     return run
 
 
@@ -251,7 +253,7 @@ def _graphs_in(tries: list[Try]) -> list[Invocation]:
 
     None are given if the node started over, since its tries then have different graphs.
     """
-    legs: dict[str, list[Invocation]] = {}
+    segments: dict[str, list[Invocation]] = {}
     for one in tries:
         paused_inside = any(graph.ending is _INTERRUPTED for graph in one.invocations)
         # A resume does not run the functional API's finished tasks again.
@@ -261,10 +263,10 @@ def _graphs_in(tries: list[Try]) -> list[Invocation]:
         for number, graph in enumerate(one.invocations):
             key = graph.tasks[0].namespace
             key = key if graph.inline else key.rpartition("|")[0]
-            if key in legs and legs[key][-1].ending is not _INTERRUPTED:
+            if key in segments and segments[key][-1].ending is not _INTERRUPTED:
                 if one is not tries[0]:
                     return []
                 key += f"|{number}"  # graphs without a checkpointer may share a namespace
-            legs.setdefault(key, []).append(graph)
-    graphs = [resumed(own) for own in legs.values()]
+            segments.setdefault(key, []).append(graph)
+    graphs = [resumed(own) for own in segments.values()]
     return sorted(graphs, key=lambda graph: (graph.start, graph.finish))

@@ -77,6 +77,7 @@ class _Linker:
         self.joined_up_to: dict[str, int] = {}  # by a join's channel, where its new writers begin
 
     def run(self) -> tuple[tuple[int, ...], ...]:
+        """For each task, the positions of those that led to it."""
         after: list[tuple[int, ...]] = []
         for _, group in groupby(range(len(self.tasks)), lambda at: self.tasks[at].step):
             step = list(group)

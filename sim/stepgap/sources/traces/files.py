@@ -35,6 +35,13 @@ def check_ratio(packed: int, unpacked: int) -> None:
         raise InputError(cause, "if you trust it, unpack it yourself and give the result")
 
 
+def unreadable(failure: OSError, path: Path | str) -> InputError:
+    """The error for a file or a folder that the system will not hand over."""
+    error = InputError(f"cannot be read: {failure.strerror}", "give a readable file")
+    error.source = str(path)
+    return error
+
+
 class _Unpacked(io.RawIOBase):
     """The content of a gzip file. One that stops short simply ends there, and is marked `cut`."""
 
@@ -76,9 +83,7 @@ def opened(path: Path) -> Iterator[IO[bytes]]:
             if unpacked and unpacked.cut:
                 raise CutOff
     except OSError as failure:
-        error = InputError(f"cannot be read: {failure.strerror}", "give a readable file")
-        error.source = str(path)
-        raise error from None
+        raise unreadable(failure, path) from None
     except InputError as error:
         error.source = str(path)
         raise

@@ -83,15 +83,19 @@ class Invocation:
         return all(map(is_middleware, self.names() - wiring.nodes))
 
 
-def resumed(legs: Sequence[Invocation]) -> Invocation:
+def resumed(segments: Sequence[Invocation]) -> Invocation:
     """A call and its resumes as one invocation, in which a paused task has a try for each."""
-    if len(legs) == 1:
-        return legs[0]
+    if len(segments) == 1:
+        return segments[0]
     tasks: dict[str, NodeRun] = {}
-    for task in (task for leg in legs for task in leg.tasks):
+    for task in (task for segment in segments for task in segment.tasks):
         earlier = tasks.get(task.namespace)
         tasks[task.namespace] = replace(task, tries=earlier.tries + task.tries) if earlier else task
-    last, writes = legs[-1], [write for leg in legs for write in leg.writes]
+    last, writes = segments[-1], [write for segment in segments for write in segment.writes]
     return replace(
-        legs[0], finish=last.finish, ending=last.ending, tasks=list(tasks.values()), writes=writes
+        segments[0],
+        finish=last.finish,
+        ending=last.ending,
+        tasks=list(tasks.values()),
+        writes=writes,
     )

@@ -25,6 +25,7 @@ class _Value(Struct, rename="camel", gc=False):
     array_value: "_Array | None" = None
 
     def plain(self) -> Any:
+        """As a number or a list. Callers take text, by far the commonest, without this call."""
         if self.array_value:
             return [value.string_value or value.plain() for value in self.array_value.values]
         return self.double_value if self.int_value is None else self.int_value

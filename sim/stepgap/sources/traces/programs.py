@@ -19,7 +19,7 @@ from stepgap.sources.traces.spans import Ending, LeftOut, Traces
 from stepgap.text import listed, plural, quote
 from stepgap.workload.observed_runs import ObservedRun
 
-Legs = list[Invocation]  # a call of a graph, and the calls that resumed it
+Segments = list[Invocation]  # a call of a graph, and the calls that resumed it
 
 
 class Edges(StrEnum):
@@ -98,42 +98,50 @@ def programs_in(traces: Traces, wiring: Wiring | None = None) -> list[Program]:
     return programs
 
 
-def join_resumes(invocations: Iterable[Invocation]) -> list[Legs]:
+def join_resumes(invocations: Iterable[Invocation]) -> list[Segments]:
     """Group calls into runs, in start order.
 
     A resume takes up a task that an earlier call left undone. After a breakpoint or an edit of the
     state it takes up none, and only its thread and its first step show what it is.
     """
-    runs: list[Legs] = []
-    undone: dict[str, Legs] = {}  # by the task's namespace
-    latest: dict[tuple[int, str], Legs] = {}  # by thread and graph
-    for leg in sorted(invocations, key=lambda leg: (leg.start, leg.trace)):
-        legs = None
+    runs: list[Segments] = []
+    undone: dict[str, Segments] = {}  # by the task's namespace
+    latest: dict[tuple[int, str], Segments] = {}  # by thread and graph
+    for segment in sorted(invocations, key=lambda segment: (segment.start, segment.trace)):
+        segments = None
         if undone:
-            legs = next((undone[t.namespace] for t in leg.tasks if t.namespace in undone), None)
-        if not legs and leg.thread is not None and (known := latest.get((leg.thread, leg.name))):
-            legs = known if _goes_on(known[-1], leg) else None
-        if legs and legs[-1].finish <= leg.start + SKEW:  # one beside it is a run of its own
-            legs[-1].finish = min(legs[-1].finish, leg.start)
-            legs.append(leg)
+            segments = next(
+                (undone[t.namespace] for t in segment.tasks if t.namespace in undone), None
+            )
+        if (
+            not segments
+            and segment.thread is not None
+            and (known := latest.get((segment.thread, segment.name)))
+        ):
+            segments = known if _goes_on(known[-1], segment) else None
+        if (
+            segments and segments[-1].finish <= segment.start + SKEW
+        ):  # one beside it is a run of its own
+            segments[-1].finish = min(segments[-1].finish, segment.start)
+            segments.append(segment)
         else:
-            runs.append(legs := [leg])
-        for task in leg.tasks:
+            runs.append(segments := [segment])
+        for task in segment.tasks:
             if task.tries[-1].ending is not Ending.OK:
-                undone[task.namespace] = legs
+                undone[task.namespace] = segments
             elif undone:
                 undone.pop(task.namespace, None)
-        if leg.thread is not None:
-            latest[leg.thread, leg.name] = legs
+        if segment.thread is not None:
+            latest[segment.thread, segment.name] = segments
     return runs
 
 
-def _goes_on(earlier: Invocation, leg: Invocation) -> bool:
+def _goes_on(earlier: Invocation, segment: Invocation) -> bool:
     """A new question skips two steps after the thread's last whole one, and an edit only one."""
     done = max(task.step for task in earlier.tasks)
     if any(task.step == done and task.tries[-1].ending is not Ending.OK for task in earlier.tasks):
         done -= 1
-    first = leg.tasks[0]
+    first = segment.tasks[0]
     return first.name != START and first.step > 1 and 1 <= first.step - done <= 2
 
 
@@ -147,9 +155,9 @@ class _Key(NamedTuple):
     entries: frozenset[str]  # the nodes that it starts with, or the router that picks them
 
 
-def _entries(leg: Invocation) -> tuple[frozenset[str], bool]:
+def _entries(segment: Invocation) -> tuple[frozenset[str], bool]:
     """The nodes that a call began with, and whether that was for certain the graph's beginning."""
-    tasks = leg.tasks
+    tasks = segment.tasks
     began = tasks[0].name == START
     if began and (tasks[0].router or len(tasks) == 1):
         return frozenset([f"{START} {tasks[0].router}"]), True
@@ -162,35 +170,37 @@ def _can_start(entries: frozenset[str], starts: frozenset[str]) -> bool:
     return all(name in starts or name.endswith(".before_agent") for name in entries)
 
 
-def _by_program(runs: list[Legs], wiring: Wiring | None) -> dict[_Key, list[Legs]]:
+def _by_program(runs: list[Segments], wiring: Wiring | None) -> dict[_Key, list[Segments]]:
     """Graphs are told apart by name, service and first nodes, and by their edges where known."""
-    groups: dict[_Key, list[Legs]] = {}
-    later: list[tuple[_Key, Legs]] = []  # a thread's later questions, and resumes without a start
+    groups: dict[_Key, list[Segments]] = {}
+    later: list[
+        tuple[_Key, Segments]
+    ] = []  # a thread's later questions, and resumes without a start
     starts = frozenset(wiring.targets(START) - {END} if wiring else ())
-    for legs in runs:
-        leg = legs[0]
-        entries, began = _entries(leg)
-        routed = leg.tasks[0].name == START and leg.tasks[0].router is not None
+    for segments in runs:
+        segment = segments[0]
+        entries, began = _entries(segment)
+        routed = segment.tasks[0].name == START and segment.tasks[0].router is not None
         may_start = not began or routed or not starts or _can_start(entries, starts)
-        if wiring and may_start and all(one.fits(wiring) for one in legs):
-            key = _Key(leg.name, leg.service, True, None, starts)
-            groups.setdefault(key, []).append(legs)
+        if wiring and may_start and all(one.fits(wiring) for one in segments):
+            key = _Key(segment.name, segment.service, True, None, starts)
+            groups.setdefault(key, []).append(segments)
             continue
-        key = _Key(leg.name, leg.service, False, leg.wiring, entries)
+        key = _Key(segment.name, segment.service, False, segment.wiring, entries)
         if began:
-            groups.setdefault(key, []).append(legs)
+            groups.setdefault(key, []).append(segments)
         else:
-            later.append((key, legs))
+            later.append((key, segments))
     nodes = {
-        key: {task.name for legs in own for task in legs[0].tasks}
+        key: {task.name for segments in own for task in segments[0].tasks}
         for key, own in groups.items()
         if later
     }
-    for key, legs in later:
+    for key, segments in later:
         if key not in nodes:
             alike = (k for k in nodes if k._replace(entries=key.entries) == key)
             key = next((k for k in alike if key.entries <= nodes[k]), key)
-        groups.setdefault(key, []).append(legs)
+        groups.setdefault(key, []).append(segments)
     return groups
 
 
@@ -211,19 +221,21 @@ def _names(keys: list[_Key]) -> list[str]:
     return names
 
 
-def _program(name: str, runs: list[Legs], wiring: Wiring | None, starts: frozenset[str]) -> Program:
+def _program(
+    name: str, runs: list[Segments], wiring: Wiring | None, starts: frozenset[str]
+) -> Program:
     """Assemble a program's runs, and empty the list of them on the way."""
     carried = GraphFrom.TRACES if runs[0][0].wiring else None
     program = Program(name, [], Edges.KNOWN, GraphFrom.GIVEN if wiring else carried)
     unreachable: set[str] = set()
     while runs:
-        legs = runs.pop()
+        segments = runs.pop()
         try:
-            if legs[0].thread is not None and starts:
-                entries, began = _entries(legs[0])
+            if segments[0].thread is not None and starts:
+                entries, began = _entries(segments[0])
                 if not began and not _can_start(entries, starts):
                     raise Unusable(LeftOut.NO_START)
-            program.runs.append(observed_run(legs, wiring, unreachable))
+            program.runs.append(observed_run(segments, wiring, unreachable))
         except Unusable as unusable:
             program.left_out[unusable.reason] += 1
     program.runs.sort(key=lambda run: (run.started, run.trace_ids))

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import IO, Protocol
+from typing import IO, NoReturn, Protocol
 
 import msgspec
 
 from stepgap.errors import InputError
 from stepgap.runtime import collector_off
 from stepgap.sources.traces import formats, otlp, tables
-from stepgap.sources.traces.files import HEAD, CutOff, opened
+from stepgap.sources.traces.files import HEAD, CutOff, opened, unreadable
 from stepgap.sources.traces.json_records import Records
 from stepgap.sources.traces.spans import LeftOut, Span, Traces
 
@@ -72,10 +72,18 @@ def _about(path: Path, error: InputError) -> InputError:
 
 
 def _files_in(folder: Path) -> Iterator[Path]:
-    for parent, folders, names in os.walk(folder):
+    """All but the hidden ones, at any depth. What cannot be listed may hold runs, so is refused."""
+
+    def refuse(failure: OSError) -> NoReturn:
+        raise unreadable(failure, failure.filename) from None
+
+    for parent, folders, names in os.walk(folder, onerror=refuse):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         files = (Path(parent, name) for name in sorted(names) if not name.startswith("."))
-        yield from filter(Path.is_file, files)
+        try:
+            yield from filter(Path.is_file, files)
+        except OSError as failure:
+            refuse(failure)
 
 
 def _read_folder(folder: Path, traces: Traces) -> None:

@@ -113,9 +113,7 @@ def from_csv(stream: IO[bytes], heading: Heading) -> Iterator[list[Span]]:
     limit = csv.field_size_limit(MAX_RECORD // 4)  # it holds a cell at 4 bytes a character
     try:
         for row in rows:
-            if (
-                not any(map(str.strip, row)) or row == heading.names
-            ):  # joined files repeat the heading
+            if not any(map(str.strip, row)) or row == heading.names:  # joined files repeat it
                 continue
             if len(row) <= wanted[-1][0]:
                 raise csv.Error
