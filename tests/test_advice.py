@@ -2,9 +2,7 @@
 
 import itertools
 import json
-import operator
 import re
-from typing import Annotated, TypedDict
 
 import numpy as np
 import pytest
@@ -163,46 +161,6 @@ def test_nodes_that_draw_anew_are_named():
     (found,) = advice(nodes, "pregel", "group", runs=80)
     assert found["saved"] == pytest.approx(1)
     assert "so A drew anew" in found["price"]
-
-
-def test_the_wiring_runs_on_langgraph_whatever_the_names():
-    class State(TypedDict):
-        ran: Annotated[list, operator.add]
-
-    q, a, c, b = "Q'\"", "a:b", "a|b", "x')\nraise SystemExit #"
-    nodes = {
-        q: {"choose": {"long": 1, "short": 0}},
-        a: {"time": 1, "after": f"{q}.long"},
-        c: {"time": 1, "after": a},
-        b: {"time": 3, "after": f"{q}.long"},
-        "X": {"after": f"{q}.short"},
-        "__end__": {"after": [b, c, "X"]},
-    }
-    exec(advice(nodes, "pregel")[0]["wiring"], code := {})
-    for option, middle in (("long", [a, b, c]), ("short", ["X"])):
-        ran = []
-        actions = {name: lambda _, name=name, ran=ran: ran.append(name) for name in nodes}
-        graph = code["build"](State, actions, {q: lambda _, option=option: option}, {})
-        graph.compile().invoke({"ran": []})
-        assert (ran[0], sorted(ran[1:-1]), ran[-1]) == (q, sorted(middle), "__end__")
-
-
-def test_nested_wiring_keeps_the_order_and_each_nodes_output():
-    nodes = grouping.series_parallel(1, 25)["nodes"]
-    (found,) = advice(nodes, "pregel", "group")
-    members = [set(names) for names in found["groups"].values()]
-    assert any(inner < outer for inner in members for outer in members)
-
-    def state(names):
-        return TypedDict("State", dict.fromkeys(names, bool))
-
-    def action(name):
-        return lambda seen: {name: all(seen[source] for source in nodes[name]["after"])}
-
-    exec(found["wiring"], code := {})
-    outputs = {group: state(names) for group, names in found["groups"].items()}
-    graph = code["build"](state(nodes), {name: action(name) for name in nodes}, {}, outputs)
-    assert graph.compile().invoke(dict.fromkeys(nodes, False)) == dict.fromkeys(nodes, True)
 
 
 # Settings and nodes.

@@ -443,21 +443,6 @@ def test_only_the_block_is_recorded():
     assert sizes(run) == [5]
 
 
-def test_advice_prints_wiring_only_for_a_graph_that_one_run_shows_whole():
-    nodes = {"a": work(0.1), "b": work(0.3), "c": work(0.2)}
-
-    def group(graph):
-        entries = stepgap.advise(recorded(graph.compile())).entries
-        return next(entry for entry in entries if entry["kind"] == "group")
-
-    fixed = build(nodes, [(START, "a"), (START, "b"), ("a", "c")])
-    exec(group(fixed)["wiring"], code := {})
-    rebuilt = code["build"](user_graphs.State, nodes, {}, {"a+c": user_graphs.State})
-    assert sorted(recorded(rebuilt.compile()).attempts.node) == ["a+c/a", "a+c/c", "b"]
-    routed = build(nodes, [(START, "a"), (START, "b")])
-    assert "wiring" not in group(routed.add_conditional_edges("a", lambda state: "c"))
-
-
 def test_each_entry_of_advice_on_one_run_holds_the_changed_scenario():
     entries = stepgap.advise(recorded(user_graphs.classic(0.2))).entries
     assert {"group", "node"} <= {entry["kind"] for entry in entries}

@@ -9,6 +9,7 @@ from stepgap.version import __version__ as __version__
 if TYPE_CHECKING:
     from stepgap import charts as charts
     from stepgap.api.advising import advise as advise
+    from stepgap.api.applying import apply as apply
     from stepgap.api.benchmarking import bench as bench
     from stepgap.api.benchmarking import results as results
     from stepgap.api.comparing import compare as compare
@@ -36,6 +37,7 @@ _HOMES = {
     **dict.fromkeys(("calibrate", "validate"), "api.measuring"),
     **dict.fromkeys(("report", "export"), "api.presenting"),
     "advise": "api.advising",
+    "apply": "api.applying",
     **dict.fromkeys(("Scheduler", "Task"), "engines.ideal.scheduler"),
     "load": "sources",
     "Advice": "reporting.advice",

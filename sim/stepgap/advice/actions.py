@@ -85,7 +85,21 @@ class Together:
     kind: Literal["together"] = "together"
 
 
-Action = Together | Grouping | Raising | Switching | Speeding
+@dataclass(frozen=True)
+class Joining:
+    """Mend a join that `ran` twice or never: by a list edge from its `inputs`, or by deferring it.
+
+    A deferred one gets an edge from each of the `inputs`, if there are any.
+    """
+
+    node: str
+    inputs: tuple[str, ...]
+    defer: bool
+    ran: Literal["twice", "never"]
+    kind: Literal["joining"] = "joining"
+
+
+Action = Joining | Together | Grouping | Raising | Switching | Speeding
 
 
 @dataclass(frozen=True)
@@ -100,6 +114,7 @@ class Drawback:
         "more_threads",
         "items_out_of_order",
         "time_assumed",
+        "time_unseen",
     ]
 
 

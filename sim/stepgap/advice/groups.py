@@ -3,11 +3,10 @@
 from collections.abc import Callable, Iterator
 from itertools import combinations
 
-from stepgap.advice import edits, modules, wiring
+from stepgap.advice import edits, modules
 from stepgap.advice.actions import Drawback, Grouping, PastTheCap, Price, Redrawn, Subgraph
 from stepgap.advice.modules import Members
 from stepgap.advice.trials import Change, Setup, Trials, good_enough
-from stepgap.workload.unrolled import Unrolled
 
 SEARCH_TASKS = 250_000
 FEWEST_TRIALS = 24
@@ -29,9 +28,6 @@ def changes(trials: Trials) -> Iterator[Change]:
     details: dict[str, object] = {
         "groups": {name: [node.path for node in members] for members, name in names.items()},
     }
-    # The outline of observed runs lacks their graph's routers and cycles.
-    if not isinstance(base.scenario, Unrolled) or any(r.whole_graph for r in base.scenario.runs):
-        details["wiring"] = wiring.source(grouped.scenario, {*names.values()})
     price: list[Price] = [Drawback("coarser_steps")]
     price += [*_past_the_cap(trials, grouped), *_redrawn(base, groups)]
     if not finished:

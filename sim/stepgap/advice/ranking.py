@@ -5,6 +5,8 @@ from math import inf
 
 from stepgap.advice import groups, nodes, settings, statements, summary, verifying
 from stepgap.advice.entry import Entry
+from stepgap.advice.patches import joins
+from stepgap.advice.patches.attaching import with_patch
 from stepgap.advice.statements import AdviceNote, Headline
 from stepgap.advice.trials import Setup, Trials, p95
 from stepgap.analysis import running
@@ -65,6 +67,8 @@ def search(
 
     shares = nodes.profile(trials)
     changes = [*groups.changes(trials), *settings.changes(trials), *nodes.changes(trials, shares)]
+    changes = [*joins.changes(base), *(with_patch(base, change) for change in changes)]
+    changes = [change for change in changes if not change.safety.conflicts]
     tried = [Entry(change, trials.gain(change.setup)) for change in changes]
     entries = sorted((e for e in tried if e.gain.real), key=lambda e: -e.gain.saved.value)
     # Observed runs are all that there is, so no fresh ones can confirm a gain.
@@ -73,7 +77,7 @@ def search(
         mean = entries[0].gain.mean_saved if entries else None
         notes.append(statements.FewObserved(succeeded, fewest_runs("p95"), mean))
     if verify and entries:
-        verified = verifying.verify(base, entries[0].change.setup, seed, asked, progress)
+        verified = verifying.verify(base, entries[0].change, seed, asked, progress)
         entries[0] = replace(entries[0], verified=verified)
         if verified is None:
             notes.append(statements.NothingVerified())
@@ -86,6 +90,8 @@ def search(
     notes += summary.rescues(tried, entries)
     notes += summary.notes(trials, result, entries, perfect)
     headline = summary.headline(result, entries, perfect, shares)
+    # A join is worth mending even where that saves no time.
+    entries += [e for e in tried if e.change.kind == "join" and not e.gain.real]
     return Found(headline, entries, notes, runs, before, round(before - perfect.seconds, 12))
 
 

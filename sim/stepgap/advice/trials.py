@@ -9,6 +9,7 @@ import numpy as np
 
 from stepgap.advice.actions import Action, Price
 from stepgap.advice.edits import Edit
+from stepgap.advice.rewirings import Obstacle, Rewiring
 from stepgap.advice.safety import Safety
 from stepgap.analysis import running
 from stepgap.analysis.results import Result, repeats_exactly, sampling_of
@@ -94,13 +95,15 @@ class Setup:
 class Change:
     """Something to try: what the user would do, and the `setup` that it leads to."""
 
-    kind: Literal["together", "group", "setting", "node"]
+    kind: Literal["join", "together", "group", "setting", "node"]
     action: Action
     setup: Setup
     price: tuple[Price, ...] = ()
     details: dict[str, Any] = field(default_factory=dict)  # for the JSON
     edits: tuple[Edit, ...] = ()  # what it does to the scenario, to try it along with others
     safety: Safety = field(default_factory=Safety)  # the search that proposes it says
+    rewirings: tuple[Rewiring, ...] = ()  # what its patch does to the user's LangGraph graph
+    obstacle: Obstacle | None = None  # or why it has none
 
 
 @dataclass(frozen=True)

@@ -71,6 +71,10 @@ def advise(
     verify: Annotated[
         bool, typer.Option("--verify", help="Also run the best change on the real engine.")
     ] = False,
+    patch: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Write the best change to a LangGraph graph as Python."),
+    ] = None,
     runs: Annotated[
         int | None, options.count("Runs for each change. [default: 1, or up to 2,000 if random]")
     ] = None,
@@ -101,6 +105,9 @@ def advise(
             progress=progress,
         )
     options.show(advice, as_json)
+    if patch is not None:
+        number = advice.save_patch(patch)
+        typer.echo(f"Wrote the patch for {number} to {printable(patch)}", err=True)
 
 
 def import_(

@@ -1,9 +1,11 @@
 """What `advise` returns, as data, text and HTML."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import asdict
 from functools import cached_property
 from math import isnan
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rich import box
@@ -20,9 +22,11 @@ from stepgap.analysis.statistics import Sampling
 from stepgap.analysis.values import as_data
 from stepgap.engines import calibration
 from stepgap.engines.engine import Engine
+from stepgap.errors import InputError
+from stepgap.files import folders
 from stepgap.reporting import blocks, terminal
 from stepgap.reporting.sentences import advice as sentences
-from stepgap.reporting.sentences import safety
+from stepgap.reporting.sentences import patches, safety
 from stepgap.scenario.graph import Scenario
 from stepgap.text import duration, plural
 
@@ -31,7 +35,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_ROWS = 8
-MAX_WIRING_LINES = 60
 
 _COLUMNS = ["kind", "change", "p95_before", "p95_after", "saved", "low", "high", "price"]
 
@@ -88,6 +91,17 @@ class Advice:
             "advice": self.entries,
         }
 
+    def save_patch(self, file: str | os.PathLike[str]) -> int:
+        """Write the best LangGraph patch as a Python module, and give its entry's number from 1.
+
+        A different file of that name moves to `previous/N`.
+        """
+        for number, entry in enumerate(self.entries, 1):
+            if entry["patch"]:
+                folders.write_file(Path(file), entry["patch"].encode())
+                return number
+        raise InputError("no change in this advice has a patch", "make the changes yourself")
+
     def show(self, out: Console) -> None:
         """Print it as the command does."""
         out.print(f"{self._about()}\n", style="dim", soft_wrap=True)
@@ -104,11 +118,9 @@ class Advice:
             out.print(table, "")
         for title, text in self._remarks():
             out.print(Text.assemble((f"{title}: ", "bold"), text), soft_wrap=True)
-        if lines := self._wiring().splitlines():
-            out.print("\nThe groups in LangGraph:\n", style="bold")
-            if len(lines) > MAX_WIRING_LINES:
-                lines = [f"{len(lines):,} lines of code. --json has them, under 'wiring'."]
-            out.print("\n".join(lines), soft_wrap=True)
+        if calls := self._calls():
+            out.print("\nIn LangGraph, after compile():\n", style="bold")
+            out.print(f"{calls}\n\n{patches.HOW}", soft_wrap=True)
 
     def __repr__(self) -> str:
         return terminal.as_text(self.show)
@@ -123,8 +135,9 @@ class Advice:
         if rows := self._rows()[:most]:
             yield blocks.Table([*rows[0]], [[*row.values()] for row in rows], left=(1,))
         yield blocks.Bullets([f"{title}: {text}" for title, text in self._remarks(most)])
-        if 0 < (wiring := self._wiring()).count("\n") <= MAX_WIRING_LINES:
-            yield blocks.Code(wiring, "python")
+        if calls := self._calls(most):
+            yield blocks.Code(calls, "python")
+            yield blocks.Paragraph(patches.HOW, small=True)
 
     def _about(self) -> str:
         model = f", simulated on {self.engine.model().name}" if self.engine.real else ""
@@ -155,6 +168,7 @@ class Advice:
         if entries and (real := entries[0].verified):
             yield _verdict(real)
         yield from safety.remarks([entry.change.safety for entry in entries[:most]])
+        yield from patches.remarks([entry.change for entry in entries[:most]])
         prices: dict[str, list[str]] = {}
         for number, entry in enumerate(entries[:most], 1):
             prices.setdefault(_price(entry), []).append(str(number))
@@ -167,8 +181,8 @@ class Advice:
             yield "Note", f"Each change was tried alone, so gains do not add up.{more}"
         yield from (("Note", note) for note in self.notes)
 
-    def _wiring(self) -> str:
-        return "".join(entry.change.details.get("wiring", "") for entry in self.found.entries)
+    def _calls(self, most: int = MAX_ROWS) -> str:
+        return patches.calls([entry.change for entry in self.found.entries[:most]])
 
 
 def _interval(gain: Gain) -> str:
@@ -194,7 +208,7 @@ def _verdict(real: Verified) -> tuple[str, str]:
     )
     if real.holds is None:
         return "Undecided", f"{text} The model expects no gain on these few draws."
-    text += f" The model said that it would save {duration(real.predicted)}."
+    text += f" The model said that it would save {duration(real.predicted)}.{patches.tried(real)}"
     return "Verified" if real.holds else "Not verified", text
 
 
@@ -224,5 +238,6 @@ def _entry(entry: Entry) -> dict[str, Any]:
         "confirmed": fresh and {"seed": fresh.seed, **_figures(fresh)},
         "verified": entry.verified and asdict(entry.verified) | {"engine": _engine(entry.verified)},
         **change.details,
+        **patches.as_keys(change),
         "scenario": change.setup.as_file(),
     }

@@ -107,6 +107,7 @@ def of_program(program: Program, others: Sequence[Program] = (), pick: str = _PI
     runs = ended or program.runs
     scenario = Unrolled.of(runs, program.name, "langgraph", _settings(runs))
     scenario.graph_given = program.graph is GraphFrom.GIVEN
+    scenario.blueprint = program.blueprint
     scenario.remarks += map(printable, _remarks(program, others, runs, pick))
     return scenario
 

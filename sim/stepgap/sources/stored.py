@@ -14,6 +14,7 @@ import msgspec
 from stepgap.errors import InputError
 from stepgap.sources.traces.files import CutOff, opened
 from stepgap.text import printable
+from stepgap.workload.blueprint import Blueprint
 from stepgap.workload.logged import Logged
 from stepgap.workload.observed import Fit, Observed
 from stepgap.workload.observed_runs import ObservedRun
@@ -43,14 +44,21 @@ class _File(_Format):
     fit: Fit | None
     runs: list[ObservedRun]
     graph_given: bool = False
+    blueprint: Blueprint | None = None
 
 
 def pack(observed: Observed) -> bytes:
     """Gzipped JSON. The same scenario gives the same bytes."""
     about = observed.kind, observed.name, observed.data, observed.remarks, observed.fit
-    file = _File(FORMAT, *about, [*observed.runs], observed.graph_given)
+    runs, blueprint = _with_sets_sorted([*observed.runs]), _with_sets_sorted(observed.blueprint)
+    file = _File(FORMAT, *about, runs, observed.graph_given, blueprint)
     text = msgspec.json.encode(file, enc_hook=str)
     return gzip.compress(text, compresslevel=3, mtime=0)
+
+
+def _with_sets_sorted(value: object) -> Any:
+    """As JSON already. The whole file cannot be sorted, since the order of its nodes matters."""
+    return msgspec.Raw(msgspec.json.encode(value, enc_hook=str, order="deterministic"))
 
 
 def unpack(packed: bytes) -> Observed:
@@ -87,5 +95,5 @@ def _decode(text: bytes) -> Observed:
         raise ValueError("no runs")
     observed = _KINDS[file.kind](file.scenario, file.name, file.runs)
     observed.remarks, observed.fit = [*map(printable, file.remarks)], file.fit
-    observed.graph_given = file.graph_given
+    observed.graph_given, observed.blueprint = file.graph_given, file.blueprint
     return observed

@@ -14,6 +14,7 @@ from typing import Any, ClassVar, Self
 
 from stepgap.scenario.graph import Node, Scenario
 from stepgap.workload import detours, requests
+from stepgap.workload.blueprint import Blueprint
 from stepgap.workload.observed_runs import ObservedRun, ObservedTask
 from stepgap.workload.outcomes import consistent
 
@@ -73,6 +74,7 @@ class Observed(Scenario, ABC):
 
     kind: ClassVar[str]  # names the subclass in a stored file
     graph_given = False  # whether the user gave the graph along with the traces
+    blueprint: Blueprint | None = None  # the whole graph, if its runs were watched live
 
     def __init__(self, data: Any, name: str, runs: Sequence[ObservedRun]):
         """`runs` are in start order, and there is at least one."""

@@ -134,11 +134,11 @@ def _with_first_chunk(rewrite: Rewrite, run: ObservedRun) -> ObservedRun:
 
 def name_of(task: ObservedTask) -> str:
     """The name of the node that a task counts for, among its siblings in the outline."""
-    return OWN_CODE if task.kind is TaskKind.OWN_CODE else _tidy(task.name)
+    return OWN_CODE if task.kind is TaskKind.OWN_CODE else tidy(task.name)
 
 
 @lru_cache(4096)
-def _tidy(name: str) -> str:
+def tidy(name: str) -> str:
     """As a scenario would read it, and with no slash, which parts a path."""
     plain = unicodedata.normalize("NFC", printable(name)).replace("/", "∕")
     return plain.strip() or "node"

@@ -76,8 +76,78 @@ class Repeats:
     kind: Literal["repeats"] = "repeats"
 
 
+@dataclass(frozen=True)
+class OtherWays:
+    """Can these `nodes` go on to others than their code, their declarations and the runs showed?"""
+
+    nodes: tuple[str, ...]
+    kind: Literal["other_ways"] = "other_ways"
+
+
+@dataclass(frozen=True)
+class ManyPaths:
+    """The graph has too many paths to follow them all. Does the change matter on a rare one?"""
+
+    kind: Literal["many_paths"] = "many_paths"
+
+
+@dataclass(frozen=True)
+class Breakpoint:
+    """Does the caller read or edit the state at the breakpoint of `node`, or rely on its moment?"""
+
+    node: str
+    kind: Literal["breakpoint"] = "breakpoint"
+
+
+@dataclass(frozen=True)
+class Interrupts:
+    """These `nodes` may now interrupt at once. Does the caller resume without interrupt ids?"""
+
+    nodes: tuple[str, ...]
+    kind: Literal["interrupts"] = "interrupts"
+
+
+@dataclass(frozen=True)
+class Stepwise:
+    """Do these `nodes` use a `key` whose value depends on the steps, such as `remaining_steps`?"""
+
+    key: str
+    nodes: tuple[str, ...]
+    kind: Literal["stepwise"] = "stepwise"
+
+
+@dataclass(frozen=True)
+class Meant:
+    """Is the join `node` meant to run `twice`, or else to be skipped?"""
+
+    node: str
+    twice: bool
+    kind: Literal["meant"] = "meant"
+
+
+@dataclass(frozen=True)
+class ByHand:
+    """The change has no patch. Made by hand, would it run any node more or less often?"""
+
+    kind: Literal["by_hand"] = "by_hand"
+
+
 Question = (
-    UnknownData | SideEffects | Race | OrderRead | LinkedCalls | LinkedItems | Overlap | Repeats
+    ByHand
+    | OtherWays
+    | ManyPaths
+    | Breakpoint
+    | Interrupts
+    | Stepwise
+    | Meant
+    | UnknownData
+    | SideEffects
+    | Race
+    | OrderRead
+    | LinkedCalls
+    | LinkedItems
+    | Overlap
+    | Repeats
 )
 
 

@@ -6,20 +6,24 @@ tests/test_internals.py checks each of these, and names the one that a new relea
 import inspect
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
+from copy import copy
 from dataclasses import dataclass
 from functools import partial
 from types import FrameType
 from typing import Any
 
+from langchain_core.runnables import Runnable
 from langchain_core.runnables.config import run_in_executor
 from langgraph.channels.named_barrier_value import NamedBarrierValue, NamedBarrierValueAfterFinish
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.managed.base import ManagedValue
 from langgraph.pregel import Pregel
+from langgraph.pregel.protocol import StreamProtocol
 from langgraph.types import Send
 
 _EDGE = "branch:to:"  # and a node's name: the channel that any edge into it but a list edge writes
+OWN, EXIT = "__own_writes__", "__exit__"  # a group's key for its nodes' writes; a way out of it
 _MOST_WRAPPERS = 16  # frames between LangGraph and a callback
 
 
@@ -88,6 +92,7 @@ class GraphCall:
     cached: frozenset[str]  # the nodes that have a cache policy
     joins: tuple[tuple[tuple[str, ...], str], ...]  # each list edge's sources and target
     edges: frozenset[tuple[str, str]] | None  # its other edges; None if it has any router
+    stops: frozenset[str]  # the nodes that the call itself names as breakpoints
 
 
 class Caller:
@@ -135,6 +140,7 @@ class Caller:
         builder = getattr(graph, "builder", None)  # the functional API has none
         routes = not builder or any(builder.branches.values())
         routes = routes or any(spec.ends for spec in self.nodes.values())
+        stops = [variables[key] or () for key in ("interrupt_before", "interrupt_after")]
         return GraphCall(
             self._frame.f_code.co_name == "stream",
             config.get("max_concurrency"),
@@ -144,6 +150,7 @@ class Caller:
             frozenset(name for name, node in graph.nodes.items() if node.cache_policy),
             tuple(sorted(builder.waiting_edges)) if builder else (),
             frozenset(builder.edges) if builder and not routes else None,
+            frozenset(name for name in graph.nodes for own in stops if own == "*" or name in own),
         )
 
     @property
@@ -226,3 +233,85 @@ def default_threads(loop: Any) -> int | None:
 def send_index(path: Any) -> int | None:
     """From a task's `langgraph_path`, its place among its step's Sends. None if it was not sent."""
     return path[1] if path[0] == "__pregel_push" and isinstance(path[1], int) else None
+
+
+def has_keys(builder: Any) -> bool:
+    """Whether its state is made of named keys, and is not one bare value."""
+    return "__root__" not in builder.channels
+
+
+def updated(writes: Iterable[tuple[str, Any]], keys: Container[str]) -> tuple[set[str], bool]:
+    """From a task's writes, the state's keys among them, and whether any bypasses its reducer."""
+    own = [(key, value) for key, value in writes if key in keys]
+    whole = [
+        v
+        for _, v in own
+        if type(v).__name__ == "Overwrite" or (type(v) is dict and "__overwrite__" in v)
+    ]
+    return {key for key, _ in own}, bool(whole)
+
+
+def functions_of(runnable: Any) -> list[Any]:
+    """The user's functions behind a builder's node or router: its sync and async forms."""
+    if type(runnable).__name__ not in ("RunnableCallable", "RunnableLambda"):
+        return []
+    forms = getattr(runnable, "func", None), getattr(runnable, "afunc", None)
+    return [f for f in forms if f and not (isinstance(f, partial) and f.func is run_in_executor)]
+
+
+# A printed patch includes what follows, as it stands.
+
+
+class KeepWrites(Runnable[Any, Any]):
+    """A node's last writer. It notes the node's updates, and holds back its ways out of the group.
+
+    They are kept in the subgraph's own state, so that they outlast an interrupt or a crash.
+    """
+
+    def __init__(self, keys: Any, members: list[str]):
+        self.keys, self.members = keys, members
+
+    def invoke(self, input: Any, config: Any = None, **_: Any) -> Any:
+        """Go through what the task has written so far."""
+        writes, own = config["configurable"]["__pregel_read"].args[-1].writes, []
+        for key, value in [writes.popleft() for _ in range(len(writes))]:
+            if key in self.keys:
+                own.append((key, value))
+            elif isinstance(value, Send) and value.node not in self.members:
+                own.append((EXIT, value))
+                continue
+            elif key.startswith(_EDGE) and key.removeprefix(_EDGE) not in self.members:
+                own.append((EXIT, key.removeprefix(_EDGE)))
+                continue
+            writes.append((key, value))
+        writes.append((OWN, own))
+        return input
+
+    async def ainvoke(self, input: Any, config: Any = None, **_: Any) -> Any:
+        """The same, without a thread."""
+        return self.invoke(input, config)
+
+
+def stream_through(config: Any) -> Any:
+    """Let a group's tokens and custom events reach the caller as they did before it was one."""
+    own = tuple(config["configurable"]["checkpoint_ns"].split("|"))
+
+    def relay(handler: Any) -> Any:
+        def stream(chunk: Any) -> None:
+            namespace = own[:-1] + chunk[0][len(own) :]
+            if handler.subgraphs or namespace in ((), getattr(handler, "parent_ns", ())):
+                handler.stream((namespace, *chunk[1:]))
+
+        twin = copy(handler)
+        twin.stream, twin.subgraphs = stream, True
+        return twin
+
+    callbacks = config["callbacks"]
+    callbacks.set_handlers(
+        [
+            relay(h) if hasattr(h, "seen") and hasattr(h, "subgraphs") else h
+            for h in callbacks.handlers
+        ]
+    )
+    quiet = {"__pregel_stream": StreamProtocol(lambda _: None, set())}
+    return config | {"configurable": quiet | config["configurable"]}

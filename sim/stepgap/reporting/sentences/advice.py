@@ -5,15 +5,15 @@ from typing import assert_never
 
 from stepgap.advice import actions, statements
 from stepgap.analysis.findings import Finding
-from stepgap.reporting.sentences import findings, notes, safety
+from stepgap.reporting.sentences import findings, notes, patches, safety
 from stepgap.text import duration, listed, plural, printable
 
 _MOST_SUBGRAPHS = 3
 _DRAWBACKS = {
     "coarser_steps": (
         "The outer graph sees each group as one task, so its checkpoints are coarser and a group's "
-        "results show only when it ends. Streams and state show the nodes inside only with "
-        "subgraphs=True."
+        "results show only when it ends. Tokens and custom events stream as before; the updates "
+        "and state of the nodes inside show only with subgraphs=True."
     ),
     "search_cut_short": "The graph is large, so fewer groups may do.",
     "more_at_once": "More calls at once: check your providers' rate limits, and memory.",
@@ -21,6 +21,7 @@ _DRAWBACKS = {
     "more_threads": "Each run starts more threads.",
     "items_out_of_order": "Items must no longer rely on running in order.",
     "time_assumed": "Its time is assumed, so measure it first.",
+    "time_unseen": "Runs take longer by the work that they now skip, which these figures lack.",
 }
 
 
@@ -54,6 +55,8 @@ def action(change: actions.Action) -> str:
     match change:
         case actions.Together():
             return safety.together(change)
+        case actions.Joining():
+            return patches.joining(change)
         case actions.Grouping():
             return _grouping(change.subgraphs)
         case actions.Raising():

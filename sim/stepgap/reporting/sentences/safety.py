@@ -84,6 +84,36 @@ def question(asked: verdicts.Question) -> str:
             )
         case verdicts.Overlap():
             return f"Does {_names(asked.nodes, 'or')} rely on running alone?"
+        case verdicts.ByHand():
+            return "Made by hand, would it run any node more or less often, on any path?"
+        case verdicts.OtherWays():
+            return (
+                f"Can {_names(asked.nodes, 'or')} go on, by a router or a Command, in a way that "
+                "no run took, such as to several nodes at once?"
+            )
+        case verdicts.ManyPaths():
+            return (
+                "Not every path through the graph could be followed. Does a rare one rely on "
+                "which nodes share a step?"
+            )
+        case verdicts.Breakpoint():
+            return (
+                f"At the breakpoint of {_names([asked.node])}, does the caller read or edit the "
+                "state, or rely on which nodes have run?"
+            )
+        case verdicts.Interrupts():
+            return (
+                f"{_names(asked.nodes)} may interrupt at once. Does the caller resume without "
+                "naming the interrupt's id?"
+            )
+        case verdicts.Stepwise():
+            return (
+                f"Does {_names(asked.nodes, 'or')} use {_names([asked.key])}, whose value depends "
+                "on the steps?"
+            )
+        case verdicts.Meant():
+            meant = "run once for each input" if asked.twice else "be skipped when an input is"
+            return f"Is {_names([asked.node])} meant to {meant}?"
         case verdicts.Repeats():
             return f"Does {_names([asked.node])} do harm if it is cut short and runs again?"
     assert_never(asked)

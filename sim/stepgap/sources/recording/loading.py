@@ -13,6 +13,7 @@ from stepgap.sources.recording import passes
 from stepgap.sources.recording.watched import Watched
 from stepgap.sources.timings import measured
 from stepgap.sources.traces import Edges, Program
+from stepgap.workload.blueprint import merged
 from stepgap.workload.observed import Observed
 
 
@@ -39,6 +40,7 @@ def _pooled(recordings: Sequence[Watched], name: str | None) -> Observed:
                 runs=sorted(known.runs + program.runs, key=lambda run: run.started),
                 edges=known.edges if program.edges is Edges.KNOWN else program.edges,
                 left_out=known.left_out + program.left_out,
+                blueprint=merged(known.blueprint, program.blueprint),
             )
         pooled[key] = program
     programs = sorted(pooled.values(), key=lambda program: -len(program.runs))

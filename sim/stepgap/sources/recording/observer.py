@@ -1,4 +1,4 @@
-"""The callback handler behind `record()`. It keeps names, steps, times and token counts."""
+"""The callback handler behind `record()`. It keeps names, steps, times and counts of tokens."""
 
 import asyncio
 from collections.abc import Iterable
@@ -41,6 +41,7 @@ class _OpenGraph:
     def __init__(self, caller: Caller):
         self.caller = caller
         self.nodes = caller.nodes
+        self.keys = getattr(getattr(caller.graph, "builder", None), "channels", ())
         self.writes: list[tuple[SeenTask, Iterable[tuple[str, Any]]]] = []
 
 
@@ -145,6 +146,7 @@ class Observer(BaseCallbackHandler):
         self.watchdog.leave(span.id)
         for task, writes in graph.writes:
             task.routes, task.sends = internals.targets(writes)
+            task.keys, task.overwrote = internals.updated(writes, graph.keys)
         with suppress(*_HIDDEN):
             if ending is Ending.OK and graph.caller.at_breakpoint:
                 span.ending = Ending.INTERRUPTED
@@ -166,7 +168,7 @@ class Observer(BaseCallbackHandler):
         """Do nothing if what has started is no graph."""
         if not caller.graph:
             return
-        seen = self.graphs[span.id] = SeenGraph(call := caller.graph_call())
+        seen = self.graphs[span.id] = SeenGraph(call := caller.graph_call(), caller.graph)
         self._open[span.id] = _OpenGraph(caller)
         self.compiled[call.nodes] = caller.graph
         if saver := caller.checkpointer:

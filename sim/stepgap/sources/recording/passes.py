@@ -33,6 +33,8 @@ def _nodes(tasks: Sequence[ObservedTask], pauses: Sequence[Pause]) -> dict[str, 
         keys: dict[str, Any] = {"id": title} if name != title else {}
         if task.after:
             keys["after"] = [unique[source] for source in task.after]
+        if task.access:
+            keys |= task.access.as_keys()
         if task.inside:
             nodes[name] = keys | {"nodes": _nodes(task.inside, pauses)}
         else:

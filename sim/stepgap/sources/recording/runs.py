@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import reduce
 from statistics import fmean
 
 from stepgap.columns import SECOND
 from stepgap.engines.overheads import THREADS
 from stepgap.sources import names
 from stepgap.sources.recording import faults
+from stepgap.sources.recording.blueprints import Blueprints
 from stepgap.sources.recording.observer import Observer
 from stepgap.sources.recording.sightings import SeenGraph, SeenTask
 from stepgap.sources.traces.assembly import observed_run
@@ -15,7 +17,8 @@ from stepgap.sources.traces.graphs import START
 from stepgap.sources.traces.invocations import Invocation, NodeRun, Try, Unusable
 from stepgap.sources.traces.nodes import invocations_in
 from stepgap.sources.traces.programs import Edges, Program, Segments, join_resumes
-from stepgap.sources.traces.spans import LeftOut, Span
+from stepgap.sources.traces.spans import Ending, LeftOut, Span
+from stepgap.workload.blueprint import Blueprint, Way, merged
 from stepgap.workload.faults import Blinded
 from stepgap.workload.observed_runs import ObservedRun, Write
 
@@ -26,19 +29,27 @@ def programs(observer: Observer) -> tuple[list[Program], Counter[LeftOut]]:
     """The runs of each graph that was called, those with the most first, and what was left out."""
     left_out = Counter[LeftOut]()
     by_graph: dict[tuple[str, frozenset[str] | None], list[ObservedRun]] = {}
-    for legs in join_resumes(_invocations(observer, left_out)):
+    invocations = [*_invocations(observer, left_out)]
+    blueprints = _read_graphs(invocations, observer)
+    wired: dict[tuple[str, frozenset[str] | None], dict[int, Blueprint | None]] = {}
+    for legs in join_resumes(invocations):
         seen = observer.graphs.get(legs[0].span)
         try:
             run = _observed(legs, observer)
         except Unusable as unusable:
             left_out[unusable.reason] += 1
         else:
-            by_graph.setdefault((legs[0].name, seen.call.nodes if seen else None), []).append(run)
+            key = legs[0].name, seen.call.nodes if seen else None
+            by_graph.setdefault(key, []).append(run)
+            blueprint = blueprints.of(seen.graph) if seen else None
+            wired.setdefault(key, {})[id(blueprint)] = blueprint
     found = []
     titles = names.unique([name or "graph" for name, _ in by_graph])
-    for title, ((_, nodes), runs) in zip(titles, by_graph.items(), strict=True):
+    for title, (key, runs) in zip(titles, by_graph.items(), strict=True):
         edges = Edges.KNOWN if all(run.edges_certain for run in runs) else Edges.INFERRED
-        found.append(Program(title, runs, edges, left_out=left_out.copy(), nodes=nodes))
+        program = Program(title, runs, edges, left_out=left_out.copy(), nodes=key[1])
+        program.blueprint = reduce(merged, wired[key].values())
+        found.append(program)
     return sorted(found, key=lambda program: -len(program.runs)), left_out
 
 
@@ -63,6 +74,34 @@ def _invocations(observer: Observer, left_out: Counter[LeftOut]) -> Iterator[Inv
                 for task in graph.tasks:
                     _fill(task, observer.tasks[task.namespace])
             yield invocation
+
+
+def _read_graphs(invocations: list[Invocation], observer: Observer) -> Blueprints:
+    """Read each graph's code beside what its nodes did, and give each task its node's `access`."""
+    blueprints = Blueprints()
+    graphs = [
+        (graph, seen)
+        for graph in (inner for outermost in invocations for inner in outermost.walk())
+        if (seen := observer.graphs.get(graph.span)) and hasattr(seen.graph, "builder")
+    ]
+    for graph, seen in graphs:
+        for name in seen.call.stops:
+            blueprints.did[id(seen.graph.builder), name].stopped = True
+        for task in graph.tasks:
+            did, own = (
+                blueprints.did[id(seen.graph.builder), task.name],
+                observer.tasks[task.namespace],
+            )
+            did.interrupted |= any(one.ending is Ending.INTERRUPTED for one in task.tries)
+            if task.tries[-1].ending is Ending.OK and own.routes is not None:
+                did.ways.add(Way.of(own.routes, own.sends))
+                if task.name != START:  # whose writes are the input
+                    did.writes |= own.keys
+                    did.overwrote |= own.overwrote
+    for graph, seen in graphs:
+        for task in graph.tasks if (blueprint := blueprints.of(seen.graph)) else ():
+            task.access = blueprint.parts[task.name].access if blueprint else None
+    return blueprints
 
 
 def _merged(writes: list[Write], graph: Invocation) -> list[Write]:

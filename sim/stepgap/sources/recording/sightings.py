@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from stepgap.engines.langgraph.internals import GraphCall
 from stepgap.workload.observed_runs import Write
@@ -43,6 +43,8 @@ class SeenTask:
     routes: list[str] | None = None
     sends: list[str] = field(default_factory=list)
     hops: list[Hop] = field(default_factory=list)  # of all its attempts
+    keys: set[str] = field(default_factory=set)  # of the state, that it wrote
+    overwrote: bool = False  # it bypassed a reducer
 
 
 @dataclass(slots=True)
@@ -50,6 +52,7 @@ class SeenGraph:
     """One call of a graph or a subgraph."""
 
     call: GraphCall
+    graph: Any  # the compiled one, which holds code and no values
     loop: int | None = None  # the `id` of its event loop
     threads: int | None = None  # of that loop
     checkpoints: list[int] = field(default_factory=list)  # how long each took to write

@@ -117,6 +117,7 @@ class _Assembly:
                 outcome = outcome_of(run, graph, culprit, fatal, runs[-1].step)
             task = self._task(run, outcome, wiring)
             task.after, task.step = after, run.step - first_step + 1
+            task.access = run.access
             if after and task.attempts[0].start + SKEW < tasks[after[-1]].attempts[-1].finish:
                 raise Unusable(LeftOut.CLOCKS)
             tasks.append(task)

@@ -7,6 +7,7 @@ whole microseconds on any one clock.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from stepgap.scenario.access import Access
 from stepgap.sources.traces.graphs import Wiring
 from stepgap.sources.traces.spans import Ending, LeftOut
 from stepgap.workload.observed_runs import Call, Write, is_middleware
@@ -48,6 +49,7 @@ class NodeRun:
     deferred: bool = False
     bare: bool = False  # the node is a subgraph itself, so time around that is the engine's
     plain: bool = False  # it ran on one of the event loop's threads
+    access: Access | None = None  # the keys that its node reads and writes, if any are known
 
 
 @dataclass(slots=True, eq=False)

@@ -17,6 +17,7 @@ from stepgap.sources.traces.nodes import SKEW, invocations_in
 from stepgap.sources.traces.reading import Place, Places, paths_of, read_spans
 from stepgap.sources.traces.spans import Ending, LeftOut, Traces
 from stepgap.text import listed, plural, quote
+from stepgap.workload.blueprint import Blueprint
 from stepgap.workload.observed_runs import ObservedRun
 
 Segments = list[Invocation]  # a call of a graph, and the calls that resumed it
@@ -48,6 +49,7 @@ class Program:
     # What cannot be put down to one program, such as a cut-off line, is counted for each.
     left_out: Counter[LeftOut] = field(default_factory=Counter)
     nodes: frozenset[str] | None = None  # all that its graph has, if it was watched live
+    blueprint: Blueprint | None = None  # and how that is wired
 
 
 def read_programs(

@@ -30,14 +30,14 @@ class LangGraphRunner(Runner[LangGraphSettings]):
     @contextmanager
     def quiet(self) -> Iterator[None]:
         """Keep LangChain from tracing, and LangGraph from warning of what a failure drops."""
-        with _no_legacy_tracing(), warnings.catch_warnings():
+        with no_legacy_tracing(), warnings.catch_warnings():
             # LangGraph drops the coroutines of tasks that it cancels while they wait for a slot.
             warnings.filterwarnings("ignore", "coroutine .* was never awaited")
             yield
 
 
 @contextmanager
-def _no_legacy_tracing() -> Iterator[None]:
+def no_legacy_tracing() -> Iterator[None]:
     """LangChain raises if these ask for tracing while tracing is off."""
     names = ("LANGCHAIN_TRACING", "LANGCHAIN_HANDLER")
     hidden = {name: os.environ.pop(name) for name in names if name in os.environ}

@@ -1,0 +1,156 @@
+"""The rewirings that make a change and keep each node running as often, or what is in the way."""
+
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import replace
+
+from stepgap.advice.patches.paths import Paths, Wiring, again
+from stepgap.advice.rewirings import Obstacle, Reason, Rewiring
+from stepgap.workload.blueprint import START, Blueprint
+from stepgap.workload.unrolled import tidy
+
+_MOST_REPAIRS = 40
+
+
+class Blocked(Exception):
+    """Planning has met an obstacle."""
+
+    def __init__(self, reason: Reason, node: str):
+        self.obstacle = Obstacle(reason, node)
+
+
+def group_name(blueprint: Blueprint, name: str, members: Sequence[str]) -> str:
+    """Routers and Commands name their targets, so a group that they lead to keeps that name."""
+    entries = _routed_to(blueprint, members)
+    if entries[1:]:
+        raise Blocked("routed", entries[1])
+    inside = {to for sources, to in blueprint.edges if not {*sources}.isdisjoint(members)}
+    starts = [node for node in members if node not in inside]
+    doubt = any(not part.ways_known for n, part in blueprint.parts.items() if n not in members)
+    if doubt and len(starts) == 1:
+        entries = entries or starts
+    while name in blueprint.parts:
+        name += "+"
+    return entries[0] if entries else name
+
+
+def with_unseen(blueprint: Blueprint, members: Sequence[str], seen: Container[str]) -> list[str]:
+    """The members, and the nodes on branches between them that no run took."""
+    links = {(source, to) for sources, to in blueprint.edges for source in sources}
+    links |= {(n, to) for n, part in blueprint.parts.items() for to in part.routes | part.sends}
+
+    def reached(nodes: Sequence[str], pairs: set[tuple[str, str]]) -> set[str]:
+        found = {*nodes}
+        while new := {to for one, to in pairs if one in found and tidy(to) not in seen} - found:
+            found |= new
+        return found
+
+    # A branch that leads back to the first member may be a loop around more than the group.
+    between = reached(members, links) & reached(members[1:], {(b, a) for a, b in links})
+    return [*members, *sorted(between - {*members})]
+
+
+def together(blueprint: Blueprint, row: Sequence[str], seen_whole: bool) -> Rewiring:
+    """Plain edges can lead to all of a row. A router leads to one node, which becomes a group."""
+    if seen_whole and not _routed_to(blueprint, row):
+        return Rewiring("together", ([*row],))
+    return Rewiring("group", (row[0], [*row], True))
+
+
+def _routed_to(blueprint: Blueprint, members: Sequence[str]) -> list[str]:
+    outside = [part for name, part in blueprint.parts.items() if name not in members]
+    return [node for node in members if any(node in part.routes for part in outside)]
+
+
+def moved(rewiring: Rewiring) -> list[str]:
+    """The nodes that a rewiring wraps or starts at once."""
+    return {"group": rewiring.arguments[1:2], "together": rewiring.arguments}.get(
+        rewiring.function, [[]]
+    )[0]
+
+
+def check_nodes(blueprint: Blueprint, rewirings: Sequence[Rewiring]) -> None:
+    """Raise Blocked if any node that the rewirings name is missing, or cannot be moved."""
+    made: set[str] = set()
+    for rewiring in rewirings:
+        joined = (
+            [rewiring.arguments[0], *rewiring.arguments[1]] if rewiring.function == "join" else []
+        )
+        if missing := [
+            n for n in (*moved(rewiring), *joined) if n not in {*blueprint.parts, *made}
+        ]:
+            raise Blocked("missing", missing[0])
+        members = [node for node in moved(rewiring) if node in blueprint.parts]
+        outside = [part for name, part in blueprint.parts.items() if name not in members]
+        for node in members:
+            part, grouped = blueprint.parts[node], rewiring.function == "group"
+            if any(node in other.sends for other in outside) and not _sent_inside(
+                node, rewiring, rewirings, blueprint
+            ):
+                raise Blocked("sent", node)
+            if part.handled:
+                raise Blocked("handled", node)
+            if part.overwrites:
+                raise Blocked("overwrites", node)
+            if grouped and part.stopped:
+                raise Blocked("stopped", node)
+        if rewiring.function == "group":
+            made.add(rewiring.arguments[0])
+
+
+def _sent_inside(
+    node: str, rewiring: Rewiring, rewirings: Sequence[Rewiring], blueprint: Blueprint
+) -> bool:
+    """Whether all that send to a node are in the same group, if deeper down."""
+    inside = {*moved(rewiring)}
+    for earlier in reversed(rewirings[: rewirings.index(rewiring)]):
+        if earlier.function == "group" and earlier.arguments[0] in inside:
+            inside.update(moved(earlier))
+    return all(name in inside for name, part in blueprint.parts.items() if node in part.sends)
+
+
+def miscounted(blueprint: Blueprint, rewirings: Sequence[Rewiring], paths: Paths) -> str | None:
+    """A node that would run more or less often on some path."""
+    wiring = Wiring.of(blueprint, rewirings)
+    found = (again(wiring, path, ways) for path, ways in paths)
+    return next((node for node in found if isinstance(node, str)), None)
+
+
+def repaired(blueprint: Blueprint, rewirings: Sequence[Rewiring], paths: Paths) -> list[Rewiring]:
+    """The rewirings, after those that keep each join whole.
+
+    A node with separate edges runs once only while its inputs finish in the same step.
+    """
+    repairs: dict[str, Rewiring] = {}
+    left: dict[str, Iterator[Rewiring]] = {}
+    while node := miscounted(blueprint, whole := [*repairs.values(), *rewirings], paths):
+        repair = next(left.setdefault(node, joins(blueprint, node)), None)
+        if not repair or len(repairs) > _MOST_REPAIRS:
+            raise Blocked("miscount", node)
+        repairs[node] = repair
+    return whole
+
+
+def joins(blueprint: Blueprint, node: str) -> Iterator[Rewiring]:
+    """The ways to make a node wait for all its inputs, the one that waits least first."""
+    inputs = sorted({source for sources, to in blueprint.edges if to == node for source in sources})
+    if inputs[1:] and START not in inputs:
+        yield Rewiring("join", (node, inputs, False))
+    yield Rewiring("join", (node, [], True))
+    if any(sources[1:] for sources, to in blueprint.edges if to == node):
+        yield Rewiring("join", (node, inputs, True))
+
+
+def graph_at(blueprint: Blueprint, path: Sequence[str]) -> Blueprint:
+    """The subgraph that these names lead to."""
+    for name in path:
+        if name not in blueprint.parts:
+            raise Blocked("missing", name)
+        if not (inside := blueprint.parts[name].inside):
+            raise Blocked("hidden", name)
+        blueprint = inside
+    return blueprint
+
+
+def at(path: tuple[str, ...], rewirings: Sequence[Rewiring]) -> list[Rewiring]:
+    """The same rewirings on the subgraph at `path`."""
+    return [replace(rewiring, path=path) for rewiring in rewirings]

@@ -1,0 +1,83 @@
+"""Sentences on patches: why there is none, and what running one showed."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from stepgap.advice.actions import Joining
+from stepgap.advice.patches import printing
+from stepgap.advice.rewirings import Obstacle, Reason
+from stepgap.advice.trials import Change
+from stepgap.advice.verifying import Verified
+from stepgap.analysis.values import as_data
+from stepgap.text import duration, listed, plural, printable
+
+_WHY: dict[Reason, str] = {
+    "miscount": "{} would run more or less often than it does, on some path through the graph.",
+    "sent": "{} is started by Send, so each of its tasks would take the other nodes with it.",
+    "routed": "a router leads to {} and to another of these nodes, and a group has one way in.",
+    "handled": "{} has an error handler, so a failure there skips the nodes after it.",
+    "overwrites": "{} bypasses a reducer, which drops what else is written in the same step.",
+    "stopped": "the call sets a breakpoint at {}, which would not stop inside a group.",
+    "missing": "the LangGraph graph has no node named {}.",
+    "hidden": "{} is not a compiled graph itself. Record the graph that it calls on its own.",
+    "repeated": "a scenario does not say how {} is written in LangGraph. Record the graph itself.",
+}
+HOW = (
+    "stepgap.apply(graph, entry) makes one. For production, --patch FILE writes the first with "
+    "the functions that it calls, which need no stepgap."
+)
+
+
+def why(obstacle: Obstacle) -> str:
+    """What keeps a change from being made by a patch."""
+    return _WHY[obstacle.reason].format(listed([printable(obstacle.node)]))
+
+
+def joining(action: Joining) -> str:
+    """How to mend a join, as an instruction."""
+    node, inputs = listed([printable(action.node)]), listed([*map(printable, action.inputs)])
+    if not action.defer:
+        return f"Run {node} once: give it one list edge from {inputs}."
+    edges = f"give it an edge from each of {inputs}, and" if action.inputs else "give it"
+    aim = "once" if action.ran == "twice" else "even if an input is skipped"
+    return f"Run {node} {aim}: {edges} defer=True."
+
+
+def as_keys(change: Change) -> dict[str, Any]:
+    """What an entry's JSON says of its patch."""
+    return {
+        "patch": printing.source(change.rewirings) if change.rewirings else None,
+        "rewirings": as_data(change.rewirings),
+        "no_patch": change.obstacle and why(change.obstacle),
+        "typed_no_patch": change.obstacle and as_data(change.obstacle),
+    }
+
+
+def remarks(changes: Sequence[Change]) -> Iterator[tuple[str, str]]:
+    """A title and a text for each change, numbered from 1, that has no patch for a reason."""
+    for number, change in enumerate(changes, 1):
+        if change.obstacle:
+            yield f"No patch for {number}", why(change.obstacle)
+
+
+def calls(changes: Sequence[Change], most: int = 12) -> str:
+    """What each change's patch does, as code, in at `most` so many lines each."""
+    lines = []
+    for number, change in enumerate(changes, 1):
+        lines += [f"{printing.line(rewiring)}  # {number}" for rewiring in change.rewirings[:most]]
+        if hidden := change.rewirings[most:]:
+            lines.append(f"# and {len(hidden):,} more for {number}")
+    return "\n".join(lines)
+
+
+def tried(real: Verified) -> str:
+    """Which nodes ran wrongly on the real engine, or else what the patch did, if there is one."""
+    if real.miscounted:
+        return f" It changed how often {listed([*map(printable, real.miscounted)])} ran."
+    if not (patch := real.patch):
+        return ""
+    return (
+        f" Its patch, run on sleeping stand-ins with no limits ({plural(patch.runs, 'run')}), "
+        "ran each node as often as it should and took the mean from "
+        f"{duration(patch.before)} to {duration(patch.after)}."
+    )

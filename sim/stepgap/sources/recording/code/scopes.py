@@ -1,0 +1,271 @@
+"""What an expression in a function may stand for, as far as that is plain from its text."""
+
+import ast
+import asyncio
+import builtins
+import inspect
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from time import sleep
+from types import FunctionType, MethodType
+from typing import Any, NamedTuple
+
+from langgraph.config import get_stream_writer
+
+from stepgap.sources.recording.code import harmless
+from stepgap.sources.recording.code.definitions import Definition, definition_of
+
+_DEEPEST = 4  # helpers that call helpers
+_FRESH = (ast.Dict, ast.List, ast.Set, ast.DictComp, ast.ListComp, ast.SetComp, ast.Constant)
+_COLLECTIONS = (tuple, list, set, frozenset, dict)
+
+
+class Known(NamedTuple):
+    """An object that exists already: a constant, a global, or what a closure holds."""
+
+    value: Any
+
+
+class Made(NamedTuple):
+    """An expression whose value only a run can tell."""
+
+    scope: "Scope"
+    node: ast.AST
+
+
+Form = Known | Made
+STATE = Known(object())  # the state that LangGraph passes
+UNKNOWN = Known(object())
+
+
+def scope_of(
+    function: Any, arguments: Sequence[list[Form]], named: dict[str, list[Form]], depth: int = 0
+) -> "Scope | None":
+    """A call of something with these arguments. None if its code cannot be read."""
+    if isinstance(function, partial):
+        given: dict[str, list[Form]] = {k: [Known(v)] for k, v in function.keywords.items()}
+        first: list[list[Form]] = [[Known(value)] for value in function.args]
+        return scope_of(function.func, [*first, *arguments], given | named, depth)
+    if isinstance(function, MethodType):
+        return scope_of(function.__func__, [[Known(function.__self__)], *arguments], named, depth)
+    if not isinstance(function, FunctionType):
+        call = inspect.getattr_static(type(function), "__call__", None)
+        if isinstance(function, type) or not isinstance(call, FunctionType):
+            return None
+        return scope_of(MethodType(call, function), arguments, named, depth)
+    if depth > _DEEPEST or not (definition := definition_of(function)):
+        return None
+    positional = [one.arg for one in (*definition.args.posonlyargs, *definition.args.args)]
+    keywords = {*positional, *(one.arg for one in definition.args.kwonlyargs)}
+    packed = [*arguments[len(positional) :], *(named[name] for name in named.keys() - keywords)]
+    if "" in named or any(form is STATE for forms in packed for form in forms):
+        return None  # the state cannot be followed through *args or **kwargs
+    defaults = dict(zip(positional[::-1], (function.__defaults__ or ())[::-1], strict=False))
+    defaults |= function.__kwdefaults__ or {}
+    # LangGraph fills these in itself, whatever their defaults.
+    bound: dict[str, list[Form]] = {
+        name: [Known(value)]
+        for name, value in defaults.items()
+        if name not in ("config", "writer", "store", "runtime")
+    }
+    bound |= dict(zip(positional, arguments, strict=False))
+    bound |= {name: named[name] for name in named.keys() & keywords}
+    return Scope(function, definition, bound, depth)
+
+
+class Scope:
+    """One call of a function. The functions defined inside it count as part of it."""
+
+    def __init__(
+        self,
+        function: FunctionType,
+        definition: Definition,
+        bound: dict[str, list[Form]],
+        depth: int,
+    ):
+        self.function, self.definition, self.depth = function, definition, depth
+        body = definition.body if isinstance(definition.body, list) else [definition.body]
+        self.nodes = [node for statement in body for node in ast.walk(statement)]
+        self.parents = {own: node for node in self.nodes for own in ast.iter_child_nodes(node)}
+        self._given = {n.arg: bound.get(n.arg, [UNKNOWN]) for n in _arguments(definition)}
+        self._stores: dict[str, list[ast.AST]] = defaultdict(list)
+        self._additions: dict[str, list[ast.AST]] = defaultdict(list)
+        self._open: set[str] = set()
+        for node in self.nodes:
+            self._note(node)
+
+    def _note(self, node: ast.AST) -> None:
+        """File a node that binds a local name, or adds to what one holds."""
+        match node:
+            case ast.Name(name, ast.Store()) | ast.arg(name):
+                self._stores[name].append(node)
+            case ast.Subscript(ast.Name(name), key, ast.Store()):
+                self._additions[name].append(ast.Dict([key], [ast.Constant(None)]))
+            case ast.Call(ast.Attribute(ast.Name(name), "update"), [other], []):
+                self._additions[name].append(other)
+            case ast.Call(ast.Attribute(ast.Name(name), method)) if method in harmless.CHANGING:
+                self._additions[name].append(ast.Pass())
+            case ast.alias(name, alias):
+                self._stores[alias or name.partition(".")[0]].append(node)
+            case ast.expr():
+                pass
+            case _ if isinstance(
+                own := getattr(node, "name", None) or getattr(node, "rest", 0), str
+            ):
+                self._stores[own].append(node)  # by def, class, except or match
+
+    def is_state(self, node: ast.AST) -> bool:
+        """Whether it is the name of the parameter that holds the state."""
+        given = self._given.get(node.id, ()) if isinstance(node, ast.Name) else ()
+        return any(form is STATE for form in given)
+
+    def is_own(self, node: ast.AST) -> bool:
+        """Whether it names something that this call made itself, and so may change."""
+        if not isinstance(node, ast.Name) or node.id in self._given:
+            return False
+        made = [self.parents.get(store) for store in self._stores.get(node.id, ())]
+        values = [getattr(one, "value", None) for one in made if not isinstance(one, ast.AugAssign)]
+        return bool(values) and all(map(self._is_fresh, values))
+
+    def _is_fresh(self, value: ast.AST | None) -> bool:
+        if isinstance(value, ast.Call):
+            makers = self.values(value.func)
+            return bool(makers) and all(one in (dict, list, set, sorted) for one in makers or ())
+        return isinstance(value, (*_FRESH, ast.JoinedStr))
+
+    def values(self, node: ast.AST) -> list[Any] | None:
+        """The objects that an expression may be. None unless all of them exist already."""
+        forms = self.forms(node)
+        known = [
+            f.value for f in forms if isinstance(f, Known) and f is not STATE and f is not UNKNOWN
+        ]
+        return known if len(known) == len(forms) else None
+
+    def texts(self, node: ast.AST) -> list[str] | None:
+        """The same, where all of them are text."""
+        values = self.values(node)
+        return values if values is not None and all(isinstance(v, str) for v in values) else None
+
+    def returned(self) -> list[Form]:
+        """All that the function may return. A generator's result is unknown."""
+        if isinstance(self.definition, ast.Lambda):
+            return self.forms(self.definition.body)
+        if any(isinstance(node, ast.Yield | ast.YieldFrom) for node in self.nodes):
+            return [UNKNOWN]
+        results = [node.value for node in self.nodes if isinstance(node, ast.Return)]
+        forms = [form for value in results for form in self.forms(value or ast.Constant(None))]
+        return forms if isinstance(self.definition.body[-1], ast.Return) else [*forms, Known(None)]
+
+    def forms(self, node: ast.AST) -> list[Form]:
+        """What an expression may come to, through names, conditions and calls of helpers."""
+        match node:
+            case ast.Constant(value):
+                return [Known(value)]
+            case ast.Await(value):
+                return self.forms(value)
+            case ast.IfExp(_, one, other):
+                return self.forms(one) + self.forms(other)
+            case ast.BoolOp(_, values):
+                return [form for value in values for form in self.forms(value)]
+            case ast.Name(name):
+                return self._named(name)
+            case ast.Attribute(owner, name) if owners := self.values(owner):
+                return [_attribute(one, name) for one in owners]
+            case ast.Subscript(owner, key) if (
+                (owners := self.values(owner))
+                and all(type(one) in (dict, list, tuple) for one in owners)
+                and not isinstance(key, ast.Slice)
+            ):
+                return [Known(v) for o in owners for v in (o.values() if type(o) is dict else o)]
+            case ast.BinOp(left, ast.BitOr(), right) if self._models(left) and self._models(right):
+                return self.forms(left)
+            case ast.Call(ast.Attribute(owner, name)) if name in harmless.CONFIGURING:
+                return self.forms(owner) if self._models(owner) else [UNKNOWN]
+            case ast.Call(function) if self.values(function) == [get_stream_writer]:
+                return [Known(print)]  # which it is like: it only shows something
+            case ast.Call(function, [_], []) if self.values(function) in ([sleep], [asyncio.sleep]):
+                return [Known(None)]
+            case ast.Call() if helpers := self.helpers(node):
+                return [form for helper in helpers for form in helper.returned()]
+        return [Made(self, node)]
+
+    def helpers(self, call: ast.Call) -> "list[Scope] | None":
+        """The functions that a call may run. None unless each of them can be read."""
+        functions = self.values(call.func)
+        spread = any(isinstance(one, ast.Starred) for one in call.args)
+        if not functions or spread or any(map(harmless.harmless_function, functions)):
+            return None
+        arguments = [*map(self._passed, call.args)]
+        named = {one.arg or "": self._passed(one.value) for one in call.keywords}
+        scopes = [scope_of(one, arguments, named, self.depth + 1) for one in functions]
+        return [scope for scope in scopes if scope] if all(scopes) else None
+
+    def _passed(self, node: ast.expr) -> list[Form]:
+        """Only the state's own name is followed into a helper. Any other use of it reads all."""
+        if self.is_state(node):
+            return [STATE]
+        return [UNKNOWN if form is STATE else form for form in self.forms(node)]
+
+    def _models(self, node: ast.AST) -> bool:
+        values = self.values(node)
+        return bool(values) and all(map(harmless.is_model, values or ()))
+
+    def _named(self, name: str) -> list[Form]:
+        if name not in self._given and name not in self._stores:
+            return [self._outer(name)]
+        if name in self._open:  # it is defined by itself
+            return [UNKNOWN]
+        self._open.add(name)
+        forms = [*self._given.get(name, ())]
+        for store in self._stores.get(name, ()):
+            forms += self._stored(store)
+        forms += [form for node in self._additions.get(name, ()) for form in self.forms(node)]
+        self._open.remove(name)
+        return forms
+
+    def _stored(self, store: ast.AST) -> list[Form]:
+        match self.parents.get(store) if isinstance(store, ast.Name) else None:
+            case ast.Assign(value=value) | ast.AnnAssign(value=ast.expr() as value):
+                return self.forms(value)
+            case ast.AugAssign(_, ast.BitOr(), value):
+                return self.forms(value)
+            case ast.For(iter=items) | ast.comprehension(iter=items):
+                return [*self._elements(items)]
+        return [UNKNOWN]
+
+    def _elements(self, items: ast.expr) -> Iterator[Form]:
+        if isinstance(items, ast.List | ast.Tuple):
+            yield from (form for item in items.elts for form in self.forms(item))
+        elif (values := self.values(items)) and all(type(v) in _COLLECTIONS for v in values):
+            yield from (Known(item) for value in values for item in value)
+        else:
+            yield UNKNOWN
+
+    def _outer(self, name: str) -> Known:
+        function = self.function
+        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+        with suppress(ValueError, KeyError):  # it has no value yet
+            if name in cells:
+                return Known(cells[name].cell_contents)
+            return Known(
+                (function.__globals__ if name in function.__globals__ else vars(builtins))[name]
+            )
+        return UNKNOWN
+
+
+def _arguments(definition: Definition) -> list[ast.arg]:
+    own = definition.args
+    every = (*own.posonlyargs, *own.args, *own.kwonlyargs, own.vararg, own.kwarg)
+    return [one for one in every if one]
+
+
+def _attribute(owner: Any, name: str) -> Known:
+    """Looked up without running any of the owner's code, such as a property."""
+    value = inspect.getattr_static(owner, name, UNKNOWN)
+    if isinstance(value, FunctionType) and name not in getattr(owner, "__dict__", ()):
+        return Known(MethodType(value, owner))
+    if value is UNKNOWN or (hasattr(type(value), "__get__") and type(value) is not FunctionType):
+        return UNKNOWN
+    return Known(value)

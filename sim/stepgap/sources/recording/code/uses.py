@@ -1,0 +1,95 @@
+"""The keys that a function may read, and whether it may do more than return a value."""
+
+import ast
+from collections.abc import Container
+from dataclasses import dataclass, field
+
+from langgraph.types import interrupt
+
+from stepgap.scenario.access import OTHERS
+from stepgap.sources.recording.code import harmless
+from stepgap.sources.recording.code.scopes import Scope
+
+_SEE_ALL = {"locals", "vars", "eval", "exec"}
+
+
+@dataclass
+class Uses:
+    """What the functions added so far may do. `keys` are those of their state."""
+
+    keys: Container[str]
+    reads: set[str] = field(default_factory=set)
+    effects: bool = False  # changing a value of the state in place is one too
+    interrupts: bool = False
+
+    def add(self, scope: Scope | None) -> None:
+        """Go through a function and the helpers that it calls. None is one that cannot be read."""
+        if not scope:
+            self.reads.add(OTHERS)
+            self.effects = True
+            return
+        for node in scope.nodes:
+            match node:
+                case ast.Name(name, ast.Load()) if name in _SEE_ALL:
+                    self.add(None)
+                case ast.Name(ctx=ast.Load()) if scope.is_state(node):
+                    self.reads |= self._read(scope, node)
+                case ast.Call():
+                    self._call(scope, node)
+                case ast.Subscript(owner, _, ast.Store() | ast.Del()):
+                    self.effects |= not scope.is_own(owner)
+                case ast.AugAssign(ast.Name() as target, _, value):  # a list would grow in place
+                    atom = isinstance(value, ast.Constant | ast.JoinedStr)
+                    self.effects |= not (atom or scope.is_own(target))
+                case ast.Attribute(ctx=ast.Store() | ast.Del()) | ast.Global() | ast.Nonlocal():
+                    self.effects = True
+                case ast.With() | ast.AsyncWith():
+                    self.effects = True
+
+    def _read(self, scope: Scope, state: ast.Name) -> set[str]:
+        """The keys that one mention of the state reads."""
+        keys = None
+        parent = scope.parents.get(state)
+        around = scope.parents.get(parent) if parent else None
+        match parent:
+            case ast.Subscript(owner, key) if owner is state:
+                keys = scope.texts(key)
+            case ast.Compare(key, [ast.In() | ast.NotIn()], [owner]) if owner is state:
+                keys = scope.texts(key)
+            case ast.Attribute(_, name) if isinstance(around, ast.Call) and around.func is parent:
+                keys = scope.texts(around.args[0]) if name == "get" and around.args else None
+            case ast.Attribute(_, name) if name in self.keys:
+                keys = [name]
+            case ast.Call() if scope.helpers(parent):
+                keys = []
+            case ast.keyword() if isinstance(around, ast.Call) and scope.helpers(around):
+                keys = []
+        return {OTHERS} if keys is None else {key for key in keys if key in self.keys}
+
+    def _call(self, scope: Scope, call: ast.Call) -> None:
+        functions = scope.values(call.func)
+        self.interrupts |= any(function is interrupt for function in functions or ())
+        if isinstance(call.func, ast.Attribute) and _harmless_method(scope, call.func):
+            if scope.helpers(call) and any(map(scope.is_state, _passed(call))):
+                self.reads.add(OTHERS)
+        elif helpers := scope.helpers(call):
+            for helper in helpers:
+                self.add(helper)
+            return
+        elif not functions or not all(map(harmless.harmless_function, functions)):
+            self.effects = True
+        for given in (one.value for one in call.keywords if one.arg == "key"):  # as sorted() calls
+            known = scope.values(given) or ()
+            self.effects |= not all(map(harmless.harmless_function, filter(callable, known)))
+
+
+def _passed(call: ast.Call) -> list[ast.expr]:
+    return [*call.args, *(one.value for one in call.keywords)]
+
+
+def _harmless_method(scope: Scope, method: ast.Attribute) -> bool:
+    if scope.is_own(method.value):
+        return method.attr in harmless.CHANGING | harmless.LOOKING
+    if owners := scope.values(method.value):
+        return all(harmless.harmless_method(owner, method.attr) for owner in owners)
+    return method.attr in harmless.LOOKING
