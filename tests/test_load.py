@@ -202,3 +202,35 @@ def test_mistakes_are_refused(cli, write, scenario, arguments, message):
     code, _, errors = cli("compare", write(scenario) if "\n" in scenario else scenario, *arguments)
     assert code == 2
     assert message in errors
+
+
+def with_one_limit(node, settings, engine="langgraph-sim:overhead=off"):
+    return stepgap.compare({"nodes": {"a": node}}, [engine], runs=3000, settings=settings)
+
+
+@pytest.mark.parametrize("load", [{"rate": 2.4}, {"users": 7, "think": "1s"}])
+def test_runs_share_the_event_loops_threads_as_they_would_a_resource(load):
+    node = {"time": {"exponential": "1s"}, "fail": 0.2, "retry": {"attempts": 2, "wait": "100ms"}}
+    threads = with_one_limit(node | {"plain": True}, load | {"threads": 4})
+    resource = with_one_limit(node | {"uses": "r"}, load | {"resources.r": 4})
+    assert threads.runs.latency.tolist() == pytest.approx(
+        resource.runs.latency.tolist(), nan_ok=True
+    )
+    assert threads.results[0].critical_path["queue"] > 0.1
+    assert threads.results[0].load.use["threads"] == resource.results[0].load.use["resources.r"]
+
+
+def test_the_event_loops_threads_can_be_overloaded():
+    node, settings = {"time": "1s", "plain": True}, {"rate": 5, "threads": 4}
+    (finding,) = with_one_limit(node, settings, "langgraph-sim").findings["langgraph-sim"]
+    assert "125% of what the event loop's threads can serve" in finding
+    advice = stepgap.advise({"nodes": {"a": node}}, settings=settings)
+    assert "threads" in advice.headline
+
+
+def test_failures_pauses_and_crashes_lose_no_thread():
+    nodes = {name: {"time": {"exponential": "1s"}, "plain": True, "fail": 0.2} for name in "abc"}
+    nodes["ask"] = {"time": "100ms", "plain": True, "pause": "1s"}
+    settings = {"rate": 0.2, "threads": 2, "crash": "1500ms"}
+    result = stepgap.compare({"nodes": nodes}, ["langgraph-sim"], runs=500, settings=settings)
+    assert len(result.runs) == 500 and result.runs.latency.max() < 60

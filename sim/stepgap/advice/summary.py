@@ -49,7 +49,7 @@ def overloaded(base: Setup, load: Load, seed: int) -> statements.NeedsRoom:
         {SLOTS: unhindered.load.use[SLOTS]} if settings.slots and unhindered.load else {}
     )
     use[limit] = load.use[limit]
-    sizes = limits(settings)
+    sizes = limits(settings, base.traits.threads)
     needs = tuple((key, ceil(sizes[key] * use[key] / _ROOMY)) for key in use if use[key] > _ROOMY)
     rate = load.rate * _ROOMY / max(use.values())
     return statements.NeedsRoom(finder.overloaded(load), _ROOMY, needs, rate)

@@ -10,7 +10,7 @@ from stepgap.columns import SECOND, Floats
 from stepgap.engines.settings import Settings
 from stepgap.scenario.resources import PREFIX, Limits, split_key
 
-SLOTS, CPU = "slots", "cpu"
+SLOTS, THREADS, CPU = "slots", "threads", "cpu"
 _MOST_DOUBT = 0.05
 # With these, intervals on M/M/1 queues hold the true mean and P95 nine times in ten.
 _SETTLING, _LATENCIES = 600, 20
@@ -34,9 +34,12 @@ class Load:
         return self.bottleneck is not None
 
 
-def limits(settings: Settings) -> dict[str, float]:
-    """The size of each limit that runs share, by the name of its setting."""
-    sizes = {**settings.resources.sizes(), SLOTS: settings.slots}
+def limits(settings: Settings, threads: int | None = None) -> dict[str, float]:
+    """The size of each limit that runs share, by the name of its setting.
+
+    `threads` is that trait of the engine, since its default is not in the settings.
+    """
+    sizes = {**settings.resources.sizes(), THREADS: threads, SLOTS: settings.slots}
     return {name: size for name, size in sizes.items() if size}
 
 

@@ -65,12 +65,14 @@ def per_run(gaps: Gaps, workers: int | None) -> dict[str, Floats]:
 
 
 def held(gaps: Gaps, resources: Resources) -> dict[str, Floats]:
-    """The seconds for which each run held its slot and each limit of a resource, by key."""
+    """The seconds for which each run held its slot, threads and each resource, by key."""
     trace, draws = gaps.trace, gaps.trace.draws
     runs, time = len(draws.runs), trace.finish - trace.start
     found: dict[str, np.ndarray] = {
         load.SLOTS: time[:runs] - _total(trace, [*trace.periods["pause"], *trace.periods["slot"]])
     }
+    plain = draws.lookup([node.spec.plain for node in draws.shapes.nodes], bool)
+    found[load.THREADS] = np.bincount(gaps.run, time * plain[trace.task], runs)
     limits = resources.limits()
     for name in (name for name, own in limits.items() if own.places):
         uses = draws.lookup([node.spec.uses == name for node in draws.shapes.nodes], bool)

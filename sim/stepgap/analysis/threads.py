@@ -1,6 +1,6 @@
 """How long observed runs waited for threads that other runs held.
 
-A replay gives each run a thread pool of its own, so it leaves this time unexplained.
+The fit replays each run alone, so it leaves this time unexplained.
 """
 
 from collections import defaultdict

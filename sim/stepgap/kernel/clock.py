@@ -1,6 +1,8 @@
 """A run's clock. Times are ticks since the run was submitted."""
 
+from collections.abc import Callable
 from math import inf
+from typing import TypeVar
 
 from simpy import Environment
 from simpy.events import NORMAL
@@ -12,6 +14,9 @@ _LAST_EXACT_TICK = 2.0**45  # leaves room for a run of 285 years in a float
 
 class _Stop(Exception):
     """Leaves SimPy's loop while timers are still to come."""
+
+
+T = TypeVar("T")
 
 
 class Clock:
@@ -45,6 +50,13 @@ class Clock:
     def more_due(self) -> bool:
         """Whether anything else is still to happen at this instant."""
         return self._env.peek() == self._env.now
+
+    def share(self, name: str, own: T, give_up: Callable[[], None]) -> T:
+        """The thing of this name that overlapping runs share. With no others, that is `own`.
+
+        Under load, `give_up` is called when the segment ends, to hand back what it holds of it.
+        """
+        return own
 
     def _ring(self, timer: Timer) -> None:
         self.now, action = timer.time, timer.action

@@ -7,11 +7,12 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from math import inf
+from typing import Any
 
 from simpy import Environment
 from simpy.events import NORMAL, EventPriority
 
-from stepgap.kernel.clock import Clock
+from stepgap.kernel.clock import Clock, T
 from stepgap.kernel.pools import Pool
 from stepgap.kernel.resources import Resources
 from stepgap.kernel.run import Run, Simulation
@@ -56,6 +57,7 @@ class Server:
         self._slots, self._resources = Pool(slots or inf), resources
         self._open: deque[_OpenBatch] = deque()
         self._arrived = 0
+        self.shared: dict[str, Any] = {}  # what engines keep across runs, by name
         self._callbacks: list[Action] = [lambda timer: timer.action(timer.on)]
 
     def traces(self) -> Iterator[Trace]:
@@ -130,12 +132,13 @@ class Server:
 class _SegmentClock(Clock):
     """The clock of one segment of one run. It counts what is to come, to see the segment end."""
 
-    __slots__ = ("_admitted", "_end", "_pending", "_server", "_stopped", "_submitted")
+    __slots__ = ("_admitted", "_end", "_give_up", "_pending", "_server", "_stopped", "_submitted")
 
     def __init__(self, server: Server, admitted: _Admitted, end: Callable[[_Admitted, bool], None]):
         Clock.__init__(self, server.env, admitted.run.state.start)
         self._server, self._end, self._pending, self._stopped = server, end, 0, False
         self._submitted = admitted.submitted
+        self._give_up: tuple[Callable[[], None], ...] = ()
         self._admitted: _Admitted | None = admitted  # None once the segment has ended
 
     def after(self, delay: float, action: Action, on: object) -> None:
@@ -156,6 +159,11 @@ class _SegmentClock(Clock):
     def after_the_run(self, time: float, action: Action) -> None:
         self._server.at(max(self._env.now, self._submitted + time), action, None)
 
+    def share(self, name: str, own: T, give_up: Callable[[], None]) -> T:
+        self._give_up += (give_up,)
+        shared: T = self._server.shared.setdefault(name, own)
+        return shared
+
     def stop(self) -> None:
         self._stopped = True
 
@@ -171,4 +179,7 @@ class _SegmentClock(Clock):
         """End the segment, and ignore its timers from now on."""
         if admitted := self._admitted:
             self._admitted, self._callbacks = None, []  # these cycles would keep the run alive
+            for give_up in self._give_up:
+                give_up()
+            self._give_up = ()
             self._end(admitted, busy)

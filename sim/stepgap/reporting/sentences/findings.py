@@ -14,7 +14,11 @@ from stepgap.scenario.resources import split_key
 from stepgap.text import duration, listed, plural, quote, shorten
 
 _NAME_WIDTH = 48
-_LIMITS = {load.SLOTS: "the slots", load.CPU: "the one process that runs them all here"}
+_LIMITS = {
+    load.SLOTS: "the slots",
+    load.THREADS: "the event loop's threads",
+    load.CPU: "the one process that runs them all here",
+}
 _DOUBTS = {
     "blocked": "some nodes' times include a wait for a blocked event loop",
     "edges": "the edges are inferred and the barrier's cost is unknown",

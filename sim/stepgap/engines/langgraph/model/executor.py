@@ -11,6 +11,7 @@ from math import inf, isnan
 from stepgap.engines.langgraph.costs import Costs
 from stepgap.engines.langgraph.model import turns
 from stepgap.engines.langgraph.model.interpreter import OPENING_WRITES, Database, Interpreter
+from stepgap.engines.langgraph.model.threads import Request, Threads
 from stepgap.engines.langgraph.model.turns import (
     EventLoop,
     LoopSlots,
@@ -57,7 +58,9 @@ class LangGraphExecutor:
         self.release = parts.release()
         self.database = Database(run.clock, parts.costs, parts.persist)
         self.ordered = self.loop = None
-        self.threads = Pool(parts.threads) if parts.threads else None
+        self.threads = (
+            Threads(parts.threads, run.clock, self._take_thread) if parts.threads else None
+        )
         if run.claims or self.threads:  # only these can tell the order of things within an instant
             self.ordered = ordered = OrderKeeping(run.clock, parts.costs)
             self.loop = EventLoop(ordered) if parts.on_a_loop else None
@@ -204,9 +207,8 @@ class LangGraphExecutor:
     def drop_waiting(self, group: int) -> None:
         """Forget the tasks of `group` that wait for a slot or a thread. Its writes keep theirs."""
         if self.threads:
-            for request in [r for r in self.threads.queue if self.batch.parent[r[1][0]] == group]:
-                self.threads.queue.remove(request)
-                self.run.state.retried.pop(request[1][0], None)
+            for task in self.threads.withdraw(lambda task: self.batch.parent[task] == group):
+                self.run.state.retried.pop(task, None)
                 self.batch.busy[group] -= 1
         if (frame := self.frames.get(group)) and frame.pool:
             queue = list(frame.pool.queue)
@@ -231,11 +233,11 @@ class LangGraphExecutor:
         elif self.batch.first[task] >= 0:
             self._open(task)
         elif self.threads and self.batch.nodes[task].spec.plain:
-            self.threads.request(self._take_thread, (task, self.run.clock.now))
+            self.threads.request(task)
         else:
             self.run.begin(task)
 
-    def _take_thread(self, request: tuple[int, float]) -> None:
+    def _take_thread(self, request: Request) -> None:
         (task, asked), run = request, self.run
         if run.clock.now > asked:
             run.stamps.picked[task] = run.clock.now
