@@ -305,3 +305,13 @@ def test_advice_stays_within_the_ten_parallel_items_that_dify_allows():
     scenario = app({"M": {"map": {"items": 40, "parallel": 2}, "nodes": {"A": {"time": 1}}}})
     entries = stepgap.advise(scenario, "dify-sim:version=1.16").entries
     assert max(one.get("parallel", 0) for one in entries) == 10
+
+
+def test_background_writes_are_advised_by_their_variable_and_grow_no_pool():
+    advice = stepgap.advise(
+        fan(4), f"{EXACT},version=1.9.1,min_workers=3,persist=50ms,dispatch=1ms"
+    )
+    (writes,) = [one for one in advice.entries if "persist" in one.get("settings", {})]
+    assert "CORE_WORKFLOW_NODE_EXECUTION_REPOSITORY" in str(advice)
+    assert latency(writes["scenario"], "dify-sim") == pytest.approx(2, abs=0.05)
+    assert not any("dispatch" in one.get("settings", {}) for one in advice.entries)

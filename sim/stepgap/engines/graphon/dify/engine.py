@@ -22,6 +22,13 @@ from stepgap.workload.shapes import Shapes
 _LIBRARY_POOL = Scaling(least=1, most=5, backlog=3, retire=5 * SECOND)
 _SHORTEST_IDLE = 0.1
 _QUICK_WRITE = "2ms"  # about the least that a database on another host can take
+_LEAST_WRITE = 1 / SECOND  # which still lets other threads run
+_CELERY_WRITES = Switch(
+    "persist",
+    {"persist": _LEAST_WRITE},
+    "Set CORE_WORKFLOW_NODE_EXECUTION_REPOSITORY to Dify's Celery repository.",
+    "Records lag behind the run, and Celery has more to do. The gain is an upper bound.",
+)
 
 
 @dataclass(frozen=True)
@@ -86,6 +93,12 @@ class Dify(Graphon):
             super().traits(shapes), max_steps=settings.max_steps, max_time=settings.max_time
         )
 
+    def switches(self, shapes: Shapes) -> Iterator[Switch]:
+        """Only what Dify has a variable for, and an upgrade."""
+        if (self.settings.persist or 0) > _LEAST_WRITE:
+            yield _CELERY_WRITES
+        yield from self.upgrades()
+
     def upgrades(self) -> Iterator[Switch]:
         """To the latest release that has a number."""
         if self.settings.graphon == "0.6":
@@ -103,7 +116,7 @@ class Dify(Graphon):
     def with_least_writes(self) -> Self | None:
         """Before 1.17, workers take queued tasks during any write, and the pool then grows less."""
         if self.settings.graphon == "0.6" and self.settings.persist is None:
-            return self.changed(persist=1 / SECOND)
+            return self.changed(persist=_LEAST_WRITE)
         return None
 
     def releases(self) -> list[Releases]:
