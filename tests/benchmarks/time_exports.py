@@ -42,7 +42,7 @@ def main():
     parser.add_argument("--seed", required=True)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--count", type=int, default=200)
-    parser.add_argument("--processes", type=int, default=4, help="runs at once; they mostly sleep")
+    parser.add_argument("--processes", type=int, default=3, help="runs at once; they mostly sleep")
     parser.add_argument("--threads", action="store_true", help="native threads, not gevent")
     parser.add_argument("--write", type=float, default=0.0, help="seconds for each node's writes")
     parser.add_argument("--starts", action="store_true", help="keep when each node started")
