@@ -63,6 +63,18 @@ def make_plans(
     return [for_real_engine(plan, real_runs) if plan.engine.real else plan for plan in plans]
 
 
+def with_twins(plans: Sequence[Plan], changed: Scenario, changes: Sequence[str]) -> list[Plan]:
+    """After each simulated plan, one for the same runs of the scenario that these changes gave."""
+    found: list[Plan] = []
+    for plan in plans:
+        found.append(plan)
+        if twin := plan.engine.twin(changes):
+            check_size(changed, [twin], plan.runs)
+            workload = workload_of(changed, plan.workload.seed, plan.workload.scale)
+            found.append(Plan(twin, workload, plan.runs))
+    return found
+
+
 def check_size(scenario: Scenario, engines: Sequence[Engine], runs: int) -> None:
     """Refuse a run count that would overflow memory or, at this rate, the clock."""
     if runs > (most := min(MAX_RUNS, MAX_TASKS // scenario.size)):

@@ -31,6 +31,16 @@ def engine_specs(engines: object, default: Sequence[str]) -> list[Spec]:
     return specs or [*default]
 
 
+def changes(what_if: object) -> tuple[str, ...]:
+    """What-ifs as texts, even if one was given bare."""
+    given = [what_if] if isinstance(what_if, str) else what_if or []
+    if isinstance(given, Iterable) and not isinstance(given, Mapping):
+        texts = [*given]
+        if all(isinstance(text, str) for text in texts):
+            return tuple(dict.fromkeys(text.strip() for text in texts))
+    raise InputError(f"what_if cannot be {quote(what_if)}", 'give texts: ["answer.time=-20%"]')
+
+
 def labels(engines: object) -> list[str]:
     """What results call these engines."""
     return [spec if isinstance(spec, str) else spec.name for spec in engine_specs(engines, ())]

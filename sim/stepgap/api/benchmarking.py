@@ -25,6 +25,7 @@ def bench(
     runs: int | None = None,
     real_runs: int | None = None,
     seed: int | None = None,
+    what_if: Sequence[str] = (),
     calibration: calibrations.Choice = None,
     progress: run.Progress | None = None,
 ) -> Benchmark:
@@ -35,7 +36,7 @@ def bench(
         out: The folder. Cells that it holds already are reused if their inputs are unchanged.
         jobs: Processes for the simulated cells. The default is every core.
         cluster: The address of a Dask scheduler, to simulate there instead.
-        runs, real_runs, seed: Replace the matrix's own.
+        runs, real_runs, seed, what_if: Replace the matrix's own.
         calibration: A calibration file or "built-in". The default is what `calibrate` saved.
         progress: Called with the `cells`, those `done` and `reused`, and the `seconds_left`.
 
@@ -48,9 +49,10 @@ def bench(
     given = {"runs": runs, "real_runs": real_runs, "seed": seed}
     overrides = {key: int(value) for key, value in given.items() if value is not None}
     overheads = calibrations.load(calibration)
-    with matrices.opened(matrix, overrides) as read:
+    changes = arguments.changes(what_if)
+    with matrices.opened(matrix, overrides | ({"what_if": changes} if changes else {})) as read:
         combinations = plan.plan(read, overheads)
-    command = _command(matrix, overrides, combinations)
+    command = _command(matrix, overrides, changes, combinations)
     folder = store.Store(
         Path(out), store.manifest(read, combinations, overheads, command, sentence), sentence
     )
@@ -60,16 +62,19 @@ def bench(
 def _command(
     matrix: matrices.Source,
     overrides: Mapping[str, int],
+    changes: Sequence[str],
     combinations: list[plan.PlannedCombination],
 ) -> store.Command:
     """It goes into reports, so it shows no folder of this machine."""
     if isinstance(matrix, Mapping):
         options = "".join(f", {key}={value}" for key, value in overrides.items())
+        options += f", what_if={[*changes]!r}" if changes else ""
         call = f'stepgap.bench(matrix, "results"{options})'
         comment = "# With your own dict; manifest.json holds it resolved."
         return store.Command(f"{comment}\n{call}", "python")
     path = Path(matrix)
     options = "".join(f" --{key.replace('_', '-')} {value}" for key, value in overrides.items())
+    options += "".join(f" --what-if {shlex.quote(change)}" for change in changes)
     options += calibrations.option(
         row.cell.engine for combination in combinations for row in combination.rows
     )

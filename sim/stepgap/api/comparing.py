@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from stepgap.advice import edits
 from stepgap.analysis import evidence, fairness, releases, running
 from stepgap.analysis.notes import Note, UnusedResource, UnusedSetting, VirtualClock, own_schedulers
 from stepgap.api import arguments
@@ -12,7 +13,7 @@ from stepgap.api.loading import prepared
 from stepgap.engines import registry
 from stepgap.engines.calibration import Choice
 from stepgap.engines.calibration import load as load_calibration
-from stepgap.engines.configuring import Spec, configure, release_is_open, unused_of
+from stepgap.engines.configuring import Spec, check_twins, configure, release_is_open, unused_of
 from stepgap.engines.engine import Engine
 from stepgap.engines.registry import read_settings, settings_of
 from stepgap.engines.resources import resources_of
@@ -29,6 +30,7 @@ def compare(
     seed: int = 0,
     settings: Mapping[str, object] | None = None,
     timings: Timings = (),
+    what_if: Sequence[str] = (),
     calibration: Choice = None,
     out: str | os.PathLike[str] | None = None,
     progress: running.Progress | None = None,
@@ -50,6 +52,8 @@ def compare(
         seed: Picks the draws.
         settings: Settings for every engine that has them, such as `{"workers": 4}`.
         timings: Logs of the scenario's runs, or the traces of a LangGraph graph.
+        what_if: Changes such as `"answer.time=-20%"` or `"together=A+B"`. Each simulated engine
+            is followed in the results by a twin that has all of them.
         calibration: A calibration file or "built-in". The default is what `calibrate` saved.
         out: A folder to write the tables and charts into.
         progress: Called between runs with the planned plans and the runs that each has done.
@@ -61,6 +65,8 @@ def compare(
     overheads = load_calibration(calibration)
     named, shared = arguments.engine_specs(engines, ()), dict(settings or {})
     loaded = prepared(scenario, timings, overheads, runs, int(seed or 0), named, shared)
+    changes = arguments.changes(what_if)
+    changed = edits.what_if(loaded, changes)
     specs = named or arguments.engine_specs(None, registry.defaults(loaded))
     real_runs = real_runs or (runs if engines else None)
 
@@ -84,6 +90,8 @@ def compare(
     if not engines and running.too_long(last := plans[-1]):
         notes.append(VirtualClock(last.engine.name, last.seconds / last.runs))
         plans = planned([engine.on_virtual_clock() or engine for engine in chosen])
+    check_twins(changes, chosen, loaded)
+    plans = running.with_twins(plans, changed, changes)
     own = settings_of(loaded)
     notes += map(UnusedSetting, unused_of(loaded, chosen))
     if "resources" in own:

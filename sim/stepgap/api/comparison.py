@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from rich.console import Console
 
     from stepgap.benchmark.study import Study
+    from stepgap.benchmark.what_ifs import Effect
 
 
 _MANY_ROWS = 300_000
@@ -132,6 +133,15 @@ class Comparison:
         return self.study.differences
 
     @cached_property
+    def what_if(self) -> "list[Effect]":
+        """For each engine with a twin, what the changes do to it, with paired intervals."""
+        if not any(result.engine.what_if for result in self.results):
+            return []
+        from stepgap.benchmark.what_ifs import effects
+
+        return effects(self.study.combinations)
+
+    @cached_property
     def study(self) -> "Study":
         """The same results as a matrix of one combination, which is what charts take."""
         from stepgap.benchmark import study
@@ -190,6 +200,7 @@ class Comparison:
             "calls": as_data(self._inside.calls),
             "slow_runs": self.slow_runs,
             "typed_slow_runs": as_data(self.typed_slow_runs),
+            "what_if": as_data(self.what_if),
             "engines": [*map(self._entry, self.results)],
         }
 
@@ -259,6 +270,10 @@ class Comparison:
 
         terminal.show(self._compared, self.timelines(), self.typed_findings, out)
         inside.show(self._inside, out)
+        if self.what_if:
+            from stepgap.reporting import what_ifs
+
+            what_ifs.show(self.what_if, out)
 
     def __repr__(self) -> str:
         from stepgap.reporting import terminal
@@ -266,7 +281,7 @@ class Comparison:
         return terminal.as_text(self.show)
 
     def _repr_html_(self) -> str:
-        from stepgap.reporting import blocks, inside, sections
+        from stepgap.reporting import blocks, inside, sections, what_ifs
 
         found = [f"{label}: {text}" for label, own in self.findings.items() for text in own]
         parts: list[blocks.Block] = [
@@ -274,6 +289,7 @@ class Comparison:
             *sections.first_output_parts(self.study.combinations),
             blocks.Bullets([*found, *self.notes]),
             *inside.parts(self._inside),
+            *what_ifs.parts(self.what_if),
         ]
         return blocks.for_notebook(parts)
 

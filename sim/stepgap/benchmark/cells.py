@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from stepgap.advice import edits
 from stepgap.analysis import fairness, figures, finder, statistics, tables
 from stepgap.analysis.results import Result
 from stepgap.analysis.savings import Reruns
@@ -50,7 +51,7 @@ class Cell:
         engine = self.engine
         inputs = [FORMAT, self.code, self.nodes, self.runs, self.seed, self.beside, engine.name]
         inputs += [engine.own_settings(), machine.versions("numpy", "scipy", "simpy")]
-        inputs += [engine.own_rules and asdict(engine.own_rules)]
+        inputs += [engine.own_rules and asdict(engine.own_rules), *engine.what_if]
         if engine.calibration:
             threads = engine.overheads and engine.overheads.threads
             inputs += [[asdict(own) for own in engine.costs.values()], threads]
@@ -58,9 +59,8 @@ class Cell:
 
     def workload(self) -> Workload:
         """The runs that its seed draws from its scenario."""
-        return workload_of(
-            _scenario(self.nodes, self.observed), self.seed, self.engine.settings.scale
-        )
+        scenario = edits.what_if(_scenario(self.nodes, self.observed), self.engine.what_if)
+        return workload_of(scenario, self.seed, self.engine.settings.scale)
 
 
 @lru_cache(maxsize=2)

@@ -127,7 +127,8 @@ def _pairs(study: Study) -> Iterator[Conclusion]:
     for case in (
         case for combination in study.combinations for case in reading.pairings(combination)
     ):
-        cases[case.pair].append(case)
+        if not case.cells[0].engine.what_if:  # those have sentences of their own
+            cases[case.pair].append(case)
     for own in sorted(cases.values(), key=lambda own: -len(own))[:MAX_PAIRS]:
         yield _one(own[0]) if len(own) == 1 else _many(own)
 

@@ -77,7 +77,7 @@ def ranked(losses: Sequence[Loss]) -> list[Loss]:
 def _losses(combination: Combination, reruns: Reruns) -> Iterator[Loss]:
     wrong = {one.engine for one in combination.unfair if isinstance(one, WrongWork)}
     for cell in reading.distinct(combination):
-        if cell.grouped or cell.label in wrong:
+        if cell.grouped or cell.engine.what_if or cell.label in wrong:
             continue
         if cell.figures["overloaded"]:
             perfect = registry.perfect(cell.engine)

@@ -81,6 +81,7 @@ class _Shared(Strict):
     real_runs: Runs = None
     real_time: Seconds = 15.0
     grouped: Annotated[Any, BeforeValidator(_grouped)] = None
+    what_if: Annotated[tuple[Name, ...], BeforeValidator(listed)] = ()
 
 
 class _Entry(_Shared):
@@ -123,6 +124,7 @@ class Sweep:
     runs: int | None
     real_runs: int | None
     real_time: float
+    what_if: tuple[str, ...] = ()
 
     @property
     def schedulers(self) -> list[Scheduler]:
@@ -147,7 +149,7 @@ class Matrix:
 
 
 @contextmanager
-def opened(source: Source, overrides: Mapping[str, int]) -> Iterator[Matrix]:
+def opened(source: Source, overrides: Mapping[str, Any]) -> Iterator[Matrix]:
     """Give the matrix. An InputError raised in the block gains its file."""
     if isinstance(source, Mapping):
         yield _matrix(copy_of(source), "matrix", Path(), overrides)
@@ -159,7 +161,7 @@ def opened(source: Source, overrides: Mapping[str, int]) -> Iterator[Matrix]:
         yield _matrix(data, path.stem, path, overrides)
 
 
-def _matrix(data: Any, name: str, path: Path, overrides: Mapping[str, int]) -> Matrix:
+def _matrix(data: Any, name: str, path: Path, overrides: Mapping[str, Any]) -> Matrix:
     if isinstance(data, dict) and "nodes" in data:
         fix = "list it under 'scenarios:' in a matrix file, or use `stepgap compare`"
         raise InputError("this is a scenario, not a matrix", fix)

@@ -7,6 +7,7 @@ from uuid import uuid4
 import numpy as np
 
 from stepgap import advice
+from stepgap.advice import edits
 from stepgap.analysis import fairness, fit, running
 from stepgap.analysis.inequalities import Inequality
 from stepgap.analysis.results import Result
@@ -73,15 +74,19 @@ class _Planner:
     def __init__(self, sweep: Sweep, seed: int, overheads: Overheads):
         self.sweep, self.seed, self.overheads = sweep, seed, overheads
         self.grouped = _grouped(sweep, seed)
+        edits.what_if(sweep.scenario, sweep.what_if)  # to refuse a wrong one before any cell runs
         scenarios = filter(None, (sweep.scenario, self.grouped))
         self.sent = {one: sendable(one) for one in scenarios}
 
     def combination(self, varied: dict[str, Any], settings: dict[str, Any]) -> PlannedCombination:
         sweep, scenario = self.sweep, self.sweep.scenario
         engines = configuring.engines_for(sweep.engines, scenario, settings, self.overheads)
+        configuring.check_twins(sweep.what_if, engines, scenario)
         entries = []
         for spec, engine in zip(sweep.engines, engines, strict=True):
             entries.append((spec, engine, scenario))
+            if twin := engine.twin(sweep.what_if):  # whose cell makes the changes itself
+                entries.append((spec, twin, scenario))
             if self.grouped and engine.traits(scenario).barrier and not engine.recorded:
                 entries.append((spec, replace(engine, label=engine.label + GROUPED), self.grouped))
         runs = sweep.runs or running.default_runs(scenario, engines, self.seed)
@@ -184,7 +189,8 @@ def unfair(combination: PlannedCombination) -> list[Inequality]:
     sides = []
     for row in combination.rows:
         model = row.cell.engine.model()
-        result = Result(model, workload_of(row.scenario, row.cell.seed, model.settings.scale))
+        scenario = edits.what_if(row.scenario, model.what_if)
+        result = Result(model, workload_of(scenario, row.cell.seed, model.settings.scale))
         result.add(next(model.traces(result.workload, min(row.cell.runs, 20))))
         sides.append(fairness.Side(row.cell.engine, row.scenario, fairness.behaviour(result)))
     return fairness.differences(sides)

@@ -19,6 +19,8 @@ def same_rules(one: StudyCell, other: StudyCell) -> bool:
     a, b = one.engine, other.engine
     if a.real == b.real or a.family != b.family or one.grouped != other.grouped:
         return False
+    if a.what_if != b.what_if:
+        return False
     return a.model().own_settings() == b.model().own_settings()
 
 
@@ -33,7 +35,11 @@ def distinct(combination: Combination) -> list[StudyCell]:
 
     # Observed runs stand for their fitted model, which only repeats them.
     fitted = {c.engine.model().identity for c in combination.cells if c.engine.kind == "observed"}
-    cells = [c for c in combination.cells if c.grouped or c.engine.identity not in fitted]
+    cells = [
+        c
+        for c in combination.cells
+        if c.grouped or c.engine.what_if or c.engine.identity not in fitted
+    ]
     return [c for c in cells if not any(same_rules(c, o) and gives_way(c, o) for o in cells)]
 
 
@@ -99,10 +105,15 @@ class Pairing:
 
 
 def pairings(combination: Combination, baseline: str | None = None) -> Iterator[Pairing]:
-    """Each cell against the `baseline`, or else against its most telling rival."""
+    """Each cell against the `baseline`, or its most telling rival. A twin's is its original."""
     for place, cell in enumerate(combination.cells):
         earlier = combination.cells[:place]
-        rivals = [c for c in earlier if c.label == baseline] if baseline else _rivals(cell, earlier)
+        if baseline:
+            rivals = [c for c in earlier if c.label == baseline]
+        elif original := combination.original(cell):
+            rivals = [original]
+        else:
+            rivals = _rivals(cell, [c for c in earlier if not c.engine.what_if])
         if rivals and (row := decisive(combination.differences, cell.label, rivals[0].label)):
             yield Pairing(combination, (cell, rivals[0]), row)
 

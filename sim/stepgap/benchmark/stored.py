@@ -278,11 +278,14 @@ def _command(summary: Record, engines: list[Engine]) -> store.Command:
     runs = {engine.real: entry["runs"] for engine, entry in entries}
     file = folders.OBSERVED if summary.get("edges") else "scenario.json"
     counts = {"real_runs" if real else "runs": count for real, count in sorted(runs.items())}
+    changes = max((engine.what_if for engine in engines), key=len)
+    engines = [engine for engine in engines if not engine.what_if]
     options, built_in = {"seed": summary["seed"], **counts}, calibration.option(engines)
     if any(engine.own_rules for engine in engines):
         names = (f"schedulers[{e.name!r}]" if e.own_rules else repr(e.spec) for e in engines)
         words = [f'"{file}"', f"[{', '.join(names)}]"]
         words += [f"{key}={value}" for key, value in options.items()]
+        words += [f"what_if={[*changes]!r}"] if changes else []
         words += ['calibration="built-in"'] if built_in else []
         comment = "# In the folder of these results, with your own schedulers by name:"
         return store.Command(f"{comment}\nstepgap.compare({', '.join(words)})", "python")
@@ -291,4 +294,6 @@ def _command(summary: Record, engines: list[Engine]) -> store.Command:
         words += [f"--{key.replace('_', '-')}", str(value)]
     for engine in engines:
         words += ["-e", engine.spec or engine.name]
+    for change in changes:
+        words += ["--what-if", change]
     return store.Command(f"# In the folder of these results:\n{shlex.join(words)}{built_in}", "sh")

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from stepgap.advice import edits
 from stepgap.analysis import figures, finder, inequalities, running, shares, tables
 from stepgap.analysis.findings import Finding
 from stepgap.analysis.gaps import Gaps
@@ -51,7 +52,7 @@ class StudyCell:
     """
 
     engine: Engine
-    scenario: Callable[[], Scenario]
+    given: Callable[[], Scenario]  # its scenario, without a twin's changes
     seed: int
     figures: Record  # its row of the summary
     runs: Callable[[], pd.DataFrame]
@@ -65,6 +66,14 @@ class StudyCell:
     def label(self) -> str:
         """What tables call its engine."""
         return self.engine.label
+
+    def scenario(self) -> Scenario:
+        """The workflow that it ran."""
+        return self._changed if self.engine.what_if else self.given()
+
+    @cached_property
+    def _changed(self) -> Scenario:
+        return edits.what_if(self.given(), self.engine.what_if)
 
     @property
     def findings_by_model(self) -> bool:
@@ -155,6 +164,10 @@ class Combination:
     def random(self) -> bool:
         """Whether one run can differ from another."""
         return self.cells[0].scenario().random or any(c.engine.settings.loaded for c in self.cells)
+
+    def original(self, cell: StudyCell) -> StudyCell | None:
+        """If a cell is a twin, the one without its changes, which stands just before it."""
+        return self.cells[self.cells.index(cell) - 1] if cell.engine.what_if else None
 
     def pick(self, engines: Sequence[str] | None) -> list[StudyCell]:
         """The cells with these labels, or else all."""

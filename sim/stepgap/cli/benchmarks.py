@@ -29,6 +29,7 @@ def bench(
     seed: Annotated[
         int | None, typer.Option(metavar="S", help="Replaces the matrix's seed.")
     ] = None,
+    what_if: options.WhatIf = None,
     calibration: options.Calibration = None,
 ) -> None:
     """Run scenarios x engines x settings, with intervals and verdicts."""
@@ -43,6 +44,7 @@ def bench(
             runs=runs,
             real_runs=real_runs,
             seed=seed,
+            what_if=what_if or (),
             calibration=calibration,
             progress=progress,
         )

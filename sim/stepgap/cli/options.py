@@ -31,6 +31,13 @@ Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="A setting for every engine that has it."),
 ]
+WhatIf = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="CHANGE",
+        help="Also simulate with a change, such as A.time=-20% or together=A+B. Repeat it.",
+    ),
+]
 RealRuns = Annotated[int | None, count("Runs for each real engine. [default: about 15 s of them]")]
 Timings = Annotated[
     list[Path] | None,

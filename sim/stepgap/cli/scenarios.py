@@ -28,6 +28,7 @@ def compare(
     settings: options.Settings = None,
     timings: options.Timings = None,
     program: options.Program = None,
+    what_if: options.WhatIf = None,
     calibration: options.Calibration = None,
     as_json: options.Json = False,
     out: Annotated[
@@ -52,6 +53,7 @@ def compare(
             seed=seed,
             settings=shared,
             timings=logs,
+            what_if=what_if or (),
             calibration=calibration,
             progress=progress,
         )

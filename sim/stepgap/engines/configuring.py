@@ -176,7 +176,15 @@ def restored(
     else:
         engine = parse(spec) if spec else ENGINES[name]
     engine = engine.changed(**read_settings(data["settings"]))
-    return replace(engine, name=name, label=data["label"], overheads=overheads)
+    what_if = tuple(data.get("what_if", ()))
+    return replace(engine, name=name, label=data["label"], overheads=overheads, what_if=what_if)
+
+
+def check_twins(changes: Sequence[str], engines: Sequence[Engine], scenario: Scenario) -> None:
+    """Refuse what-ifs that no engine could try."""
+    if changes and not any(engine.twin(changes) for engine in engines):
+        fix = f"add a simulated engine, such as {model_for(scenario.source).name}"
+        raise InputError("--what-if: changes are tried only in simulation", fix)
 
 
 def _source(spec: Spec) -> str:

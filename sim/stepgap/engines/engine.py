@@ -29,6 +29,7 @@ from stepgap.workload.workload import Workload
 
 # Behind a barrier, a wait for a turn can hide in the step's straggler.
 _TURN_SIGNS = ("queue", "barrier")
+WHAT_IF = " (what-if)"  # ends the label of a twin
 BARRIER_SIGNS = (*_TURN_SIGNS, "pause")
 
 
@@ -90,6 +91,7 @@ class Engine(ABC):
     recorded: bool = False  # whether it stands for a user's own runs, which stepgap only watched
     without: frozenset[str] = frozenset()  # rules left out, to find what they cost
     overheads: Overheads | None = None  # None for the built-in ones
+    what_if: tuple[str, ...] = ()  # if it is a twin, the changes to the workflow that it runs
 
     # For a family with a real engine:
     package: ClassVar[str] = ""  # the library, which also names the family
@@ -295,6 +297,7 @@ class Engine(ABC):
             "label": self.label,
             "spec": None if self.recorded and self.real else self.spec,
             "settings": self.own_settings(),
+            "what_if": [*self.what_if],
             **({"scheduler": asdict(self.own_rules)} if self.own_rules else {}),
         }
 
@@ -360,6 +363,12 @@ class Engine(ABC):
         """New resources with the limits in its settings, if any, for simulated runs to share."""
         limits = self.settings.resources.limits()
         return shared.Resources(limits) if limits else None
+
+    def twin(self, changes: Sequence[str]) -> Self | None:
+        """Its copy for a workflow with these changes, if there are any and it is simulated."""
+        if not changes or self.kind not in ("ideal", "model"):
+            return None
+        return replace(self, label=self.label + WHAT_IF, what_if=tuple(changes))
 
     def most_runs(self, wanted: int) -> int:
         """How many of so many runs it can give."""

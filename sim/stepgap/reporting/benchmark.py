@@ -9,9 +9,10 @@ from rich.text import Text
 
 from stepgap.analysis.notes import Note
 from stepgap.benchmark.study import Combination, Study, StudyCell
+from stepgap.benchmark.what_ifs import Effect, effects
 from stepgap.engines import calibration
 from stepgap.errors import InputError, suggest
-from stepgap.reporting import blocks, first_output, sections, terminal, wording
+from stepgap.reporting import blocks, first_output, sections, terminal, what_ifs, wording
 from stepgap.reporting.sentences.notes import sentence
 from stepgap.text import fit, plural, quote
 
@@ -53,6 +54,11 @@ class Benchmark:
             for name, note in self.typed_notes
         ]
 
+    @cached_property
+    def what_if(self) -> list[Effect]:
+        """For each cell with a twin, what the changes do to it, with paired intervals."""
+        return effects(self.study.combinations)
+
     def runs(
         self, scenario: str | None = None, engine: str | None = None, **varied: Any
     ) -> pd.DataFrame:
@@ -85,6 +91,7 @@ class Benchmark:
             _show_table(table, first_output.LEGEND, out)
         for note in self.notes[:MAX_ROWS]:
             out.print(Text.assemble(("Note: ", "bold"), note), soft_wrap=True)
+        what_ifs.show(self.what_if, out)
 
     def __repr__(self) -> str:
         return terminal.as_text(self.show)
@@ -96,7 +103,13 @@ class Benchmark:
             sections.first_output_parts(combinations),
         )
         return blocks.for_notebook(
-            [table, blocks.Paragraph(wording.LEGEND), *first, blocks.Bullets(self.notes)]
+            [
+                table,
+                blocks.Paragraph(wording.LEGEND),
+                *first,
+                blocks.Bullets(self.notes),
+                *what_ifs.parts(self.what_if),
+            ]
         )
 
 

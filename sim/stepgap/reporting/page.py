@@ -14,8 +14,9 @@ from stepgap.benchmark import machine, reading
 from stepgap.benchmark.contents import Contents, Detail
 from stepgap.benchmark.losses import Loss
 from stepgap.benchmark.study import Combination
+from stepgap.benchmark.what_ifs import effects
 from stepgap.engines import calibration
-from stepgap.reporting import figures, inside, sections, wording
+from stepgap.reporting import figures, inside, sections, what_ifs, wording
 from stepgap.reporting.advice import Advice
 from stepgap.reporting.blocks import (
     Block,
@@ -67,6 +68,8 @@ class Page:
             if said := slow_runs.in_brief(detail.combination.scenario, detail.inside.slow_runs):
                 self.findings.insert(0, said)
         self.findings += filter(None, map(_held_output, contents.details))
+        self.effects = effects(self.study.combinations)
+        self.findings[:0] = map(what_ifs.sentence, self.effects[:MAX_CHANGES])
         self.parts = [*self._parts()]
 
     def html(self) -> str:
@@ -95,6 +98,7 @@ class Page:
     def _parts(self) -> Iterator[Block]:
         yield from (Heading(self._title, 1), Heading("Findings"))
         yield from (Paragraph(self.headline, strong=True), Bullets(self.findings))
+        yield from what_ifs.parts(self.effects)
         if len(self.study.notes) > 1:
             yield from self._ranking()
         if len(self.study.combinations) > 1:

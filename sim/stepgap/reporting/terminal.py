@@ -98,7 +98,11 @@ def _findings(results: list[Result], found: dict[str, list[Finding]]) -> list[tu
     if not (recorded := [result.engine for result in results if result.engine.recorded]):
         return [(label, findings.sentence(one)) for label, own in found.items() for one in own]
     model = recorded[0].model().identity
-    twins = {result.engine.label for result in results if result.engine.identity == model}
+    twins = {
+        result.engine.label
+        for result in results
+        if result.engine.identity == model and not result.engine.what_if
+    }
     labels: dict[str, list[str]] = {}
     for label, own in found.items():
         for one in own:

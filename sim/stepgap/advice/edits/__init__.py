@@ -25,7 +25,9 @@ from stepgap.advice.edits.data import (
     wrapped,
 )
 from stepgap.advice.edits.edit import Edit, edited
+from stepgap.advice.edits.failures import Reliable, RetryWait
 from stepgap.advice.edits.order import CallsTogether, Group, Together
+from stepgap.advice.edits.reading import read, what_if
 from stepgap.advice.edits.times import Retime, Timeout
 
 __all__ = [
@@ -34,7 +36,9 @@ __all__ = [
     "Group",
     "Loop",
     "Parallel",
+    "Reliable",
     "Retime",
+    "RetryWait",
     "Timeout",
     "Together",
     "data_of",
@@ -43,7 +47,9 @@ __all__ = [
     "group_names",
     "namesakes",
     "node_at",
+    "read",
     "unique_names",
+    "what_if",
     "with_inputs",
     "with_keys",
     "wrapped",

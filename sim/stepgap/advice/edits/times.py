@@ -127,6 +127,11 @@ class Timeout(Edit):
         """After the times that it cuts short."""
         return Turn.CALL_TIMEOUTS if self.call else Turn.TIMEOUTS
 
+    def retries(self, scenario: Scenario) -> bool:
+        """Whether what is given up is tried again."""
+        policy = None if self.call else node_at(scenario, self.node).spec.retry
+        return (self.attempts or (policy.attempts if policy else 1)) > 1
+
     def applied(self, scenario: Scenario) -> Scenario:
         """A copy with the time-out."""
         node = node_at(scenario, self.node)
