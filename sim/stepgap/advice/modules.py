@@ -9,11 +9,12 @@ Sets of nodes are bit masks, by place in their graph.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from itertools import product
 
 from stepgap.advice.conditions import Conditions
 from stepgap.scenario.graph import MAX_NESTING, Node, Scenario
+from stepgap.workload.unrolled import Unrolled
 
 Members = tuple[Node, ...]  # siblings, each after its inputs
 
@@ -22,17 +23,34 @@ _MOST_TRIMMED = 4  # parts left off each end of a chain whose branches forbid wr
 
 def candidates(scenario: Scenario) -> list[Members]:
     """Any of them can be wrapped together. Each comes before those inside it."""
-    graphs = [node for node in scenario.nodes if len(node.children) > 2]
+    looping = _looping(scenario)
+    graphs = [n for n in scenario.nodes if n.children[2:] or not looping.isdisjoint(n.children)]
     room = MAX_NESTING - max(len(node.names) for node in scenario.nodes) + 1
     used: dict[Node | None, int] = defaultdict(int)  # how many candidates each node is in
     found = []
     for graph in graphs:  # outer ones first
         left = room - sum(used[node] for node in lineage(graph))
-        for members in _Order(graph).groups(left):
+        for members in _Order(graph).groups(left, looping):
             found.append(members)
             for node in members:
                 used[node] += 1
     return found
+
+
+def _looping(scenario: Scenario) -> set[Node]:
+    """The nodes that were seen to lead straight back to themselves. Each is a chain of passes."""
+    if not isinstance(scenario, Unrolled):
+        return set()
+    looping = set()
+    graphs = [(scenario.root, run.tasks) for run in scenario.runs]
+    for graph, tasks in graphs:  # grows as subgraphs turn up
+        for task in tasks:
+            node = scenario.node_of(task, graph)
+            if task.inside:
+                graphs.append((node, [*task.inside]))
+            if any(tasks[source].name == task.name for source in task.after):
+                looping.add(node)
+    return looping
 
 
 def lineage(node: Node | None) -> Iterator[Node]:
@@ -75,12 +93,16 @@ class _Order:
             for target in node.successors:
                 self.after[node.place] |= self.after[target.place] | 1 << target.place
 
-    def groups(self, room: int) -> Iterator[Members]:
-        """`room` is how deep they may nest."""
+    def groups(self, room: int, looping: Container[Node]) -> Iterator[Members]:
+        """`room` is how deep they may nest. A node that is `looping` may be a group by itself."""
         todo = [((1 << len(self.nodes)) - 1, False, room)]
         while todo:
             module, beside, room = todo.pop()
-            if module.bit_count() < 2 or room < 1:
+            if not module or room < 1:
+                continue
+            if module.bit_count() == 1:
+                if beside and (node := self.nodes[next(_places(module))]) in looping:
+                    yield (node,)
                 continue
             if parts := self._split(module, related=True):
                 todo += [(part, True, room) for part in reversed(parts)]

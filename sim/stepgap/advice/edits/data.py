@@ -93,10 +93,12 @@ def free_name(wanted: str, taken: set[str]) -> str:
 def group_names(scenario: Scenario, groups: Sequence[Members]) -> dict[Members, str]:
     """From the first member's name, which keeps its turn where tasks start in name order."""
     taken = {node.name for node in scenario.nodes}
-    return {
-        members: free_name(re.sub(r"[:|./]", "_", f"{members[0].name}+{members[-1].name}"), taken)
-        for members in groups
-    }
+
+    def name(members: Members) -> str:
+        first = members[0].name
+        return f"{first}+{members[-1].name}" if members[1:] else f"{first} rounds"
+
+    return {members: free_name(re.sub(r"[:|./]", "_", name(members)), taken) for members in groups}
 
 
 def namesakes(scenario: Scenario) -> list[Node]:
