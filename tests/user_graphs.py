@@ -163,3 +163,8 @@ def recorded(graph, call="invoke"):
     with heap_set_aside(), stepgap.record() as run:
         CALLS[call](graph)
     return run
+
+
+def sizes(run):
+    """How many tasks each recorded run has."""
+    return [len(one.tasks) for one in stepgap.load(run).runs]
