@@ -34,7 +34,8 @@ test-graphon:
 # What touches LangGraph, on the oldest release that stepgap installs beside.
 test-oldest: .venv-oldest/.installed
 	.venv-oldest/bin/python -m pytest -n auto --maxprocesses 4 --graphs 20 --scenarios 60 \
-		tests/test_internals.py tests/test_langgraph.py tests/test_record*.py
+		tests/test_internals.py tests/test_langgraph.py tests/test_record*.py \
+		tests/test_apply.py tests/test_patch*.py
 
 .venv-oldest/.installed: pyproject.toml constraints.txt Makefile
 	$(PYTHON) -m venv .venv-oldest

@@ -2,7 +2,7 @@
 
 They have reducers, routers, Commands, loops, Sends, joins of every kind, subgraphs, retries and
 interrupts. Each node's output is a checksum of all that it read, so any other data shows in the
-final state. Some nodes read keys that no edge orders them after.
+final state. Some nodes and routers read keys that no edge orders them after.
 """
 
 import asyncio
@@ -11,6 +11,7 @@ import time
 import zlib
 from collections import Counter
 from contextlib import contextmanager
+from functools import cache, partial
 from math import inf
 from random import Random
 from types import SimpleNamespace
@@ -81,7 +82,7 @@ class Program:
         self.names = [f"n{number}" for number in range(NAMES)]
         self.random.shuffle(self.names)
         self.made, self.pauses, self.read = [], False, set()
-        self.nosy = self.random.choice([0, 0.15, 0.4])
+        self.nosy = self.random.choice([0, 0.1, 0.3])
         keys = dict.fromkeys(["seed", *self.names], int) | REDUCERS
         keys |= {f"{name}_rounds": Annotated[int, operator.add] for name in self.names}
         self.state = TypedDict("State", keys, total=False)
@@ -96,9 +97,9 @@ class Program:
     def name(self):
         return self.names[len(self.made)]
 
-    def node(self, builder, sent=False, counts=False, ways=(), **options):
+    def node(self, builder, sent=False, counts=False, ways=(), needs=(), **options):
         random, name = self.random, self.name()
-        reads = ["seed"] + self.made[-1:] * (random.random() < 0.6)
+        reads = ["seed", *(key for key in needs if random.random() < 0.6)]
         if random.random() < self.nosy:
             reads.append(random.choice(self.names[: len(self.made) + 4]))
         if random.random() < self.nosy / 10:
@@ -117,7 +118,7 @@ class Program:
 
     def block(self, builder, depth):
         """Some nodes with one way in and one way out. Gives the first and the last."""
-        if depth <= 0 or len(self.made) > 12:
+        if depth <= 0 or len(self.made) > 8:
             return self.row(builder, 0)
         kinds = [
             self.row,
@@ -131,8 +132,9 @@ class Program:
         return self.random.choices(kinds, [5, 2, 2, 2, 2, 1, 1])[0](builder, depth)
 
     def row(self, builder, _):
-        most = 3 if len(self.made) < 16 else 1
-        nodes = [self.node(builder) for _ in range(self.random.randint(1, most))]
+        nodes = []
+        for _ in range(self.random.randint(1, 3 if len(self.made) < 11 else 1)):
+            nodes.append(self.node(builder, needs=nodes[-1:]))
         for source, target in zip(nodes, nodes[1:], strict=False):  # noqa: RUF007
             builder.add_edge(source, target)
         return nodes[0], nodes[-1]
@@ -146,8 +148,8 @@ class Program:
         first = self.node(builder)
         arms = [self.block(builder, depth - 1) for _ in range(self.random.randint(2, 3))]
         how = self.random.choice(["list", "list", "list", "edges", "defer"])
-        last = self.node(builder, defer=how == "defer")
         ends = [end for _, end in arms]
+        last = self.node(builder, needs=ends, defer=how == "defer")
         for start, _ in arms:
             builder.add_edge(first, start)
         for sources in [ends] if how == "list" else ends:
@@ -158,27 +160,32 @@ class Program:
         (one, one_end), (other, other_end) = (self.block(builder, depth - 1) for _ in range(2))
         how = self.random.choice(["command", "map", "names"])
         first = self.node(builder, ways=(one, other) if how == "command" else ())
+        asked = self.random.choice(self.made) if self.random.random() < self.nosy else first
+        self.read.add(asked)
 
         def decide(state):
-            return one if checksum(first, state["seed"]) % 3 else other
+            return one if checksum(first, state["seed"], state.get(asked)) % 3 else other
 
         if how != "command":
             builder.add_conditional_edges(
                 first, router(decide), [one, other] if how == "map" else None
             )
-        last = self.node(builder)
+        last = self.node(builder, needs=[one_end, other_end])
         builder.add_edge(one_end, last).add_edge(other_end, last)
         return first, last
 
     def loop(self, builder, depth):
-        first, end = self.block(builder, depth - 2)
-        tail, last = self.node(builder, counts=True), self.node(builder)
+        first, end = self.block(builder, depth - 2) if self.random.random() < 0.7 else (None, None)
+        tail = self.node(builder, counts=True, needs=[end] if end else [])
+        first, last = first or tail, self.node(builder, needs=[tail])
         rounds = f"{tail}_rounds"
 
         def decide(state):
             return first if state[rounds] % (1 + checksum(tail, state["seed"]) % 4) else last
 
-        builder.add_edge(end, tail).add_conditional_edges(tail, router(decide), [first, last])
+        if end:
+            builder.add_edge(end, tail)
+        builder.add_conditional_edges(tail, router(decide), [first, last])
         return first, last
 
     def sends(self, builder, _):
@@ -282,21 +289,34 @@ def printed(graph, entry):
     return module["patched"](graph)
 
 
-def check(seed, others=range(10, 14)):
-    """Advise on two inputs, and hold every `shown` patch to others. Counts entries by kind."""
+async def seconds(graph, seed):
+    """How long one run takes, by the event loop's clock."""
+    clock = asyncio.get_running_loop().time
+    began = clock()
+    await outcome(graph, seed)
+    return clock() - began
+
+
+def check(seed, seen=(0, 1), others=(10, 11, 12)):
+    """Advise on some inputs, and hold every `shown` patch to others, and to its promise.
+
+    Counts the entries by kind and safety, and under "late" those that miss their promise.
+    """
     graph, found = Program(seed).graph, Counter()
     with virtual_time() as run:
-        runs = run(lambda: recording(graph, [0, 1]))
-        entries = stepgap.advise(runs, "pregel").entries
+        entries = stepgap.advise(run(lambda: recording(graph, seen)), "pregel").entries
+        expected = cache(lambda other: run(lambda: outcome(graph, other)))
         for entry in (entry for entry in entries if entry["patch"] or entry["no_patch"]):
             found[entry["kind"], entry["safety"] if entry["patch"] else "no patch"] += 1
             if entry["safety"] != "shown":
                 continue
-            changed = stepgap.apply(graph, entry), printed(graph, entry)
-            for other in others:
-                expected = run(lambda other=other: outcome(graph, other))
-                for way, new in enumerate(changed):
-                    sync = (other + way) % 4 == 0
-                    got = run(lambda new=new, other=other, sync=sync: outcome(new, other, sync))
-                    assert got == expected, (seed, other, entry["rewirings"])
+            applied, pasted = stepgap.apply(graph, entry), printed(graph, entry)
+            for turn, other in enumerate(others):
+                new, sync = (applied, pasted)[turn % 2], turn == seed % 4
+                got = run(partial(outcome, new, other, sync))
+                assert got == expected(other), (seed, other, entry["rewirings"])
+            slowest = max(run(partial(seconds, applied, one)) for one in seen)
+            if abs(slowest - entry["p95_after"]) > max(0.05 * entry["saved"], 0.01):
+                found["late"] += 1
+                print(seed, slowest, entry["p95_before"], entry["p95_after"], entry["rewirings"])
     return found

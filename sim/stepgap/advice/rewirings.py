@@ -30,6 +30,7 @@ Reason = Literal[
     "routed",  # it is not the only member that a router outside leads to
     "handled",  # it has an error handler
     "overwrites",  # it bypasses a reducer
+    "leaves",  # it may return a Command for the parent graph
     "stopped",  # the call names it as a breakpoint
     "missing",  # the graph has no such node
     "hidden",  # it is no compiled graph, though the change is inside it

@@ -38,6 +38,8 @@ class Part:
     handled: bool = False  # an error handler takes over if it fails, and its edges are not taken
     overwrites: bool = False  # it may bypass a reducer
     inside: "Blueprint | None" = None  # if the node is a compiled graph itself
+    places: tuple[str, ...] = ()  # what it reads of its place in the run, such as `langgraph_step`
+    leaves: bool = False  # it may return a Command for the parent graph
 
     @property
     def routes(self) -> set[str]:
@@ -92,5 +94,7 @@ def merged(one: Blueprint | None, other: Blueprint | None) -> Blueprint | None:
             part.handled or twin.handled,
             part.overwrites or twin.overwrites,
             merged(part.inside, twin.inside),
+            tuple(sorted({*part.places, *twin.places})),
+            part.leaves or twin.leaves,
         )
     return replace(one, parts=parts)

@@ -135,4 +135,6 @@ def _stepwise(graph: Blueprint, members: set[str]) -> Safety:
             questions.append(
                 verdicts.Stepwise(key, tuple(n for n in users if n != START) or (START,))
             )
+    for name, part in graph.parts.items():
+        questions += [verdicts.Stepwise(key, (name,)) for key in part.places]
     return Safety(tuple(questions))

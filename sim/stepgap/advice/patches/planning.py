@@ -91,6 +91,8 @@ def check_nodes(blueprint: Blueprint, rewirings: Sequence[Rewiring]) -> None:
                 raise Blocked("handled", node)
             if part.overwrites:
                 raise Blocked("overwrites", node)
+            if part.leaves:
+                raise Blocked("leaves", node)
             if grouped and part.stopped:
                 raise Blocked("stopped", node)
         if rewiring.function == "group":

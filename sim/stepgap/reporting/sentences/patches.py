@@ -17,6 +17,7 @@ _WHY: dict[Reason, str] = {
     "routed": "a router leads to {} and to another of these nodes, and a group has one way in.",
     "handled": "{} has an error handler, so a failure there skips the nodes after it.",
     "overwrites": "{} bypasses a reducer, which drops what else is written in the same step.",
+    "leaves": "{} may end its graph with a Command for the parent, and others would be cut short.",
     "stopped": "the call sets a breakpoint at {}, which would not stop inside a group.",
     "missing": "the LangGraph graph has no node named {}.",
     "hidden": "{} is not a compiled graph itself. Record the graph that it calls on its own.",

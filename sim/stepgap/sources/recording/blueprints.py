@@ -26,6 +26,7 @@ class Did:
     interrupted: bool = False
     overwrote: bool = False
     stopped: bool = False  # a call of its graph named it as a breakpoint
+    left: bool = False  # it returned a Command for the parent graph
 
 
 class Blueprints:
@@ -71,6 +72,7 @@ class Blueprints:
             ways = returns.all_of([ways, _router(router, own)])
             reads |= _bounded(own.reads, router.input_schema or schema, builder)
             uses.effects |= own.effects
+            uses.places |= own.places
 
         plain = {target for source, target in builder.edges if source == name}
         seen = {_without(way, plain) for way in did.ways}
@@ -93,6 +95,8 @@ class Blueprints:
             handled=handled,
             overwrites=did.overwrote,
             inside=inside,
+            places=tuple(sorted(uses.places)),
+            leaves=uses.leaves or did.left,
         )
 
 

@@ -10,7 +10,7 @@ from uuid import UUID
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tracers.context import register_configure_hook
-from langgraph.errors import GraphBubbleUp, GraphInterrupt
+from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand
 
 from stepgap.engines.langgraph import internals
 from stepgap.engines.langgraph.internals import Caller
@@ -96,6 +96,9 @@ class Observer(BaseCallbackHandler):
 
     def on_chain_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
         """Something has raised, or was cancelled."""
+        for observer, span in self._unfinished(run_id) if isinstance(error, ParentCommand) else ():
+            if seen := observer.graphs.get(span.id):
+                seen.left = True
         self._end(run_id, _ending(error))
 
     on_llm_start = on_chat_model_start  # type: ignore[assignment]

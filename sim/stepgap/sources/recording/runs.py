@@ -92,6 +92,7 @@ def _read_graphs(invocations: list[Invocation], observer: Observer) -> Blueprint
                 blueprints.did[id(seen.graph.builder), task.name],
                 observer.tasks[task.namespace],
             )
+            did.left |= seen.left and task.step == max(one.step for one in graph.tasks)
             did.interrupted |= any(one.ending is Ending.INTERRUPTED for one in task.tries)
             if task.tries[-1].ending is Ending.OK and own.routes is not None:
                 did.ways.add(Way.of(own.routes, own.sends))

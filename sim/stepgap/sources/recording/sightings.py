@@ -53,6 +53,7 @@ class SeenGraph:
 
     call: GraphCall
     graph: Any  # the compiled one, which holds code and no values
+    left: bool = False  # a Command for its parent graph ended it
     loop: int | None = None  # the `id` of its event loop
     threads: int | None = None  # of that loop
     checkpoints: list[int] = field(default_factory=list)  # how long each took to write

@@ -7,7 +7,7 @@ import inspect
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from time import sleep
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple
@@ -20,6 +20,7 @@ from stepgap.sources.recording.code.definitions import Definition, definition_of
 _DEEPEST = 4  # helpers that call helpers
 _FRESH = (ast.Dict, ast.List, ast.Set, ast.DictComp, ast.ListComp, ast.SetComp, ast.Constant)
 _COLLECTIONS = (tuple, list, set, frozenset, dict)
+_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
 class Known(NamedTuple):
@@ -86,15 +87,15 @@ class Scope:
         depth: int,
     ):
         self.function, self.definition, self.depth = function, definition, depth
-        body = definition.body if isinstance(definition.body, list) else [definition.body]
-        self.nodes = [node for statement in body for node in ast.walk(statement)]
-        self.parents = {own: node for node in self.nodes for own in ast.iter_child_nodes(node)}
+        self.nodes, self.parents, self._loop_variables = _layout(definition)
         self._given = {n.arg: bound.get(n.arg, [UNKNOWN]) for n in _arguments(definition)}
         self._stores: dict[str, list[ast.AST]] = defaultdict(list)
         self._additions: dict[str, list[ast.AST]] = defaultdict(list)
         self._open: set[str] = set()
+        self._helpers: dict[ast.Call, list[Scope] | None] = {}
         for node in self.nodes:
-            self._note(node)
+            if node not in self._loop_variables:
+                self._note(node)
 
     def _note(self, node: ast.AST) -> None:
         """File a node that binds a local name, or adds to what one holds."""
@@ -118,12 +119,15 @@ class Scope:
 
     def is_state(self, node: ast.AST) -> bool:
         """Whether it is the name of the parameter that holds the state."""
-        given = self._given.get(node.id, ()) if isinstance(node, ast.Name) else ()
-        return any(form is STATE for form in given)
+        if not isinstance(node, ast.Name) or node in self._loop_variables:
+            return False
+        return any(form is STATE for form in self._given.get(node.id, ()))
 
     def is_own(self, node: ast.AST) -> bool:
         """Whether it names something that this call made itself, and so may change."""
         if not isinstance(node, ast.Name) or node.id in self._given:
+            return False
+        if node in self._loop_variables or self._is_also_outer(node.id):
             return False
         made = [self.parents.get(store) for store in self._stores.get(node.id, ())]
         values = [getattr(one, "value", None) for one in made if not isinstance(one, ast.AugAssign)]
@@ -169,6 +173,8 @@ class Scope:
                 return self.forms(one) + self.forms(other)
             case ast.BoolOp(_, values):
                 return [form for value in values for form in self.forms(value)]
+            case ast.Name() if node in self._loop_variables:
+                return self._stored(self._loop_variables[node])
             case ast.Name(name):
                 return self._named(name)
             case ast.Attribute(owner, name) if owners := self.values(owner):
@@ -193,6 +199,11 @@ class Scope:
 
     def helpers(self, call: ast.Call) -> "list[Scope] | None":
         """The functions that a call may run. None unless each of them can be read."""
+        if call not in self._helpers:
+            self._helpers[call] = self._scopes(call)
+        return self._helpers[call]
+
+    def _scopes(self, call: ast.Call) -> "list[Scope] | None":
         functions = self.values(call.func)
         spread = any(isinstance(one, ast.Starred) for one in call.args)
         if not functions or spread or any(map(harmless.harmless_function, functions)):
@@ -219,11 +230,40 @@ class Scope:
             return [UNKNOWN]
         self._open.add(name)
         forms = [*self._given.get(name, ())]
+        if self._is_also_outer(name):
+            forms.append(self._outer(name))
         for store in self._stores.get(name, ()):
             forms += self._stored(store)
         forms += [form for node in self._additions.get(name, ()) for form in self.forms(node)]
+        if any(map(_is_container, forms)) and self._escapes(name):
+            forms.append(UNKNOWN)
         self._open.remove(name)
         return forms
+
+    def _is_also_outer(self, name: str) -> bool:
+        """A name that only an inner function binds may be a global to the rest."""
+        code = self.function.__code__
+        if name in (*code.co_varnames, *code.co_cellvars):
+            return False
+        return name in code.co_freevars or name in self.function.__globals__
+
+    def _escapes(self, name: str) -> bool:
+        """Whether what a name holds gets another name, under which it could be added to."""
+        for node in self.nodes:
+            match node:
+                case ast.Assign(value=ast.Name(own)) | ast.AnnAssign(value=ast.Name(own)):
+                    if own == name:
+                        return True
+                case ast.Assign(targets=[_, _, *_] as targets):
+                    if any(getattr(one, "id", None) == name for one in targets):
+                        return True
+                case ast.Call(function, arguments, keywords):
+                    given = (*arguments, *(one.value for one in keywords))
+                    if any(getattr(one, "id", None) == name for one in given):
+                        known = self.values(function)
+                        if not known or not all(map(harmless.harmless_function, known)):
+                            return True
+        return False
 
     def _stored(self, store: ast.AST) -> list[Form]:
         match self.parents.get(store) if isinstance(store, ast.Name) else None:
@@ -253,6 +293,34 @@ class Scope:
                 (function.__globals__ if name in function.__globals__ else vars(builtins))[name]
             )
         return UNKNOWN
+
+
+def _is_container(form: Form) -> bool:
+    """Whether it is a list or a dict that the function makes, and could go on to fill."""
+    made = (ast.Dict, ast.List, ast.DictComp, ast.ListComp, ast.BinOp, ast.Call)
+    return isinstance(form, Made) and isinstance(form.node, made)
+
+
+@lru_cache(1024)
+def _layout(
+    definition: Definition,
+) -> tuple[list[ast.AST], dict[ast.AST, ast.AST], dict[ast.AST, ast.Name]]:
+    """A function's nodes, their parents, and where each mention of a loop variable is bound.
+
+    Only a comprehension's are meant: they exist inside it alone, whatever else has their name.
+    """
+    body = definition.body if isinstance(definition.body, list) else [definition.body]
+    nodes: list[ast.AST] = [node for statement in body for node in ast.walk(statement)]
+    parents = {own: node for node in nodes for own in ast.iter_child_nodes(node)}
+    variables: dict[ast.AST, ast.Name] = {}
+    for node in nodes:  # outer ones come first, so inner ones hide them
+        if isinstance(node, _COMPREHENSIONS):
+            targets = [own for loop in node.generators for own in ast.walk(loop.target)]
+            bound = {own.id: own for own in targets if isinstance(own, ast.Name)}
+            outside = {*ast.walk(node.generators[0].iter)}
+            mentions = (own for own in ast.walk(node) if isinstance(own, ast.Name))
+            variables |= {n: bound[n.id] for n in mentions if n.id in bound and n not in outside}
+    return nodes, parents, variables
 
 
 def _arguments(definition: Definition) -> list[ast.arg]:

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Container
 from dataclasses import dataclass, field
+from inspect import getattr_static
 
 from langgraph.types import interrupt
 
@@ -11,6 +12,9 @@ from stepgap.sources.recording.code import harmless
 from stepgap.sources.recording.code.scopes import Scope
 
 _SEE_ALL = {"locals", "vars", "eval", "exec"}
+# In a node's config, these tell where in the run it is.
+_PLACES = {"langgraph_step", "langgraph_triggers", "langgraph_path", "langgraph_checkpoint_ns"}
+_PLACES |= {"checkpoint_ns"}
 
 
 @dataclass
@@ -21,6 +25,8 @@ class Uses:
     reads: set[str] = field(default_factory=set)
     effects: bool = False  # changing a value of the state in place is one too
     interrupts: bool = False
+    places: set[str] = field(default_factory=set)  # the config's keys of that sort that they name
+    leaves: bool = False  # they may return a Command for the parent graph
 
     def add(self, scope: Scope | None) -> None:
         """Go through a function and the helpers that it calls. None is one that cannot be read."""
@@ -43,8 +49,12 @@ class Uses:
                     self.effects |= not (atom or scope.is_own(target))
                 case ast.Attribute(ctx=ast.Store() | ast.Del()) | ast.Global() | ast.Nonlocal():
                     self.effects = True
-                case ast.With() | ast.AsyncWith():
+                case ast.With() | ast.AsyncWith() | ast.Import() | ast.ImportFrom():
                     self.effects = True
+                case ast.Attribute(_, "PARENT") | ast.Constant("__parent__"):
+                    self.leaves = True
+                case ast.Constant(str(text)) if text in _PLACES:
+                    self.places.add(text)
 
     def _read(self, scope: Scope, state: ast.Name) -> set[str]:
         """The keys that one mention of the state reads."""
@@ -78,9 +88,18 @@ class Uses:
             return
         elif not functions or not all(map(harmless.harmless_function, functions)):
             self.effects = True
-        for given in (one.value for one in call.keywords if one.arg == "key"):  # as sorted() calls
-            known = scope.values(given) or ()
-            self.effects |= not all(map(harmless.harmless_function, filter(callable, known)))
+        if getattr(call.func, "attr", None) not in harmless.CONFIGURING:
+            # sorted() and re.sub() call what they are given.
+            self.effects |= any(_risky_function(scope, given) for given in _passed(call))
+
+
+def _risky_function(scope: Scope, node: ast.expr) -> bool:
+    """Whether it is a function or a method that is not known to be harmless."""
+    known = scope.values(node) or []
+    if isinstance(node, ast.Attribute) and node.attr not in harmless.LOOKING:
+        known = [getattr_static(one, node.attr, None) for one in scope.values(node.value) or ()]
+    functions = (one for one in known if callable(one) and not isinstance(one, type))
+    return not all(map(harmless.harmless_function, functions))
 
 
 def _passed(call: ast.Call) -> list[ast.expr]:

@@ -1,0 +1,171 @@
+"""Which changes to a recorded graph get a patch, how safe each is said to be, and what it gains."""
+
+import asyncio
+from dataclasses import replace
+
+import pytest
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import END, START
+from langgraph.types import Command, Send
+
+import stepgap
+from helpers import VIRTUAL
+from patched import EDGES, advised, played, recorded, slow, timed, wired
+from stepgap.advice import verifying
+from stepgap.advice.trials import Setup
+
+TIMES = {"A": 1, "B": 3, "C": 1, "E": 0}
+
+
+def test_a_router_still_chooses():
+    builder = timed(TIMES | {"refund": 0, "reject": 0}, EDGES)
+    builder.add_conditional_edges("E", lambda state: "refund" if state["x"] else "reject")
+    (entry,) = advised(graph := builder.compile(), "group", {"x": 1})
+    assert (entry["safety"], entry["saved"]) == ("shown", 1)
+    assert entry["reordered"] == [
+        {"kind": "reordered", "key": key, "nodes": ["B", "C"]} for key in ("cost", "log")
+    ]
+    for x, last in enumerate(["reject", "refund"]):
+        assert played(stepgap.apply(graph, entry), {"x": x}) == ([*"ABCE", last], 3)
+
+
+def test_a_loop_beside_a_slow_node_keeps_its_own_count():
+    own = {"work": lambda _: {"log": ["work"], "cost": 1}, "slow": lambda _: {"x": 1}}
+    builder = timed({"work": 1, "slow": 3}, [(START, "work"), (START, "slow")], **own)
+    builder.add_conditional_edges("work", lambda s: "work" if s["cost"] < s["need"] else END)
+    (entry,) = advised(graph := builder.compile(), "group", {"need": 3})
+    assert (entry["safety"], entry["p95_before"], entry["p95_after"]) == ("shown", 5, 3)
+    for need in (1, 5):
+        assert played(stepgap.apply(graph, entry), {"need": need}) == (
+            ["work"] * need,
+            max(need, 3),
+        )
+
+
+def test_a_branch_that_no_run_took_joins_its_group():
+    builder = timed(TIMES | {"rare": 1}, [*EDGES[:2], ("rare", "C"), EDGES[3]])
+    builder.add_conditional_edges("A", lambda state: "rare" if state["x"] else "C")
+    (entry,) = advised(graph := builder.compile(), "group", {"x": 0})
+    assert played(stepgap.apply(graph, entry), {"x": 1}) == ([*"ABCE", "rare"], 3)
+
+
+def test_a_read_that_no_run_made_is_still_a_conflict():
+    own = {"B": lambda _: {"x": 1}, "C": lambda state: {"cost": state["need"] and state["x"]}}
+    assert not advised(timed(TIMES, EDGES, **own).compile(), "group", {"need": 0})
+
+
+def test_so_is_one_by_a_node_that_never_ran():
+    """`rare` would see x, which C now writes in the same step."""
+    own = {"C": lambda _: {"x": 1}, "rare": lambda state: {"cost": state.get("x", 0)}}
+    builder = timed(TIMES | {"rare": 0}, EDGES, **own)
+    builder.add_conditional_edges("B", lambda state: "rare" if state["need"] else END)
+    assert not advised(builder.compile(), "group", {"need": 0})
+
+
+@pytest.mark.parametrize(
+    ("own", "options", "asked"),
+    [
+        ({"C": lambda state: {"x": len(state)}}, {}, "unknown_data"),
+        ({"C": lambda _, sent=[]: sent.append(1) or {}}, {}, "side_effects"),
+        ({"E": lambda state: {"x": len(state["log"])}}, {}, "order_read"),
+        ({}, {"interrupt_after": ["C"], "checkpointer": InMemorySaver()}, "breakpoint"),
+    ],
+)
+def test_what_is_unknown_is_asked(own, options, asked):
+    graph = timed(TIMES, EDGES, **own).compile(**options).with_config(thread_id="1")
+    inputs = [{}, None] if options else [{}]
+    (entry,) = advised(graph, "group", *inputs)
+    assert entry["safety"] == "check"
+    assert asked in {question["kind"] for question in entry["typed_check"]}
+
+
+def test_a_node_that_reads_its_step_is_asked_about():
+    async def c(_, config):
+        await asyncio.sleep(1)
+        return {"x": config["metadata"]["langgraph_step"]}
+
+    nodes = {name: slow(name, time) for name, time in TIMES.items()} | {"C": c}
+    (entry,) = advised(wired(nodes, EDGES).compile(), "group")
+    assert entry["typed_check"] == [{"kind": "stepwise", "key": "langgraph_step", "nodes": ["C"]}]
+
+
+@pytest.mark.parametrize(
+    "leaves",
+    [
+        lambda state: Command(graph=Command.PARENT, goto="after") if state["x"] else None,
+        eval("lambda _: Command(graph=Command.PARENT, goto='after')"),  # only the run shows it
+    ],
+)
+def test_a_node_that_may_leave_for_the_parent_graph_is_not_moved(leaves):
+    inner = timed(TIMES, EDGES, C=leaves).compile()
+    graph = wired({"sub": inner, "after": slow("after", 0)}, [(START, "sub")]).compile()
+    (entry,) = advised(graph, "group", {"x": 0})
+    assert (entry["patch"], entry["typed_no_patch"]["reason"]) == (None, "leaves")
+
+
+def test_no_code_is_printed_for_sent_nodes():
+    builder = timed(TIMES, EDGES[1:])
+    builder.add_conditional_edges(START, lambda state: [Send("A", {})] * state["need"])
+    advice = stepgap.advise(recorded(graph := builder.compile(), {"need": 1}), "pregel")
+    (entry,) = (entry for entry in advice.entries if entry["kind"] == "group")
+    assert (entry["patch"], entry["safety"]) == (None, "check")
+    assert "A is started by Send" in repr(advice)
+    with pytest.raises(stepgap.InputError, match="A is started by Send"):
+        stepgap.apply(graph, entry)
+
+
+def test_a_change_inside_a_subgraph_lasts_through_a_file(tmp_path):
+    graph = wired({"sub": timed(TIMES, EDGES).compile()}, [(START, "sub")]).compile()
+    recorded(graph).save(tmp_path / "runs.json.gz")
+    advice = stepgap.advise(tmp_path / "runs.json.gz", VIRTUAL, verify=True)
+    entry = next(entry for entry in advice.entries if entry["kind"] == "group")
+    assert played(stepgap.apply(graph, entry), {}) == ([*"ABCE"], 3)
+    assert advice.entries[0]["verified"]["holds"]
+
+
+JOINED = {
+    "classify": {"time": 1, "choose": {"deep": 9, "quick": 1}},
+    "research": {"time": 6, "after": "classify.deep"},
+    "check": {"time": 1, "after": "research"},
+    "fetch": {"time": 2, "after": "classify"},
+    "rank": {"time": 4, "after": "fetch"},
+    "log": {"time": 1, "after": "research"},
+    "send": {"time": 5, "after": ["check", "rank"]},
+}
+
+
+def test_a_join_of_separate_edges_stays_whole_and_is_verified_by_its_count():
+    advice = stepgap.advise({"nodes": JOINED}, VIRTUAL, runs=80)
+    entry = next(entry for entry in advice.found.entries if entry.change.kind == "group")
+    edges = [(START, "classify"), ("research", "check"), ("classify", "fetch"), ("fetch", "rank")]
+    edges += [("research", "log"), ("check", "send"), ("rank", "send")]
+    builder = timed({name: keys["time"] for name, keys in JOINED.items()}, edges)
+    builder.add_conditional_edges("classify", lambda state: "research" if state["x"] else END)
+    graph = stepgap.apply(builder.compile(), advice.entries[advice.found.entries.index(entry)])
+    assert (played(graph, {"x": 1}), entry.gain.after) == ((sorted(JOINED), 13), 13)
+    assert played(graph, {"x": 0}) == (["classify", "fetch", "rank", "send"], 12)
+
+    base = Setup(advice.scenario, advice.engine)
+    assert verifying.verify(base, entry.change, 0, 5).holds
+    careless = replace(entry.change, rewirings=entry.change.rewirings[-1:])  # the group alone
+    found = verifying.verify(base, careless, 0, 5)
+    assert (found.holds, found.miscounted) == (False, ("send",))
+
+
+def test_a_join_that_ran_twice_is_mended():
+    edges = [(START, "a"), (START, "b"), ("b", "c"), ("a", "merge"), ("c", "merge")]
+    graph = timed({"a": 2, "b": 2, "c": 2, "merge": 3, "z": 1}, [*edges, ("merge", "z")]).compile()
+    advice = stepgap.advise(recorded(graph), VIRTUAL)
+    at, entry = next(pair for pair in enumerate(advice.entries) if pair[1]["kind"] == "join")
+    assert (entry["p95_before"], entry["p95_after"], entry["safety"]) == (9, 8, "check")
+    assert played(stepgap.apply(graph, entry), {}) == ([*"abc", "merge", "z"], 8)
+    base = Setup(advice.scenario, advice.engine)
+    assert verifying.verify(base, advice.found.entries[at].change, 0, 1).holds
+
+
+def test_a_join_that_never_ran_is_mended():
+    builder = wired({name: slow(name, 1) for name in ("a", "b", "join")}, [(["a", "b"], "join")])
+    builder.add_conditional_edges(START, lambda state: ["a", "b"] if state["x"] else "a")
+    (entry,) = advised(graph := builder.compile(), "join", {"x": 0})
+    assert played(stepgap.apply(graph, entry), {"x": 0}) == (["a", "join"], 2)
+    assert played(stepgap.apply(graph, entry), {"x": 1}) == (["a", "b", "join"], 2)

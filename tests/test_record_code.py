@@ -1,0 +1,207 @@
+"""What a recording reads from nodes' code: it holds for every input, or is marked as unknown."""
+
+import functools
+import gzip
+import re
+import time
+from typing import Literal, TypedDict
+
+import pytest
+from langchain_core.language_models import FakeListChatModel
+from langchain_core.prompts import ChatPromptTemplate
+from langchain_core.tools import tool
+from langgraph.graph import END, START
+from langgraph.types import Command, Send
+
+import stepgap
+from dify_files import SECRET
+from patched import logs, recorded, wired
+from stepgap.sources.recording.blueprints import Blueprints
+from stepgap.workload.blueprint import Way
+
+MODEL, PROMPT = FakeListChatModel(responses=["hi"]), ChatPromptTemplate([("user", "{x}")])
+SENT, KEY = [], "x"
+
+
+@tool
+def mail(text: str) -> str:
+    """Sends it."""
+    return text
+
+
+def part(node=None, router=None, paths=None):
+    builder = wired({"n": node or logs("n"), "a": logs("a"), "b": logs("b")}, [(START, "n")])
+    if router:
+        builder.add_conditional_edges("n", router, paths)
+    return Blueprints().of(builder.compile()).parts["n"]
+
+
+def helper(whole, key):
+    return {key: whole["need"]}
+
+
+def built_up(state):
+    out = {}
+    if "need" in state:
+        out["x"] = 1
+    out.update({"cost": 1})
+    return out
+
+
+def asks_a_model(state):
+    chain = PROMPT | MODEL.bind(stop=["."])
+    return {"log": [chain.invoke({"x": state["x"]}).content.strip()]}
+
+
+def grows_in_place(state):
+    log = state["log"]
+    log += ["more"]
+
+
+def aliased(state):
+    other = state
+    return {"x": other["need"]}
+
+
+def same_variable_twice(state):
+    total = sum(state[key] for key in ("need", "cost"))
+    return {key: total for key in ("x",)}  # noqa: C420
+
+
+def hides_a_global(state):
+    return {KEY: sum(state[KEY] for KEY in ("need",))}
+
+
+def filled_by_a_helper(_):
+    out = {}
+    fill(out)
+    return out
+
+
+def fill(update):
+    update["x"] = 1
+
+
+def imports_its_own(_):
+    import shutil
+
+    shutil.copy("a", "b")
+
+
+def passed_on(function):
+    @functools.wraps(function)
+    def wrapper(*given):
+        return function(*given)
+
+    return wrapper
+
+
+class Narrow(TypedDict):
+    need: int
+
+
+def narrow(state: Narrow):
+    return {"x": len(state)}
+
+
+class Agent:
+    def __init__(self):
+        self.model, self.key = MODEL, "x"
+
+    def __call__(self, state):
+        return {self.key: self.model.invoke(state["log"])}
+
+
+@pytest.mark.parametrize(
+    ("node", "reads", "writes", "effects"),
+    [
+        (lambda s: {"x": s["need"] and s.get("cost")}, "cost need", "x", False),
+        (lambda s: time.sleep(1), "", "", False),
+        (lambda s: helper(s, "x"), "need", "x", False),
+        (functools.partial(helper, key="cost"), "need", "cost", False),
+        (lambda s: Command(update={"x": 1}, goto="a"), "", "x", False),
+        (same_variable_twice, "cost need", "x", False),
+        (hides_a_global, "need", "x", False),
+        (filled_by_a_helper, "", "...", True),
+        (imports_its_own, "", "", True),
+        (lambda s: {"x": re.sub("a", SENT.append, "a")}, "", "x", True),
+        (built_up, "need", "cost x", False),
+        (asks_a_model, "x", "log", False),
+        (Agent(), "log", "x", False),
+        (narrow, "need", "x", False),
+        (lambda s: {"log": [(PROMPT | MODEL).invoke(s)]}, "...", "log", False),
+        (lambda s: {**s, "x": 1}, "...", "... x", False),
+        (lambda s: {s["log"][0]: 1}, "log", "...", False),
+        (aliased, "...", "x", False),
+        (passed_on(lambda s: {"x": 1}), "...", "...", True),
+        (lambda s: {"log": [mail.invoke("x")]}, "", "log", True),
+        (lambda s: {"x": SENT.append(1)}, "", "x", True),
+        (lambda s: {"x": s["log"].pop()}, "log", "x", True),
+        (lambda s: {"x": [*map(mail.invoke, "ab")]}, "", "x", True),
+        (grows_in_place, "log", "", True),
+        (eval("lambda s: {'x': 1}"), "...", "...", True),
+    ],
+)
+def test_reads_writes_and_effects(node, reads, writes, effects):
+    found = part(node).access
+    assert (found.reads, found.writes) == ({*reads.split()}, {*writes.split()})
+    assert found.effects is effects
+
+
+def declared(state) -> Literal["a", "b"]:
+    return state["log"][0]
+
+
+@pytest.mark.parametrize(
+    ("router", "paths", "ways", "known"),
+    [
+        (lambda s: "a" if s["x"] else END, None, [Way(), Way(("a",))], True),
+        (lambda s: ["a", "b"], None, [Way(("a", "b"))], True),
+        (lambda s: s["x"] > 1, {True: "a", False: "b"}, [Way(("a",)), Way(("b",))], True),
+        (declared, None, [Way(("a",)), Way(("b",))], True),
+        (lambda s: s["log"], ["a", "b"], [Way(("a",)), Way(("b",))], False),
+        (
+            lambda s: [Send("a", one) for one in s["log"]],
+            None,
+            [Way(), Way((), ("a",)), Way((), ("a", "a"))],
+            True,
+        ),
+    ],
+)
+def test_where_a_router_may_go(router, paths, ways, known):
+    found = part(router=router, paths=paths)
+    assert ([*found.ways], found.ways_known) == (ways, known)
+    assert found.access.reads <= {"x", "log"}
+
+
+def test_a_list_that_a_helper_fills_may_lead_anywhere():
+    def more(targets):
+        targets.append("b")
+
+    def router(_):
+        targets = ["a"]
+        more(targets)
+        return targets
+
+    assert not part(router=router).ways_known
+
+
+def test_a_routers_reads_are_its_nodes():
+    assert part(router=lambda state: "a" if state["need"] else "b").access.reads == {"need"}
+
+
+def test_a_file_that_changed_since_its_import_is_not_trusted(write):
+    path = write("def node(state):\n    return {'x': 1}\n", "nodes.py")
+    exec(compile("def node(state):\n    return {'x': state['need']}\n", path, "exec"), names := {})
+    assert part(names["node"]).access.reads == {"..."}
+
+
+def test_keys_are_saved_by_name_and_values_are_not(tmp_path):
+    nodes = {"n": lambda state: {"log": [state["x"], SECRET], SECRET: 1}}
+    builder = wired(nodes, [(START, "n")]).add_conditional_edges("n", lambda s: s["x"] and END)
+    runs = recorded(builder.compile(), {"x": SECRET})
+    for name in ("runs.json.gz", "flow.yaml"):
+        runs.save(tmp_path / name)
+        spec = stepgap.load(tmp_path / name).nodes[1].spec
+        assert (spec.reads, spec.writes, spec.reducers) == (("x",), ("log",), ("log",))
+    assert SECRET.encode() not in gzip.decompress((tmp_path / "runs.json.gz").read_bytes())
