@@ -3,7 +3,8 @@
     python tests/benchmarks/what_ifs.py [RUNS]
 
 Each program is recorded, and then changed and run again on the same inputs. Its models and tools
-sleep for times that depend only on the input. The error is that of the predicted latency.
+sleep for times that depend only on the input. The error is that of the predicted mean latency.
+The default of 15 runs takes about two and a half minutes.
 """
 
 import asyncio
@@ -206,4 +207,4 @@ def main(runs):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 20)
+    main(int(sys.argv[1]) if sys.argv[1:] else 15)
