@@ -130,7 +130,7 @@ def test_maps_and_quiet_nodes_are_folded():
 def test_the_nodes_that_hold_a_maps_turns_get_the_blame_for_its_queue():
     items = {"map": {"items": 98, "parallel": 1}, "nodes": {"item": {"time": 1}}, "after": "first"}
     result = stepgap.compare({"nodes": {"first": {"time": 2}, "all": items}}, ["ready"])
-    assert "all/item is 96% of the work" in title(charts.graph(result))  # 1 + 97 * 98 / 100
+    assert "all/item is 98% of the work" in title(charts.graph(result))  # 98 s of 100 s
 
 
 def test_an_engine_with_few_runs_is_shown_on_the_runs_that_all_made():

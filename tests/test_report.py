@@ -202,7 +202,7 @@ def slices_and_flows(trace):
     """As a viewer binds them: each end of a flow to the slice that its thread is in."""
     slices = [event for event in trace["traceEvents"] if event["ph"] == "X"]
     ends = {}
-    for event in (event for event in trace["traceEvents"] if event["ph"] in "sf"):
+    for event in (event for event in trace["traceEvents"] if event.get("cat") == "edge"):
         own = [s for s in slices if (s["pid"], s["tid"]) == (event["pid"], event["tid"])]
         (bound,) = (s for s in own if s["ts"] <= event["ts"] < s["ts"] + s["dur"])
         ends.setdefault(event["id"], []).append(bound)

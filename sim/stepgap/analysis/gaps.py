@@ -164,22 +164,17 @@ class Gaps:
     @cached_property
     def critical(self) -> Bools:
         """Which moments lie on their run's critical path."""
-        return self._path(self.back)
-
-    @cached_property
-    def waited_for(self) -> Bools:
-        """The attempts on that path if it goes through each step's straggler, as a barrier does."""
-        back = self.back.copy()
-        held = np.flatnonzero((self.straggler >= 0) & ~self.again)
-        back[held] = self.size + self.straggler[held]
-        return self._path(back)[: self.size]
+        return self.path(self.back)
 
     def path_to(self, moments: Ints) -> Bools:
         """Which moments lead up to these, of which each run has one at most."""
-        return self._path(self.back, moments)
+        return self.path(self.back, moments)
 
-    def _path(self, back: Ints, ends: Ints | None = None) -> Bools:
-        """Back from `ends`, or the end of each run. Each round doubles the stride, for speed."""
+    def path(self, back: Ints, ends: Ints | None = None) -> Bools:
+        """The moments that the links `back` lead to from `ends`, or from the end of each run.
+
+        Each round doubles the stride, for speed.
+        """
         on = np.zeros(2 * self.size + 1, dtype=bool)  # -1 indexes the spare one at the end
         found = self.size + np.arange(len(self.trace.draws.runs)) if ends is None else ends
         leap = np.append(back, -1)

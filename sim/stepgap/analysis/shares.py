@@ -1,8 +1,4 @@
-"""Which nodes runs waited for.
-
-That is not always the critical path's. A task that a barrier held waited for the slowest task of
-the step before, and not for its own input, so making that input faster would gain nothing.
-"""
+"""Which nodes runs waited for, on the path that `holders` finds."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -11,6 +7,7 @@ import numpy as np
 
 from stepgap.analysis import causes
 from stepgap.analysis.gaps import Gaps
+from stepgap.analysis.holders import Holders
 from stepgap.columns import SECOND, Floats, Ints
 from stepgap.workload.shapes import Shapes
 
@@ -22,7 +19,7 @@ class Waited:
     holding: Floats  # each node's work while its run waited for it
     working: Floats  # all of each node's work
     admission: float  # for a slot to run in
-    turns: float  # for a worker, a resource or a map's limit
+    turns: float  # for a worker, a resource or a map's limit, with no holder in the run
     retries: float  # between attempts
     limited: float = 0.0  # inside nodes, for a provider
 
@@ -33,8 +30,13 @@ class Waited:
         return shares
 
 
-def waited(shapes: Shapes, batches: Iterable[Gaps], runs: Ints | None = None) -> Waited:
-    """Add up batches of runs: those numbered in `runs`, or else all."""
+def waited(
+    shapes: Shapes, batches: Iterable[Gaps], runs: Ints | None = None, *, holders: bool = False
+) -> Waited:
+    """Add up batches of runs: those numbered in `runs`, or else all.
+
+    With `holders`, a wait for a turn counts as the work of the task that held it.
+    """
     holding, working = np.zeros((2, len(shapes.nodes)))
     waits, admission = np.zeros(len(causes.CAUSES)), 0.0
     for gaps in batches:
@@ -42,12 +44,14 @@ def waited(shapes: Shapes, batches: Iterable[Gaps], runs: Ints | None = None) ->
         counted = np.ones(gaps.size, dtype=bool)
         if runs is not None:
             counted = np.isin(gaps.run + draws.runs.start, runs)
+        held = Holders(gaps, turns=holders)
+        on_path = held.path[: gaps.size]
         node = draws.named[trace.task]
         seconds = (trace.finish - trace.start) * (counted & ~gaps.group) / SECOND
-        holding += np.bincount(node, seconds * gaps.waited_for, len(holding))
+        holding += np.bincount(node, seconds * on_path, len(holding))
         working += np.bincount(node, seconds, len(working))
-        starts = np.flatnonzero(gaps.waited_for & counted)
-        parts = causes.split(gaps, starts) / SECOND
+        starts = np.flatnonzero(on_path & counted)
+        parts = held.waits(starts) / SECOND
         whole_run = starts < len(draws.runs)
         admission += float(parts[whole_run, causes.CAUSES.index("queue")].sum())
         waits += parts[~whole_run].sum(axis=0)

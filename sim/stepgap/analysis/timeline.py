@@ -1,6 +1,7 @@
 """One run as a list of bars, for text, JSON, charts and traces. It stands without its draws."""
 
 import heapq
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -10,7 +11,8 @@ import numpy as np
 
 from stepgap.analysis.causes import CAUSES, since_work
 from stepgap.analysis.gaps import Gaps
-from stepgap.columns import SECOND, Floats
+from stepgap.analysis.holders import Holders
+from stepgap.columns import SECOND, Floats, Ints
 from stepgap.workload.attempts import Outcome
 
 STATUS = {
@@ -35,8 +37,11 @@ class Bar:
     start: float
     finish: float
     gap: dict[str, float]  # the wait since its last-decided input, by cause
-    critical: bool
+    critical: bool  # whether it is on the critical path, which follows only edges
     family: str  # its label without numbers, which a node's passes or a map's items share
+    waited_for: bool = False  # whether the run waited for it, at a barrier or in a queue too
+    held_by: int | None = None  # the place among the bars of the one whose end let it start
+    held_at: str | None = None  # the cause of the wait that this ended: `barrier` or `queue`
 
     def waits(self) -> Iterable[tuple[str, float, float]]:
         """The cause, start and end of each wait that leads up to its start."""
@@ -59,7 +64,8 @@ class Timeline:
     @staticmethod
     def read(data: dict[str, Any]) -> "Timeline":
         """From `dataclasses.asdict`, by way of JSON."""
-        return replace(Timeline(**data), bars=[Bar(**bar) for bar in data["bars"]])
+        run = replace(Timeline(**data), bars=[Bar(**bar) for bar in data["bars"]])
+        return run if all("waited_for" in bar for bar in data["bars"]) else _with_holders(run)
 
     @property
     def end(self) -> float:
@@ -70,6 +76,10 @@ class Timeline:
     def result(self) -> str:
         """How the run ended, as text: "3.000 s" or "failed at 3.000 s"."""
         return f"{'failed at ' if self.failed else ''}{self.latency:.3f} s"
+
+    def holder(self, bar: Bar) -> Bar | None:
+        """The bar that held this one's barrier, worker or resource, if one did."""
+        return None if bar.held_by is None else self.bars[bar.held_by]
 
     def queue(self) -> Steps:
         """How many attempts wait for a worker, a turn or a resource."""
@@ -108,7 +118,7 @@ def steps(ups: Iterable[float], downs: Iterable[float]) -> Steps:
 
 def timeline(gaps: Gaps, *, whole: bool = False) -> Timeline:
     """`gaps` holds one run. The `whole` timeline has its edges and its event buffer too."""
-    trace = gaps.trace
+    trace, holders = gaps.trace, Holders(gaps)
     attempts = np.flatnonzero(~gaps.group)
     attempts = attempts[np.lexsort((gaps.level[attempts], trace.start[attempts]))]
     tasks = trace.task[attempts].tolist()
@@ -125,6 +135,8 @@ def timeline(gaps: Gaps, *, whole: bool = False) -> Timeline:
             _by_cause(since_work(gaps, attempts)),
             gaps.critical[attempts].tolist(),
             map(titles.__getitem__, trace.draws.node[tasks].tolist()),
+            holders.path[attempts].tolist(),
+            *_held(holders, attempts),
             strict=True,
         )
     ]
@@ -135,6 +147,47 @@ def timeline(gaps: Gaps, *, whole: bool = False) -> Timeline:
     return Timeline(
         bars, float(trace.finish[0]) / SECOND, bool(trace.outcome[0]), tail, crash, *more, first
     )
+
+
+def _held(holders: Holders, attempts: Ints) -> tuple[list[int | None], list[str | None]]:
+    """Each bar's holder and what it held. Links lead through the borders of groups to work."""
+    gaps, bar = holders.gaps, {attempt: place for place, attempt in enumerate(attempts.tolist())}
+    back, time, inputs = holders.back.tolist(), gaps.time.tolist(), gaps.back.tolist()
+    places: list[int | None] = []
+    held_at: list[str | None] = []
+    for moment in bar:
+        cause = None
+        while moment >= 0 and moment - gaps.size not in bar:
+            if cause is None and time[back[moment]] > time[inputs[moment]]:
+                cause = "queue" if holders.queued[moment] else "barrier"
+            moment = back[moment]
+        places.append(bar.get(moment - gaps.size) if cause else None)
+        held_at.append(None if places[-1] is None else cause)
+    return places, held_at
+
+
+def _with_holders(run: Timeline) -> Timeline:
+    """Timelines that were stored without holders get them from their waits and edges."""
+    bars = [*run.bars]
+    ends = sorted((bar.finish, place) for place, bar in enumerate(bars) if bar.finish > bar.start)
+    before: dict[int, int] = {}
+    for source, target in sorted(run.edges, key=lambda edge: bars[edge[0]].finish):
+        before[target] = source
+    for place, bar in enumerate(bars):
+        cause = max(("barrier", "queue"), key=lambda cause: bar.gap.get(cause, 0))
+        count = bisect_right(ends, (bar.start, len(bars)))
+        if (
+            cause in bar.gap
+            and count
+            and ends[count - 1][0] > bar.start - sum(bar.gap.values()) + 1e-7
+        ):
+            before[place] = ends[count - 1][1]
+            bars[place] = replace(bar, held_by=before[place], held_at=cause)
+    last = max((place for place, bar in enumerate(bars) if bar.critical), default=None)
+    while last is not None and not bars[last].waited_for:
+        bars[last] = replace(bars[last], waited_for=True)
+        last = before.get(last)
+    return replace(run, bars=bars)
 
 
 def _by_cause(parts: Floats) -> list[dict[str, float]]:

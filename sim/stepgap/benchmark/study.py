@@ -107,7 +107,7 @@ class StudyCell:
         runs = 1 if self._exact() else min(running.STEADY_RUNS, affordable)
         runs = runs if self.engine.real else min(runs, self.figures["runs"])
         traces = self.engine.model().traces(self.workload(), runs)
-        return NodeShares(shares.waited(scenario, map(Gaps, traces)).shares(), runs)
+        return NodeShares(shares.waited(scenario, map(Gaps, traces), holders=True).shares(), runs)
 
     def _exact(self) -> bool:
         """Whether one simulated run stands for all."""

@@ -1,11 +1,9 @@
 """The rows of a timeline. The text and the chart share them, and so does every engine."""
 
-from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
-from operator import itemgetter
 
 from stepgap.analysis.timeline import Bar, Timeline
 from stepgap.text import fit, plural
@@ -44,8 +42,8 @@ def choose(timelines: Iterable[Timeline], room: int) -> list[Row]:
     """A row a node, in order of starting, folded until they fit.
 
     Quick middleware always shares a row. Next, so do the passes through each node, and the items of
-    each map or loop. Then so do the quiet nodes: all but those with the most time on a critical
-    path, and after them those that waited longest.
+    each map or loop. Then so do the quiet nodes: all but those that the run waited
+    for longest, and after them those that waited longest.
     """
     timelines = [*timelines]
     bars = [bar for timeline in timelines for bar in timeline.bars]
@@ -66,11 +64,8 @@ def choose(timelines: Iterable[Timeline], room: int) -> list[Row]:
     weights: dict[tuple[str, str], list[float]] = defaultdict(lambda: [0.0, 0.0, 0.0])
     for bar in bars:
         wait, work, own = sum(bar.gap.values()), bar.finish - bar.start, weights[keys[bar.node]]
-        for rank, weight in enumerate((bar.critical * (wait + work), wait, work)):
+        for rank, weight in enumerate((bar.waited_for * (wait + work), wait, work)):
             own[rank] += round(weight, 3)
-    for timeline in timelines:  # a finding names these, so they must be there to be seen
-        for node, held in _stragglers(timeline):
-            weights[keys[node]][0] += round(held, 3)
     ranked = sorted(members, key=weights.__getitem__, reverse=True)
     shown = set(ranked if len(ranked) <= room else ranked[: room - 1])
     rows = [
@@ -80,15 +75,6 @@ def choose(timelines: Iterable[Timeline], room: int) -> list[Row]:
     ]
     quiet = [node for node, key in keys.items() if key not in shown]
     return [*rows, Row(plural(len(quiet), "other node"), quiet)] if quiet else rows
-
-
-def _stragglers(timeline: Timeline) -> Iterator[tuple[str, float]]:
-    """Each node for which the critical path waited at a barrier, and for how long."""
-    held = [bar for bar in timeline.bars if bar.critical and "barrier" in bar.gap]
-    finishes = sorted((bar.finish, bar.node) for bar in timeline.bars) if held else []
-    for bar in held:
-        if before := bisect_right(finishes, bar.start, key=itemgetter(0)):
-            yield finishes[before - 1][1], bar.gap["barrier"]
 
 
 def _quick_middleware(bars: list[Bar]) -> set[str]:
@@ -110,4 +96,16 @@ def bars_in(rows: list[Row], timeline: Timeline) -> list[list[Bar]]:
 
 def waiting(row: Row, bars: list[Bar]) -> list[Bar]:
     """The bars whose waits a row shows. In a folded one they would overlap, but for the path's."""
-    return [bar for bar in bars if bar.critical] if row.folded else bars
+    return [bar for bar in bars if bar.waited_for] if row.folded else bars
+
+
+def held(bars: Iterable[Bar], end: float) -> list[Bar]:
+    """Those that another bar held back for long enough to see on an axis up to `end`."""
+    return [bar for bar in bars if bar.held_at and bar.gap.get(bar.held_at, 0) >= end / 200]
+
+
+def holders(timeline: Timeline, bars: Iterable[Bar], end: float) -> list[str]:
+    """The names of the tasks that held these bars back, with that of the longest wait first."""
+    longest = sorted(held(bars, end), key=lambda bar: -sum(bar.gap.values()))
+    found = filter(None, map(timeline.holder, longest))
+    return [*dict.fromkeys(brief(holder.label) for holder in found)]

@@ -21,7 +21,7 @@ from stepgap.reporting import first_output, palette, rows, wording
 from stepgap.reporting.comparison import Compared
 from stepgap.reporting.sentences import findings, notes
 from stepgap.scenario.resources import split_key
-from stepgap.text import duration, fit, printable
+from stepgap.text import duration, fit, listed, printable
 
 MAX_ROWS = 14
 _COMPARABLE_RUNS = 20  # with fewer, a median beside that of more runs shows the luck of its draws
@@ -230,7 +230,7 @@ def _show_timelines(timelines: dict[str, Timeline], out: Console) -> None:
     width = max(16, min(48, out.width - margin - 28))
     end = max(timeline.end for timeline in timelines.values())
     signs = "#=.x" if out.options.ascii_only else "█▒·×"
-    key = f"{signs[0]} critical path  {signs[1]} other work  {signs[2]} waiting"
+    key = f"{signs[0]} what the run waited for  {signs[1]} other work  {signs[2]} waiting"
     if any(bar.status != "ok" for timeline in timelines.values() for bar in timeline.bars):
         key += f"  {signs[3]} did not succeed"
     out.print(f"First run: {key}", soft_wrap=True)
@@ -241,6 +241,8 @@ def _show_timelines(timelines: dict[str, Timeline], out: Console) -> None:
             lane = _lane(bars, waiting, width, end or 1, signs)
             pad = " " * (margin - cell_len(label))
             waits = _waits([bar.gap for bar in waiting], end)
+            if waits and (holders := rows.holders(timeline, waiting, end)):
+                waits.append(f", held by {listed([fit(name, 24) for name in holders], 1)}")
             out.print(Text.assemble(f"  {label}{pad} |", lane, "|", waits), soft_wrap=True)
         if tail := _waits([timeline.tail], end):
             out.print(Text.assemble("  after the last node:", tail), soft_wrap=True)
@@ -256,10 +258,10 @@ def _lane(bars: list[Bar], waiting: list[Bar], width: int, end: float, signs: st
         cells[left:right] = [(sign, style)] * (right - left)
 
     # In a folded row, what the run waited for goes on top.
-    for bar in sorted(bars, key=lambda bar: bar.critical and len(waiting) < len(bars)):
-        for cause, since, until in bar.waits() if bar.critical or waiting is bars else ():
+    for bar in sorted(bars, key=lambda bar: bar.waited_for and len(waiting) < len(bars)):
+        for cause, since, until in bar.waits() if bar.waited_for or waiting is bars else ():
             paint(since, until, signs[2], f"bold {palette.CAUSES[cause]}")
-        sign = signs[3] if bar.status != "ok" else signs[0] if bar.critical else signs[1]
+        sign = signs[3] if bar.status != "ok" else signs[0] if bar.waited_for else signs[1]
         paint(bar.start, bar.finish, sign, "", least=1)
     return Text.assemble(*cells)
 

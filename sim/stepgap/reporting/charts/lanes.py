@@ -36,7 +36,7 @@ def lanes(name: str, engine: str, run: Timeline, footer: str) -> Figure:
                     (bar.start + bar.finish) / 2,
                     lane,
                     fit(bar.label, max(room, 8)),
-                    color="white" if bar.critical else "black",
+                    color="white" if bar.waited_for else "black",
                     ha="center",
                     va="center_baseline",
                     size=9,

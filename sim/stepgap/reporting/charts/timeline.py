@@ -33,7 +33,7 @@ def timeline(
     shown = rows.choose(timelines.values(), room)
     labels = [row.name(34) for row in shown]
     if any(row.folded for row in shown):
-        footer = f"A row of several nodes shows only the critical path's waits. {footer}"
+        footer = f"A row of several nodes shows only the waits that delayed the run. {footer}"
     title = f"{fit(name, 40)}: {_finding(timelines, which)}{caveat}"
     height = len(timelines) * (_ROW * max(len(shown), 2) + 0.58) + 1.15
     with canvas.chart(title, footer, height, [*labels, *timelines]) as figure:
@@ -57,7 +57,7 @@ def keys(drawn: set[str]) -> list[Artist]:
         return Line2D([], [], label=label, **style)
 
     every = {
-        "critical": Patch(color=palette.CRITICAL, label="work on the critical path"),
+        "critical": Patch(color=palette.CRITICAL, label="work that the run waited for"),
         "work": Patch(color=palette.WORK, label="other work"),
         **{
             status: Patch(
@@ -103,7 +103,9 @@ def _panel(axes: Axes, timeline: Timeline, shown: list[rows.Row], end: float) ->
         for wait in bar.waits()
     ]
     # What follows the last node goes behind it.
-    if path := [(bar.finish, row) for row, own in enumerate(placed) for bar in own if bar.critical]:
+    if path := [
+        (bar.finish, row) for row, own in enumerate(placed) for bar in own if bar.waited_for
+    ]:
         waits += [(max(path)[1], *wait) for wait in waits_until(timeline.latency, timeline.tail)]
     by_cause = defaultdict(list)
     for row, cause, since, until in waits:
@@ -126,11 +128,11 @@ def work(axes: Axes, placed: list[tuple[int, Bar]], end: float) -> set[str]:
     spans, instants, drawn = defaultdict(list), defaultdict(set), set()
     crowded = len(placed) > 100  # then the short ones together make up bars
     for row, bar in placed:
-        drawn.add("critical" if bar.critical else "work")
+        drawn.add("critical" if bar.waited_for else "work")
         if bar.finish - bar.start > (0 if crowded else end / 300):
-            spans[bar.critical, bar.status].append((row, bar.start, bar.finish))
+            spans[bar.waited_for, bar.status].append((row, bar.start, bar.finish))
         else:
-            instants[bar.critical].add((round(bar.start / end, 3) * end, row))
+            instants[bar.waited_for].add((round(bar.start / end, 3) * end, row))
     inks = {True: palette.CRITICAL, False: palette.WORK}
     for (critical, status), own in spans.items():
         look: dict[str, Any] = {"facecolor": inks[critical], "hatch": _HATCHES.get(status)}

@@ -1,0 +1,103 @@
+"""What a run really waited for: the path on which a faster task makes a faster run.
+
+The critical path goes back from each task to its last input. But a task that a barrier held started
+when the slowest task of the step before ended, and one that queued started when another gave up its
+worker, its place in a map or its resource. That other task is its *holder*. Making the input faster
+would gain nothing, so this path goes to the holder instead.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from stepgap.analysis import causes
+from stepgap.analysis.gaps import Gaps
+from stepgap.columns import SECOND, Bools, Floats, Ints, pairs
+
+_BARRIER, _QUEUE = map(causes.CAUSES.index, ("barrier", "queue"))
+# Handing a worker over takes a moment: up to this long, and this share of the wait for it.
+_HANDOVER, _HANDOVER_SHARE = 0.005 * SECOND, 0.05
+
+
+class Holders:
+    """Who held each attempt of a batch back. Without `turns`, only barriers have holders."""
+
+    def __init__(self, gaps: Gaps, *, turns: bool = True):
+        self.gaps = gaps
+        self.holder: Ints = np.where(gaps.again, -1, gaps.straggler)  # -1 if there is none
+        self.queued = np.zeros(gaps.size, dtype=bool)  # whether it was its turn that it waited for
+        trace = gaps.trace
+        if turns and (gaps.like or trace.periods["held"] or (trace.start > trace.queued).any()):
+            self._find_turns()
+        held = np.flatnonzero(self.holder >= 0)
+        self.back = gaps.back.copy()  # for each moment, the one that it waited for
+        self.back[held] = gaps.size + self.holder[held]
+
+    def _find_turns(self) -> None:
+        """The holder of a turn is whatever ended just as the wait did.
+
+        If nothing in the run did, another run held it, or a pool grew, and there is no holder.
+        """
+        gaps, time = self.gaps, self.gaps.time
+        starts = gaps.inner[time[gaps.inner] > time[self.gaps.back[gaps.inner]]]
+        waits = causes.split(gaps, starts)
+        # A user's release rule holds tasks as a barrier does, but has no steps to tell who did.
+        turn = waits[:, _QUEUE] + waits[:, _BARRIER] * (gaps.straggler[starts] < 0)
+        starts, waits, turn = starts[turn > 0], waits[turn > 0], turn[turn > 0]
+        if not len(starts):
+            return
+        found = self._last_to_end(starts)
+        ended = np.where(found >= 0, gaps.trace.finish[found], -np.inf)
+        others = waits.sum(axis=1) - waits[:, _BARRIER] - waits[:, _QUEUE]
+        prompt = time[starts] - ended <= others + _HANDOVER + _HANDOVER_SHARE * turn
+        ready = np.maximum(time[gaps.back[starts]], self._straggled(starts))
+        held = prompt & (ended > ready)
+        self.holder[starts[held]] = found[held]
+        self.queued[starts[held]] = waits[held, _QUEUE] > 0
+
+    def _straggled(self, starts: Ints) -> Floats:
+        straggler = self.holder[starts]
+        return np.where(straggler >= 0, self.gaps.trace.finish[straggler], -np.inf)
+
+    def _last_to_end(self, starts: Ints) -> Ints:
+        """The last attempt to end by each start. In a tie: of its resource, then of its group."""
+        gaps, trace = self.gaps, self.gaps.trace
+        uses = [node.spec.uses or "" for node in trace.draws.shapes.nodes]
+        numbers = {name: number for number, name in enumerate(dict.fromkeys(["", *uses]))}
+        resource = trace.draws.lookup([numbers[name] for name in uses], int)[trace.task]
+        lasting = trace.finish > trace.start
+        scopes = (
+            (gaps.run * len(numbers) + resource, lasting & (resource > 0)),
+            (gaps.inside, lasting & (gaps.inside >= 0)),
+            (gaps.run, lasting & ~gaps.group),
+        )
+        found, latest = np.full(len(starts), -1), np.full(len(starts), -np.inf)
+        for scope, eligible in scopes:
+            if not len(ends := np.flatnonzero(eligible)):
+                continue
+            ends = ends[np.lexsort((trace.finish[ends], scope[ends]))]
+            keys, wanted = (
+                pairs(scope[ends], trace.finish[ends]),
+                pairs(scope[starts], trace.start[starts]),
+            )
+            place = np.searchsorted(keys, wanted, side="right") - 1
+            last = ends[place]
+            better = (place >= 0) & (scope[last] == scope[starts]) & (trace.finish[last] > latest)
+            found[better], latest[better] = last[better], trace.finish[last[better]]
+        return found
+
+    @cached_property
+    def path(self) -> Bools:
+        """Which moments the end of their run waited for."""
+        return self.gaps.path(self.back)
+
+    def waits(self, moments: Ints) -> Floats:
+        """The wait in front of each moment by cause, less the part in which its holder worked."""
+        gaps, back = self.gaps, self.back[moments]
+        parts = causes.split(gaps, moments)
+        covered = np.where(back >= 0, gaps.time[back] - gaps.time[gaps.back[moments]], 0)
+        covered = np.maximum(covered, 0)
+        for column in (_BARRIER, _QUEUE, *range(len(causes.CAUSES))):
+            parts[:, column] -= (part := np.minimum(parts[:, column], covered))
+            covered -= part
+        return parts

@@ -1,0 +1,80 @@
+"""What a run really waited for, held against reruns with one node made faster."""
+
+import random
+from dataclasses import asdict
+
+import pytest
+
+import stepgap
+from stepgap.analysis.timeline import Timeline
+
+
+def bars(scenario, engine):
+    (run,) = stepgap.compare(scenario, [engine]).timelines().values()
+    return run, {bar.node: bar for bar in run.bars}
+
+
+@pytest.mark.parametrize("engine", ["pregel", "batch", "langgraph-sim", "langgraph:clock=virtual"])
+def test_behind_a_barrier_the_run_waits_for_b_and_not_for_a(engine):
+    run, found = bars("3s-vs-4s", engine)
+    assert [name for name, bar in found.items() if not bar.waited_for] == ["A"]
+    assert (run.holder(found["C"]).node, found["C"].held_at) == ("B", "barrier")
+
+
+def test_the_holder_of_a_resource_is_not_a_task_that_merely_ends_with_it():
+    nodes = {"one": {"time": 1, "uses": "db"}, "two": {"time": 1, "uses": "db"}, "z": {"time": 1}}
+    run, found = bars({"nodes": nodes, "settings": {"resources": {"db": 1}}}, "ready")
+    assert (run.holder(found["two"]).node, found["two"].held_at) == ("one", "queue")
+    assert not found["z"].waited_for
+
+
+def test_an_item_is_held_by_the_last_work_of_the_item_before():
+    inside = {"get": {"time": 1}, "put": {"time": 1, "after": "get"}}
+    run, found = bars(
+        {"nodes": {"m": {"map": {"items": 2, "parallel": 1}, "nodes": inside}}}, "ready"
+    )
+    assert run.holder(found["m[1]/get"]).node == "m[0]/put"
+    assert all(bar.waited_for for bar in run.bars)
+
+
+@pytest.mark.parametrize(
+    "engine",
+    [
+        "pregel",
+        "ready:workers=2",
+        "pregel:workers=2",
+        "graphon-sim:workers=2,overhead=off",
+        "ready:resources.db=1",
+    ],
+)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_faster_node_gains_exactly_if_the_run_waited_for_it(engine, seed):
+    dice, nodes = random.Random(seed), {}
+    for number in range(7):
+        after = dice.sample(sorted(nodes), min(len(nodes), dice.choice([0, 0, 1, 2])))
+        nodes[f"n{number}"] = {"time": round(dice.uniform(1, 5), 3), "after": after}
+        nodes[f"n{number}"] |= {"uses": "db"} if number % 2 and "db" in engine else {}
+    run, found = bars({"nodes": nodes}, engine)
+    for name, node in nodes.items():
+        faster, _ = bars({"nodes": nodes | {name: node | {"time": node["time"] - 1e-4}}}, engine)
+        assert run.latency - faster.latency == pytest.approx(
+            1e-4 * found[name].waited_for, abs=2e-6
+        )
+
+
+def test_text_and_the_chrome_trace_tie_the_holder_to_the_wait():
+    result = stepgap.compare("3s-vs-4s", ["pregel"])
+    assert "barrier 2.0 s, held by B" in str(result)
+    events = stepgap.export(result)["traceEvents"]
+    assert [e["name"] for e in events if e.get("cat") == "work"] == ["A"]
+    assert [e["args"] for e in events if e["ph"] == "b"] == [{"before": "C", "held by": "B"}]
+    assert [e["ts"] for e in events if e.get("cat") == "hold"] == [0, 3_000_000]
+
+
+@pytest.mark.parametrize("engine", ["pregel", "ready:workers=1"])
+def test_a_timeline_that_was_stored_without_holders_gets_them(engine):
+    run = stepgap.compare("3s-vs-4s", [engine]).study.cells[0].timeline(0)
+    data = asdict(run)
+    for bar in data["bars"]:
+        del bar["waited_for"], bar["held_by"], bar["held_at"]
+    assert Timeline.read(data).bars == run.bars
