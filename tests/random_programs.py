@@ -181,7 +181,9 @@ class Program:
         rounds = f"{tail}_rounds"
 
         def decide(state):
-            return first if state[rounds] % (1 + checksum(tail, state["seed"]) % 4) else last
+            # After a join that ran twice, two passes may go round and step over the multiple.
+            again = state[rounds] % (1 + checksum(tail, state["seed"]) % 4) and state[rounds] < 8
+            return first if again else last
 
         if end:
             builder.add_edge(end, tail)

@@ -71,6 +71,15 @@ def test_members_see_reducers_as_they_were_and_may_write_one_key_in_turn(entry, 
     assert (state["plain"], state["in_place"]) == (["a", ["q", "a"], -5], ["q", "a"])
 
 
+@pytest.mark.parametrize("how", [stepgap.apply, printed])
+def test_a_message_keeps_its_id_on_its_way_out_of_a_group(entry, call, how):
+    """As a sub-agent does, C returns the messages that it was given along with its own."""
+    nodes = dict.fromkeys("BE", lambda _: None) | {"A": lambda _: {"messages": ("user", "a")}}
+    nodes["C"] = lambda state: {"messages": [*state["messages"], ("ai", "c")]}
+    graph = how(wired(nodes, EDGES, MessagesState).compile(), entry)
+    assert [one.content for one in call(graph, {"messages": ["q"]})["messages"]] == [*"qac"]
+
+
 def test_a_pydantic_state_and_a_private_key(entry, call):
     class Model(BaseModel):
         log: Annotated[list, operator.add] = []

@@ -2,15 +2,17 @@
 
 import functools
 import gzip
+import operator
 import re
 import time
-from typing import Literal, TypedDict
+from typing import Annotated, Literal, TypedDict
+from uuid import uuid4
 
 import pytest
 from langchain_core.language_models import FakeListChatModel
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.tools import tool
-from langgraph.graph import END, START
+from langgraph.graph import END, START, add_messages
 from langgraph.types import Command, Send
 
 import stepgap
@@ -184,6 +186,23 @@ def test_a_list_that_a_helper_fills_may_lead_anywhere():
         return targets
 
     assert not part(router=router).ways_known
+
+
+def test_an_overwrite_is_seen_on_a_branch_that_never_ran():
+    assert part(lambda s: {"log": {"__overwrite__": []} if s["x"] else ["a"]}).overwrites
+    assert not part(lambda s: {"log": ["a"]}).overwrites
+
+
+def test_reducers_that_may_not_give_the_same_twice():
+    class Keys(TypedDict):
+        added: Annotated[list, operator.add]
+        merged: Annotated[dict, lambda old, new: {**old, **new}]
+        messages: Annotated[list, add_messages]
+        named: Annotated[list, lambda old, new: [*old, (uuid4(), new)]]
+        stamped: Annotated[list, lambda old, new: [*old, (time.time(), new)]]
+
+    graph = wired({"n": logs("n")}, [(START, "n")], Keys).compile()
+    assert Blueprints().of(graph).impure == ("named", "stamped")
 
 
 def test_a_routers_reads_are_its_nodes():

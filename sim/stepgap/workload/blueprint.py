@@ -59,6 +59,7 @@ class Blueprint:
     parts: dict[str, Part]
     edges: tuple[Edge, ...]
     stepwise: tuple[str, ...] = ()  # keys that are neither plain nor a reducer's, such as ephemeral
+    impure: tuple[str, ...] = ()  # keys whose reducer may vary, or have side effects
 
     def __post_init__(self) -> None:
         """A stored one may be damaged."""
@@ -97,4 +98,4 @@ def merged(one: Blueprint | None, other: Blueprint | None) -> Blueprint | None:
             tuple(sorted({*part.places, *twin.places})),
             part.leaves or twin.leaves,
         )
-    return replace(one, parts=parts)
+    return replace(one, parts=parts, impure=tuple(sorted({*one.impure, *other.impure})))

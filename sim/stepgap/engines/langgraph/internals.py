@@ -12,7 +12,9 @@ from dataclasses import dataclass
 from functools import partial
 from types import FrameType
 from typing import Any
+from uuid import uuid4
 
+from langchain_core.messages import convert_to_messages
 from langchain_core.runnables import Runnable
 from langchain_core.runnables.config import run_in_executor
 from langgraph.channels.named_barrier_value import NamedBarrierValue, NamedBarrierValueAfterFinish
@@ -243,12 +245,7 @@ def has_keys(builder: Any) -> bool:
 def updated(writes: Iterable[tuple[str, Any]], keys: Container[str]) -> tuple[set[str], bool]:
     """From a task's writes, the state's keys among them, and whether any bypasses its reducer."""
     own = [(key, value) for key, value in writes if key in keys]
-    whole = [
-        v
-        for _, v in own
-        if type(v).__name__ == "Overwrite" or (type(v) is dict and "__overwrite__" in v)
-    ]
-    return {key for key, _ in own}, bool(whole)
+    return {key for key, _ in own}, any(overwrites(value) for _, value in own)
 
 
 def functions_of(runnable: Any) -> list[Any]:
@@ -260,6 +257,27 @@ def functions_of(runnable: Any) -> list[Any]:
 
 
 # A printed patch includes what follows, as it stands.
+
+
+def overwrites(update: Any) -> bool:
+    """Whether an update bypasses its key's reducer."""
+    wrapped = type(update) is dict and "__overwrite__" in update
+    return wrapped or type(update).__name__ == "Overwrite"
+
+
+def adds_messages(channel: Any) -> bool:
+    """Whether a key's reducer is LangGraph's own for messages, which gives new ones random ids."""
+    reducer = getattr(channel, "operator", None) or getattr(channel, "reducer", None)
+    module = getattr(getattr(reducer, "func", reducer), "__module__", None)
+    return module == "langgraph.graph.message"
+
+
+def with_ids(update: Any) -> Any:
+    """Give messages their ids now, so that a group and its parent know each by the same one."""
+    messages = convert_to_messages(update if isinstance(update, list) else [update])
+    for message in messages:
+        message.id = message.id or str(uuid4())
+    return messages
 
 
 class KeepWrites(Runnable[Any, Any]):
@@ -276,6 +294,8 @@ class KeepWrites(Runnable[Any, Any]):
         writes, own = config["configurable"]["__pregel_read"].args[-1].writes, []
         for key, value in [writes.popleft() for _ in range(len(writes))]:
             if key in self.keys:
+                if adds_messages(self.keys[key]) and not overwrites(value):
+                    value = with_ids(value)
                 own.append((key, value))
             elif isinstance(value, Send) and value.node not in self.members:
                 own.append((EXIT, value))

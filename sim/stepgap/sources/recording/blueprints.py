@@ -51,7 +51,9 @@ class Blueprints:
         usual = (LastValue, BinaryOperatorAggregate)
         stepwise = [key for key, channel in builder.channels.items() if type(channel) not in usual]
         parts = {name: self._part(graph, name) for name in (START, *builder.nodes)}
-        return Blueprint(parts, tuple(sorted(edges)), tuple(sorted([*stepwise, *builder.managed])))
+        stepwise = sorted([*stepwise, *builder.managed])
+        impure = sorted(key for key, channel in builder.channels.items() if _is_impure(channel))
+        return Blueprint(parts, tuple(sorted(edges)), tuple(stepwise), tuple(impure))
 
     def _part(self, graph: Any, name: str) -> Part:
         builder, did = graph.builder, self.did[id(graph.builder), name]
@@ -93,7 +95,7 @@ class Blueprints:
             breakpoint=did.stopped or (bool(spec) and any(s == "*" or name in s for s in stops)),
             stopped=did.stopped,
             handled=handled,
-            overwrites=did.overwrote,
+            overwrites=uses.overwrites or did.overwrote,
             inside=inside,
             places=tuple(sorted(uses.places)),
             leaves=uses.leaves or did.left,
@@ -104,17 +106,31 @@ def _adds(channel: Any) -> bool:
     return hasattr(channel, "operator") or hasattr(channel, "reducer")
 
 
+def _is_impure(channel: Any) -> bool:
+    """Whether a key's reducer may do more than make a value from its two arguments."""
+    reducer = getattr(channel, "operator", None)
+    if not reducer or internals.adds_messages(channel) or reducer in (max, min):
+        return False
+    if getattr(reducer, "__module__", None) == "_operator":
+        return False
+    uses = Uses(())
+    _returned(reducer, [], uses)
+    return uses.effects or uses.varies
+
+
 def _results(runnable: Any, uses: Uses) -> list[Form]:
     """What a node or a router may return. What it does meanwhile is added to `uses`."""
-    results: list[Form] = []
-    for function in internals.functions_of(runnable) or [None]:
-        try:
-            uses.add(scope := scope_of(function, [[STATE]], {}))
-            results += scope.returned() if scope else [UNKNOWN]
-        except Exception:  # the user's objects can do anything, even when only compared
-            uses.add(None)
-            results.append(UNKNOWN)
-    return results
+    functions = internals.functions_of(runnable) or [None]
+    return [form for function in functions for form in _returned(function, [[STATE]], uses)]
+
+
+def _returned(function: Any, arguments: list[list[Form]], uses: Uses) -> list[Form]:
+    try:
+        uses.add(scope := scope_of(function, arguments, {}))
+        return scope.returned() if scope else [UNKNOWN]
+    except Exception:  # the user's objects can do anything, even when only compared
+        uses.add(None)
+        return [UNKNOWN]
 
 
 def _router(router: Any, uses: Uses) -> Ways:

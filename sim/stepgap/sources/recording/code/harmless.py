@@ -6,6 +6,7 @@ import json
 import logging
 import typing
 from dataclasses import is_dataclass
+from random import Random
 from types import ModuleType
 from typing import Any
 
@@ -54,6 +55,12 @@ def harmless_function(value: Any) -> bool:
         record = is_dataclass(value) or typing.is_typeddict(value)
         return record or issubclass(value, BaseModel | BaseException)
     return getattr(value, "__module__", None) in _MODULES
+
+
+def varies(function: Any) -> bool:
+    """Whether it is of the clock or of chance, and so may give something else each time."""
+    drawn = isinstance(getattr(function, "__self__", None), Random)
+    return drawn or getattr(function, "__module__", None) in ("time", "random")
 
 
 def harmless_method(owner: Any, name: str) -> bool:

@@ -15,6 +15,7 @@ _SEE_ALL = {"locals", "vars", "eval", "exec"}
 # In a node's config, these tell where in the run it is.
 _PLACES = {"langgraph_step", "langgraph_triggers", "langgraph_path", "langgraph_checkpoint_ns"}
 _PLACES |= {"checkpoint_ns"}
+_OVERWRITING = {"Overwrite", "__overwrite__", "REMOVE_ALL_MESSAGES", "__remove_all__"}
 
 
 @dataclass
@@ -24,9 +25,11 @@ class Uses:
     keys: Container[str]
     reads: set[str] = field(default_factory=set)
     effects: bool = False  # changing a value of the state in place is one too
+    varies: bool = False  # they may ask the clock or draw a random number
     interrupts: bool = False
     places: set[str] = field(default_factory=set)  # the config's keys of that sort that they name
     leaves: bool = False  # they may return a Command for the parent graph
+    overwrites: bool = False  # they may replace all that a reducer's key holds
 
     def add(self, scope: Scope | None) -> None:
         """Go through a function and the helpers that it calls. None is one that cannot be read."""
@@ -55,6 +58,8 @@ class Uses:
                     self.leaves = True
                 case ast.Constant(str(text)) if text in _PLACES:
                     self.places.add(text)
+                case ast.Constant(str(text)) | ast.Name(text) | ast.Attribute(_, text):
+                    self.overwrites |= text in _OVERWRITING
 
     def _read(self, scope: Scope, state: ast.Name) -> set[str]:
         """The keys that one mention of the state reads."""
@@ -78,6 +83,9 @@ class Uses:
 
     def _call(self, scope: Scope, call: ast.Call) -> None:
         functions = scope.values(call.func)
+        self.varies |= any(map(harmless.varies, functions or ()))
+        classes = (one for one in functions or () if isinstance(one, type))
+        self.overwrites |= any(one.__name__ in _OVERWRITING for one in classes)  # by any alias
         self.interrupts |= any(function is interrupt for function in functions or ())
         if isinstance(call.func, ast.Attribute) and _harmless_method(scope, call.func):
             if scope.helpers(call) and any(map(scope.is_state, _passed(call))):
