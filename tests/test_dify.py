@@ -21,6 +21,9 @@ def nodes(write):
     return lambda nodes, edges: stepgap.load(write(export([START, *nodes], edges))).data["nodes"]
 
 
+NO_DATA = {"reads": [], "writes": [], "effects": False}
+
+
 def test_import_prints_a_scenario_that_gives_the_same_results(cli, write):
     path = write(support(), "app.yml")
     code, out, err = cli("import", path)
@@ -106,7 +109,7 @@ def test_containers_old_and_nested(nodes):
     inner = found["rounds"]["nodes"]["inner"]
     assert (inner["map"]["parallel"], list(inner["nodes"])) == (10, ["y"])
     assert (found["until"]["loop"], found["until"]["assumed"]) == (3, ["loop"])
-    assert found["empty"] == {"id": "empty", "after": ["until"]}
+    assert found["empty"] == {"id": "empty", "after": ["until"], **NO_DATA}
 
 
 def test_unreachable_nodes_are_named_and_do_not_block_a_join(cli, write):

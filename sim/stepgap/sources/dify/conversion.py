@@ -16,6 +16,7 @@ from stepgap.sources.dify.export import (
 )
 from stepgap.sources.dify.models import guessed_demand, model_of
 from stepgap.sources.dify.templates import Templates
+from stepgap.sources.dify.variables import accesses
 from stepgap.sources.lenient import mapping, text
 
 _STRATEGIES = {"fail-branch": "branch", "default-value": "continue"}
@@ -27,9 +28,10 @@ def convert(data: dict[str, Any], name: str) -> Scenario:
     kept = export.nodes
     specs: dict[ExportNode | None, dict[str, Any]] = defaultdict(dict)
     filled = {node.parent for node in kept}
-    templates = Templates(export)
+    templates, access = Templates(export), accesses(export)
     for node in kept:
         spec = _container(node, export.members[node]) if node in filled else _task(node, templates)
+        spec |= access[node].as_keys()
         after = [_input(source, handle) for source, handle in node.inputs if source.name]
         head = {"id": node.id} | ({"after": list(dict.fromkeys(after))} if after else {})
         specs[node.parent][node.name] = (

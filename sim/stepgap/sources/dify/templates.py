@@ -36,7 +36,7 @@ class Templates:
         """What to add to a node's keys in the scenario."""
         if node in self._shows:
             return {"shows": self._shows[node]}
-        shown = [self._variables[own] for own in _assigned(node) if own in self._variables]
+        shown = [self._variables[own] for own in assigned(node) if own in self._variables]
         return {"assigns": [*dict.fromkeys(shown)]} if shown else {}
 
     def _piece(self, selector: Selector, answer: ExportNode) -> object:
@@ -77,7 +77,7 @@ def _parts(node: ExportNode) -> list[Selector]:
     return parts[:-1] if parts and not parts[-1] else parts
 
 
-def _assigned(node: ExportNode) -> list[Selector]:
+def assigned(node: ExportNode) -> list[Selector]:
     """The variables that an assigner writes, in either version of that node."""
     if node.type != "assigner":
         return []
