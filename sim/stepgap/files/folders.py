@@ -214,6 +214,29 @@ def write_file(path: Path, content: bytes) -> None:
         (aside / path.name).write_bytes(content)
 
 
+def check_new(path: Path) -> None:
+    """Refuse a path where something is already, or where no file can be made."""
+    if os.path.lexists(path):
+        raise InputError(f"{quote(path)} exists, and is never overwritten", "give a new name")
+    check_writable(path.parent)
+
+
+def write_new(path: Path, content: bytes, permissions: int) -> None:
+    """Write a file that does not exist, even if another process makes it meanwhile."""
+    check_new(path)
+    made = False
+    try:
+        with open(path, "xb", opener=lambda name, flags: os.open(name, flags, permissions)) as file:
+            made = True
+            file.write(content)
+    except OSError as error:
+        if made:
+            path.unlink()
+        raise InputError(
+            f"cannot write {quote(path)}: {error.strerror}", "give another name"
+        ) from None
+
+
 def check_file(path: Path) -> None:
     """Refuse a path that cannot be written, or that belongs to saved results."""
     check_writable(path.parent)
