@@ -64,7 +64,7 @@ class Wait:
     """What one node waits for once it has been moved."""
 
     node: str
-    after: tuple[str, ...]
+    after: tuple[str, ...]  # none if it starts with its graph
 
 
 @dataclass(frozen=True)
@@ -77,12 +77,21 @@ class Together:
     what: Literal["nodes", "calls", "items"]
     nodes: tuple[str, ...]  # in the order in which they now run
     paths: tuple[str, ...]
-    waits: tuple[
-        Wait, ...
-    ] = ()  # those that still wait for others among them; the rest start first
+    waits: tuple[Wait, ...] = ()  # those that start sooner, unless all simply start at once
     calls: tuple[str, ...] = ()  # by name
     at_once: int | None = None  # items
+    more: tuple["Together", ...] = ()  # other places where nodes are freed along with these
     kind: Literal["together"] = "together"
+
+    @property
+    def places(self) -> tuple["Together", ...]:
+        """Itself, and the `more`."""
+        return (self, *self.more)
+
+    @property
+    def all_paths(self) -> tuple[str, ...]:
+        """The paths of all its places."""
+        return tuple(path for place in self.places for path in place.paths)
 
 
 @dataclass(frozen=True)
@@ -115,6 +124,8 @@ class Drawback:
         "items_out_of_order",
         "time_assumed",
         "time_unseen",
+        "start_despite_failure",
+        "answers_wait",
     ]
 
 

@@ -3,26 +3,42 @@
 from collections.abc import Callable, Iterator
 from itertools import combinations
 
-from stepgap.advice import edits, modules
+from stepgap.advice import edits, modules, safety
 from stepgap.advice.actions import Drawback, Grouping, PastTheCap, Price, Redrawn, Subgraph
 from stepgap.advice.modules import Members
 from stepgap.advice.trials import Change, Setup, Trials, good_enough
 
 SEARCH_TASKS = 250_000
 FEWEST_TRIALS = 24
+MOST_SEARCHES = 3
 
 Choice = tuple[Members, ...]
 
 
 def changes(trials: Trials) -> Iterator[Change]:
-    """The best set of groups, if any gains."""
+    """The best set of groups, if any gains. If it has a conflict, the best without follows."""
     base = trials.base
     # With joins as people write them, a group would change which nodes run.
     if not base.traits.barrier or base.traits.loose_joins or not base.scenario.edges_known:
         return
-    groups, finished = _choose(trials)
-    if not groups:
-        return
+    candidates = tuple(modules.candidates(base.scenario))
+    for _ in range(MOST_SEARCHES):
+        groups, finished = _choose(trials, candidates)
+        if not groups:
+            return
+        yield (change := _change(trials, groups, finished))
+        if not change.safety.conflicts:
+            return
+        unsafe = [one for one in groups if _safety(base, (one,)).conflicts] or groups[-1:]
+        candidates = tuple(members for members in candidates if members not in unsafe)
+
+
+def _safety(base: Setup, groups: Choice) -> safety.Safety:
+    return safety.between(base.scenario, edits.wrapped(base.scenario, groups), barrier=True)
+
+
+def _change(trials: Trials, groups: Choice, finished: bool) -> Change:
+    base = trials.base
     grouped = base.on(edits.wrapped(base.scenario, groups))
     names = edits.group_names(base.scenario, groups)
     details: dict[str, object] = {
@@ -32,13 +48,14 @@ def changes(trials: Trials) -> Iterator[Change]:
     price += [*_past_the_cap(trials, grouped), *_redrawn(base, groups)]
     if not finished:
         price.append(Drawback("search_cut_short"))
-    yield Change("group", Grouping(tuple(map(_subgraph, groups))), grouped, tuple(price), details)
+    action, found = Grouping(tuple(map(_subgraph, groups))), _safety(base, groups)
+    return Change("group", action, grouped, tuple(price), details, safety=found)
 
 
-def _choose(trials: Trials) -> tuple[Choice, bool]:
+def _choose(trials: Trials, candidates: Choice) -> tuple[Choice, bool]:
     """The groups, and whether the search ended within its budget."""
     scenario = trials.base.scenario
-    if not (candidates := tuple(modules.candidates(scenario))):
+    if not candidates:
         return (), True
     renamed = edits.unique_names(scenario)  # so that every trial has the same draws
     scores: dict[Choice, float] = {}

@@ -3,7 +3,16 @@
 from dataclasses import dataclass, replace
 from math import inf
 
-from stepgap.advice import groups, nodes, settings, statements, summary, verifying
+from stepgap.advice import (
+    assessing,
+    groups,
+    nodes,
+    settings,
+    statements,
+    summary,
+    together,
+    verifying,
+)
 from stepgap.advice.entry import Entry
 from stepgap.advice.patches import joins
 from stepgap.advice.patches.attaching import with_patch
@@ -67,10 +76,12 @@ def search(
 
     shares = nodes.profile(trials)
     changes = [*groups.changes(trials), *settings.changes(trials), *nodes.changes(trials, shares)]
+    changes = [assessing.assessed(base, one) for one in (*together.changes(trials), *changes)]
     changes = [*joins.changes(base), *(with_patch(base, change) for change in changes)]
-    changes = [change for change in changes if not change.safety.conflicts]
+    changes, in_the_way = assessing.advisable(trials, changes)
     tried = [Entry(change, trials.gain(change.setup)) for change in changes]
     entries = sorted((e for e in tried if e.gain.real), key=lambda e: -e.gain.saved.value)
+    entries.sort(key=lambda e: assessing.is_a_guess(e.change))
     # Observed runs are all that there is, so no fresh ones can confirm a gain.
     entries, notes = (entries, []) if replays else _confirm(trials, entries)
     if not enough:
@@ -87,6 +98,7 @@ def search(
     perfect = Saved(before, max(perfect.seconds, 0.0))
     if runs > asked:
         notes.append(statements.MoreRuns(asked, runs))
+    notes += in_the_way
     notes += summary.rescues(tried, entries)
     notes += summary.notes(trials, result, entries, perfect)
     headline = summary.headline(result, entries, perfect, shares)
@@ -110,7 +122,7 @@ def grouped(scenario: Scenario, seed: int) -> Scenario | None:
     """With the groups that escape the barrier, if that costs anything worth the name."""
     engine = registry.ENGINES["pregel"]
     trials = Trials(Setup(scenario, engine), seed, running.usual_runs(scenario, False))
-    for change in groups.changes(trials):
+    for change in (one for one in groups.changes(trials) if not one.safety.conflicts):
         if trials.score(change.setup) < trials.base_score * (1 - NEGLIGIBLE):
             return change.setup.scenario
     return None

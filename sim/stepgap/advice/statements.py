@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from stepgap.advice.actions import Action
+from stepgap.advice.safety.verdicts import InTheWay
 from stepgap.analysis.faults import FaultFinding
 from stepgap.analysis.findings import Finding, Overloaded, Unexplained
 from stepgap.analysis.notes import Note
@@ -154,6 +155,7 @@ class RestsOnGuesses:
 
 OwnNote = (
     NotConfirmed
+    | InTheWay
     | NothingVerified
     | Rescue
     | BarrierLeft

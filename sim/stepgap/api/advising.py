@@ -1,5 +1,6 @@
 """What to change."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -10,6 +11,7 @@ from stepgap.analysis import running
 from stepgap.analysis.notes import DefaultEngine, OtherRelease, UnusedSetting, own_schedulers
 from stepgap.api import arguments
 from stepgap.api.comparison import Comparison
+from stepgap.api.exporting import Copy
 from stepgap.api.loading import prepared
 from stepgap.engines import calibration as calibrations
 from stepgap.engines import registry
@@ -30,6 +32,7 @@ def advise(
     timings: Timings = (),
     calibration: calibrations.Choice = None,
     verify: bool = False,
+    apply: str | os.PathLike[str] | None = None,
     progress: running.Progress | None = None,
 ) -> Advice:
     """Try changes on the same draws, and rank them by the P95 that they save.
@@ -45,6 +48,7 @@ def advise(
         timings: Logs of the scenario's runs, or the traces of a LangGraph graph.
         calibration: A calibration file or "built-in". The default is what `calibrate` saved.
         verify: Also run the best change on the real engine.
+        apply: A new file, for a copy of the Dify export with every change that is shown to be safe.
         progress: Called between those real runs, as in `compare`.
 
     Raises:
@@ -55,6 +59,7 @@ def advise(
         raise InputError(
             "advice is for one engine", 'give "pregel:workers=4", or a stepgap.Scheduler'
         )
+    copy = None if apply is None else Copy.planned(scenario, apply)
     overheads = calibrations.load(calibration)
     named = [engine] if engine else []
     loaded = prepared(scenario, timings, overheads, runs, int(seed or 0), named, settings or {})
@@ -77,4 +82,7 @@ def advise(
         notes.append(OtherRelease(asked.name, chosen.label))
     if not (engine or unnamed or isinstance(loaded, Unrolled)):  # whose engine is in no doubt
         notes.append(DefaultEngine(chosen.name, loaded.source))
-    return Advice(loaded, chosen, int(seed or 0), replace(found, notes=notes + found.notes))
+    advice = Advice(loaded, chosen, int(seed or 0), replace(found, notes=notes + found.notes))
+    if copy:
+        advice.applied = copy.write(advice)
+    return advice

@@ -77,6 +77,10 @@ def advise(
         str | None,
         typer.Option(metavar="FILE", help="Write the best change to a LangGraph graph as Python."),
     ] = None,
+    apply: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write a copy of the Dify export with the safe changes."),
+    ] = None,
     runs: Annotated[
         int | None, options.count("Runs for each change. [default: 1, or up to 2,000 if random]")
     ] = None,
@@ -104,6 +108,7 @@ def advise(
             timings=logs,
             calibration=calibration,
             verify=verify,
+            apply=apply,
             progress=progress,
         )
     options.show(advice, as_json)

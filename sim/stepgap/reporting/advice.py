@@ -14,6 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from stepgap.advice import Entry, Found
+from stepgap.advice.exporting import Applied
 from stepgap.advice.trials import Gain
 from stepgap.advice.verifying import Verified
 from stepgap.analysis import evidence
@@ -26,7 +27,7 @@ from stepgap.errors import InputError
 from stepgap.files import folders
 from stepgap.reporting import blocks, terminal
 from stepgap.reporting.sentences import advice as sentences
-from stepgap.reporting.sentences import patches, safety
+from stepgap.reporting.sentences import exporting, patches, safety
 from stepgap.scenario.graph import Scenario
 from stepgap.text import duration, plural
 
@@ -36,7 +37,7 @@ if TYPE_CHECKING:
 
 MAX_ROWS = 8
 
-_COLUMNS = ["kind", "change", "p95_before", "p95_after", "saved", "low", "high", "price"]
+_COLUMNS = ["kind", "change", "p95_before", "p95_after", "saved", "low", "high", "price", "safety"]
 
 
 class Advice:
@@ -47,6 +48,7 @@ class Advice:
         self.typed_headline, self.typed_notes = found.headline, found.notes
         self.headline = sentences.headline(found.headline)
         self.notes = [*map(sentences.note, found.notes)]
+        self.applied: Applied | None = None  # what `apply` wrote
         self.random = sampling_of(engine.model(), scenario) is not Sampling.EXACT
 
     @cached_property
@@ -89,6 +91,7 @@ class Advice:
             "notes": self.notes,
             "typed_notes": as_data(self.typed_notes),
             "advice": self.entries,
+            **({"applied": _applied(self.applied)} if self.applied else {}),
         }
 
     def save_patch(self, file: str | os.PathLike[str]) -> int:
@@ -167,7 +170,7 @@ class Advice:
             yield "Confirmed", f"on fresh draws (seed {fresh.seed}), 1 saves {saves}."
         if entries and (real := entries[0].verified):
             yield _verdict(real)
-        yield from safety.remarks([entry.change.safety for entry in entries[:most]])
+        yield from safety.remarks([entry.change for entry in entries[:most]])
         yield from patches.remarks([entry.change for entry in entries[:most]])
         prices: dict[str, list[str]] = {}
         for number, entry in enumerate(entries[:most], 1):
@@ -180,6 +183,8 @@ class Advice:
             more = f" Left out here: {hidden} with less gain." if hidden else ""
             yield "Note", f"Each change was tried alone, so gains do not add up.{more}"
         yield from (("Note", note) for note in self.notes)
+        if self.applied:
+            yield from exporting.remarks(self.applied)
 
     def _calls(self, most: int = MAX_ROWS) -> str:
         return patches.calls([entry.change for entry in self.found.entries[:most]])
@@ -223,6 +228,10 @@ def _figures(gain: Gain) -> dict[str, Any]:
         "failed_before": gain.failed_before,
         "failed_after": gain.failed_after,
     }
+
+
+def _applied(applied: Applied) -> dict[str, Any]:
+    return exporting.as_keys(applied) | (_figures(applied.gain) if applied.gain else {})
 
 
 def _entry(entry: Entry) -> dict[str, Any]:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from stepgap.advice.actions import Action
+
 
 @dataclass(frozen=True)
 class UnknownData:
@@ -77,6 +79,14 @@ class Repeats:
 
 
 @dataclass(frozen=True)
+class Unjudged:
+    """Do these `nodes` share anything with those beside them? They are too many to ask of each."""
+
+    nodes: tuple[str, ...]
+    kind: Literal["unjudged"] = "unjudged"
+
+
+@dataclass(frozen=True)
 class OtherWays:
     """Can these `nodes` go on to others than their code, their declarations and the runs showed?"""
 
@@ -148,6 +158,7 @@ Question = (
     | LinkedItems
     | Overlap
     | Repeats
+    | Unjudged
 )
 
 
@@ -169,6 +180,17 @@ class Conflict:
     node: str
     use: Literal["reads", "writes"]
     kind: Literal["conflict"] = "conflict"
+
+
+@dataclass(frozen=True)
+class InTheWay:
+    """A change is not advised, for one conflict on each key. It would have `saved` of the `p95`."""
+
+    action: Action
+    conflicts: tuple[Conflict, ...]
+    saved: float
+    p95: float
+    kind: Literal["in_the_way"] = "in_the_way"
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import assert_never
 
 from stepgap.advice import actions, statements
+from stepgap.advice.safety import verdicts
 from stepgap.analysis.findings import Finding
 from stepgap.reporting.sentences import findings, notes, patches, safety
 from stepgap.text import duration, listed, plural, printable
@@ -20,6 +21,11 @@ _DRAWBACKS = {
     "more_slots": "More workflow workers to pay for.",
     "more_threads": "Each run starts more threads.",
     "items_out_of_order": "Items must no longer rely on running in order.",
+    "start_despite_failure": "If one fails, the others have started all the same.",
+    "answers_wait": (
+        "An Answer now also waits for the nodes that move ahead of it, so the next one shows their "
+        "text whole and does not stream it."
+    ),
     "time_assumed": "Its time is assumed, so measure it first.",
     "time_unseen": "Runs take longer by the work that they now skip, which these figures lack.",
 }
@@ -146,6 +152,8 @@ def _own_note(found: statements.OwnNote) -> str:
     match found:
         case statements.NotConfirmed():
             return f"Left out, as it did not gain again on fresh draws: {action(found.action)}"
+        case verdicts.InTheWay():
+            return safety.in_the_way(found, action(found.action))
         case statements.NothingVerified():
             return "No real run succeeded, so nothing is verified."
         case statements.Rescue():

@@ -1,15 +1,18 @@
 """Sentences on running things together, and on whether a change is safe."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, assert_never
 
 from stepgap.advice.actions import Together
 from stepgap.advice.safety import Safety, verdicts
+from stepgap.advice.trials import Change
 from stepgap.analysis.values import as_data
-from stepgap.text import listed, printable
+from stepgap.text import duration, listed, plural, printable
 
 _MOST_QUESTIONS = 4
 _MOST_NAMES = 4
+_MOST_PLACES = 3
 
 
 def together(action: Together) -> str:
@@ -19,12 +22,47 @@ def together(action: Together) -> str:
         return f"Run the items of {nodes} together, {action.at_once:,} at a time."
     if action.what == "calls":
         return f"In {nodes}, make the calls to {_names(action.calls)} together."
-    waits = [f"{_names([one.node])} still waits for {_names(one.after)}" for one in action.waits]
-    if waits[_MOST_NAMES:]:
-        waits[_MOST_NAMES:] = [f"{len(waits) - _MOST_NAMES:,} more still wait"]
-    waiting = {one.node for one in action.waits}
-    first = listed([node for node in action.nodes if node not in waiting])
-    return "; ".join([f"Run {first} together", *waits]) + "."
+    shown = [*map(_at_once, action.places[:_MOST_PLACES])]
+    if hidden := action.places[_MOST_PLACES:]:
+        shown.append(f"Do the same in {plural(len(hidden), 'more place')}.")
+    return " ".join(shown)
+
+
+def _at_once(action: Together) -> str:
+    if not action.waits:
+        return f"Run {listed([*action.nodes])} together."
+    alike = defaultdict(list)
+    for one in action.waits:
+        alike[one.after].append(one.node)
+    starts = [
+        f"{_names(nodes)} {f'right after {_names(after)}' if after else 'first'}"
+        for after, nodes in alike.items()
+    ]
+    if hidden := [*alike.values()][_MOST_PLACES:]:
+        starts[_MOST_PLACES:] = [f"{sum(map(len, hidden)):,} more as --json says"]
+    moved = {one.node for one in action.waits}
+    beside = _names([node for node in action.nodes if node not in moved])
+    return f"Start {'; '.join(starts)}, to run together{f' with {beside}' if beside else ''}."
+
+
+def in_the_way(found: verdicts.InTheWay, instruction: str) -> str:
+    """Which keys keep a change from being advised, and what they cost."""
+    keys = _names([one.key for one in found.conflicts])
+    cost = f"{duration(found.saved)} ({found.saved / found.p95:.0%})"
+    why = "; ".join(map(_conflict, found.conflicts[:_MOST_PLACES]))
+    return (
+        f"Sharing {keys} costs {cost} of the P95: {why}. "
+        f"If that were not so, the advice would be: {instruction}"
+    )
+
+
+def _conflict(found: verdicts.Conflict) -> str:
+    node, writer, key = (_names([name]) for name in (found.node, found.writer, found.key))
+    if found.node == found.writer:
+        return f"in every item, {node} {'reads and ' if found.use == 'reads' else ''}writes {key}"
+    if found.use == "reads":
+        return f"{node} reads {key}, which {writer} writes"
+    return f"{writer} and {node} both write {key}"
 
 
 def as_keys(safety: Safety) -> dict[str, Any]:
@@ -37,9 +75,16 @@ def as_keys(safety: Safety) -> dict[str, Any]:
     }
 
 
-def remarks(entries: Sequence[Safety]) -> Iterator[tuple[str, str]]:
+def remarks(changes: Sequence[Change]) -> Iterator[tuple[str, str]]:
     """A title and a text for what is to be checked of each entry, numbered from 1."""
-    for number, safety in enumerate(entries, 1):
+    shown = [
+        str(number)
+        for number, change in enumerate(changes, 1)
+        if change.kind in ("together", "group") and change.safety.level == "shown"
+    ]
+    if shown:
+        yield "Shown to be safe", f"with {listed(shown, 12)}, no node would see different data."
+    for number, safety in enumerate((change.safety for change in changes), 1):
         if asked := [*map(question, safety.questions)]:
             if hidden := asked[_MOST_QUESTIONS:]:
                 asked[_MOST_QUESTIONS:] = [f"--json has {len(hidden):,} more, under 'check'."]
@@ -59,8 +104,8 @@ def question(asked: verdicts.Question) -> str:
             return f"Does {_names([asked.node])} read or write {what}?"
         case verdicts.SideEffects():
             return (
-                f"Does {_names([asked.node])} change anything outside the run that must stay in "
-                f"order with {_names(asked.others, 'or')}?"
+                f"Do side effects tie {_names([asked.node])} to {_names(asked.others, 'or')}, "
+                "as a write to a database does to a later read?"
             )
         case verdicts.Race():
             return (
@@ -114,6 +159,11 @@ def question(asked: verdicts.Question) -> str:
         case verdicts.Meant():
             meant = "run once for each input" if asked.twice else "be skipped when an input is"
             return f"Is {_names([asked.node])} meant to {meant}?"
+        case verdicts.Unjudged():
+            return (
+                f"Does {_names(asked.nodes, 'or')} share data or side effects with a node that "
+                "runs beside it?"
+            )
         case verdicts.Repeats():
             return f"Does {_names([asked.node])} do harm if it is cut short and runs again?"
     assert_never(asked)

@@ -1,0 +1,55 @@
+"""What `advise --apply` wrote, as sentences."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from stepgap.advice.exporting import Applied, Left
+from stepgap.reporting.sentences.advice import action
+from stepgap.text import duration, listed, printable
+
+_REASONS = {
+    "check": "it is not shown to be safe",
+    "not_in_export": "an export cannot hold it",
+    "covered": "it changes the same nodes as one that was applied",
+    "unsafe_together": "it is not shown to be safe along with those that were applied",
+    "no_gain": "it gains nothing after those that were applied",
+}
+
+
+def remarks(applied: Applied) -> Iterator[tuple[str, str]]:
+    """A title and a text for the file, for each change in it, and for those left out."""
+    file = printable(applied.file)
+    if gain := applied.gain:
+        saved = f"{duration(gain.before - gain.after)} ({1 - gain.after / gain.before:.0%})"
+        p95 = f"from {duration(gain.before)} to {duration(gain.after)}"
+        yield "Wrote", f"{file}. Its changes together take the P95 {p95}, which saves {saved}."
+    else:
+        yield "Wrote", f"{file}, with no change: none that an export can hold is shown to be safe."
+    for one in applied.made:
+        yield f"Applied {one.number}", action(one.action)
+    numbers = defaultdict(list)
+    for left in applied.left:
+        numbers[reason(left)].append(str(left.number))
+    for text, own in numbers.items():
+        yield f"Not applied, {listed(own, 12)}", f"{text}."
+
+
+def as_keys(applied: Applied) -> dict[str, Any]:
+    """What the JSON says of the file, but for its gain."""
+    made = [{"number": one.number, "change": action(one.action)} for one in applied.made]
+    left = [
+        {
+            "number": one.number,
+            "change": action(one.action),
+            "reason": one.reason,
+            "why": reason(one),
+        }
+        for one in applied.left
+    ]
+    return {"file": applied.file, "made": made, "left": left}
+
+
+def reason(left: Left) -> str:
+    """Why an entry is not in the file."""
+    return printable(left.detail) or _REASONS[left.reason]
