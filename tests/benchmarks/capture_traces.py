@@ -347,12 +347,18 @@ def start_tracer(name, url):
     return [], provider.force_flush
 
 
-def capture(folder, program, tracer, runs, at_once):
+def collecting():
+    """Start a Collector, and point the tracers at it. Returns the server and its address."""
     server = ThreadingHTTPServer(("127.0.0.1", 0), Collector)
     server.posted = []
     threading.Thread(target=server.serve_forever, daemon=True).start()
     url = f"http://127.0.0.1:{server.server_port}"
     os.environ |= {"LANGSMITH_ENDPOINT": url, "LANGFUSE_BASE_URL": url, "NO_PROXY": "127.0.0.1"}
+    return server, url
+
+
+def capture(folder, program, tracer, runs, at_once):
+    server, url = collecting()
     callbacks, flush = start_tracer(tracer, url)
     graph, truth = PROGRAMS[program](), []
 

@@ -10,11 +10,15 @@ if TYPE_CHECKING:
 
 
 def catalogue() -> dict[str, list[dict[str, str]]]:
-    """The built-in scenarios and matrices, and the engines, as plain data."""
+    """The built-in scenarios, traces and matrices, and the engines, as plain data."""
     return {
         "scenarios": [
             {"scenario": name, "shows": builtin.summary(path)}
             for name, path in builtin.files().items()
+        ],
+        "traces": [
+            {"traces": name, "shows": builtin.summary(folder / builtin.ABOUT)}
+            for name, folder in builtin.traces().items()
         ],
         "matrices": [
             {"matrix": name, "holds": builtin.summary(path)}
@@ -35,6 +39,11 @@ def catalogue() -> dict[str, list[dict[str, str]]]:
 def list_scenarios() -> "pd.DataFrame":
     """The built-in scenarios, and what each shows."""
     return _table("scenarios")
+
+
+def list_traces() -> "pd.DataFrame":
+    """The built-in sets of traces, and what each shows."""
+    return _table("traces")
 
 
 def list_matrices() -> "pd.DataFrame":

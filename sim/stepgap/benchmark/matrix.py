@@ -246,6 +246,8 @@ def _beside(source: Any, matrix: Path) -> Any:
     path = matrix.parent / os.path.expanduser(source)  # noqa: PTH111
     if os.path.isfile(path):  # noqa: PTH113
         return path
+    if source in builtin.traces() and not path.is_dir():
+        return source
     return builtin.files().get(os.fspath(source), path)
 
 
@@ -257,7 +259,11 @@ def _matches(source: Any, matrix: Path, at: Place) -> list[Any]:
     if paths := [path for name in names if (path := matrix.parent / name) != matrix]:
         return paths
     fix = "paths count from the matrix's folder"
-    fix = fix if Path(source).suffix else suggest(os.fspath(source), builtin.files())
+    fix = (
+        fix
+        if Path(source).suffix
+        else suggest(os.fspath(source), builtin.traces() | builtin.files())
+    )
     raise InputError(f"{quote(source)} is neither a file nor a built-in scenario", fix, at=at)
 
 

@@ -28,6 +28,10 @@ def load(source: Source, timings: Timings = (), *, program: str | None = None) -
     Where traces hold several graphs, `program` names the one to load.
     """
     logs: list[Any] = [timings] if isinstance(timings, str | os.PathLike | Watched) else [*timings]
+    if isinstance(source, str) and (built_in := builtin.trace_files(source)):
+        if logs:
+            raise InputError(f"{quote(source)} holds its runs already", "leave out --timings")
+        source = built_in
     sources = source if isinstance(source, list | tuple) else [source]
     with collector_off():
         if any(isinstance(one, Watched) for one in (*sources, *logs)):

@@ -1,4 +1,4 @@
-"""The scenarios and matrices that ship with stepgap."""
+"""The scenarios, traces and matrices that ship with stepgap."""
 
 import os
 from itertools import takewhile
@@ -12,6 +12,7 @@ _PACKAGE = Path(__file__).parents[1]
 _FOLDER = (
     _PACKAGE / "builtin" if (_PACKAGE / "builtin").is_dir() else _PACKAGE.parents[1] / "scenarios"
 )
+ABOUT = "about.txt"  # in a folder of traces: a comment like the one that opens a scenario
 
 
 def files() -> dict[str, Path]:
@@ -24,6 +25,20 @@ def matrices() -> dict[str, Path]:
     return dict(sorted((path.stem, path) for path in _FOLDER.glob("matrices/*.yaml")))
 
 
+def traces() -> dict[str, Path]:
+    """The folder of each built-in set of traces, by name."""
+    return dict(sorted((path.parent.name, path.parent) for path in _FOLDER.glob(f"*/*/{ABOUT}")))
+
+
+def trace_files(name: str) -> list[Path] | None:
+    """The graph and the spans that a name means, unless the user's own file or traces have it."""
+    if not (folder := traces().get(name)) or Path(name).is_file():
+        return None
+    from stepgap.sources.traces import looks_like_traces  # slow to import
+
+    return None if looks_like_traces(name) else [folder / "graph.json", folder / "runs.jsonl.gz"]
+
+
 def find(name: str, built_in: dict[str, Path], kind: str) -> Path:
     """The path that a user's argument means. Their own file wins over a built-in name."""
     # os.path's checks answer False, where Path's raise, for a name too long to be a file.
@@ -31,7 +46,8 @@ def find(name: str, built_in: dict[str, Path], kind: str) -> Path:
         return built_in[name]
     if os.path.exists(name):  # noqa: PTH110
         return Path(name)
-    fix = "check the path" if Path(name).suffix else suggest(name, built_in)
+    known = [*traces(), *built_in] if kind == "scenario" else built_in
+    fix = "check the path" if Path(name).suffix else suggest(name, known)
     raise InputError(f"{quote(name)} is neither a file nor a built-in {kind}", fix)
 
 
