@@ -1,0 +1,177 @@
+"""Tests of whether one series of runs is slower than another. None assumes a distribution.
+
+Series are in the order of their runs. Each test gives a ratio of new to old with its interval, and
+the chance of so much evidence of a slowdown if both series came from one app.
+"""
+
+from math import ceil, sqrt
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import bdtr, bdtrc, betaln, ndtr, ndtri
+
+from stepgap.analysis.statistics import Estimate, percentile
+from stepgap.checking.work import INSTANT
+from stepgap.columns import Floats
+
+FEWEST_RUNS = 20  # for any verdict
+
+_P95_TAIL = 0.025  # what the P95's interval may miss on each side, as everywhere in stepgap
+_SHIFT_TAIL = 0.05  # and that of a shift
+_SLOWEST = np.arange(6, 25) / 200  # the shares of all runs that may hold a new tail: 3 to 12%
+
+
+class Shift(NamedTuple):
+    """New over old, and the one-sided p-value of there being no slowdown at all."""
+
+    ratio: Estimate
+    chance: float
+
+
+def independent_runs(values: Floats) -> float:
+    """How many independent runs these are worth.
+
+    A busy spell or a queue slows neighbours alike. Where it clearly has, the count is divided by
+    the integrated autocorrelation of the ranks, summed until it first dies out (Geyer, 1992).
+    """
+    count = len(values)
+    ranks = _ranks(values) - (count + 1) / 2
+    if count <= FEWEST_RUNS or not ranks.any():
+        return count
+    sums = np.fft.irfft(np.abs(np.fft.rfft(ranks, 2 * count)) ** 2)[1:count]
+    lags = sums / (ranks @ ranks)
+    if lags[0] < 2.5 / sqrt(count):
+        return count
+    return max(count / (1 + 2 * float(lags[: np.argmax(lags <= 0)].sum())), FEWEST_RUNS)
+
+
+def _ranks(values: Floats) -> Floats:
+    """From 1. Equal values share the mean of their ranks."""
+    _, place, ties = np.unique(values, return_inverse=True, return_counts=True)
+    ranks: Floats = (np.cumsum(ties) - (ties - 1) / 2)[place]
+    return ranks
+
+
+def _logs(seconds: Floats) -> Floats:
+    logs: Floats = np.log(np.maximum(seconds, INSTANT))
+    return logs
+
+
+def _as_ratio(*logs: float) -> Estimate:
+    return Estimate(*(round(float(np.exp(one)), 6) for one in logs))
+
+
+def p95_shift(new: Floats, old: Floats) -> Shift:
+    """The ratio of the P95s themselves."""
+    sides = _logs(new), _logs(old)
+    value = percentile(sides[0], [95])[0] - percentile(sides[1], [95])[0]
+    gaps = _plausible_p95s(sides[0])[:, None] - _plausible_p95s(sides[1])
+    low, high = np.quantile(gaps, [_P95_TAIL, 1 - _P95_TAIL])
+    return Shift(_as_ratio(value, min(low, value), max(high, value)), tail_chance(new, old))
+
+
+def _plausible_p95s(values: Floats) -> Floats:
+    """Equally likely places of the true P95, from how many runs may lie below it: a binomial."""
+    count = round(independent_runs(values))
+    below = np.arange(count + 1)
+    levels = (np.arange(400) + 0.5) / 400
+    ranks = np.interp(levels, bdtr(below, count, 0.95), below + 1)
+    found: Floats = np.quantile(values, np.clip((ranks - 1) / max(count - 1, 1), 0, 1))
+    return found
+
+
+def tail_chance(new: Floats, old: Floats) -> float:
+    """Whether too many of the slowest runs of both sides are new ones, at the most telling cut."""
+    new, old = _logs(new).round(6), _logs(old).round(6)
+    cuts = np.unique(np.quantile(np.concatenate([new, old]), 1 - _SLOWEST, method="higher"))
+    worth = min(independent_runs(side) / len(side) for side in (new, old))
+    sizes = [round(worth * len(side)) for side in (new, old)]
+
+    def chance(cut: float) -> float:
+        above = [round(worth * int((side >= cut).sum())) for side in (new, old)]
+        return share_chance(above[0], sizes[0], above[1], sizes[1])
+
+    return min(map(chance, cuts))
+
+
+def share_chance(new: int, of_new: int, old: int, of_old: int) -> float:
+    """The chance that `new` or more of all the marked runs are new ones: Fisher's exact test."""
+
+    def log_ways(total: int, picked: np.ndarray | int) -> Floats:
+        ways: Floats = -np.log(total + 1) - betaln(total - picked + 1, picked + 1)
+        return ways
+
+    marked = new + old
+    more = np.arange(new, min(marked, of_new) + 1)
+    ways = log_ways(of_new, more) + log_ways(of_old, marked - more)
+    return min(float(np.exp(ways - log_ways(of_new + of_old, marked)).sum()), 1.0)
+
+
+def excess_chance(over: int, runs: int, worth: float) -> float:
+    """The chance of `over` or more runs past a true P95. They are `worth` so many independent."""
+    return float(bdtrc(round(over * worth / runs) - 1, round(worth), 0.05))
+
+
+def rank_chance(new: Floats, old: Floats) -> float:
+    """The chance of new values ranking so high: Mann and Whitney's test, with ties."""
+    ranks = _ranks(np.concatenate([new, old]))
+    if not (spread := float(ranks.std(ddof=1))):
+        return 0.5
+    lead = ranks[: len(new)].mean() - ranks[len(new) :].mean()
+    return float(ndtr(-lead / (spread * _noise(new, old))))
+
+
+def _noise(new: Floats, old: Floats) -> float:
+    """The standard error of a difference of their means, if each run's deviation were 1."""
+    return sqrt(1 / independent_runs(new) + 1 / independent_runs(old))
+
+
+def mean_rise(new: Floats, old: Floats) -> Estimate:
+    """The difference of the means of a count, with Welch's interval."""
+    rise = float(new.mean() - old.mean())
+    error = sqrt(sum(side.var() / max(independent_runs(side) - 1, 1) for side in (new, old)))
+    margin = float(ndtri(1 - _SHIFT_TAIL)) * error
+    return Estimate(*(round(one, 6) for one in (rise, rise - margin, rise + margin)))
+
+
+def typical_shift(new: Floats, old: Floats) -> Shift:
+    """The factor by which runs are slower: the median ratio of a new run to an old one.
+
+    This is the estimate of Hodges and Lehmann (1963). Every run adds to it, so where a slowdown is
+    general it needs about a fourth of the runs that the P95 itself does.
+    """
+    sides = _logs(new), _logs(old)
+    reach = float(ndtri(1 - _SHIFT_TAIL)) * _noise(*sides) / sqrt(12)
+    ordered = np.sort(sides[0]), np.sort(sides[1])
+    gaps = (_gap(*ordered, share) for share in (0.5, 0.5 - reach, 0.5 + reach))
+    return Shift(_as_ratio(*gaps), rank_chance(*sides))
+
+
+def _gap(new: Floats, old: Floats, share: float) -> float:
+    """A quantile of all differences of a new and an old value, by bisection. Both are sorted."""
+    pairs = len(new) * len(old)
+    rank = min(max(ceil(share * pairs), 1), pairs)
+    low, high = new[0] - old[-1], new[-1] - old[0]
+    while high - low > 1e-8:
+        middle = (low + high) / 2
+        if np.searchsorted(new, old + middle, side="right").sum() >= rank:
+            high = middle
+        else:
+            low = middle
+    return float(high)
+
+
+def for_equal_work(
+    new: Floats, old: Floats, new_work: Floats, old_work: Floats
+) -> tuple[Floats, Floats, float]:
+    """Both series as if each run had had the same work, and the share of variance that took out.
+
+    This is an analysis of covariance, on logarithms.
+    """
+    times, works = (_logs(new), _logs(old)), (_logs(new_work), _logs(old_work))
+    y, x = (np.concatenate([side - side.mean() for side in sides]) for sides in (times, works))
+    if min(x @ x, y @ y) < 1e-12:
+        return new, old, 0.0
+    slope, centre = (x @ y) / (x @ x), np.concatenate(works).mean()
+    one, other = (np.exp(t - slope * (w - centre)) for t, w in zip(times, works, strict=True))
+    return one, other, float(slope * (x @ y) / (y @ y))

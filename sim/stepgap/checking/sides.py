@@ -1,0 +1,286 @@
+"""From what a user gives for each side of a check to the pairs of samples to judge."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from stepgap.analysis import evidence, running
+from stepgap.analysis.results import distinct_runs, observed_runs, sampling_of
+from stepgap.analysis.statistics import Sampling, fewest_runs
+from stepgap.benchmark.study import Combination, Study, StudyCell
+from stepgap.checking.samples import Sample, times_of, work_of
+from stepgap.columns import SECOND, Floats
+from stepgap.engines import registry
+from stepgap.engines.configuring import configure, model_of
+from stepgap.engines.engine import Engine
+from stepgap.engines.recorded import Recorded
+from stepgap.errors import InputError, suggest
+from stepgap.scenario.graph import Scenario
+from stepgap.sources.replays import CAVEAT
+from stepgap.text import listed, quote
+from stepgap.workload.observed import Observed
+from stepgap.workload.replay import workload_of
+from stepgap.workload.unrolled import Unrolled
+from stepgap.workload.workload import Workload
+
+_GUESSED = 0.2  # the share of a run's time that may be assumed, in runs that count as measured
+_PICK = "pick one with -e, or in Python with engine"
+
+
+@dataclass(frozen=True)
+class Given:
+    """One side as it was loaded, with the name that the user knows it by."""
+
+    name: str
+    content: Scenario | Study
+
+
+@dataclass(frozen=True)
+class Pair:
+    """New runs, and the baseline's if there is one."""
+
+    new: Sample
+    old: Sample | None
+    title: str = ""
+
+
+@dataclass
+class Matched:
+    """All that is to be judged, and the titles of results that have no part in it."""
+
+    pairs: list[Pair] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Simulating:
+    """How to run a side that is only a scenario."""
+
+    engine: str | None = None  # also picks among a folder's results
+    settings: Mapping[str, object] = field(default_factory=dict)
+    runs: int | None = None
+
+
+def match(new: Given, old: Given | None, how: Simulating) -> Matched:
+    """Set each series of new runs beside the baseline's that is like it."""
+    sides = [side for side in (new, old) if side]
+    if not any(_is_simulated(side.content) for side in sides):
+        stored = any(isinstance(side.content, Study) for side in sides)
+        if how.settings or how.runs or (how.engine and not stored):
+            cause = "these runs have been made already, so there is nothing to simulate"
+            raise InputError(cause, "leave out the engine, the settings and the number of runs")
+    if all(isinstance(side.content, Study) for side in sides):
+        return _of_folders(new, old, how.engine)
+
+    # At most one side is a folder now. A scenario then runs as that folder's results did.
+    cells = {
+        id(side): _one_cell(side, how.engine, sides)
+        for side in sides
+        if isinstance(side.content, Study)
+    }
+    like = next(iter(cells.values()), None)
+    source = next((s.content.source for s in sides if isinstance(s.content, Observed)), None)
+    samples = []
+    for side in sides:
+        if isinstance(scenario := side.content, Study):
+            samples.append(_stored(side.name, cells[id(side)]))
+        elif _is_simulated(scenario):
+            samples.append(_simulated(side.name, scenario, how, like, source))
+        else:
+            assert isinstance(scenario, Observed)
+            samples.append(_observed(side.name, scenario))
+    return Matched([Pair(samples[0], samples[1] if old else None)])
+
+
+def _is_seen(content: Scenario | Study) -> bool:
+    return isinstance(content, Observed) and content.timed
+
+
+def _is_simulated(content: Scenario | Study) -> bool:
+    return isinstance(content, Scenario) and not _is_seen(content)
+
+
+def _observed(name: str, observed: Observed) -> Sample:
+    """Runs as they really went. No model is fitted, since nothing is predicted."""
+    runs, workload = observed.runs, workload_of(observed)
+    latency, first_output = times_of(runs)
+    if not isinstance(observed, Unrolled) and observed.visible:
+        # A log shows when nodes streamed, and the engine's rules say when a user saw that.
+        engine = Recorded.of(observed, model_of(observed, None))
+        shown = np.concatenate([t.first_outputs for t in engine.traces(workload, len(runs))])
+        whole = np.array([run.latency for run in runs])
+        first_output = np.fmin(
+            first_output, _before_pauses(shown / SECOND, latency, whole / SECOND)
+        )
+    return Sample(
+        name,
+        latency,
+        first_output,
+        partial(work_of, workload, len(runs), whole=True),
+        traced=isinstance(observed, Unrolled),
+        paused=observed.pauses,
+        watcher="traces" if runs[0].settings is None else "recording",
+        remarks=[
+            one for one in observed.remarks if isinstance(observed, Unrolled) and one != CAVEAT
+        ],
+    )
+
+
+def _before_pauses(first_output: Floats, latency: Floats, with_pauses: Floats) -> Floats:
+    """Where only the total of a run's pauses is known, an output after one is left out."""
+    waited = with_pauses - latency
+    return np.where((waited > 1e-9) & (first_output >= waited), np.nan, first_output)
+
+
+def _simulated(
+    name: str,
+    scenario: Scenario,
+    how: Simulating,
+    like: StudyCell | None,
+    source: str | None,
+) -> Sample:
+    """On the engine that was asked for, or that of the other side, or else its own."""
+    if like and like.engine.recorded and like.observed:
+        source, like = like.scenario().source, None
+    spec = how.engine or registry.model_for(scenario.source or source).name
+    if like:
+        spec = like.engine.spec or like.engine.name
+    overheads, seed = (like.engine.overheads, like.seed) if like else (None, 0)
+    (engine,) = configure([spec], scenario, how.settings, overheads)
+    if engine.real and not how.engine:
+        engine = engine.model()
+    plans = running.make_plans(scenario, [engine], seed, how.runs, how.runs)
+    (result,) = running.run(plans)
+    columns = {key: result.values(key) for key in ("latency", "first_output", "pause")}
+    share = evidence.assumed_share(result)
+    return _run_on(name, result.engine, result.workload, seed, columns, result.overloaded, share)
+
+
+def _stored(name: str, cell: StudyCell) -> Sample:
+    scenario = cell.scenario()
+    if cell.engine.kind == "observed" and isinstance(scenario, Observed):
+        return _observed(name, scenario)
+    columns = {key: np.asarray(cell.column(key), float) for key in ("latency", "first_output")}
+    columns["pause"] = np.asarray(cell.column("pause"), float)
+    overloaded, share = bool(cell.figures["overloaded"]), cell.figures["assumed_share"]
+    return _run_on(name, cell.engine, cell.workload(), cell.seed, columns, overloaded, share)
+
+
+def _run_on(
+    name: str,
+    engine: Engine,
+    workload: Workload,
+    seed: int,
+    columns: dict[str, Floats],
+    overloaded: bool,
+    assumed: float,
+) -> Sample:
+    """Runs that stepgap made, on a model or a real engine."""
+    shapes = workload.shapes
+    runs = len(columns["latency"])
+    replayed = isinstance(shapes, Observed)
+    if observed_runs(shapes) < fewest_runs("p95"):  # repeats under load bring no tail
+        runs = min(runs, len(shapes.runs)) if isinstance(shapes, Observed) else runs
+    runs = distinct_runs(shapes, [engine], runs)
+    whole, first, pause = (columns[key][:runs] for key in ("latency", "first_output", "pause"))
+    latency = whole - np.nan_to_num(pause)
+    sampling = sampling_of(engine, shapes)
+    return Sample(
+        name,
+        latency,
+        np.where(np.isfinite(latency), _before_pauses(first, latency, whole), np.nan),
+        partial(work_of, workload, runs, whole=False),
+        traced=isinstance(shapes, Unrolled),
+        engine=engine.label,
+        seed=None if replayed else seed,
+        exact=sampling is Sampling.EXACT,
+        queued=sampling is Sampling.QUEUED,
+        overloaded=overloaded,
+        guessed=assumed > _GUESSED,
+        paused=bool(np.nansum(pause)),
+        watcher="traces" if replayed else "engine",
+    )
+
+
+def _cells(combination: Combination, engine: str | None) -> list[StudyCell]:
+    """Those of the engine that was asked for. Or else the observed runs, and not their replays."""
+    cells = combination.cells
+    if engine:
+        named = [cell for cell in cells if engine in (cell.label, cell.engine.spec)]
+        return named or [cell for cell in cells if cell.engine.name == engine]
+    seen = [cell for cell in cells if cell.engine.kind == "observed"]
+    return seen if seen and not combination.loaded else cells
+
+
+def _chosen(side: Given, engine: str | None) -> list[tuple[Combination, list[StudyCell]]]:
+    study = side.content
+    assert isinstance(study, Study)
+    chosen = [(one, cells) for one in study.combinations if (cells := _cells(one, engine))]
+    if not chosen:
+        fix = suggest(str(engine), [cell.label for cell in study.cells])
+        raise InputError(f"nothing in {quote(side.name)} ran on {quote(engine)}", fix)
+    return chosen
+
+
+def _one_cell(side: Given, engine: str | None, sides: Sequence[Given]) -> StudyCell:
+    """The results in a folder that the other side, a scenario or observed runs, is held against."""
+    (other,) = (one.content for one in sides if isinstance(one.content, Scenario))
+    chosen = _chosen(side, engine)
+    if chosen[1:]:
+        chosen = [one for one in chosen if one[0].scenario == other.name] or chosen
+    if chosen[1:]:
+        titles = listed([quote(combination.title) for combination, _ in chosen], 3)
+        fix = "run the same matrix for both sides, and give the two folders"
+        raise InputError(f"{quote(side.name)} holds the results of {titles}", fix)
+    cells = chosen[0][1]
+    family = registry.model_for(other.source).family
+    own = [cell for cell in cells if cell.engine.family == family and not cell.grouped] or cells
+    # A model's runs meet a model's, and observed runs a real engine's if it made enough of them.
+    enough = [cell for cell in own if _has_a_p95(cell)]
+    alike = [cell for cell in enough if cell.engine.real == _is_seen(other)]
+    best = alike or enough or [cell for cell in cells if _has_a_p95(cell)] or own
+    if best[1:] and _is_seen(other):
+        labels = listed([quote(cell.label) for cell in best])
+        raise InputError(f"{quote(side.name)} holds runs on {labels}", _PICK)
+    return best[0]
+
+
+def _has_a_p95(cell: StudyCell) -> bool:
+    exact = sampling_of(cell.engine, cell.scenario()) is Sampling.EXACT
+    return exact or bool(cell.figures["runs"] >= fewest_runs("p95"))
+
+
+def _of_folders(new: Given, old: Given | None, engine: str | None) -> Matched:
+    """Cells meet by scenario, varied settings and engine. Lone scenarios may differ in name."""
+    now, then = _chosen(new, engine), _chosen(old, engine) if old else []
+    lone = len(now) == 1 and len(then) <= 1
+    rest = {
+        ("" if lone else combination.title, cell.label): cell
+        for combination, cells in then
+        for cell in cells
+    }
+    matched = Matched()
+    for combination, cells in now:
+        title = "" if lone else combination.title
+        found = [(cell, rest.pop((title, cell.label), None)) for cell in cells]
+        met = [(cell, twin) for cell, twin in found if twin or not old]
+        # A real engine seldom makes enough runs, and must not keep its neighbours from a verdict.
+        able = [pair for pair in met if all(_has_a_p95(cell) for cell in pair if cell)] or met
+        for cell, twin in found:
+            own = _title(title, cell.label)
+            if (cell, twin) in able:
+                before = _stored(old.name, twin) if old and twin else None
+                matched.pairs.append(Pair(_stored(new.name, cell), before, own))
+            else:
+                matched.left_out.append(own)
+    matched.left_out += [_title(*key) for key in rest]
+    if not matched.pairs:
+        cause = "the two folders share no scenario that ran on the same engine and settings"
+        raise InputError(cause, "make both with the same command")
+    return matched
+
+
+def _title(combination: str, engine: str) -> str:
+    return f"{combination} on {engine}" if combination else engine
