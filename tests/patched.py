@@ -67,12 +67,12 @@ def advised(graph, kind, *inputs):
     return [entry for entry in entries if entry["kind"] == kind]
 
 
-def played(graph, state):
+def played(graph, state, config=None):
     """The nodes that ran, sorted, and the seconds."""
 
     async def main():
         began = asyncio.get_running_loop().time()
-        log = (await graph.ainvoke(state))["log"]
+        log = (await graph.ainvoke(state, config))["log"]
         return sorted(log), round(asyncio.get_running_loop().time() - began, 6)
 
     with virtual_time() as run:

@@ -18,7 +18,7 @@ from langgraph.types import CachePolicy, Command, RetryPolicy, Send, interrupt
 from pydantic import BaseModel
 
 import stepgap
-from patched import EDGES, State, classic, logs, wired
+from patched import EDGES, State, classic, logs, played, slow, wired
 from random_programs import printed
 
 FLOW = {"A": {"time": 1}, "B": {"time": 3}, "C": {"time": 1, "after": "A"}}
@@ -208,7 +208,7 @@ def test_an_entry_is_data_and_never_code(entry):
     for bad, why in (
         (entry | {"rewirings": [{"function": "exit", "arguments": []}]}, "damaged"),
         (entry | {"rewirings": [{"function": "group", "arguments": ["G", [], False]}]}, "damaged"),
-        (faster, "no change to a graph's wiring"),
+        (faster, "not to the graph"),
         ("group", "not an entry"),
     ):
         with pytest.raises(stepgap.InputError, match=why):
@@ -219,7 +219,24 @@ def test_a_higher_cap_is_set_on_the_graph():
     nodes = {name: {"time": 1} for name in "ABCE"}
     entries = stepgap.advise({"nodes": nodes}, "pregel:workers=1").entries
     raised = next(entry for entry in entries if entry["kind"] == "setting")
-    assert stepgap.apply(classic().compile(), raised).config["max_concurrency"] == 4
+    nodes = {name: slow(name, 1) for name in "ABCE"}
+    old = wired(nodes, [(START, name) for name in nodes]).compile()
+    new = printed(old, raised)
+    for cap, graph, seconds in ((1, old, 4), (1, new, 1), (None, new, 1)):
+        assert played(graph, {}, {"max_concurrency": cap}) == ([*"ABCE"], seconds)
+
+
+def test_a_looser_durability_is_set_on_the_graph(entry, call):
+    engine = "langgraph-sim:durability=sync,persist=1s"
+    entries = stepgap.advise({"nodes": FLOW}, engine).entries
+    looser = next(one for one in entries if "durability(graph, 'exit')" in (one["patch"] or ""))
+    old = classic().compile(checkpointer=InMemorySaver())
+    new = stepgap.apply(stepgap.apply(old, looser), entry)
+    # The input, the start and three steps; or only the end.
+    for name, graph, checkpoints in (("old", old, 5), ("new", new, 1)):
+        config = {"configurable": {"thread_id": name}}
+        assert call(graph, START_STATE, config, durability="sync")["cost"] == 104
+        assert len([*graph.get_state_history(config)]) == checkpoints
 
 
 def test_the_command_writes_the_patch(cli, tmp_path):

@@ -8,7 +8,7 @@ from typing import Any, Literal
 class Rewiring:
     """A call of one of the functions in `patches/graphs.py`, on the subgraph at `path`."""
 
-    function: Literal["group", "together", "join", "limit"]
+    function: Literal["group", "together", "join", "limit", "durability"]
     arguments: tuple[Any, ...]
     path: tuple[str, ...] = ()
 

@@ -53,7 +53,7 @@ def _rewirings(entry: Mapping[str, Any]) -> list[Rewiring]:
     if why := entry.get("no_patch"):
         raise InputError(f"this change has no patch: {printable(str(why))}", "make it yourself")
     if not entry.get("rewirings"):
-        cause = f"this is no change to a graph's wiring: {printable(str(entry['change']))}"
+        cause = f"this change is not to the graph: {printable(str(entry['change']))}"
         raise InputError(cause, "make it yourself, or give an entry that has a 'patch'")
     try:
         rewirings = msgspec.convert(entry["rewirings"], list[Rewiring])

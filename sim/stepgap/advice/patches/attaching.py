@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from stepgap.advice import edits
-from stepgap.advice.actions import Raising, Together
+from stepgap.advice.actions import Raising, Switching, Together
 from stepgap.advice.patches import assumed, judging, planning
 from stepgap.advice.patches.paths import Paths
 from stepgap.advice.patches.planning import Blocked
@@ -33,6 +33,8 @@ def with_patch(base: Setup, change: Change) -> Change:
         return change
     if isinstance(action, Raising) and [one.key for one in action.limits] == ["workers"]:
         return replace(change, rewirings=(Rewiring("limit", (action.limits[0].after,)),))
+    if isinstance(action, Switching) and (mode := change.details["settings"].get("durability")):
+        return replace(change, rewirings=(Rewiring("durability", (mode,)),))
     in_a_row = isinstance(action, Together) and action.what == "nodes"
     if change.kind != "group" and not in_a_row:
         return change

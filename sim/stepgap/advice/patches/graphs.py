@@ -122,5 +122,32 @@ def inside(graph: Any, path: list[str], rewiring: Any, *arguments: Any, **flags:
 
 
 def limit(graph: Any, tasks: int) -> Any:
-    """Let so many tasks run at once. A `max_concurrency` in a call's own config still wins."""
-    return graph.with_config(max_concurrency=tasks)
+    """Let so many tasks run at once, also where a call's own config asks for fewer."""
+
+    def change(config: Any, options: Any) -> Any:
+        own = config.get("max_concurrency") or 0
+        return config | {"max_concurrency": max(own, tasks)}, options
+
+    return with_calls(graph, change)
+
+
+def durability(graph: Any, mode: str) -> Any:
+    """Write checkpoints in this mode, whichever a call names."""
+    return with_calls(graph, lambda config, options: (config, options | {"durability": mode}))
+
+
+def with_calls(graph: Any, change: Any) -> Any:
+    """A copy on which `change` gives each call's config and options. `invoke` calls `stream`."""
+
+    class Patched(type(graph)):  # type: ignore[misc]
+        def stream(self, input: Any, config: Any = None, **options: Any) -> Any:
+            config, options = change(config or {}, options)
+            return super().stream(input, config, **options)
+
+        def astream(self, input: Any, config: Any = None, **options: Any) -> Any:
+            config, options = change(config or {}, options)
+            return super().astream(input, config, **options)
+
+    new = copy(graph)
+    new.__class__ = Patched
+    return new

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from importlib.resources import files
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -23,6 +23,7 @@ _ARGUMENTS: dict[str, Any] = {
     "together": tuple[Names],
     "join": tuple[str, list[str], bool],
     "limit": tuple[Annotated[int, msgspec.Meta(ge=1)]],
+    "durability": tuple[Literal["sync", "async", "exit"]],
 }
 
 
