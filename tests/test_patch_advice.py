@@ -1,7 +1,10 @@
 """Which changes to a recorded graph get a patch, how safe each is said to be, and what it gains."""
 
 import asyncio
+import operator
 from dataclasses import replace
+from typing import Annotated, TypedDict
+from uuid import uuid4
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
@@ -121,6 +124,50 @@ def test_a_change_inside_a_subgraph_lasts_through_a_file(tmp_path):
     entry = next(entry for entry in advice.entries if entry["kind"] == "group")
     assert played(stepgap.apply(graph, entry), {}) == ([*"ABCE"], 3)
     assert advice.entries[0]["verified"]["holds"]
+
+
+@pytest.mark.parametrize("routed", [False, True])
+def test_a_row_runs_together(routed):
+    edges = [("A", "B"), ("B", "C"), ("C", "E")]
+    own = {name: lambda _, name=name: {"log": [name]} for name in "ABC"}
+    own["E"] = lambda state: {"x": state["need"]}
+    own["C"] = lambda _: {"log": ["C"], "need": 1}
+    builder = timed(TIMES, edges if routed else [(START, "A"), *edges], **own)
+    if routed:
+        builder.add_conditional_edges(START, lambda state: "A" if state["need"] else END)
+    (entry,) = advised(graph := builder.compile(), "together", {"need": 1})
+    assert (entry["safety"], entry["p95_after"]) == ("shown", 3)
+    assert played(stepgap.apply(graph, entry), {"need": 1}) == ([*"ABC"], 3)
+
+
+def test_a_row_ends_at_a_router_that_always_went_one_way():
+    builder = timed({"A": 1, "check": 1, "refund": 1, "reject": 1}, [(START, "A"), ("A", "check")])
+    builder.add_conditional_edges("check", lambda state: "refund" if state["x"] else "reject")
+    (entry,) = advised(graph := builder.compile(), "together", {"x": 1})
+    assert (entry["nodes"], entry["safety"]) == (["A", "check"], "shown")
+    assert played(stepgap.apply(graph, entry), {"x": 0}) == (["A", "check", "reject"], 2)
+
+
+def test_a_deferred_node_that_sends_would_start_early_is_counted():
+    """Where A sends, only sent tasks are due, so E runs beside them and again after C."""
+    times = {"A": 1, "S": 1, "C": 1, "B": 3}
+    builder = timed(times, [(START, "A"), (START, "B"), ("S", "C")])
+    builder.add_node("E", slow("E", 0), defer=True).add_edge("B", "E").add_edge("C", "E")
+    builder.add_conditional_edges("A", lambda state: [Send("S", {})] if state["x"] else "C")
+    graph = builder.compile()
+    assert played(graph, {"x": 1})[0] == [*"ABCEES"]
+    (entry,) = advised(graph, "group", {"x": 0})
+    assert entry["typed_no_patch"] == {"kind": "obstacle", "reason": "miscount", "node": "E"}
+
+
+def test_a_reducer_that_makes_ids_is_asked_about():
+    class Keys(TypedDict):
+        log: Annotated[list, lambda old, new: [*old, (uuid4(), new)]]
+        cost: Annotated[int, operator.add]
+
+    nodes = {name: slow(name, time) for name, time in TIMES.items()}
+    (entry,) = advised(wired(nodes, EDGES, Keys).compile(), "group")
+    assert entry["typed_check"] == [{"kind": "reduced_twice", "key": "log"}]
 
 
 JOINED = {

@@ -50,6 +50,18 @@ def judged(
         | _order(whole, graph, swapped)
         | _pauses(graph, shifted, members)
         | _stepwise(graph, members)
+        | _reduced_twice(graph, rewirings)
+    )
+
+
+def _reduced_twice(graph: Blueprint, rewirings: Sequence[Rewiring]) -> Safety:
+    """A group applies its nodes' updates for the next of them, and its parent does so again."""
+    grouped = {node for one in rewirings if one.function == "group" for node in moved(one)}
+    writes = {
+        key for node in grouped & graph.parts.keys() for key in graph.parts[node].access.writes
+    }
+    return Safety(
+        tuple(verdicts.ReducedTwice(key) for key in graph.impure if {key, OTHERS} & writes)
     )
 
 

@@ -104,7 +104,8 @@ class Path:
             for edge in [edge for edge, names in arrived.items() if len(names) == len({*edge[0]})]:
                 del arrived[edge]
                 waiting |= graph.nodes & {edge[1]}
-            ready = waiting - graph.deferred if sent or waiting - graph.deferred else {*waiting}
+            # Sent tasks do not hold a deferred node back: it runs beside them.
+            ready = waiting - graph.deferred or {*waiting}
             waiting -= ready
             step = [*sorted(ready), *sent]
             self._count_round((*step, None, *sorted(waiting)))

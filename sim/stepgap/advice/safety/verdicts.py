@@ -127,6 +127,14 @@ class Stepwise:
 
 
 @dataclass(frozen=True)
+class ReducedTwice:
+    """Does it matter that the reducer of `key` runs twice on each update from a group?"""
+
+    key: str
+    kind: Literal["reduced_twice"] = "reduced_twice"
+
+
+@dataclass(frozen=True)
 class Meant:
     """Is the join `node` meant to run `twice`, or else to be skipped?"""
 
@@ -149,6 +157,7 @@ Question = (
     | Breakpoint
     | Interrupts
     | Stepwise
+    | ReducedTwice
     | Meant
     | UnknownData
     | SideEffects

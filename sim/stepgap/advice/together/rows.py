@@ -5,6 +5,7 @@ is the search for engines with a barrier, where nothing is gained unless nodes s
 for runs whose graph is known only from traces.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 
@@ -16,7 +17,7 @@ from stepgap.advice.together.plan import Plan
 from stepgap.scenario.graph import Node, Scenario
 from stepgap.workload.attempts import Outcome
 from stepgap.workload.observed_runs import Ended, ObservedTask, TaskKind
-from stepgap.workload.unrolled import Unrolled, name_of
+from stepgap.workload.unrolled import Unrolled, name_of, tidy
 
 MOST_IN_A_STEP = 64
 
@@ -45,6 +46,8 @@ def movable_rows(needs: Needs, graph: Node) -> list[list[Node]]:
     if not found or not isinstance(needs.scenario, Unrolled):
         return found
     fixed, open_ends, open_starts = _irregular(needs.scenario, graph)
+    ends, starts = _forks_and_joins(needs.scenario, graph)
+    open_ends, open_starts = open_ends | ends, open_starts | starts
     pieces: list[list[Node]] = []
     for row in found:
         pieces.append([row[0]])
@@ -77,6 +80,23 @@ def _irregular(scenario: Unrolled, graph: Node) -> tuple[set[str], set[str], set
         return {name for name, own in ways.items() if len(own) > 1 or any(w[1:] for w in own)}
 
     return fixed, several(targets), several(sources)
+
+
+def _forks_and_joins(scenario: Unrolled, graph: Node) -> tuple[set[str], set[str]]:
+    """By name, the recorded nodes that could lead, or be reached, in a way that no run showed."""
+    blueprint = scenario.blueprint
+    for name in graph.names:
+        parts = blueprint.parts.items() if blueprint else ()
+        blueprint = next((part.inside for own, part in parts if tidy(own) == name), None)
+    if not blueprint:
+        return set(), set()
+    routing = {name for name, part in blueprint.parts.items() if part.routes or part.sends}
+    routed = {name for part in blueprint.parts.values() for name in part.routes | part.sends}
+    leaving = Counter(source for sources, _ in blueprint.edges for source in sources)
+    entering = Counter(target for sources, target in blueprint.edges for _ in sources)
+    forks = routing | {name for name, edges in leaving.items() if edges > 1}
+    joins = routed | {name for name, edges in entering.items() if edges > 1}
+    return {*map(tidy, forks)}, {*map(tidy, joins)}
 
 
 def _is_fixed(task: ObservedTask) -> bool:

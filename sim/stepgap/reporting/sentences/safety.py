@@ -156,6 +156,11 @@ def question(asked: verdicts.Question) -> str:
                 f"Does {_names(asked.nodes, 'or')} use {_names([asked.key])}, whose value depends "
                 "on the steps?"
             )
+        case verdicts.ReducedTwice():
+            return (
+                f"Does the reducer of {_names([asked.key])} have side effects, or make something "
+                "new each time, such as an id? It runs twice on each update from a group."
+            )
         case verdicts.Meant():
             meant = "run once for each input" if asked.twice else "be skipped when an input is"
             return f"Is {_names([asked.node])} meant to {meant}?"
