@@ -15,7 +15,9 @@ from stepgap.sources.traces import (
     DifyNode,
     LeftOut,
     json_records,
+    looks_like_graph,
     looks_like_traces,
+    read_graph,
     read_programs,
     read_spans,
 )
@@ -438,3 +440,52 @@ def test_a_folder_that_cannot_be_listed_is_refused_and_not_passed_over(tmp_path,
     monkeypatch.setattr(os, "scandir", scandir)
     with pytest.raises(InputError, match="locked: cannot be read: Permission denied"):
         read_programs(tmp_path)
+
+
+def test_a_parquet_file_that_repeats_one_huge_value_is_refused(save):
+    import pyarrow
+    import pyarrow.parquet
+
+    rows = 100_000  # of 100 kB each
+    repeated = pyarrow.DictionaryArray.from_arrays([0] * rows, ["x" * 100_000])
+    columns = dict.fromkeys(("id", "run_type"), ["a"] * rows) | {"start_time": [1.8e9] * rows}
+    path = save(b"")
+    table = pyarrow.table(columns | {"outputs": repeated})
+    pyarrow.parquet.write_table(table, path, store_schema=False)
+    assert "over 300 times its size" in refusal(path)
+
+
+MERMAID = (
+    "graph TD;\n\t__start__([<p>__start__</p>]):::first\n\ta(a)\n\tb(b)\n"
+    "\t__start__ --> a;\n\ta --> b;\n\tb --> __end__;\n\tclassDef first fill-opacity:0\n"
+)
+
+
+@pytest.mark.parametrize("pack", [bytes, lambda raw: gzip.compress(raw, 0)], ids=["plain", "gzip"])
+@pytest.mark.parametrize("text", [MERMAID, json.dumps(files.drawing("__start__ -> a", "a -> b"))])
+def test_a_graph_that_is_cut_anywhere_has_all_its_edges_or_is_refused(text, pack, save):
+    raw = pack(text.encode())
+    for end in range(len(raw) + 1):
+        try:
+            wiring = read_graph(save(raw[:end]))
+        except InputError:
+            assert end < len(raw)
+        else:
+            assert (wiring.targets("__start__"), wiring.targets("a")) == ({"a"}, {"b"})
+
+
+def test_a_graph_with_any_line_ends_and_without_its_styles(save):
+    for text in (MERMAID.replace("\n", "\r"), MERMAID.partition("\tclassDef")[0]):
+        assert looks_like_graph(path := save(text))
+        assert read_graph(path).plain == {"__start__": {"a"}, "a": {"b"}, "b": {"__end__"}}
+
+
+@pytest.mark.parametrize(("unwinding", "own_code"), [(8, (50, 60)), (40, (90, 92))])
+def test_the_exception_that_hands_over_is_the_nodes_own_code(unwinding, own_code, save):
+    raised = {"error": "ParentCommand"}
+    agent = graph("boss", 1, 50 + unwinding, node("tools", 1, 2, 50, **raised), **raised)
+    spans = trace(graph("team", 0, 99, node("boss", 1, 1, 52 + unwinding, agent, **raised)))
+    [run] = read_programs(save(FORMATS["langsmith runs"](spans)))[0].runs
+    last = run.tasks[0].inside[-1]
+    assert (run.ended, last.kind) == ("ok", "own code")
+    assert (last.start / MS, last.finish / MS) == own_code

@@ -4,6 +4,7 @@
 
 FOLDER is what capture_traces.py wrote. `recorded` is held against the latencies that were timed
 around each call, and the fitted model against `recorded`, before anything unexplained is added.
+Under each line stands the first cause of the slow runs, which should be the planted one.
 """
 
 import json
@@ -24,7 +25,7 @@ def errors(traces):
     return (
         f"recorded {seen['p50'] / p50 - 1:+.1%} {seen['p95'] / p95 - 1:+.1%}, "
         f"{fit['engine']} {fit['p50_error']:+.1%} {fit['p95_error']:+.1%}, "
-        f"{fit['unexplained'] * 1000:.0f} ms unexplained"
+        f"{fit['unexplained'] * 1000:.0f} ms unexplained\n    {' '.join(data['slow_runs'][:2])}"
     )
 
 

@@ -74,7 +74,7 @@ def _langfuse(span: Span, attributes: Attributes) -> Any:
     get = attributes.get
     span.call = _CALLS.get(text(get("langfuse.observation.type")))
     if message := get("langfuse.observation.status_message"):
-        span.ending = fields.ending(get("langfuse.observation.level") == "ERROR", "", text(message))
+        fields.read_ending(span, get("langfuse.observation.level") == "ERROR", "", text(message))
     if span.call is MODEL:
         span.model = text(get("langfuse.observation.model.name"))
         span.first_token = fields.moment(get("langfuse.observation.completion_start_time"))

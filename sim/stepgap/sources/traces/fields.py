@@ -140,17 +140,19 @@ def _unusual_moment(value: Any) -> int | None:
     raise InputError("a span's time is not an ISO timestamp", fix)
 
 
-def ending(failed: bool, error_type: str, message: str) -> Ending:
+def read_ending(span: Span, failed: bool, error_type: str, message: str) -> None:
     """Tell a failure from the exceptions with which LangGraph pauses, hands over and cancels.
 
     `failed` is what the tracer made of it. `message` may start with the exception's type.
     """
     found = _CONTROL.match(error_type) or _CONTROL.match(message) or _CONTROL_MESSAGE.match(message)
     if found and found.lastgroup:
-        return Ending[found.lastgroup]
-    if not failed:
-        return Ending.OK
-    return Ending.FAILED if error_type or message else Ending.UNCLEAR
+        span.ending = Ending[found.lastgroup]
+        span.handed_over = span.ending is Ending.OK
+    elif not failed:
+        span.ending = Ending.OK
+    else:
+        span.ending = Ending.FAILED if error_type or message else Ending.UNCLEAR
 
 
 def read_metadata(span: Span, keys: Metadata) -> bool:

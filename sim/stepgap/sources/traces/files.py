@@ -65,11 +65,11 @@ class _Unpacked(io.RawIOBase):
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[IO[bytes]]:
+def opened(path: Path, whole: bool = False) -> Iterator[IO[bytes]]:
     """The file's bytes, unpacked, and as UTF-8 without a byte order mark if they are text.
 
     An InputError from the block gets the file's name. Leaving the block raises CutOff if it read
-    to the end of a gzip file that stops short.
+    to the end of a gzip file that stops short, or InputError if only the `whole` file is of use.
     """
     try:
         with path.open("rb") as file:
@@ -81,7 +81,7 @@ def opened(path: Path) -> Iterator[IO[bytes]]:
                 stream = io.BufferedReader(_Recoded(stream))  # PowerShell redirects output so
             yield stream
             if unpacked and unpacked.cut:
-                raise CutOff
+                raise InputError("it is cut off", "give the whole file") if whole else CutOff
     except OSError as failure:
         raise unreadable(failure, path) from None
     except InputError as error:

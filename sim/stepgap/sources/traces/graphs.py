@@ -79,10 +79,10 @@ def carried(nodes: tuple[str, ...], edges: tuple[str, ...]) -> Wiring:
 
 def looks_like_graph(path: str | os.PathLike[str]) -> bool:
     """Whether this file is a LangGraph graph, as JSON or Mermaid."""
-    with suppress(InputError, CutOff, OSError):
+    with suppress(InputError, OSError):
         if Path(path).is_file():
-            with opened(Path(path)) as stream:
-                head = stream.read(2**16).decode(errors="replace")
+            with suppress(CutOff), opened(Path(path)) as stream:
+                head = _text(stream.read(2**16))
             return START in head and bool(_JSON.match(head) or _MERMAID.search(head))
     return False
 
@@ -91,18 +91,20 @@ def read_graph(source: str | os.PathLike[str] | Mapping[str, Any]) -> Wiring:
     """Read a file of `get_graph(xray=True)` as JSON or Mermaid, or what its `to_json()` returns."""
     if isinstance(source, Mapping):
         return _wiring(*_from_json(source))
-    with suppress(CutOff), opened(Path(source)) as stream:
+    with opened(Path(source), whole=True) as stream:
         if len(raw := stream.read(MAX_BYTES + 1)) > MAX_BYTES:
             raise _not_a_graph(f"it is over {MAX_BYTES // 2**20} MiB, which no graph is")
-        text = "\n".join(raw.decode(errors="replace").splitlines())
+        text = _text(raw)
         if not text.lstrip().startswith("{"):
-            wiring = _wiring(*_from_mermaid(text))
-        else:
-            try:
-                wiring = _wiring(*_from_json(msgspec.json.decode(text)))
-            except (msgspec.DecodeError, RecursionError):
-                raise _not_a_graph("it is not one valid JSON object") from None
-    return wiring
+            return _wiring(*_from_mermaid(text))
+        try:
+            return _wiring(*_from_json(msgspec.json.decode(text)))
+        except (msgspec.DecodeError, RecursionError):
+            raise _not_a_graph("it is not one valid JSON object") from None
+
+
+def _text(raw: bytes) -> str:
+    return "\n".join(raw.decode(errors="replace").splitlines())
 
 
 def _not_a_graph(cause: str = "this is not a graph from LangGraph's get_graph()") -> InputError:
@@ -165,6 +167,10 @@ def _from_mermaid(text: str) -> tuple[_Nodes, list[_Edge]]:
             labels[node[1]] = node[2]
         elif "-->" in line or ".->" in line:
             raise _not_a_graph("an edge is not written as draw_mermaid() writes it")
+    lost_styles = ":::first" in text and "classDef" not in text  # which follow the edges
+    dead_ends = {link.target for link in links} - {link.source for link in links}
+    if not links or (lost_styles and dead_ends != {END}):
+        raise _not_a_graph("it is cut off before its last edge")
     ids = {*labels, *(end for link in links for end in link[:2])}
     name = {id: _unescaped(id, labels.get(id, "")) for id in ids}
     nodes: _Nodes = {name[id]: dict(_NOTE.findall(labels.get(id, ""))) for id in ids}

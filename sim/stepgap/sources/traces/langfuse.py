@@ -97,7 +97,7 @@ def _span(row: _Row) -> Span | None:
         span.finish = span.start
     message = row.statusMessage or row.status_message
     if message or row.level == "ERROR":
-        span.ending = fields.ending(row.level == "ERROR", "", message or "")
+        fields.read_ending(span, row.level == "ERROR", "", message or "")
     keys = fields.metadata(row.metadata)
     is_node = fields.read_metadata(span, keys)
     if span.call is CallKind.MODEL or span.dify:

@@ -103,7 +103,7 @@ def _span(run: _Run, id: str) -> Span:
         call=_CALLS.get(run.run_type or ""),
     )
     if run.error or run.status == "error":
-        span.ending = fields.ending(True, "", run.error or "")
+        fields.read_ending(span, True, "", run.error or "")
     extra = _from_text(run.extra, _decode_extra)
     keys = fields.metadata(extra and extra.metadata)
     is_node = fields.read_metadata(span, keys)

@@ -11,6 +11,7 @@ from stepgap.workload.observed_runs import Call, CallKind
 
 MAX_DEPTH = 200  # of spans
 SKEW = 50_000  # microseconds by which clocks may disagree
+_UNWINDING = 25_000  # microseconds; a hand-over that takes longer has waited for something
 _MODEL = CallKind.MODEL
 _NOT_FAILED = (Ending.OK, Ending.INTERRUPTED)
 
@@ -122,6 +123,12 @@ class _Walk:
             if node.id in self._children:
                 self._inside(node, task, attempt, depth + 1)
         graph.tasks = list(tasks.values())
+        if span.handed_over and around:
+            # A Command for the parent leaves as an exception, and tracers format its traceback.
+            # That is no step of this graph, so it is left to the node's own code, which follows.
+            raised = max(task.tries[-1].finish for task in graph.tasks)
+            if finish - raised <= _UNWINDING:
+                graph.finish = raised
         for sketch in self._sketches:  # above the outermost graph, and beside a subgraph
             near = sketch.id == span.parent or (around and sketch.parent == span.parent)
             if near and sketch.wiring and graph.names() <= sketch.wiring.nodes:

@@ -138,7 +138,8 @@ def _service(resource: Attributes) -> str:
 def _read_ending(span: Span, code: int | str, message: str, raised: list[Attributes]) -> None:
     """An exception counts whatever the status: LangSmith's SDK leaves most failures marked OK."""
     last = raised[-1] if raised else {}
-    span.ending = fields.ending(
+    fields.read_ending(
+        span,
         code in _ERROR or bool(raised),
         fields.text(last.get("exception.type")),
         fields.text(last.get("exception.message")) or message,

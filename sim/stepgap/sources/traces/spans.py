@@ -86,6 +86,7 @@ class Span(Struct, gc=False):
     sends: tuple[int, ...] = ()
     wiring: Wiring | None = None  # the graph, as OpenLLMetry carries it
     dify: DifyNode | None = None
+    handed_over: bool = False  # it ended by raising a Command for a graph further out
 
 
 @dataclass
@@ -108,10 +109,10 @@ class Traces:
                 trace[span.id] = _merged(known, span)
 
 
-def check_count(spans: int) -> None:
-    """Refuse more spans than fit in memory."""
-    if spans > MAX_SPANS:
-        raise InputError(f"there are over {MAX_SPANS:,} spans", "export a shorter period")
+def check_count(count: int, what: str = "spans") -> None:
+    """Refuse more spans, or other records, than fit in memory."""
+    if count > MAX_SPANS:
+        raise InputError(f"there are over {MAX_SPANS:,} {what}", "export a shorter period")
 
 
 def _merged(one: Span, other: Span) -> Span:

@@ -14,6 +14,7 @@ from stepgap.sources.traces.files import MAX_RECORD, CutOff, check_ratio, check_
 from stepgap.sources.traces.spans import Span, check_count
 
 _AS_WRITTEN = "give the export as it was written"
+_BATCH = 32  # rows of Parquet, which are unpacked before their size is known
 _TITLE_LINES = 10  # that may stand above a CSV's heading
 _SPELLING = {name.lower(): name for name in langsmith.COLUMNS | langfuse.COLUMNS}
 
@@ -60,9 +61,12 @@ def from_parquet(path: Path, kind: Layout) -> Iterator[list[Span]]:
         with pyarrow.parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
             groups = map(file.metadata.row_group, range(file.num_row_groups))
             check_count(file.metadata.num_rows)
-            check_ratio(path.stat().st_size, sum(group.total_byte_size for group in groups))
+            packed, unpacked = path.stat().st_size, 0
+            check_ratio(packed, sum(group.total_byte_size for group in groups))
             columns = [name for name in file.schema_arrow.names if name in kind.columns]
-            for batch in file.iter_batches(256, columns=columns, use_threads=False):
+            for batch in file.iter_batches(_BATCH, columns=columns, use_threads=False):
+                # The footer's sizes count a value once, however many rows repeat it.
+                check_ratio(packed, unpacked := unpacked + batch.nbytes)
                 check_record(batch.nbytes)
                 cells = [_cells(column) for column in batch.columns]
                 rows = (dict(zip(columns, row, strict=True)) for row in zip(*cells, strict=True))
