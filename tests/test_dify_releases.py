@@ -126,8 +126,8 @@ def test_a_shorter_idle_time_retires_workers_sooner():
 @pytest.mark.parametrize(
     ("engine", "said"),
     [
-        ("dify-sim:version=1.8.1", "1.9 to 1.17, or main"),
-        ("dify-sim:version=1.18", "1.9 to 1.17, or main"),
+        ("dify-sim:version=1.8.1", "an engine of another design"),
+        ("dify-sim:version=1.18", "for a later one, try main"),
         ("dify-sim:version=1.1", '"1.10" in quotes'),
         ("graphon-sim:version=1.16", "dify-sim:version=1.16"),
         ("dify-sim:version=1.16,GRAPH_ENGINE_MIN_WORKERS=11", "raise GRAPH_ENGINE_MAX_WORKERS"),
@@ -175,11 +175,63 @@ def test_a_nodes_own_failure_is_no_abort():
 
 @pytest.mark.parametrize(
     ("settings", "most"),
-    [("1.12", 10), ("1.13", 1), ("1.16", 4), ("1.16,CELERY_WORKER_AMOUNT=6", 6)],
+    [
+        ("1.12", 10),
+        ("1.13", 1),
+        ("1.16", 4),
+        ("1.16,CELERY_WORKER_AMOUNT=", 1),
+        # Every .env has both, and a release goes by one.
+        ("1.16,CELERY_WORKER_AMOUNT=6,SERVER_WORKER_CONNECTIONS=8", 6),
+        ("1.12,CELERY_WORKER_AMOUNT=6,SERVER_WORKER_CONNECTIONS=8", 8),
+        ("1.12,CELERY_WORKER_AMOUNT=2", 10),
+        ("1.16,CELERY_WORKER_AMOUNT=6,slots=10", 10),
+    ],
 )
 def test_runs_at_once_under_load(settings, most):
     found = entry(chain(1, 1), f"{EXACT},rate=50,version={settings}", runs=600)
     assert found["load"]["throughput"] == pytest.approx(most, rel=0.05)
+
+
+def test_under_load_a_pool_is_priced_at_the_releases_own_runs_at_once():
+    # Five runs overlap on average. 1.12 has room for ten, and main for only four.
+    found = entry(fan(3), f"{EXACT},version=1.12,rate=1.6", runs=100)["typed_findings"]
+    (pool,) = [one for one in found if one.get("rule") == "pool"]
+    assert pool["all_runs"]["mean"]["latency"] - pool["all_runs"]["mean"]["seconds"] == (
+        pytest.approx(1, abs=0.001)
+    )
+
+
+def test_an_aborted_run_blames_no_node_and_keeps_its_critical_path():
+    scenario = app({"L": {"loop": 9, "nodes": {"A": {"time": 1}}}})
+    result = stepgap.compare(scenario, [f"{EXACT},version=main,max_steps=5"])
+    assert [*result.findings.values()] == [["1 of 1 run failed, with no node at fault."]]
+    (timeline,) = result.timelines().values()
+    assert (timeline.latency, timeline.tail) == (4, {})  # Start and L are two of the six steps
+    assert sum(bar.finish - bar.start for bar in timeline.bars if bar.critical) == 4
+
+
+@pytest.mark.parametrize(
+    ("typed", "taken"), [("1.10.1-fix.1", "1.10.1"), ("v1.14.0-rc1", "1.14.0")]
+)
+def test_a_version_is_read_as_dify_shows_it(typed, taken):
+    assert entry(fan(1), f"dify-sim:version={typed}")["settings"]["version"] == taken
+
+
+def test_an_export_on_the_bare_library_is_told_of_dify_sim():
+    assert kinds(stepgap.compare(fan(6), ["graphon-sim", "ready"]), "bare_library")
+    assert kinds(stepgap.advise(fan(6), "graphon-sim"), "bare_library")
+    assert not kinds(stepgap.compare(fan(6), ["graphon-sim", "dify-sim"]), "bare_library")
+    assert not kinds(stepgap.compare({"nodes": {"A": {}}}, ["graphon-sim"]), "bare_library")
+
+
+@pytest.mark.parametrize("seconds", [1, 5])
+def test_a_request_that_was_seen_to_succeed_does_not_time_out(tmp_path, seconds):
+    nodes = [node("s", "start"), node("h", "http-request", timeout={"read": 2})]
+    (table := tmp_path / "times.csv").write_text(f"node,seconds,status\nh,{seconds},succeeded\n")
+    (path := tmp_path / "app.yml").write_text(export(nodes, ["s h"]))
+    loaded = stepgap.load(path, timings=table)
+    assert latency(loaded, "ready") == seconds
+    assert ("timeout" in loaded.data["nodes"]["h"]) == (seconds < 2)
 
 
 def test_an_export_alone_gets_a_row_for_each_release_that_differs(tmp_path):

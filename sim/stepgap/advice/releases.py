@@ -14,7 +14,7 @@ def notes(base: Setup, found: Found, seed: int, *, unnamed: bool) -> list[Note]:
     """Which release was taken if it was `unnamed`, what writes would do, and any aborts."""
     engine, own = base.engine, list[Note]()
     if not engine.product:
-        return own
+        return [*releases.bare_library(base.scenario, [engine])]
     if unnamed:
         setups = (entry.change.setup for entry in found.entries)
         best = next((setup for setup in setups if setup.engine.release == engine.release), None)

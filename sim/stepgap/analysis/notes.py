@@ -227,6 +227,16 @@ class OtherRelease:
     kind: Literal["other_release"] = "other_release"
 
 
+@dataclass(frozen=True)
+class BareLibrary:
+    """A product's workflow was run on the library alone, and not as the product ships it."""
+
+    engine: str
+    product: str
+    model: str  # the engine that models the product
+    kind: Literal["bare_library"] = "bare_library"
+
+
 def own_schedulers(engines: Iterable[Engine]) -> list[OwnScheduler]:
     """A note for each of the engines that is one."""
     return [OwnScheduler(e.label, rules) for e in engines if (rules := e.own_rules)]
@@ -259,6 +269,7 @@ Note = (
     | ReleasesFitted
     | ReleaseAssumed
     | OtherRelease
+    | BareLibrary
     | WritesMatter
     | Aborted
     | Inequality

@@ -7,9 +7,10 @@ from itertools import groupby
 import numpy as np
 
 from stepgap.analysis import running
-from stepgap.analysis.notes import ReleasesFitted, ReleasesShown, WritesMatter
+from stepgap.analysis.notes import BareLibrary, ReleasesFitted, ReleasesShown, WritesMatter
 from stepgap.analysis.statistics import percentile
 from stepgap.columns import SECOND, Floats
+from stepgap.engines import registry
 from stepgap.engines.engine import Engine, Releases
 from stepgap.scenario.graph import Scenario
 from stepgap.workload.observed import Observed
@@ -133,6 +134,16 @@ def writes_matter(scenario: Scenario, engine: Engine, seed: int) -> list[WritesM
     if own.is_like(other):
         return []
     return [WritesMatter(engine.label, engine.product, own.p95, other.p95)]
+
+
+def bare_library(scenario: Scenario, engines: Sequence[Engine]) -> list[BareLibrary]:
+    """A note if a product's workflow runs on its library, and no engine stands for the product."""
+    model = registry.model_for(scenario.source)
+    own = [engine for engine in engines if engine.family == model.family]
+    fitted = isinstance(scenario, Observed) and scenario.timed  # a model then takes after the logs
+    if not model.product or any(engine.product or (fitted and not engine.real) for engine in own):
+        return []
+    return [BareLibrary(engine.name, model.product, model.name) for engine in own[:1]]
 
 
 def fitted_note(engine: Engine, alike: str) -> ReleasesFitted:

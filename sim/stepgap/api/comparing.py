@@ -86,6 +86,7 @@ def compare(
         notes += (
             one for row in rows for one in releases.writes_matter(loaded, row, int(seed or 0))
         )
+    notes += releases.bare_library(loaded, chosen)
     plans = planned(chosen)
     if not engines and running.too_long(last := plans[-1]):
         notes.append(VirtualClock(last.engine.name, last.seconds / last.runs))

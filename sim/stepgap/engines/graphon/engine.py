@@ -102,13 +102,17 @@ class Graphon(Engine):
             subject, free = "sleeping retries on the dispatcher", self.changed("stall")
             yield Rule("stall", subject, self, free, "dispatcher", "for the dispatcher")
         if self._elastic:
-            fixed, version = self.changed(version=self.fixed_pool), self.settings.version
+            fixed, version = self.on_fixed_pool(), self.settings.version
             subject = f"the pool of {version}, against that of {self.fixed_pool},"
             yield Rule("pool", subject, self, fixed, parameter=version, resembles="workers")
 
+    def on_fixed_pool(self) -> Self:
+        """The same, on the release whose pool does not grow."""
+        return self.changed(version=self.fixed_pool)
+
     def cap_and_none(self) -> tuple[Self, Self]:
         """Both on a fixed pool. One that grows is priced apart, and simulates slowly uncapped."""
-        fixed = self.changed(version=self.fixed_pool)
+        fixed = self.on_fixed_pool()
         return fixed, fixed.changed(workers=None)
 
     def switches(self, shapes: Shapes) -> Iterator[Switch]:

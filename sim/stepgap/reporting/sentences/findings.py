@@ -75,8 +75,8 @@ def sentence(finding: findings.Finding) -> str:
                 f"That takes about {needed:,.0f}."
             )
         case findings.Failures():
-            runs, nodes = plural(finding.runs, "run"), listed([*finding.nodes])
-            return f"{finding.failed:,} of {runs} failed, at {nodes}."
+            where = f"at {listed([*finding.nodes])}" if finding.nodes else "with no node at fault"
+            return f"{finding.failed:,} of {plural(finding.runs, 'run')} failed, {where}."
         case findings.Crash():
             return _crash(finding)
         case findings.Cost():

@@ -72,6 +72,8 @@ def sentence(note: notes.Note) -> str:
             return releases.fitted(note)
         case notes.ReleaseAssumed():
             return releases.assumed(note)
+        case notes.BareLibrary():
+            return releases.bare(note)
         case notes.OtherRelease():
             return (
                 f"The logged runs were made on another release than the installed {note.real}. "
@@ -101,9 +103,10 @@ def _guessed_demand(note: notes.GuessedDemand) -> str:
 def _assumed(note: notes.Assumed) -> str:
     counts = dict(note.counts)
     what = [plural(counts[key], noun) for key, noun in _GUESSES.items() if key in counts]
+    streams = " First output may rest on an assumed stream." if "stream" in counts else ""
     return (
         f"Assumed, not measured: {listed(what, 7)}. {note.share:.0%} of the time on the "
-        "critical path rests on them. Measure with --timings."
+        f"critical path rests on them.{streams} Measure with --timings."
     )
 
 

@@ -32,16 +32,23 @@ def assumed(note: notes.ReleaseAssumed) -> str:
         return f"{text} Every release from {note.own.releases} gives the same, within 3% or 20 ms."
     if note.own:
         each = "; ".join(map(_on_release, (note.own, *note.others)))
-        text += f" Another would change the answer. In a quick sample, the P95 is {each}."
+        text += f" Another would change the answer. The P95 of a quick sample: {each}."
         if note.own.changed is not None:
-            text += " In brackets is the P95 with the best change that is no upgrade."
+            text += " The change is the best one that is not an upgrade."
     return f"{text} {_name_yours(note.engine)}"
 
 
+def bare(note: notes.BareLibrary) -> str:
+    """That a library's figures are not those of the product that ships it."""
+    return (
+        f"{note.engine} is the bare library. {note.product} ships it in other releases and with "
+        f"other settings, so an install can be far slower or faster. For that, use -e {note.model}."
+    )
+
+
 def _on_release(one: notes.OnRelease) -> str:
-    text = f"{duration(one.p95) if one.p95 is not None else 'lacking, as all runs fail,'} on "
-    text += one.releases
-    return text if one.changed is None else f"{text} ({duration(one.changed)})"
+    text = f"on {one.releases}, {'every run fails' if one.p95 is None else duration(one.p95)}"
+    return text if one.changed is None else f"{text}, or {duration(one.changed)} with the change"
 
 
 def _name_yours(engine: str) -> str:

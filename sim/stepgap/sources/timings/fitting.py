@@ -47,6 +47,7 @@ class Fitting:
     After `data`, `untimed` has the nodes whose times are still assumed, `kept` those that keep the
     time that the scenario states, and `amended` those that were given a `retry` or an `on_error`.
     `overruled` has those whose loose times no replay uses, because whole runs show them too.
+    `unlimited` has those that lost their `timeout`.
     """
 
     def __init__(self, scenario: Scenario):
@@ -57,6 +58,7 @@ class Fitting:
         self.kept: list[Node] = []
         self.amended: list[Node] = []
         self.overruled: list[Node] = []
+        self.unlimited: list[Node] = []
 
     def add_time(self, node: Node, execution: Execution) -> None:
         """Add one row of a table that has no runs."""
@@ -117,6 +119,9 @@ class Fitting:
                 self.overruled.append(node)
             if policy := _policy(node, seen, spec):
                 self.amended.append(node)
+            if self._scenario.source == "dify" and _outlasted_timeout(node, seen):
+                del spec["timeout"]
+                self.unlimited.append(node)
             spec.update(found | policy)
             spec.pop("assumed", None)
             if left := [key for key in node.spec.assumed if key not in found]:
@@ -182,6 +187,11 @@ def _policy(node: Node, seen: _Seen, spec: Data) -> Data:
     if seen.tolerated and node.spec.on_error == "stop":
         policy["on_error"] = "continue"
     return policy
+
+
+def _outlasted_timeout(node: Node, seen: _Seen) -> bool:
+    """Dify's time-out is for one read, so a slow download, or a row with retries, can be longer."""
+    return node.spec.timeout is not None and max(seen.successes, default=0) > node.spec.timeout
 
 
 def _specs(group: Node, data: Data) -> Iterator[tuple[Node, Data]]:

@@ -79,6 +79,7 @@ class Account:
                 _titles(self.guessed),
             ),
             ("Given the retries or the 'on_error' that the log shows", _titles(fitting.amended)),
+            ("Succeeded after its time-out, so that is left out", _titles(fitting.unlimited)),
             ("Not in the timings, so still assumed", _titles(fitting.untimed)),
             ("Not in the timings, so timed as the scenario says", _titles(fitting.kept)),
             (

@@ -52,8 +52,7 @@ class Dify(Graphon):
 
     def setting_name(self, key: str) -> str:
         """The variable in Dify's `.env`, if there is one."""
-        if key == "slots":
-            return self.settings.release.slots_variable
+        key = self.settings.release.slots_setting if key == "slots" else key
         return next((name for name, own in VARIABLES.items() if own == key), key)
 
     def check(self) -> None:
@@ -92,6 +91,11 @@ class Dify(Graphon):
         return replace(
             super().traits(shapes), max_steps=settings.max_steps, max_time=settings.max_time
         )
+
+    def on_fixed_pool(self) -> Self:
+        """Its runs at once and its time limit stay, so that only the pool is priced."""
+        settings = self.settings
+        return super().on_fixed_pool().changed(slots=settings.slots, max_time=settings.max_time)
 
     def switches(self, shapes: Shapes) -> Iterator[Switch]:
         """Only what Dify has a variable for, and an upgrade."""

@@ -23,13 +23,14 @@ class Release:
     min_workers: int = 1
     scale_up: int = 3
     max_time: float = 1200.0
-    slots: int = 10
-    slots_variable: str = "SERVER_WORKER_CONNECTIONS"
+    celery_workers: int = 1
+    slots_setting: str = "connections"  # the one that limits its streamed runs at once
 
     @property
     def defaults(self) -> dict[str, object]:
         """The settings whose defaults depend on the release."""
-        return {key: getattr(self, key) for key in ("min_workers", "scale_up", "max_time", "slots")}
+        keys = ("min_workers", "scale_up", "max_time", "celery_workers")
+        return {key: getattr(self, key) for key in keys}
 
 
 def _history(*changes: tuple[str, str, dict[str, object]]) -> list[Release]:
@@ -42,8 +43,8 @@ def _history(*changes: tuple[str, str, dict[str, object]]) -> list[Release]:
 RELEASES = _history(
     ("1.9.2", "1.11", {"naps": True}),
     ("1.12", "1.12", {"items_follow_variables": False}),
-    ("1.13", "1.13", {"slots": 1, "slots_variable": "CELERY_WORKER_AMOUNT"}),
-    ("1.14.0", "1.14.1", {"slots": 4}),
+    ("1.13", "1.13", {"slots_setting": "celery_workers"}),
+    ("1.14.0", "1.14.1", {"celery_workers": 4}),
     ("1.14.2", "1.16", {"min_workers": 3}),
     ("1.17", "1.17", {"graphon": "0.7", "naps": False, "scale_up": 0, "max_time": 3600.0}),
     (MAIN, MAIN, {"graphon": "0.8"}),
@@ -64,20 +65,25 @@ def release_of(version: str) -> Release:
     for release in reversed(RELEASES):
         if version in (release.last, release.graphon):
             return release
-    if re.fullmatch(r"1\.\d{1,4}(\.\d{1,4})?", version):
-        own = _numbers(version, patch=9999)
-        for release in RELEASES[:-1]:
-            if _numbers(release.first, 0) <= own <= _numbers(release.last, 9999):
-                return release
+    cause = f"no model of the version {quote(version)}"
     fix = f"give 0.6, 0.7 or 0.8 for graphon-sim; for dify-sim, 1.9 to {LATEST.last}, or {MAIN}"
     if version == "1.1":
         fix = 'for Dify 1.10, write "1.10" in quotes'
-    raise InputError(f"no model of the version {quote(version)}", fix)
+    elif re.fullmatch(r"[1-9]\.\d{1,4}(\.\d{1,4})?", version):
+        own = _numbers(version, patch=9999)
+        if own < _numbers(RELEASES[0].first, 0):
+            raise InputError(f"{cause}: before 1.9, Dify had an engine of another design", fix)
+        for release in RELEASES[:-1]:
+            if own <= _numbers(release.last, 9999):
+                return release
+        fix = f"{LATEST.last} is the latest Dify that is known; for a later one, try {MAIN}"
+    raise InputError(cause, fix)
 
 
 def read_version(value: object) -> str:
-    """A release of Dify or of Graphon, as it was typed but for a leading `v`."""
+    """A release of Dify or of Graphon, without a leading `v` or an ending such as `-rc1`."""
     version = str(value).strip().lower().removeprefix("v")
+    version = re.sub(r"(?<=\d)-[a-z][a-z0-9.]*$", "", version)
     if version.removesuffix(".0") in get_args(Version):
         return version.removesuffix(".0")
     release_of(version)

@@ -20,9 +20,14 @@ VARIABLES = {
     "GRAPH_ENGINE_SCALE_DOWN_IDLE_TIME": "scale_down",
     "WORKFLOW_MAX_EXECUTION_STEPS": "max_steps",
     "WORKFLOW_MAX_EXECUTION_TIME": "max_time",
-    "CELERY_WORKER_AMOUNT": "slots",
-    "SERVER_WORKER_CONNECTIONS": "slots",
+    "CELERY_WORKER_AMOUNT": "celery_workers",
+    "SERVER_WORKER_CONNECTIONS": "connections",
 }
+
+
+def _celery_workers(value: object) -> int | None:
+    """Up to 1.13 Dify's example `.env` leaves it blank, which its entry script takes for 1."""
+    return 1 if value == "" else values.cap(value)
 
 
 class DifySettings(GraphonSettings):
@@ -34,12 +39,14 @@ class DifySettings(GraphonSettings):
     scale_down: Seconds = 5.0
     max_steps: Cap = MAX_STEPS
     max_time: MaybeSeconds = ASSUMED.max_time
-    slots: Cap = ASSUMED.slots
+    celery_workers: Annotated[int | None, PlainValidator(_celery_workers)] = ASSUMED.celery_workers
+    connections: Cap = 10
+    slots: Cap = ASSUMED.celery_workers  # unless given, whichever of those two the release goes by
 
     @model_validator(mode="before")
     @classmethod
     def _take_variables(cls, data: Any) -> Any:
-        """A variable stands for its setting. Giving both, or two for one setting, is refused."""
+        """A variable stands for its setting. Giving both is refused."""
         if type(data) is not dict:
             return data
         named: dict[Any, Any] = {}
@@ -67,14 +74,18 @@ class DifySettings(GraphonSettings):
 
     def default(self, key: str) -> object:
         """The value that a setting has in this release when nobody gives one."""
+        if key == "slots":
+            return getattr(self, self.release.slots_setting)
         return self.release.defaults.get(key, super().default(key))
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
         """A copy with these changes. A new version brings its own defaults."""
         copy = super().model_copy(update=update, deep=deep)
-        if "version" not in (update or ()):
+        if not {"version", "celery_workers", "connections"} & {*(update or ())}:
             return copy
         values = dict(copy) | copy.release.defaults | copy.given()
+        if "slots" not in copy.model_fields_set:
+            values["slots"] = values[copy.release.slots_setting]
         if copy.version == copy.graphon:
             values["version"] = copy.release.last
         return self.model_construct(copy.model_fields_set, **values)

@@ -169,7 +169,7 @@ class GraphonExecutor:
             self.remember(task)
         batch.busy[group] = busy = batch.busy[group] - 1
         if self.steps > parts.max_steps or run.clock.now - run.state.start > parts.max_time:
-            self._abort()  # a layer checks both limits whenever a node ends
+            self._abort_after(task)  # a layer checks both limits whenever a node ends
         elif decided:
             run.launch(group, decided)
         elif not busy:
@@ -328,6 +328,14 @@ class GraphonExecutor:
             self.failed.add(group)
             batch.busy[group] -= 1
             self.proceed(group, ())
+
+    def _abort_after(self, task: int) -> None:
+        """No node is at fault, so the groups around the last one to end fail with the run."""
+        group = task
+        while (group := self.run.batch.parent[group]) != self.run.row:
+            self.stamp_finish(group)
+            self.run.stamps.outcome[group] = Outcome.FATAL
+        self._abort()
 
     def _abort(self) -> None:
         self.top.pool.halt()
