@@ -234,6 +234,38 @@ def test_a_request_that_was_seen_to_succeed_does_not_time_out(tmp_path, seconds)
     assert ("timeout" in loaded.data["nodes"]["h"]) == (seconds < 2)
 
 
+def answers_inside(container):
+    llm = {"time": 1, "stream": {"first": 0.2, "chunks": 5}}
+    inside = {"llm": llm, "in": {"after": "llm", "shows": "llm"}}
+    return app({"each": container | {"nodes": inside}, "out": {"after": "each", "shows": "each"}})
+
+
+@pytest.mark.parametrize(
+    ("container", "before", "after"),
+    [
+        ({"loop": 3}, 0.2, 3),
+        ({"map": {"items": 3, "parallel": 1}}, 0.2, 3),
+        ({"map": {"items": 4, "parallel": 2}}, 1, 2),  # a parallel item holds its events to its end
+    ],
+)
+def test_an_answer_inside_an_item_speaks_only_before_1_15(container, before, after):
+    """Each item ends up to 0.1 s late, when its workers' reads time out."""
+    old, new = (
+        entry(answers_inside(container), f"{EXACT},version={version}")["first_output"]["p50"]
+        for version in ("1.14", "1.15.0")
+    )
+    assert before <= old + 1e-6 <= before * 1.11
+    assert after <= new <= after * 1.2
+
+
+def test_an_upgrade_that_silences_answers_has_its_own_row_and_says_so():
+    scenario = answers_inside({"loop": 3})
+    labels = [*stepgap.compare(scenario, ["dify-sim"]).summary.engine]
+    assert labels[0].endswith(" to 1.14.2") and labels[1].startswith("dify-sim 1.15 to ")
+    assert "show nothing" in str(stepgap.advise(scenario, "dify-sim:version=1.14.2"))
+    assert "show nothing" not in str(stepgap.advise(scenario, "dify-sim:version=1.16"))
+
+
 def test_an_export_alone_gets_a_row_for_each_release_that_differs(tmp_path):
     result = stepgap.compare(fan(3), out=tmp_path)
     assert dict(zip(result.summary.engine, result.summary.p50.round(1), strict=True)) == {

@@ -9,6 +9,7 @@ It needs only Graphon and gevent. Run it alone on the machine.
 import argparse
 import gc
 import json
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -34,7 +35,8 @@ def time_share(options):
         timings[case.name] = timed(case, options.write)
         if not options.starts:
             del timings[case.name]["starts"]
-    print(json.dumps(timings))
+    print(json.dumps(timings), flush=True)
+    os._exit(0)  # Python's own shutdown trips over gevent's locks, and prints tracebacks
 
 
 def main():

@@ -86,7 +86,8 @@ def sorted_alike(trials: Sequence[tuple[Scenario, Engine]], seed: int) -> list[t
     for release in sorted(releases, key=lambda one: (one.current, one.numbered))[::-1]:
         engines = [engine.changed(version=release.last) for _, engine in trials]
         slots = _slots(release.engine)
-        if (key := (release.scheduling, slots)) not in seen:
+        filtering = release.engine.traits(trials[0][0]).response_filter
+        if (key := (release.scheduling, slots, filtering)) not in seen:
             seen[key] = tuple(
                 outcome(s, e, seed) for (s, _), e in zip(trials, engines, strict=True)
             )

@@ -11,7 +11,7 @@ import numpy as np
 from stepgap.columns import Floats
 from stepgap.engines.engine import Engine
 from stepgap.engines.traits import Traits
-from stepgap.kernel.answers import Answers
+from stepgap.kernel.answers import Answers, Filtering
 from stepgap.kernel.run import Simulation
 from stepgap.kernel.stamps import Stamps
 from stepgap.kernel.trace import Period, Shown, Trace
@@ -96,22 +96,17 @@ class Recorded(Engine):
         """What was seen, with the model's trace of the same runs to tell what the waits were."""
         assert isinstance(workload.shapes, Observed)
         like = self.fitted.changed("unexplained").simulate(draws)
-        rows, filtered = (
-            Rows(workload.shapes, draws.runs),
-            self.traits(draws.shapes).response_filter,
-        )
-        return replace(seen(rows, draws, filtered), like=like)
+        rows = Rows(workload.shapes, draws.runs)
+        filtering = self.traits(draws.shapes).response_filter
+        return replace(seen(rows, draws, filtering), like=like)
 
 
-def seen(rows: Rows, draws: Draws, filtered: bool = False) -> Trace:
-    """The trace of a batch of observed runs. A task that was not seen counts as skipped.
-
-    `filtered` is for runs whose answers passed through Graphon's response filter.
-    """
+def seen(rows: Rows, draws: Draws, filtering: Filtering = Filtering.NONE) -> Trace:
+    """The trace of a batch of observed runs. A task that was not seen counts as skipped."""
     stamps = _stamped(rows, draws)
     trace = replace(stamps.trace(), draws=replace(draws, live=np.isfinite(stamps.start)))
     if draws.shapes.visible:
-        soonest, latest = (_shown(rows, stamps, filtered, late) for late in (False, True))
+        soonest, latest = (_shown(rows, stamps, filtering, late) for late in (False, True))
         bounds = zip(soonest, latest, strict=True)
         trace.shown = [one for one, other in bounds if one and other and one.time == other.time]
         for one in trace.shown:
@@ -119,19 +114,19 @@ def seen(rows: Rows, draws: Draws, filtered: bool = False) -> Trace:
     return trace
 
 
-def soonest_outputs(observed: Observed, filtered: bool) -> Floats:
+def soonest_outputs(observed: Observed, filtering: Filtering) -> Floats:
     """When each run's first output came or, if that was not seen, the soonest that it can have."""
     found = np.full(len(observed.runs), np.nan)
     for draws in Replay(observed).batches(len(found)) if observed.visible else ():
         rows = Rows(observed, draws.runs)
-        for one in filter(None, _shown(rows, _stamped(rows, draws), filtered, late=False)):
+        for one in filter(None, _shown(rows, _stamped(rows, draws), filtering, late=False)):
             found[draws.runs[one.run]] = one.time
     return found
 
 
-def _shown(rows: Rows, stamps: Stamps, filtered: bool, late: bool) -> list[Shown | None]:
+def _shown(rows: Rows, stamps: Stamps, filtering: Filtering, late: bool) -> list[Shown | None]:
     """Each run's first output, with all that was not seen as early, or as `late`, as it can be."""
-    answers = Answers(stamps.draws, filtered)
+    answers = Answers(stamps.draws, filtering)
     ends = [*stamps.finish]
     for row in sorted(answers.watched, key=lambda row: rows.placed[row].node.level):
         one, run = rows.placed[row], rows.run[row]

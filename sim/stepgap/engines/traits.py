@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from stepgap.kernel.answers import Filtering
 from stepgap.kernel.checkpoints import Durability
 
 ReleaseRule = Literal["ready", "pregel", "batch"]  # each named after the ideal engine that has it
@@ -47,7 +48,7 @@ class Traits:
     dispatch: float = 0.0  # seconds that a setting adds to each event
     dispatcher_sleeps: bool = False  # whether it may: to poll, or for a retry
     fixed_retry_wait: bool = False  # whether it ignores backoff and jitter
-    response_filter: bool = False  # whether answers pass through Graphon's, and so take turns
+    response_filter: Filtering = Filtering.NONE  # the answers that pass through Graphon's
     max_steps: int | None = None  # the node starts after which it aborts a run
     max_time: float | None = None  # and the seconds
     loose_joins: str | None = None  # the value of `join`, if with it they may run twice or never

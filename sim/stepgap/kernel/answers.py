@@ -8,6 +8,8 @@ it exists. Behind Graphon's response filter only one speaks at a time, first com
 """
 
 from collections import defaultdict
+from collections.abc import Iterator
+from enum import IntEnum
 from math import inf, isnan
 from typing import Literal, NamedTuple, Protocol
 
@@ -18,6 +20,14 @@ from stepgap.scenario.gates import last_gates
 from stepgap.scenario.graph import Node
 from stepgap.workload.attempts import COMPLETES, Outcome
 from stepgap.workload.draws import Draws
+
+
+class Filtering(IntEnum):
+    """Which of a run's graphs pass their answers through Graphon's response filter."""
+
+    NONE = 0
+    OUTERMOST = 1  # and an answer inside a map or a loop never speaks
+    EACH_ITEM = 2  # and the outermost too. Each has a filter of its own
 
 
 class Moments(Protocol):
@@ -69,6 +79,7 @@ class _Template:
     def __init__(self, node: Node, filtered: bool):
         gates, start = last_gates(node, filtered)
         self.id = node.spec.id or node.name
+        self.items = [_Route.between(node, one) for one in node.outwards() if one.kind == "item"]
         self.start = _Route.between(node, start) if start else None
         self.gates = [(gate, _Route.between(node, gate.source)) for gate in gates]
         self.pieces = [
@@ -77,18 +88,21 @@ class _Template:
         ]
 
 
+def answers_in_an_item(node: Node) -> bool:
+    """Whether it is an answer inside a map or a loop."""
+    return node.spec.shows is not None and any(one.kind == "item" for one in node.outwards())
+
+
 class Answers:
     """Hears the events of a batch's tasks, and finds each run's first output from them."""
 
-    def __init__(self, draws: Draws, filtered: bool):
-        """`filtered` is for an engine with Graphon's response filter."""
-        self._draws, self._filtered, nodes = draws, filtered, draws.shapes.nodes
+    def __init__(self, draws: Draws, filtering: Filtering):
+        self._draws, self._filtered, nodes = draws, bool(filtering), draws.shapes.nodes
         speakers = [node for node in nodes if node.spec.shows is not None]
-        # The filter knows only the outermost graph, so an answer in a map or a loop never speaks.
         self._templates = {
-            node: _Template(node, filtered)
+            node: _Template(node, self._filtered)
             for node in speakers
-            if not filtered or not any(outer.kind == "item" for outer in node.outwards())
+            if filtering != Filtering.OUTERMOST or not answers_in_an_item(node)
         }
         self._any_marked = any(node.spec.answer for node in nodes)
         watched = draws.lookup([bool(speakers) or node.spec.answer for node in nodes], bool)
@@ -122,9 +136,10 @@ class Answers:
         """The run's first output, if it has one."""
         if run in self._before_crash:
             return self._before_crash[run]
-        speeches = self._in_turn(run, moments) if run in self._speakers else []
-        able = [speech for speech in speeches if speech.piece is not None]
-        time, blocker = self._first_in_turn(speeches) if self._filtered else (inf, -1)
+        queues = self._in_turn(run, moments) if run in self._speakers else []
+        able = [speech for queue in queues for speech in queue if speech.piece is not None]
+        turns = map(self._first_in_turn, queues if self._filtered else ())
+        time, blocker = min(turns, default=(inf, -1))
         if marked := self._marked(run):
             able.append(marked)
             time = min(time, marked.time)
@@ -175,15 +190,29 @@ class Answers:
                 return time, slowest
         return inf, slowest
 
-    def _in_turn(self, run: int, moments: Moments) -> list[_Speech]:
-        """The speeches of the answers that were released, in the order of their release."""
-        queue = []
+    def _in_turn(self, run: int, moments: Moments) -> list[list[_Speech]]:
+        """For each graph, the speeches of its released answers, in the order of their release."""
+        queues = defaultdict(list)
         for answer in self._speakers[run]:
             template = self._templates[self._draws.nodes[answer]]
             if released := self._release(run, answer, template, moments):
                 order, event = released
-                queue.append((order, template.id, self._speak(run, answer, event, moments)))
-        return [speech for *_, speech in sorted(queue, key=lambda entry: entry[:2])]
+                items = [self._row(answer, route) for route in template.items]
+                if self._filtered:
+                    event = max([event, *self._holding(items, moments)])
+                speech = self._speak(run, answer, event, moments)
+                queues[items[0] if items else run].append((order, template.id, speech))
+        return [
+            [speech for *_, speech in sorted(queue, key=lambda entry: entry[:2])]
+            for queue in queues.values()
+        ]
+
+    def _holding(self, items: list[int], moments: Moments) -> Iterator[_Event]:
+        """The end of each of these items that is parallel, and so holds its events until then."""
+        for item in items:
+            spec = self._draws.nodes[self._parent[item]].spec
+            if spec.map and spec.parallel != 1:
+                yield _NEVER if isnan(end := moments.finish[item]) else _Event(end, item)
 
     def _release(
         self, run: int, answer: int, template: _Template, moments: Moments

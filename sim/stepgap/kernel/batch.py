@@ -6,6 +6,7 @@ from math import inf
 import numpy as np
 
 from stepgap.columns import ticks
+from stepgap.kernel.answers import Filtering
 from stepgap.kernel.inputs import Inputs
 from stepgap.kernel.saved import Saved
 from stepgap.kernel.stamps import Stamps
@@ -37,7 +38,7 @@ class Batch:
         inputs: Inputs | None = None,
         picks: bool = True,
         dispatches: bool = True,
-        filtered: bool = False,
+        filtering: Filtering = Filtering.NONE,
     ):
         """Set a batch up for one engine.
 
@@ -50,10 +51,10 @@ class Batch:
             inputs: Replaces the usual rule for joins.
             picks: Whether any time can pass between getting a worker and starting.
             dispatches: Whether the engine has a dispatcher that hands its events on.
-            filtered: Whether answers pass through Graphon's response filter.
+            filtering: Which answers pass through Graphon's response filter.
         """
         self.draws, self.inputs = draws, inputs or Inputs(draws)
-        self.stamps = Stamps(draws, filtered)
+        self.stamps = Stamps(draws, filtering)
         if not picks:
             self.stamps.picked = self.stamps.start
         self.nodes, self.first = draws.nodes, self.inputs.first

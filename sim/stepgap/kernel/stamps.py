@@ -6,7 +6,7 @@ from math import isnan, nan
 import numpy as np
 
 from stepgap.columns import Floats
-from stepgap.kernel.answers import Answers
+from stepgap.kernel.answers import Answers, Filtering
 from stepgap.kernel.trace import (
     ATTEMPT_STAMPS,
     PERIODS,
@@ -26,11 +26,10 @@ from stepgap.workload.draws import Draws
 class Stamps:
     """The columns of a trace as plain lists, which hold each task's latest attempt."""
 
-    def __init__(self, draws: Draws, filtered: bool = False):
-        """`filtered` is for an engine whose answers pass through Graphon's response filter."""
+    def __init__(self, draws: Draws, filtering: Filtering = Filtering.NONE):
         self.detours = Detours(draws) if draws.has_spares else None
         self.draws = draws = self.detours.draws if self.detours else draws
-        self.answers = Answers(draws, filtered) if draws.shapes.visible else None
+        self.answers = Answers(draws, filtering) if draws.shapes.visible else None
         self.watched = self.answers.watched if self.answers else set()  # tasks that need `read`
         size, runs = len(draws), len(draws.runs)
         self.queued, self.picked, self.start, self.finish = ([nan] * size for _ in range(4))

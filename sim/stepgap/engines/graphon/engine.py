@@ -18,6 +18,7 @@ from stepgap.engines.harness.runner import Runner
 from stepgap.engines.probes import Variant
 from stepgap.engines.traits import Persistence, Traits
 from stepgap.errors import InputError
+from stepgap.kernel.answers import Filtering
 from stepgap.kernel.run import Simulation
 from stepgap.workload.draws import Draws
 from stepgap.workload.shapes import Shapes
@@ -92,7 +93,7 @@ class Graphon(Engine):
             dispatch=settings.dispatch,
             dispatcher_sleeps=self._elastic or _retries(shapes),
             fixed_retry_wait=True,
-            response_filter=True,
+            response_filter=Filtering.OUTERMOST,
         )
 
     def rules(self, shapes: Shapes) -> Iterator[Rule]:
@@ -165,6 +166,7 @@ class Graphon(Engine):
             spent if self.settings.overhead else costs.Costs(),
             limits_items="parallel" not in self.without,
             stalls="stall" not in self.without,
+            filtering=self.traits(draws.shapes).response_filter,
         )
 
     def runner(self) -> Runner[Any]:

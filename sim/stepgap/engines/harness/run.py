@@ -17,6 +17,7 @@ from stepgap.engines.harness.arriving import Arrival
 from stepgap.engines.harness.clocks import Stopped, WallClock
 from stepgap.engines.harness.limits import Shared, Ticket
 from stepgap.engines.settings import Settings
+from stepgap.kernel.answers import Filtering
 from stepgap.kernel.calling import Calling
 from stepgap.kernel.stamps import Stamps
 from stepgap.kernel.state import RunState
@@ -29,10 +30,10 @@ class RealRun(ABC):
     """One run on a real engine, whose nodes call it to be stamped. Its draws' row 0 is the run."""
 
     arrival: Arrival | None
-    filtered: ClassVar = False  # whether its answers pass through Graphon's response filter
+    filtering: ClassVar = Filtering.NONE
 
     def __init__(self, draws: Draws, settings: Settings, clock: type[WallClock] = WallClock):
-        self.stamps, self._new_clock = Stamps(draws, self.filtered), clock
+        self.stamps, self._new_clock = Stamps(draws, self.filtering), clock
         self.draws = self.stamps.draws  # which follow any detour
         self.nodes, self.first = draws.nodes, draws.first.tolist()
         self.parent = draws.parent.tolist()

@@ -191,7 +191,8 @@ def _policy(node: Node, seen: _Seen, spec: Data) -> Data:
 
 def _outlasted_timeout(node: Node, seen: _Seen) -> bool:
     """Dify's time-out is for one read, so a slow download, or a row with retries, can be longer."""
-    return node.spec.timeout is not None and max(seen.successes, default=0) > node.spec.timeout
+    longest = max(seen.successes, default=0) if seen.stated else 0
+    return node.spec.timeout is not None and longest > node.spec.timeout
 
 
 def _specs(group: Node, data: Data) -> Iterator[tuple[Node, Data]]:

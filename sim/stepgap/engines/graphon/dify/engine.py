@@ -16,6 +16,7 @@ from stepgap.engines.graphon.model.elastic import Scaling
 from stepgap.engines.guesses import Clues, Guess
 from stepgap.engines.traits import Traits
 from stepgap.errors import InputError
+from stepgap.kernel.answers import Filtering, answers_in_an_item
 from stepgap.workload.observed import Observed
 from stepgap.workload.shapes import Shapes
 
@@ -23,6 +24,7 @@ _LIBRARY_POOL = Scaling(least=1, most=5, backlog=3, retire=5 * SECOND)
 _SHORTEST_IDLE = 0.1
 _QUICK_WRITE = "2ms"  # about the least that a database on another host can take
 _LEAST_WRITE = 1 / SECOND  # which still lets other threads run
+_SILENCED = "From 1.15, your answers inside an iteration or a loop show nothing as they run."
 _CELERY_WRITES = Switch(
     "persist",
     {"persist": _LEAST_WRITE},
@@ -86,11 +88,14 @@ class Dify(Graphon):
         )
 
     def traits(self, shapes: Shapes) -> Traits:
-        """Graphon's, with the limits at which a run is aborted."""
-        settings = self.settings
-        return replace(
-            super().traits(shapes), max_steps=settings.max_steps, max_time=settings.max_time
-        )
+        """Graphon's, with the limits at which a run is aborted, and any answers inside items."""
+        settings, traits = self.settings, super().traits(shapes)
+        if self._items_speak(shapes):
+            traits = replace(traits, response_filter=Filtering.EACH_ITEM)
+        return replace(traits, max_steps=settings.max_steps, max_time=settings.max_time)
+
+    def _items_speak(self, shapes: Shapes) -> bool:
+        return self.settings.release.items_speak and any(map(answers_in_an_item, shapes.nodes))
 
     def on_fixed_pool(self) -> Self:
         """Its runs at once and its time limit stay, so that only the pool is priced."""
@@ -101,7 +106,9 @@ class Dify(Graphon):
         """Only what Dify has a variable for, and an upgrade."""
         if (self.settings.persist or 0) > _LEAST_WRITE:
             yield _CELERY_WRITES
-        yield from self.upgrades()
+        for upgrade in self.upgrades():
+            silences = self._items_speak(shapes)
+            yield replace(upgrade, price=f"{_SILENCED} {upgrade.price}") if silences else upgrade
 
     def upgrades(self) -> Iterator[Switch]:
         """To the latest release that has a number."""
@@ -161,7 +168,7 @@ class Dify(Graphon):
 
     def guesses(self, clues: Clues) -> Iterator[Guess]:
         """The other releases, the later first. Then other pools, and slow writes and layers."""
-        for version in ("1.16", "1.14.1", "1.11", "1.9.1", MAIN):  # the rest differ only under load
+        for version in ("1.16", "1.14.1", "1.11", "1.9.1", MAIN):  # the rest take as long alone
             yield Guess({"version": version})
         if self.settings.graphon == "0.6":  # in any write, workers take tasks before the pool grows
             yield Guess({"persist": _QUICK_WRITE})

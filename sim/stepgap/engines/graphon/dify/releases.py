@@ -20,6 +20,7 @@ class Release:
     graphon: Version = "0.6"  # or the one that its own or an older engine behaves as
     naps: bool = False  # whether the dispatcher sleeps after a read has timed out
     items_follow_variables: bool = True  # or each item's engine has the library's default pool
+    items_speak: bool = True  # whether an answer inside an iteration or a loop shows anything
     min_workers: int = 1
     scale_up: int = 3
     max_time: float = 1200.0
@@ -45,7 +46,8 @@ RELEASES = _history(
     ("1.12", "1.12", {"items_follow_variables": False}),
     ("1.13", "1.13", {"slots_setting": "celery_workers"}),
     ("1.14.0", "1.14.1", {"celery_workers": 4}),
-    ("1.14.2", "1.16", {"min_workers": 3}),
+    ("1.14.2", "1.14.2", {"min_workers": 3}),
+    ("1.15", "1.16", {"items_speak": False}),
     ("1.17", "1.17", {"graphon": "0.7", "naps": False, "scale_up": 0, "max_time": 3600.0}),
     (MAIN, MAIN, {"graphon": "0.8"}),
 )
@@ -73,9 +75,8 @@ def release_of(version: str) -> Release:
         own = _numbers(version, patch=9999)
         if own < _numbers(RELEASES[0].first, 0):
             raise InputError(f"{cause}: before 1.9, Dify had an engine of another design", fix)
-        for release in RELEASES[:-1]:
-            if own <= _numbers(release.last, 9999):
-                return release
+        if own <= _numbers(LATEST.last, 9999):
+            return next(one for one in RELEASES[-2::-1] if _numbers(one.first, 0) <= own)
         fix = f"{LATEST.last} is the latest Dify that is known; for a later one, try {MAIN}"
     raise InputError(cause, fix)
 

@@ -15,6 +15,7 @@ from stepgap.engines.graphon.model.old_pools import BlockingPool, GeventPollingP
 from stepgap.engines.graphon.model.turning import TurningDispatcher
 from stepgap.engines.graphon.settings import NEWEST, GraphonSettings
 from stepgap.engines.overheads import slowed
+from stepgap.kernel.answers import Filtering
 from stepgap.kernel.batch import Batch
 from stepgap.kernel.dispatcher import Dispatcher
 from stepgap.kernel.pools import Pool
@@ -33,6 +34,7 @@ def simulation(
     *,
     limits_items: bool,
     stalls: bool,
+    filtering: Filtering,
 ) -> Simulation:
     """A batch on the model. `limits_items` and `stalls` are off only to price those rules."""
     nodes, per_item = draws.shapes.nodes, deployment.version == "0.6"
@@ -59,7 +61,7 @@ def simulation(
         delivery=slowed(ticks(settings.delivery), costs.late),
         streams=True,
         every_chunk=True,
-        filtered=True,
+        filtering=filtering,
         limits_items=limits_items,
     )
     return Simulation(batch, partial(GraphonExecutor, parts))

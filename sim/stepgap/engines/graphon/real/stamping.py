@@ -12,6 +12,7 @@ from stepgap.engines.graphon.real.responses import Responses
 from stepgap.engines.graphon.settings import GraphonSettings
 from stepgap.engines.harness.limits import Ticket
 from stepgap.engines.harness.run import RealRun
+from stepgap.kernel.answers import Filtering
 from stepgap.kernel.trace import Period
 from stepgap.workload.attempts import Outcome
 from stepgap.workload.draws import Draws
@@ -20,7 +21,7 @@ from stepgap.workload.draws import Draws
 class StampedRun(RealRun, ABC):
     """The side of a run that its nodes see."""
 
-    filtered = True
+    filtering = Filtering.OUTERMOST
 
     def __init__(self, draws: Draws, settings: GraphonSettings):
         super().__init__(draws, settings)
