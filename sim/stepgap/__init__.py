@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from stepgap.api.measuring import validate as validate
     from stepgap.api.presenting import export as export
     from stepgap.api.presenting import report as report
+    from stepgap.api.sizing import Capacity as Capacity
+    from stepgap.api.sizing import capacity as capacity
     from stepgap.api.watching import record as record
     from stepgap.engines.ideal.scheduler import Scheduler as Scheduler
     from stepgap.engines.ideal.scheduler import Task as Task
@@ -38,6 +40,7 @@ _HOMES = {
     **dict.fromkeys(("report", "export"), "api.presenting"),
     "advise": "api.advising",
     "apply": "api.applying",
+    **dict.fromkeys(("capacity", "Capacity"), "api.sizing"),
     **dict.fromkeys(("Scheduler", "Task"), "engines.ideal.scheduler"),
     "load": "sources",
     "Advice": "reporting.advice",

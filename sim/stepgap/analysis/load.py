@@ -1,13 +1,16 @@
 """Whether runs that arrive at some rate can be served at all, and how many it takes to tell."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from math import ceil, inf, sqrt
+from typing import Any
 
 import numpy as np
 
 from stepgap.analysis import buckets
 from stepgap.columns import SECOND, Floats
-from stepgap.engines.settings import Settings
+from stepgap.engines.registry import read_settings
+from stepgap.engines.settings import Settings, merge
 from stepgap.scenario.resources import PREFIX, Limits, split_key
 
 SLOTS, THREADS, CPU = "slots", "threads", "cpu"
@@ -41,6 +44,29 @@ def limits(settings: Settings, threads: int | None = None) -> dict[str, float]:
     """
     sizes = {**settings.resources.sizes(), THREADS: threads, SLOTS: settings.slots}
     return {name: size for name, size in sizes.items() if size}
+
+
+def is_bucket(key: str) -> bool:
+    """Whether one of `limits` counts requests or tokens a period, and not things at once."""
+    return key.startswith(PREFIX) and split_key(key)[1] != "at_once"
+
+
+def written(settings: Settings, sizes: Mapping[str, float]) -> dict[str, int | str]:
+    """What to set some of `limits` to for these sizes, such as 8 or "500/min"."""
+    return {
+        key: settings.resources.resized(key, int(size)) if is_bucket(key) else int(size)
+        for key, size in sizes.items()
+    }
+
+
+def resized(settings: Settings, sizes: Mapping[str, float]) -> dict[str, Any]:
+    """The settings to change, to give some of `limits` other sizes."""
+    return merge({"resources": settings.resources}, read_settings(written(settings, sizes)))
+
+
+def lifted(key: str) -> int:
+    """A size at which one of `limits` holds nothing up."""
+    return 10**15 if is_bucket(key) else 10**9
 
 
 def measure(settings: Settings, latency: Floats, ended: Floats, demand: dict[str, Floats]) -> Load:
@@ -93,12 +119,12 @@ class _Demand:
                 continue
             if key in self.queueing:
                 # However busy it is, a queue holds no more runs than there are users.
-                needed.append(min(_runs_to_forget(use[key]), _MOST_ASKS * (users or inf)))
+                needed.append(min(runs_to_forget(use[key]), _MOST_ASKS * (users or inf)))
                 if period and users:
                     needed.append(buckets.runs_to_outweigh(held, period))
             elif period:
                 drained = buckets.runs_to_drain(use[key], held, period)
-                needed.append(min(_runs_to_forget(use[key]), drained))
+                needed.append(min(runs_to_forget(use[key]), drained))
         return max(needed)
 
 
@@ -148,6 +174,6 @@ def margin(held: Floats) -> float:
     return 2 * float(held.std()) / sqrt(len(held))
 
 
-def _runs_to_forget(use: float) -> float:
+def runs_to_forget(use: float) -> float:
     """A queue forgets its past in about 1 / (1 - use)**2 arrivals (Whitt, 1989)."""
     return _SETTLING * use / (1 - use) ** 2 if use < 1 else inf

@@ -68,9 +68,7 @@ def held(gaps: Gaps, resources: Resources) -> dict[str, Floats]:
     """The seconds for which each run held its slot, threads and each resource, by key."""
     trace, draws = gaps.trace, gaps.trace.draws
     runs, time = len(draws.runs), trace.finish - trace.start
-    found: dict[str, np.ndarray] = {
-        load.SLOTS: time[:runs] - _total(trace, [*trace.periods["pause"], *trace.periods["slot"]])
-    }
+    found: dict[str, np.ndarray] = {load.SLOTS: in_slot(trace)}
     plain = draws.lookup([node.spec.plain for node in draws.shapes.nodes], bool)
     found[load.THREADS] = np.bincount(gaps.run, time * plain[trace.task], runs)
     limits = resources.limits()
@@ -78,6 +76,13 @@ def held(gaps: Gaps, resources: Resources) -> dict[str, Floats]:
         uses = draws.lookup([node.spec.uses == name for node in draws.shapes.nodes], bool)
         found[key_of(name, "at_once")] = np.bincount(gaps.run, time * uses[trace.task], runs)
     return {key: held / SECOND for key, held in found.items()} | providers.demand(trace, limits)
+
+
+def in_slot(trace: Trace) -> Floats:
+    """The ticks for which each run held a slot. A paused run holds none."""
+    runs = len(trace.draws.runs)
+    away = _total(trace, [*trace.periods["pause"], *trace.periods["slot"]])
+    return trace.finish[:runs] - trace.start[:runs] - away
 
 
 def _total(trace: Trace, periods: list[Period]) -> Floats:

@@ -114,23 +114,27 @@ def estimates(
 
     `observed` is how many observed runs they were drawn from, if they were.
     """
+    return {key: estimate(values, key, sampling, settle) for key in STATISTICS}
+
+
+def estimate(values: Floats, key: str, sampling: Sampling, settle: int = 0) -> Estimate:
+    """One of `estimates`."""
     if not len(values := values[np.isfinite(values)]):
-        return dict.fromkeys(STATISTICS, Estimate(nan))
-    found = {}
-    for key, value in describe(values).items():
-        if sampling is Sampling.EXACT:
-            bounds = (value, value)
-        elif len(values) < fewest_runs(key, sampling, settle) or observed < _fewest(key, sampling):
-            bounds = (nan, nan)
-        elif key == "mean":
-            margin = _margin(values, sampling)
-            bounds = (max(value - margin, 0), value + margin)
-        elif sampling is Sampling.INDEPENDENT:
-            bounds = _order_interval(np.sort(values), PERCENTILES[key] / 100)
-        else:
-            bounds = _spread(_resampled(values, key, sampling), len(values), sampling)
-        found[key] = _estimate(value, *bounds)
-    return found
+        return Estimate(nan)
+    figure = values.mean() if key == "mean" else percentile(values, [PERCENTILES[key]])[0]
+    value = round(float(figure), _DIGITS)
+    if sampling is Sampling.EXACT:
+        bounds = (value, value)
+    elif len(values) < fewest_runs(key, sampling, settle):
+        bounds = (nan, nan)
+    elif key == "mean":
+        margin = _margin(values, sampling)
+        bounds = (max(value - margin, 0), value + margin)
+    elif sampling is Sampling.INDEPENDENT:
+        bounds = _order_interval(np.sort(values), PERCENTILES[key] / 100)
+    else:
+        bounds = _spread(_resampled(values, key, sampling), len(values), sampling)
+    return _estimate(value, *bounds)
 
 
 def paired(

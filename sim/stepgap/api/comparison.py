@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+from collections.abc import Mapping
 from dataclasses import fields
 from functools import cached_property
 from pathlib import Path
@@ -223,11 +224,7 @@ class Comparison:
 
     def as_run(self) -> dict[str, Any]:
         """The scenario, with the shared settings that it was run with."""
-        settings = merge(settings_of(self.scenario), self.settings)
-        data = self.scenario.as_file() | {"name": self.scenario.name, "settings": written(settings)}
-        if isinstance(self.scenario, Observed):
-            data["notes"] = [*self.scenario.notes, _WITHOUT_RUNS]
-        return data
+        return as_run(self.scenario, self.settings)
 
     def save(self, out: str | os.PathLike[str]) -> None:
         """Write the tables and charts. Earlier results in the folder move to `previous/N`."""
@@ -242,8 +239,7 @@ class Comparison:
 
         plain = all(node.name.isascii() for node in self.scenario.nodes)
         overheads = {"overheads": calibration.kept(self.results[0].engine.overheads)}
-        with folders.locked(out := Path(out)), folders.staging(out) as aside:
-            earlier = folders.COMPARISON.check(out)
+        with folders.COMPARISON.replacing(Path(out)) as aside:
             (aside / "summary.json").write_bytes(folders.as_json(self.to_dict() | overheads))
             real = {r.engine.label: r.timelines() for r in self.results if r.engine.real}
             (aside / "timelines.json").write_text(json.dumps(real))
@@ -259,10 +255,6 @@ class Comparison:
             for name in tables.TABLES:
                 folders.write_csv(aside / f"{name}.csv", tables.pieces(name, self.results), plain)
             canvas.save(self.timeline(), aside / "timeline")
-            folders.set_aside(out, [*earlier, *folders.earlier_report(out)])
-            for name in folders.COMPARISON.files:  # the marker first
-                if (aside / name).exists():
-                    (aside / name).rename(out / name)
 
     def show(self, out: "Console") -> None:
         """Print it as the command does."""
@@ -302,3 +294,12 @@ def _repeated(result: Result) -> dict[str, Any] | None:
         "count": result.statistics("repeated_nodes"),
         "time": result.statistics("repeated_time"),
     }
+
+
+def as_run(scenario: Scenario, shared: Mapping[str, Any]) -> dict[str, Any]:
+    """A scenario as a file, with the `shared` settings that it was run with."""
+    settings = merge(settings_of(scenario), shared)
+    data = scenario.as_file() | {"name": scenario.name, "settings": written(settings)}
+    if isinstance(scenario, Observed):
+        data["notes"] = [*scenario.notes, _WITHOUT_RUNS]
+    return data

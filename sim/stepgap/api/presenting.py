@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from stepgap.api import arguments
+from stepgap.analysis.capacity.answers import Answer
+from stepgap.api import arguments, sizing
 from stepgap.api.comparison import Comparison
 from stepgap.benchmark import contents, stored, views
 from stepgap.benchmark.conclusions import Conclusion
@@ -28,7 +29,9 @@ class Report:
     html: Path
     markdown: Path
     findings: list[str]  # the first is the headline
-    typed_findings: list[Conclusion]  # the value behind each
+    typed_findings: (
+        list[Conclusion] | list[Answer]
+    )  # the value behind each; of capacity, an engine's
 
     def _repr_html_(self) -> str:
         from stepgap.reporting import blocks
@@ -47,7 +50,7 @@ def report(
     """Write `report.html`, and `report.md` with its `charts`, for the results in a folder.
 
     Args:
-        folder: What `bench`, or `compare` with `out`, wrote.
+        folder: What `bench`, or `compare` or `capacity` with `out`, wrote.
         out: Where to write. The default is the same folder; another must hold no results. A
             file that would be replaced by a different one moves to `previous/N`.
         schedulers: Your own that made these results. Advice on one needs its functions.
@@ -66,6 +69,11 @@ def report(
         if not into.samefile(source) and any(layout.holds(into) for layout in folders.LAYOUTS):
             cause = f"{quote(into)} holds other results, and this report would pass for theirs"
             raise InputError(cause, "give another folder")
+        if folders.CAPACITY.holds(source):
+            found = sizing.saved(source)
+            found.write_page(aside / html, aside / markdown)
+            remarks = [f"{title}: {text}" for title, text in found.remarks()]
+            return Report(into / html, into / markdown, [found.headline, *remarks], found.answers)
         doing = progress or (lambda _: None)
         gathered = contents.gather(
             stored.read(source, sentence, arguments.schedulers(schedulers)), doing

@@ -52,6 +52,9 @@ def read(folder: Path, say: Say, given: Sequence[Scheduler] = ()) -> Study:
 def read_unchecked(folder: Path, say: Say, given: Sequence[Scheduler]) -> Study:
     """As `read`, but trusts `given`. Timelines and a matrix's runs are read when asked for."""
     check(folder)
+    if folders.CAPACITY.holds(folder):
+        cause = f"{quote(folder)} holds a capacity, which keeps no runs"
+        raise InputError(cause, "use stepgap report on it, or run compare with --out at that rate")
     try:
         if folders.BENCHMARK.holds(folder):
             return _benchmark(folder, given)

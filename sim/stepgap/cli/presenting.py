@@ -11,9 +11,7 @@ import stepgap
 from stepgap.cli import options
 from stepgap.text import printable
 
-Results = Annotated[
-    Path, typer.Argument(metavar="DIR", help="What bench, or compare with --out, wrote.")
-]
+Results = Annotated[Path, typer.Argument(metavar="DIR", help="What bench, or --out, wrote.")]
 
 
 def report(

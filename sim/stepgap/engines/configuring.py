@@ -29,12 +29,18 @@ def configure(
     scenario: Scenario,
     shared: Mapping[str, object],
     overheads: Overheads | None = None,
+    *,
+    loaded: bool = False,
 ) -> list[Engine]:
-    """The engines that were asked for. Later settings win: the scenario's, `shared`, their own."""
+    """The engines that were asked for. Later settings win: the scenario's, `shared`, their own.
+
+    `loaded` says that the caller will put them under load, so that `slots` and `think` apply.
+    """
     given = read_settings(shared, "--set")
     engines = engines_for(specs, scenario, given, overheads)
-    check_used(given, engines, [scenario], "--set")
-    for spec, engine in zip(specs, engines, strict=True):
+    as_run = [engine.under_any_load() for engine in engines] if loaded else engines
+    check_used(given, as_run, [scenario], "--set")
+    for spec, engine in zip(specs, as_run, strict=True):
         check_used(engine.options, [engine], [scenario], _source(spec))
     return engines
 

@@ -354,6 +354,10 @@ class Engine(ABC):
         changed = self.changed(**{key: value})
         return replace(changed, label=self.label + more, spec=self.spec + more, options=options)
 
+    def under_any_load(self) -> Self:
+        """A copy to which every setting about load applies, for a search that picks the load."""
+        return self.changed(rate=None, users=1)
+
     def bare(self) -> Self:
         """Its model with no overhead, whose results no calibration can change."""
         model = self.model()

@@ -39,14 +39,25 @@ class Layout:
     def check(self, out: Path) -> list[Path]:
         """Make sure that results can go in `out`. Returns the files of earlier results there."""
         with locked(out):  # or results that are half moved would seem to be in the way
+            if any(other != self and other.holds(out) for other in LAYOUTS):
+                cause = f"{quote(out)} holds the results of another stepgap command"
+                raise InputError(cause, "give another folder")
             present = [out / name for name in self.files if os.path.lexists(out / name)]
             if present and not self.holds(out):
                 cause = f"{quote(present[0])} is in the way, and is not part of a stepgap result"
                 raise InputError(cause, "move it, or give another folder")
-            if any(other != self and other.holds(out) for other in LAYOUTS):
-                cause = f"{quote(out)} holds the results of another stepgap command"
-                raise InputError(cause, "give another folder")
         return present
+
+    @contextmanager
+    def replacing(self, out: Path) -> Iterator[Path]:
+        """A place to make the files. They then move into `out`, and earlier results move aside."""
+        with locked(out), staging(out) as aside:
+            earlier = self.check(out)
+            yield aside
+            set_aside(out, [*earlier, *earlier_report(out)])
+            for name in self.files:  # the marker first
+                if (aside / name).exists():
+                    (aside / name).rename(out / name)
 
     def holds(self, out: Path) -> bool:
         """Whether the folder has results of this kind that stepgap wrote."""
@@ -71,7 +82,10 @@ BENCHMARK = Layout(
         *("differences.csv", "differences.parquet", SCHEDULERS),
     )
 )
-LAYOUTS = (COMPARISON, BENCHMARK)
+CAPACITY = Layout(
+    ("capacity.json", "scenario.json", "points.csv", "capacity.png", "capacity.svg", OBSERVED)
+)
+LAYOUTS = (COMPARISON, BENCHMARK, CAPACITY)
 REPORT = ("report.html", "report.md", "charts")  # they go with the results that they describe
 
 

@@ -47,26 +47,8 @@ class Compared:
         return calibration.named(result.engine for result in self.results)
 
     def shared_settings(self) -> list[str]:
-        """The settings in force that no engine's label shows.
-
-        One that a real engine and its model, or two models of it, do not share names its engines.
-        """
-        engines = [result.engine for result in self.results]
-        owners: dict[tuple[str, object], list[Engine]] = {}
-        for engine in engines:
-            for key, value in sorted(engine.settings.given().items()):
-                if not engine.shows(key):
-                    owners.setdefault((key, value), []).append(engine)
-        pairs: dict[str, list[str]] = {}  # by whose they are
-        for (key, value), own in owners.items():
-            families = {engine.model().family for engine in own}
-            kin = (
-                one for one in engines if one.model().family in families and key not in one.options
-            )
-            differs = any(getattr(one.settings, key, value) != value for one in kin)
-            whose = f" on {listed([engine.label for engine in own], 4)}" if differs else ""
-            pairs.setdefault(whose, []).append(f"{key}={printable(typed(value))}")
-        return [*pairs.pop("", []), *(",".join(own) + whose for whose, own in pairs.items())]
+        """The settings in force that no engine's label shows."""
+        return shared_settings([result.engine for result in self.results])
 
     def caveat(self) -> str:
         """What a chart's title must not leave out."""
@@ -82,3 +64,23 @@ class Compared:
         parts = [f"Run {run} shown, seed {self.seed}", f"Runs: {counts}", settings, versions]
         said = (notes.sentence(note) for note in self.notes if not isinstance(note, Remark))
         return " ".join([*(f"{part}." for part in parts if part), *said])
+
+
+def shared_settings(engines: Sequence[Engine]) -> list[str]:
+    """The settings in force that no engine's label shows.
+
+    One that a real engine and its model, or two models of it, do not share names its engines.
+    """
+    owners: dict[tuple[str, object], list[Engine]] = {}
+    for engine in engines:
+        for key, value in sorted(engine.settings.given().items()):
+            if not engine.shows(key):
+                owners.setdefault((key, value), []).append(engine)
+    pairs: dict[str, list[str]] = {}  # by whose they are
+    for (key, value), own in owners.items():
+        families = {engine.model().family for engine in own}
+        kin = (one for one in engines if one.model().family in families and key not in one.options)
+        differs = any(getattr(one.settings, key, value) != value for one in kin)
+        whose = f" on {listed([engine.label for engine in own], 4)}" if differs else ""
+        pairs.setdefault(whose, []).append(f"{key}={printable(typed(value))}")
+    return [*pairs.pop("", []), *(",".join(own) + whose for whose, own in pairs.items())]

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -24,16 +23,14 @@ from stepgap.reporting.blocks import (
     Code,
     Heading,
     Paragraph,
-    Picture,
     Table,
     as_markdown,
 )
-from stepgap.reporting.charts import canvas
 from stepgap.reporting.charts.latency import FIRST_OUTPUT
+from stepgap.reporting.document import as_html, saved_picture
 from stepgap.reporting.sentences import conclusions, findings, slow_runs
 from stepgap.reporting.sentences.notes import sentence
 from stepgap.text import duration, listed, plural
-from stepgap.version import __version__
 
 MAX_LOADED, MAX_ROWS, MAX_NOTES, MAX_MAPS, MAX_CHANGES = 4, 600, 40, 3, 4
 
@@ -74,18 +71,7 @@ class Page:
 
     def html(self) -> str:
         """One file, with its style and charts inside."""
-        style = Path(__file__).with_name("page.css").read_text()
-        return (
-            '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">\n'
-            f'<meta name="generator" content="stepgap {__version__}">\n'
-            '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
-            '<meta http-equiv="Content-Security-Policy" '
-            "content=\"default-src 'none'; style-src 'unsafe-inline'; img-src data:\">\n"
-            f'<link rel="icon" href="data:,"><title>{escape(self._title)}</title>\n'
-            f"<style>\n{style}</style></head><body><main>\n"
-            + "\n".join(part.html() for part in self.parts)
-            + "\n</main></body></html>\n"
-        )
+        return as_html(self._title, self.parts)
 
     def markdown(self) -> str:
         """The same page, with links to its charts."""
@@ -114,10 +100,7 @@ class Page:
             figure = draw(*arguments)
         except figures.Nothing:
             return
-        (self.folder / "charts").mkdir(exist_ok=True)
-        canvas.save(figure, self.folder / "charts" / name)
-        svg = (self.folder / "charts" / f"{name}.svg").read_text("utf-8")
-        yield Picture(figure.get_suptitle().replace("\n", " "), svg, f"charts/{name}.png")
+        yield saved_picture(figure, self.folder, name)
 
     def _ranking(self) -> Iterator[Block]:
         """A row a workflow, for the engine and settings with which it loses most."""

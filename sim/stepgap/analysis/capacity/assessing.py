@@ -1,0 +1,150 @@
+"""Find one engine's capacity, and all that goes with it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from math import floor
+
+from stepgap.analysis import finder, load, running
+from stepgap.analysis.capacity import rates, sizes
+from stepgap.analysis.capacity.answers import Answer, Limit, Miss, Needs, Point, Targets
+from stepgap.analysis.capacity.probes import Probe, Prober, Unloaded, rounded
+from stepgap.analysis.findings import TooLarge
+from stepgap.analysis.results import Result
+from stepgap.analysis.statistics import fewest_runs
+from stepgap.engines.engine import Engine
+from stepgap.scenario.graph import Scenario
+from stepgap.scenario.resources import key_of
+from stepgap.workload.observed import Observed
+from stepgap.workload.replay import workload_of
+
+FEWEST_RUNS = 200
+_CHEAP_TASKS = 60_000
+# Of the ceiling: the rates that the curve shows besides those of the search.
+_CURVE = (0.2, 0.4, 0.55, 0.7, 0.8, 0.9, 0.96)
+_APART = 0.05  # of the ceiling: a rough point any closer to a full one would only add noise
+
+
+def usual_runs(scenario: Scenario) -> int:
+    """The runs of a full probe when nobody chose: half of `compare`'s, unless they are cheap."""
+    usual = running.usual_runs(scenario, loaded=True)
+    fewest = min(running.STEADY_RUNS, running.SETTLING_TASKS // scenario.size)
+    return max(min(usual, _CHEAP_TASKS // scenario.size), usual // 2, fewest, FEWEST_RUNS)
+
+
+def assess(
+    scenario: Scenario,
+    engine: Engine,
+    targets: Targets,
+    seed: int,
+    runs: int,
+    tell: Callable[[float], None],
+) -> tuple[Answer, Result]:
+    """An engine's capacity, and its runs with no load. A real engine's is found on its model.
+
+    `tell` hears of each rate before it is simulated.
+    """
+    model, settings = engine.model(), engine.settings
+    workload = workload_of(scenario, seed, settings.scale)
+    prober = Prober(model, Unloaded(model, workload, runs, targets), targets, tell)
+    unloaded = prober.probe(0.0, runs)
+    result = prober.unloaded.result
+    too_large = tuple(one for one in finder.refusals(result) if isinstance(one, TooLarge))
+    think = settings.think_time.mean
+    answer = Answer(engine.label, runs, think, (unloaded.point(),), too_large=too_large)
+    if prober.sizes:
+        running.check_size(scenario, [model.changed(rate=prober.ceiling, users=None)], runs)
+    if unloaded.missed():
+        answer = _unmet(answer, prober, unloaded)
+    elif prober.sizes:
+        answer = _searched(answer, prober)
+    if settings.loaded and prober.sizes:
+        answer = replace(answer, needs=_needs(answer, prober, unloaded))
+    distinct = int(result.succeeded[: prober.unloaded.distinct].sum())
+    if targets.timed and isinstance(scenario, Observed) and distinct < fewest_runs("p95"):
+        answer = replace(answer, interval=None, few_observed=distinct)
+    return answer, result
+
+
+def _unmet(answer: Answer, prober: Prober, unloaded: Probe) -> Answer:
+    """A resource is still to blame if a run's own calls queue for it, or are refused."""
+    misses = tuple(Miss(one, unloaded.shown(one), unloaded.most[one]) for one in unloaded.missed())
+
+    def mends(key: str) -> bool:
+        return not prober.without(key).afresh().probe(0.0, prober.runs).missed()
+
+    blamed = next((key for key in prober.sizes if key != load.SLOTS and mends(key)), None)
+    return replace(answer, rate=0.0, users=0, unmet=misses, bottleneck=blamed)
+
+
+def _searched(answer: Answer, prober: Prober) -> Answer:
+    bracket = rates.highest(prober)
+    found, bottleneck = bracket.met, rates.bottleneck(prober, bracket)
+    answer = replace(answer, bottleneck=bottleneck, limited_by=rates.limited_by(bracket))
+    if not found.rate:  # the targets leave no room for any wait at all
+        return replace(answer, rate=0.0, users=0)
+    interval = rates.interval(prober, found, bottleneck)
+    points, values = _curve(prober), load.written(prober.engine.settings, prober.sizes)
+    answer = replace(
+        answer,
+        rate=found.rate,
+        interval=interval,
+        users=_users(prober, found, answer.think),
+        points=points,
+        knee=_knee(points),
+        limits=tuple(
+            Limit(key, values[key], round(use, 4), float(f"{prober.full_at(key):.4g}"))
+            for key, use in found.use.items()
+        ),
+    )
+    if (freed := prober.without(bottleneck)).sizes:
+        after = rates.roughly(freed, min(prober.runs, 2 * rates.rough_runs(prober)))
+        rate = max(found.rate, rounded(after.crossing))
+        answer = replace(answer, next_bottleneck=rates.bottleneck(freed, after), next_rate=rate)
+    return answer
+
+
+def _users(prober: Prober, found: Probe, think: float) -> int:
+    """So many users ask at this rate, as each asks once in a run and a think (Little's law)."""
+    alone = prober.probe(0.0, prober.runs).mean
+    # At the edge of stability a run can take any time. So with no target for that, count the
+    # users who fill the limit without queueing: any more only wait longer.
+    users = floor(found.rate * (think + (found.mean if prober.targets.timed else alone)))
+    # A single user meets no other, and so fits unless a bucket cannot keep up with even one.
+    one_fits = round(min(map(prober.full_at, prober.sizes)) * (think + alone), 6) >= 1
+    return max(users, int(one_fits))
+
+
+def _curve(prober: Prober) -> tuple[Point, ...]:
+    """The full probes, and rough ones where those leave the curve open."""
+    full, rough, near = prober.made(prober.runs), rates.rough_runs(prober), _APART * prober.ceiling
+
+    def apart(rate: float, probes: list[Probe]) -> bool:
+        return all(abs(rate - probe.rate) > near for probe in probes)
+
+    for rate in (rounded(share * prober.ceiling) for share in _CURVE):
+        if apart(rate, [*full, *prober.made(rough)]):
+            prober.probe(rate, rough)
+    probes = {one.rate: one for one in prober.made(rough) if apart(one.rate, full)}
+    probes |= {one.rate: one for one in prober.made(prober.runs)}
+    # Where the slots cannot keep up, the P95 shows only how many runs were simulated.
+    stable = (one for one in probes.values() if "stability" not in one.missed())
+    return tuple(one.point() for one in sorted(stable, key=lambda probe: probe.rate))
+
+
+def _knee(points: tuple[Point, ...]) -> float | None:
+    """The point with the most load for its P95, which Kleinrock (1979) calls power."""
+    power = {point.rate: point.rate / point.p95 for point in points if point.rate and point.p95}
+    return max(power, key=power.__getitem__, default=None)
+
+
+def _needs(answer: Answer, prober: Prober, unloaded: Probe) -> Needs:
+    settings = prober.engine.settings
+    # Users ask fastest when they never queue, so limits that carry that rate carry them.
+    rate = settings.rate or rounded((settings.users or 0) / max(answer.think + unloaded.mean, 1e-6))
+    if answer.too_large:  # those calls take no tokens now, and will from a bucket that holds them
+        buckets = {key_of(one.resource, "tokens"): one.largest for one in answer.too_large}
+        prober = prober.resized(buckets).afresh()
+    found = None if answer.unmet and not answer.bottleneck else sizes.smallest(prober, rate)
+    limits = load.written(settings, found) if found else None
+    carried = (settings.users <= (answer.users or 0)) if settings.users else False
+    return Needs(rate, settings.users, limits, carried or rate <= (answer.rate or 0))

@@ -1,0 +1,64 @@
+"""Search for the smallest limits that carry a rate within the targets."""
+
+from collections.abc import Callable
+from math import ceil
+
+from stepgap.analysis import load
+from stepgap.analysis.capacity.probes import AT_BEST, AT_WORST, Prober, rounded
+from stepgap.analysis.capacity.rates import rough_runs
+
+_TOLERANCE = 0.02  # of a large size: the runs cannot tell finer steps apart
+
+Sizes = dict[str, int]
+
+
+def smallest(prober: Prober, rate: float) -> Sizes | None:
+    """Sizes of which none can be lowered alone; None if the targets are missed with no limits.
+
+    Limits can make up for each other, so there may be several such sets. This one is smallest in
+    the resources, which are bought, and leaves the slots to fit them.
+    """
+
+    def meets(sizes: Sizes) -> bool:
+        return not prober.resized(sizes).probe(rate, prober.runs).missed()
+
+    def seems_to_meet(sizes: Sizes) -> bool:
+        """Few runs decide where they leave no doubt."""
+        rough = prober.resized(sizes).probe(rate, rough_runs(prober))
+        return not rough.missed(AT_BEST) and (not rough.missed(AT_WORST) or meets(sizes))
+
+    keys = sorted(prober.sizes, key=lambda key: key == load.SLOTS)
+    for will_do in (seems_to_meet, meets):
+        sizes = {key: load.lifted(key) for key in keys}
+        if will_do(sizes):
+            for key in keys:
+                sizes[key] = _least(_fewest(prober, key, rate), key, sizes, will_do)
+            if meets(sizes):
+                return sizes
+    return None
+
+
+def _fewest(prober: Prober, key: str, rate: float) -> int:
+    """The size that the limit's use asks for, whatever the targets."""
+    demand = prober.unloaded.demand[key]
+    held = demand.held
+    if key == load.SLOTS:  # a run's own calls may queue for a resource as it is, and not if raised
+        free = prober.resized({other: load.lifted(other) for other in prober.sizes})
+        held *= free.probe(rate, rough_runs(prober)).stretch
+    return _tidy(max(rate * held * (1 + demand.room), prober.unloaded.largest(key), 1))
+
+
+def _least(fewest: int, key: str, sizes: Sizes, will_do: Callable[[Sizes], bool]) -> int:
+    """Go up from `fewest` in growing steps until a size will do, and then halve the last step."""
+    low, high, step = fewest - 1, fewest, max(1, round(2 * _TOLERANCE * fewest))
+    while high < load.lifted(key) and not will_do(sizes | {key: high}):
+        low, high, step = high, min(_tidy(high + step), load.lifted(key)), 2 * step
+    while high - low > max(1, _TOLERANCE * high):
+        middle = _tidy((low + high) // 2)
+        low, high = (low, middle) if will_do(sizes | {key: middle}) else (middle, high)
+    return high
+
+
+def _tidy(size: float) -> int:
+    """Up to a whole number of three digits."""
+    return ceil(rounded(size, ceil))

@@ -1,0 +1,239 @@
+"""The highest load that meets some targets, against queueing theory."""
+
+import json
+import math
+import shlex
+
+import pytest
+
+import observed
+import stepgap
+
+SERVE = {"name": "serve", "nodes": {"serve": {"time": {"exponential": 1}}}}
+FIXED = {"name": "fixed", "nodes": {"serve": {"time": 1}}}
+TWO_STEPS = {
+    "nodes": {
+        "call": {"time": {"exponential": 1}, "uses": "llm"},
+        "rest": {"time": {"exponential": 1}, "after": "call"},
+    }
+}
+
+
+def answer(scenario, settings, runs=2000, **targets):
+    found = stepgap.capacity(scenario, ["ready"], settings=settings, runs=runs, **targets)
+    return found.to_dict()["engines"][0]
+
+
+def test_mm1_capacity_for_a_p95_target():
+    """Latency is exponential, with a mean of 1 / (1 - rate)."""
+    found = answer(SERVE, {"slots": 1, "think": "100s"}, runs=20_000, p95="10s")
+    rate = 1 - math.log(20) / 10
+    low, high = found["interval"]
+    assert found["rate"] == pytest.approx(rate, rel=0.03)
+    assert 0.85 * rate < low < rate < high < 1.15 * rate
+    assert found["users"] == pytest.approx(rate * (100 + 1 / (1 - rate)), rel=0.04)
+    assert (found["bottleneck"], found["limited_by"], found["think"]) == ("slots", "p95", 100)
+    assert found["knee"] == pytest.approx(0.5, abs=0.16)  # where rate * (1 - rate) is highest
+    assert sum(point["runs"] == 20_000 for point in found["points"]) <= 8  # a search, not a sweep
+
+
+def test_compare_agrees_at_the_rate_that_was_found_and_just_above():
+    rate = answer(SERVE, {"slots": 4}, p95=4)["rate"]
+
+    def p95(rate):
+        settings = {"slots": 4, "rate": rate}
+        return stepgap.compare(SERVE, ["ready"], runs=2000, settings=settings).summary.p95[0]
+
+    assert p95(rate) <= 4 < p95(1.04 * rate)
+
+
+def test_with_no_target_it_is_the_highest_stable_rate():
+    found = answer(FIXED, {"slots": 4, "think": 9})
+    assert (found["rate"], found["interval"]) == (3.99, [3.99, 4])
+    assert (found["limited_by"], found["users"]) == ("stability", 39)  # 3.99 * (9 + 1)
+
+
+def test_runs_that_wait_for_a_resource_fill_the_slots_sooner():
+    """Each limit alone is full at 1 a second. Together they are a repairman with two machines."""
+    found = answer(TWO_STEPS, {"slots": 2, "resources.llm": 1}, runs=8000)
+    assert found["rate"] == pytest.approx(1 - 1 / (1 + 2 + 2), rel=0.04)
+
+
+def test_what_binds_and_what_would_bind_next():
+    found = answer(TWO_STEPS, {"slots": 40, "resources.llm": 2}, runs=8000)
+    assert (found["bottleneck"], found["next_bottleneck"]) == ("resources.llm", "slots")
+    assert found["rate"] == pytest.approx(2, rel=0.06)
+    assert found["next_rate"] == pytest.approx(40 / 2, rel=0.06)
+
+
+def test_the_bottleneck_is_the_limit_that_makes_runs_wait_and_not_the_busiest():
+    """The one place of `db` is busy for 0.5 s a run. The 100 slots are for 60 s, or 0.6 s each."""
+    nodes = {"query": {"time": {"exponential": 0.5}, "uses": "db"}}
+    nodes["rest"] = {"time": 59.5, "after": "query"}
+    found = answer({"nodes": nodes}, {"slots": 100, "resources.db": 1}, runs=8000, p95=62.5)
+    assert found["bottleneck"] == "resources.db"
+    assert found["rate"] == pytest.approx(2 - math.log(20) / 3, rel=0.08)
+
+
+def test_a_target_for_first_output():
+    nodes = {"show": {"time": {"exponential": 1}, "uses": "llm", "answer": True}}
+    nodes["rest"] = {"time": 50, "after": "show"}
+    found = answer({"nodes": nodes}, {"resources.llm": 1}, runs=8000, first_output=6, p95=100)
+    assert found["rate"] == pytest.approx(1 - math.log(20) / 6, rel=0.08)
+    assert found["limited_by"] == "first_output"
+
+
+def test_the_smallest_limits_for_a_rate():
+    """By Erlang's C formula, 7 a second wait at all 18% of the time on 11 slots, and 6.3% on 12.
+
+    On 13 it is 2.9%, so only then is the P95 that of no load.
+    """
+    needs = answer(FIXED, {"slots": 2, "rate": 7}, runs=8000, p95=1)["needs"]
+    assert (needs["limits"], needs["carried"]) == ({"slots": 13}, False)
+    assert answer(FIXED, {"slots": 50, "rate": 7})["needs"]["limits"] == {"slots": 8}
+
+
+def test_the_smallest_limits_for_users():
+    needs = answer(FIXED, {"slots": 20, "users": 95, "think": 9})["needs"]
+    assert needs == {"rate": 9.5, "users": 95, "limits": {"slots": 10}, "carried": True}
+
+
+def test_a_target_that_no_load_misses_is_said_to_be_so():
+    found = stepgap.capacity(
+        "3s-vs-4s", ["ready", "pregel"], p95=3.5, runs=400, settings={"slots": 4}
+    )
+    ready, pregel = found.to_dict()["engines"]
+    assert ready["rate"] > pregel["rate"] == 0
+    assert "even with no load: the P95 is 4.0 s, against 3.5 s" in pregel["findings"][0]
+    assert "even with no load" in stepgap.capacity("3s-vs-4s", p95=1, runs=400).headline
+
+
+def test_a_resource_that_holds_up_a_lone_run_is_blamed():
+    nodes = {name: {"time": 1, "uses": "llm"} for name in "ABC"}
+    found = answer({"nodes": nodes}, {"resources.llm": 1, "rate": 0.01}, runs=400, p95=1.5)
+    assert (found["rate"], found["bottleneck"]) == (0, "resources.llm")
+    assert found["needs"]["limits"] == {"resources.llm": 3}
+
+
+def test_at_most_one_run_in_a_hundred_may_fail():
+    flaky = {"nodes": {"serve": {"time": 1, "fail": 0.08}}}
+    found = answer(flaky, {"slots": 4}, p95=5)
+    assert found["rate"] == 0
+    assert "of the runs fail, where 1% may" in found["findings"][0]
+    assert answer(flaky, {"slots": 4}, p95=5, max_failed="10%")["rate"] > 3
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "nothing runs out"),
+        (["--set", "slots=2", "--p95", "soon"], "--p95"),
+        (["--set", "slots=2", "--max-failed", "5"], "not a probability"),
+        (["--set", "slots=2", "--first-output", "1s"], "no first output"),
+        (["--set", "slots=2", "--runs", "10"], "at least 200"),
+        (["--set", "slots=2,rate=1,users=5"], "both rate=1 and users=5"),
+    ],
+)
+def test_mistakes_get_a_clear_message(cli, arguments, message):
+    code, _, errors = cli("capacity", "3s-vs-4s", "--runs", 200, *arguments)
+    assert code == 2
+    assert message in errors
+
+
+def test_its_folder_gives_a_report_and_runs_again(cli, write, tmp_path, monkeypatch):
+    out, scenario = tmp_path / "out", write(json.dumps(SERVE | {"name": "<b>$x$"}))
+    arguments = ["-e", "ready", "--p95", "6s", "--set", "slots=2,think={uniform: [1s, 3s]}"]
+    code, printed, _ = cli("capacity", scenario, *arguments, "--runs", 400, "--json", "--out", out)
+    found = json.loads(printed)
+    assert (code, found) == (0, json.loads((out / "capacity.json").read_text()))
+
+    report = stepgap.report(out)
+    assert report.findings[0] == found["headline"]
+    page = report.html.read_text()
+    assert "<b>" not in page
+    assert all(mark in page for mark in ("target: 6.0 s", ">knee<"))
+
+    monkeypatch.chdir(out)
+    _, *again = shlex.split(found["command"].splitlines()[1])
+    assert json.loads(cli(*again, "--json", "--out", out)[1])["engines"] == found["engines"]
+    assert {"capacity.json", "report.html"} <= {
+        file.name for file in (out / "previous/1").iterdir()
+    }
+
+    assert "another stepgap command" in cli("compare", "3s-vs-4s", "-e", "ready", "--out", out)[2]
+    assert "keeps no runs" in cli("export", out)[2]
+    for change, message in [({"format": 2}, "newer stepgap"), ({"engines": [{}]}, "damaged")]:
+        (out / "capacity.json").write_text(json.dumps(found | change))
+        assert message in cli("report", out)[2]
+
+
+def test_traces_are_put_under_load_on_their_model(write, tmp_path):
+    """With the barrier, a run takes 1 s + 0.5 s more than B, whose mean is 3.395 s."""
+    traces, _ = observed.uneven_files(write)
+    found = stepgap.capacity(traces, settings={"slots": 10}, runs=800, out=tmp_path / "out")
+    assert found.table.engine[0] == "langgraph-sim"
+    assert found.table.rate[0] == pytest.approx(10 / 4.895, rel=0.01)
+    assert any("drawn from 80 observed" in note for note in found.notes)
+    assert "observed.json.gz" in stepgap.report(tmp_path / "out").markdown.read_text()
+    with pytest.raises(stepgap.InputError, match="cannot be put under another load"):
+        stepgap.capacity(traces, ["recorded"], settings={"slots": 10})
+
+
+def test_a_p95_of_a_few_observed_runs_is_called_rough(write):
+    traces, _ = observed.uneven_files(write, runs=10)
+    found = stepgap.capacity(traces, p95=6, settings={"slots": 10}, runs=400)
+    assert "a P95 needs 72 observed runs that succeeded, and it rests on 10" in found.headline
+    assert found.answers[0].interval is None
+
+
+def calls(*tokens):
+    """Calls of 1 s to `llm` in a row, with so many tokens each."""
+    nodes = {f"call {n}": {"time": 1, "uses": "llm", "tokens": own} for n, own in enumerate(tokens)}
+    for before, node in zip(nodes, [*nodes.values()][1:], strict=False):
+        node["after"] = before
+    return {"nodes": nodes}
+
+
+def test_the_buckets_arithmetic():
+    """A run makes two calls of 5,000 tokens in all. So requests allow 5 a second, and tokens 3."""
+    limits = {"requests": "600/min", "tokens": "900000/min"}
+    found = answer(calls(1000, 4000), {"resources": {"llm": limits}, "rate": 10})
+    assert (found["rate"], found["bottleneck"]) == (2.99, "resources.llm.tokens")
+    assert (found["next_rate"], found["next_bottleneck"]) == (4.99, "resources.llm.requests")
+    needs = {"resources.llm.requests": "1210/min", "resources.llm.tokens": "3010000/min"}
+    assert found["needs"]["limits"] == needs  # the next sizes of three digits over 100% use
+
+
+@pytest.mark.parametrize("full", ["wait", "refuse"])
+def test_a_bucket_that_the_runs_never_drain_still_binds(full):
+    limits = {"requests": "86400/day", "full": full}
+    found = answer(calls(1), {"resources": {"llm": limits}, "slots": 100}, p95=2)
+    assert found["bottleneck"] == "resources.llm.requests"
+    assert 0.95 < found["rate"] < found["interval"][1] == 1
+
+
+def test_refused_runs_bound_the_rate_as_erlangs_loss_formula_says():
+    """Five places turn away 1% of the calls at 1.361 a second."""
+    node = {"time": {"exponential": 1}, "uses": "llm"}
+    limits = {"at_once": 5, "full": "refuse", "retries": 0}
+    found = answer({"nodes": {"call": node}}, {"resources": {"llm": limits}}, runs=8000, p95=60)
+    assert found["limited_by"] == "failed"
+    assert found["interval"][0] < 1.361 < found["interval"][1]
+    assert found["rate"] == pytest.approx(1.361, rel=0.08)
+
+
+def test_runs_that_the_load_makes_fail_never_help_a_target():
+    """Those that succeed all take 1 s. One place refuses rate / (1 + rate): 5% at 1 in 19."""
+    settings = {"resources": {"llm": {"at_once": 1, "full": "refuse", "retries": 0}}}
+    found = answer(calls(1), settings, runs=4000, p95=2, max_failed=0.5)
+    assert found["rate"] == pytest.approx(1 / 19, rel=0.15)
+    assert found["limited_by"] == "p95"
+
+
+def test_calls_that_are_larger_than_their_bucket_are_named_and_sized_for():
+    scenario = calls({"samples": [100] * 9 + [5000]})
+    found = answer(scenario, {"resources.llm.tokens": "4000/min", "rate": 1})
+    assert (found["rate"], found["bottleneck"]) == (0, "resources.llm.tokens")
+    assert any("larger than its bucket" in text for text in found["findings"])
+    needed = int(found["needs"]["limits"]["resources.llm.tokens"].removesuffix("/min"))
+    assert 1 < needed / (60 * 590) < 1.25
