@@ -27,8 +27,8 @@ class Raised:
     key: str  # a setting, or the `parallel` of `node`
     node: str | None
     alias: str | None  # what the real engine calls the setting
-    before: int
-    after: int
+    before: int | str  # text for a rate limit, such as "500/min"
+    after: int | str
 
 
 @dataclass(frozen=True)
@@ -120,6 +120,7 @@ class Drawback:
         "search_cut_short",
         "more_at_once",
         "more_slots",
+        "higher_quota",
         "more_threads",
         "items_out_of_order",
         "time_assumed",

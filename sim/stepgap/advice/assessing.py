@@ -40,7 +40,7 @@ def _as_together(change: Change) -> Change:
     (limit,) = change.action.limits
     if limit.node is None or limit.before != 1:
         return change
-    action = Together("items", (limit.node,), (change.details["node"],), at_once=limit.after)
+    action = Together("items", (limit.node,), (change.details["node"],), at_once=int(limit.after))
     return replace(change, kind="together", action=action)
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
 from stepgap.advice import edits
 from stepgap.advice.actions import Drawback, Raised, Raising
 from stepgap.advice.trials import Change, Setup, Trials, good_enough
@@ -10,10 +12,12 @@ from stepgap.analysis import load
 from stepgap.engines.registry import read_settings
 from stepgap.engines.settings import merge
 from stepgap.scenario.graph import Node
-from stepgap.scenario.resources import split_key
+from stepgap.scenario.resources import PREFIX
 
 MOST_AT_ONCE = 2000  # as many threads as a real engine is given
 MOST_MAPS = 5
+_ROOM = 4  # a limit that many processes share may be raised this many times, however large
+_FEW_FAILED = 0.001  # of the runs: so many more failures than with no limit will do
 
 _MORE_AT_ONCE = Drawback("more_at_once")
 
@@ -42,7 +46,10 @@ def changes(trials: Trials) -> Iterator[Change]:
     for limits in sets:
         if counts := search.fewest(limits):
             found.setdefault(frozenset(counts), counts)
-    return (search.change(c) for c in found.values() if trials.promising(search.score(c)))
+    worthwhile = [counts for counts in found.values() if trials.promising(search.score(counts))]
+    if trials.base.engine.settings.resources.refuse and (rescue := search.rescuing(shared)):
+        worthwhile += [] if rescue in worthwhile else [rescue]
+    return map(search.change, worthwhile)
 
 
 def _shared(base: Setup) -> Iterator[_Limit]:
@@ -53,11 +60,13 @@ def _shared(base: Setup) -> Iterator[_Limit]:
     if threads := base.traits.threads:
         yield _Limit("threads", threads, alias="the loop's set_default_executor")
     for key, size in load.limits(settings).items():
-        if key != load.SLOTS:
-            if split_key(key)[1] == "at_once":
-                yield _Limit(key, int(size))
+        if load.is_bucket(key):
+            yield _Limit(key, int(size), (Drawback("higher_quota"),), load.lifted(key))
+        elif key != load.SLOTS:
+            yield _Limit(key, int(size), most=max(MOST_AT_ONCE, _ROOM * int(size)))
         elif settings.loaded:
-            yield _Limit(key, int(size), (Drawback("more_slots"),))
+            most = max(MOST_AT_ONCE, _ROOM * int(size))
+            yield _Limit(key, int(size), (Drawback("more_slots"),), most)
 
 
 def _least_pool(base: Setup) -> Iterator[_Limit]:
@@ -97,7 +106,7 @@ class _Search:
         for limit, count in counts.items():
             if node := limit.node:
                 setup = setup.on(edits.Parallel(node.path, count).applied(setup.scenario))
-        if given := read_settings(_settings(counts)):
+        if given := read_settings(self._settings(counts)):
             kept = {"resources": setup.engine.settings.resources} if "resources" in given else {}
             setup = setup.changed(**merge(kept, given))
         return setup
@@ -110,6 +119,23 @@ class _Search:
         goal = good_enough(self.trials.base_score, best)
         for limit in limits:
             counts[limit] = self._least(limit, lambda more: self.score(counts | more) <= goal)
+        return _raised(counts)
+
+    def rescuing(self, limits: list[_Limit]) -> Counts:
+        """The least counts with which refusals stop failing runs, which the P95 does not show."""
+        trials, counts = (
+            self.trials,
+            {one: one.most for one in limits if one.key.startswith(PREFIX)},
+        )
+
+        def failed(counts: Counts) -> float:
+            latencies = self.setup(_raised(counts)).latencies(trials.seed, trials.screen_runs)
+            return float(np.isnan(latencies).mean())
+
+        if not (now := failed({})) or now <= (goal := failed(counts) + _FEW_FAILED):
+            return {}
+        for limit in counts:
+            counts[limit] = self._least(limit, lambda more: failed(counts | more) <= goal)
         return _raised(counts)
 
     def _least(self, limit: _Limit, will_do: Callable[[Counts], bool]) -> int:
@@ -126,22 +152,29 @@ class _Search:
         name = self.trials.base.engine.setting_name
         raised = tuple(
             Raised(
-                name(limit.key), limit.node.title if limit.node else None, limit.alias, limit.now, n
+                name(limit.key),
+                limit.node.title if limit.node else None,
+                limit.alias,
+                self._written(limit, limit.now),
+                self._written(limit, count),
             )
-            for limit, n in counts.items()
+            for limit, count in counts.items()
         )
         price = tuple(dict.fromkeys(own for limit in counts for own in limit.prices))
-        details: dict[str, object] = {"settings": _settings(counts)}
+        details: dict[str, object] = {"settings": self._settings(counts)}
         maps = {limit.node.path: count for limit, count in counts.items() if limit.node}
         if maps:
             path, parallel = next(iter(maps.items()))
             details |= {"node": path, "parallel": parallel, "maps": maps}
         return Change("setting", Raising(raised), self.setup(counts), price, details)
 
+    def _written(self, limit: _Limit, count: int) -> int | str:
+        """A count as its setting takes it: that of a bucket has a period."""
+        return load.written(self.trials.base.engine.settings, {limit.key: count})[limit.key]
+
+    def _settings(self, counts: Counts) -> dict[str, int | str]:
+        return {one.key: self._written(one, n) for one, n in counts.items() if not one.node}
+
 
 def _raised(counts: Counts) -> Counts:
     return {limit: count for limit, count in counts.items() if count > limit.now}
-
-
-def _settings(counts: Counts) -> dict[str, int]:
-    return {limit.key: count for limit, count in counts.items() if not limit.node}

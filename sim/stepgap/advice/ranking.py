@@ -67,8 +67,8 @@ def search(
     if (before := p95(trials.latencies)) == inf:
         return Found(statements.AllFailed(), [], [], runs, None, None)
 
-    if load and load.overloaded:
-        return Found(summary.overloaded(base, load, seed), [], [], runs, None, None)
+    if load and (load.overloaded or load.refusing):
+        return Found(summary.overloaded(base, result, seed), [], [], runs, None, None)
     enough = enough_runs("p95", succeeded := runs - result.failed, result.sampling)
     if not enough and not replays:
         few = statements.FewSucceeded(succeeded, runs, fewest_runs("p95"))

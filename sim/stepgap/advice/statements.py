@@ -9,7 +9,7 @@ from typing import Literal
 from stepgap.advice.actions import Action
 from stepgap.advice.safety.verdicts import InTheWay
 from stepgap.analysis.faults import FaultFinding
-from stepgap.analysis.findings import Finding, Overloaded, Unexplained
+from stepgap.analysis.findings import Finding, OverLimit, Overloaded, Unexplained
 from stepgap.analysis.notes import Note
 from stepgap.analysis.savings import Saved, Shortfall
 
@@ -33,12 +33,13 @@ class FewSucceeded:
 
 @dataclass(frozen=True)
 class NeedsRoom:
-    """The queue only grows. Either these `sizes` or this `rate` would bring it to the `use`."""
+    """A limit cannot keep up. Either these `sizes` or this `rate` would bring it to the `use`."""
 
-    overloaded: Overloaded
+    overloaded: Overloaded | OverLimit
     use: float
-    sizes: tuple[tuple[str, int], ...]  # by setting
+    sizes: tuple[tuple[str, int | str], ...]  # by setting
     rate: float
+    users: int | None = None  # who ask at that rate, if the load is that of users
     kind: Literal["needs_room"] = "needs_room"
 
 

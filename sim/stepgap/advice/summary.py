@@ -11,7 +11,7 @@ from stepgap.advice.statements import AdviceNote
 from stepgap.advice.trials import Setup, Trials
 from stepgap.analysis import evidence, faults, finder, running
 from stepgap.analysis.findings import Unexplained, Unsettled
-from stepgap.analysis.load import SLOTS, Load, limits
+from stepgap.analysis.load import SLOTS, limits, written
 from stepgap.analysis.results import Result
 from stepgap.analysis.rules import besides_scheduling
 from stepgap.analysis.savings import Saved, shortfall
@@ -39,20 +39,32 @@ def headline(
     return statements.Diagnosis(perfect, besides, short, culprit, best, large, mistakes)
 
 
-def overloaded(base: Setup, load: Load, seed: int) -> statements.NeedsRoom:
-    """What would make the queue stable. Until it is, there is no P95 to rank changes by."""
-    limit, settings = load.bottleneck or SLOTS, base.engine.settings
-    # Runs hold their slots while they wait for a resource, so size the slots without that wait.
+def overloaded(base: Setup, result: Result, seed: int) -> statements.NeedsRoom:
+    """What would let every limit keep up. Until they do, there is no P95 to rank changes by.
+
+    Either the queue only grows, or a limit refuses runs and the P95 is that of the lucky ones.
+    """
+    load, settings = result.load, base.engine.settings
+    assert load
+    # Runs hold their slots while they wait for a resource, and give them up early if it refuses.
+    # So size the slots without either, and likewise take the rate at which users would then ask.
     free = base.changed(resources=Resources(dict.fromkeys(settings.resources)))
     (unhindered,) = Trials(free, seed, running.STEADY_RUNS).results(free)
-    use = load.use | (
-        {SLOTS: unhindered.load.use[SLOTS]} if settings.slots and unhindered.load else {}
-    )
-    use[limit] = load.use[limit]
+    assert unhindered.load
+    rate = unhindered.load.rate
+    use = {key: own * rate / load.rate for key, own in load.use.items()}
+    if SLOTS in use and (load.bottleneck != SLOTS or load.refusing):
+        use[SLOTS] = unhindered.load.use[SLOTS]
     sizes = limits(settings, base.traits.threads)
-    needs = tuple((key, ceil(sizes[key] * use[key] / _ROOMY)) for key in use if use[key] > _ROOMY)
-    rate = load.rate * _ROOMY / max(use.values())
-    return statements.NeedsRoom(finder.overloaded(load), _ROOMY, needs, rate)
+    needs = {key: ceil(sizes[key] * use[key] / _ROOMY) for key in use if use[key] > _ROOMY}
+    share = _ROOMY / max(use.values())
+    return statements.NeedsRoom(
+        finder.overloaded(load) if load.overloaded else finder.over_limit(load),
+        _ROOMY,
+        tuple(written(settings, needs).items()),
+        rate * share,
+        settings.users and max(1, int(settings.users * share)),
+    )
 
 
 def _culprit(result: Result, entries: list[Entry], shares: Profile) -> statements.Culprit | None:

@@ -96,6 +96,12 @@ def overloaded(load: Load) -> Overloaded:
     return Overloaded(load.rate, load.bottleneck, load.use[load.bottleneck])
 
 
+def over_limit(load: Load) -> OverLimit:
+    """The finding on a load of which some limit refuses a part."""
+    assert load.refusing
+    return OverLimit(load.rate, load.refusing, load.use[load.refusing])
+
+
 def unsettled(result: Result) -> Iterator[Unsettled]:
     """The finding on a queue that has not settled, if this is one."""
     if (load := result.load) and not result.settled:
@@ -112,7 +118,7 @@ def repeated_nodes(gaps: Gaps, *, label: bool = False) -> list[str]:
 def refusals(result: Result) -> Iterator[Finding]:
     """The findings on the requests that resources turned away, the gravest first."""
     if (load := result.load) and load.refusing:
-        yield OverLimit(load.rate, load.refusing, load.use[load.refusing])
+        yield over_limit(load)
     limits = result.engine.settings.resources.limits()
     for name, tally in sorted(result.calls.items()):
         if tally.too_large:

@@ -98,6 +98,8 @@ def _advice(cell: StudyCell) -> advice.Found | None:
     runs = running.usual_runs(scenario, engine.settings.loaded, engine.settings.resources.refuse)
     if shows(cell.figures, "p95") and not engine.real:
         runs = min(runs, cell.figures["runs"])
+    if engine.settings.loaded:  # 20,000 runs are too many for all but small graphs, so take fewer
+        runs = min(runs, MAX_ADVISED_TASKS // scenario.size)
     if scenario.size > MAX_ADVISED_SIZE or runs * scenario.size > MAX_ADVISED_TASKS:
         return None
     return advice.search(scenario, engine, cell.seed, runs)

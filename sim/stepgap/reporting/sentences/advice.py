@@ -19,6 +19,7 @@ _DRAWBACKS = {
     "search_cut_short": "The graph is large, so fewer groups may do.",
     "more_at_once": "More calls at once: check your providers' rate limits, and memory.",
     "more_slots": "More workflow workers to pay for.",
+    "higher_quota": "A higher rate limit to get from the provider.",
     "more_threads": "Each run starts more threads.",
     "items_out_of_order": "Items must no longer rely on running in order.",
     "start_despite_failure": "If one fails, the others have started all the same.",
@@ -42,10 +43,11 @@ def headline(found: statements.Headline) -> str:
                 f"needs {found.needed}. Raise --runs; compare shows where they fail."
             )
         case statements.NeedsRoom():
-            sizes = listed([printable(f"{key}={size}") for key, size in found.sizes])
+            sizes = " and ".join(printable(f"{key}={size}") for key, size in found.sizes)
+            less = f"users to {found.users:,}" if found.users else f"the rate to {found.rate:.3g}"
             return (
                 f"{findings.sentence(found.overloaded)} For {found.use:.0%} use, set {sizes} or "
-                f"lower the rate to {found.rate:.3g}; then ask again."
+                f"lower {less}; then ask again. stepgap capacity finds the least that will do."
             )
     text = _diagnosis(found)
     if found.unexplained:
@@ -124,7 +126,8 @@ def _raised(limit: actions.Raised) -> str:
         name += f" ({limit.alias})"
     if limit.node is not None:
         name += f" on {listed([limit.node])}"
-    return f"{name} from {limit.before:,} to {limit.after:,}"
+    before, after = (n if isinstance(n, str) else f"{n:,}" for n in (limit.before, limit.after))
+    return f"{name} from {before} to {after}"
 
 
 def _price(part: actions.Price) -> str:
