@@ -21,6 +21,7 @@ from stepgap.analysis.statistics import Estimate, Sampling, fewest_runs, paired,
 from stepgap.checking import shifts
 from stepgap.checking.shifts import FEWEST_RUNS, Shift
 from stepgap.checking.verdicts import Change, Timing, Verdict
+from stepgap.checking.work import INSTANT
 from stepgap.columns import Floats
 
 # The p-values of a regression and of a doubt, in each view. Of 100 runs a side, they are just
@@ -111,8 +112,11 @@ def timing(new: Series, old: Series, bar: Bar) -> Timing | None:
         heaviest = heaviest and replace(heaviest, verdict=Verdict.PASS)
     if any(_spared(slow, typical, bar) for slow in (p95, heaviest) if slow):
         typical = replace(typical, verdict=Verdict.PASS)
-    if p95 and typical.high < 0 and not bar.exceeded_by(p95.change):
-        cleared = True  # runs are surely faster, and nothing suggests that the slow ones are not
+    if p95 and not bar.exceeded_by(p95.change):
+        # A P95's interval is seldom narrow enough, but more work would show in the mean too.
+        cleared |= not bar.exceeded_by(
+            shifts.mean_rise(*times).high / max(times[1].mean(), INSTANT)
+        )
     return Timing(p95, typical, heaviest, explained > 0, cleared)
 
 

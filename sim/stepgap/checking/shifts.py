@@ -127,7 +127,7 @@ def _noise(new: Floats, old: Floats) -> float:
 
 
 def mean_rise(new: Floats, old: Floats) -> Estimate:
-    """The difference of the means of a count, with Welch's interval."""
+    """The difference of the means, with Welch's interval."""
     rise = float(new.mean() - old.mean())
     error = sqrt(sum(side.var() / max(independent_runs(side) - 1, 1) for side in (new, old)))
     margin = float(ndtri(1 - _SHIFT_TAIL)) * error

@@ -111,9 +111,7 @@ def _observed(name: str, observed: Observed) -> Sample:
         engine = Recorded.of(observed, model_of(observed, None))
         shown = np.concatenate([t.first_outputs for t in engine.traces(workload, len(runs))])
         whole = np.array([run.latency for run in runs])
-        first_output = np.fmin(
-            first_output, _before_pauses(shown / SECOND, latency, whole / SECOND)
-        )
+        first_output = np.fmin(first_output, _less_pauses(shown / SECOND, latency, whole / SECOND))
     return Sample(
         name,
         latency,
@@ -128,10 +126,10 @@ def _observed(name: str, observed: Observed) -> Sample:
     )
 
 
-def _before_pauses(first_output: Floats, latency: Floats, with_pauses: Floats) -> Floats:
-    """Where only the total of a run's pauses is known, an output after one is left out."""
-    waited = with_pauses - latency
-    return np.where((waited > 1e-9) & (first_output >= waited), np.nan, first_output)
+def _less_pauses(first_output: Floats, latency: Floats, with_pauses: Floats) -> Floats:
+    """Only each run's total pause is known. An output later than all its work must follow it."""
+    less = np.maximum(first_output - (with_pauses - latency), 0)
+    return np.where(first_output > latency, less, first_output)
 
 
 def _simulated(
@@ -190,7 +188,7 @@ def _run_on(
     return Sample(
         name,
         latency,
-        np.where(np.isfinite(latency), _before_pauses(first, latency, whole), np.nan),
+        np.where(np.isfinite(latency), _less_pauses(first, latency, whole), np.nan),
         partial(work_of, workload, runs, whole=False),
         traced=isinstance(shapes, Unrolled),
         engine=engine.label,

@@ -40,7 +40,7 @@ class Timing:
     typical: Change | None  # the medians, and the factor by which all runs are slower
     heaviest: Change | None  # the same for the tenth of the runs that had most to do
     equal_work: bool  # whether those two allow for how much each run had to do
-    cleared: bool  # whether a slowdown past the allowance is ruled out
+    cleared: bool  # whether the clock is sure enough that any added work fits the allowance
 
     @property
     def verdict(self) -> Verdict:

@@ -90,7 +90,7 @@ class Check:
                 rows[_MOST_LISTED:] = [[f"and {more:,} more, none of them worse"]]
             yield blocks.Table(["Results", "Verdict", "What changed"], rows, (0, 1, 2))
             for one in self.comparisons[:_MOST_IN_FULL]:
-                if one.verdict is not Verdict.PASS:
+                if one.verdict is not Verdict.PASS and one.baseline:
                     yield blocks.Heading(one.title, 4)
                     yield from self._in_full(one)
         if self.left_out:

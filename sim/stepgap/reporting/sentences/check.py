@@ -132,12 +132,13 @@ def _reasons(judged: Judged) -> Iterator[str]:
     timings = [one for one in (judged.latency, judged.first_output) if one]
     slower = [one for one in timings if one.verdict is Verdict.REGRESSION]
     undecided = judged.verdict is Verdict.UNDECIDED
-    if any(not one.p95 or one.p95.verdict is not Verdict.REGRESSION for one in slower):
+    proven = [one.p95 for one in slower if one.p95 and one.p95.verdict is Verdict.REGRESSION]
+    if len(proven) < len(slower):
         yield (
             "The P95 rests on too few runs to show it alone, but runs are slower by more than "
             f"{allowed}, and nothing shows that the slowest were spared."
         )
-    if any(one.p95 and MARKS[one.p95.verdict] and one.p95.low <= allowance for one in slower):
+    if any(p95.low <= allowance for p95 in proven):
         yield "The P95's interval is wide, but the slowest runs are new ones too often for chance."
     if not slower and (risen := [COUNTS[c.count] for c in judged.counts if MARKS[c.verdict]]):
         yield (
@@ -161,7 +162,7 @@ def _reasons(judged: Judged) -> Iterator[str]:
     if any(one.reason == "guessed" for one in judged.obstacles):
         yield "Give the app's logs with --timings, and the baseline's with --baseline-timings."
     latency = judged.latency
-    if judged.verdict is Verdict.PASS and latency and latency.p95 and not latency.cleared:
+    if judged.verdict is Verdict.PASS and latency and latency.p95 and latency.p95.high > allowance:
         yield (
             f"No slowdown past {allowed} is beyond doubt. The slowest runs are few, so the P95 "
             f"could be up to {latency.p95.high:.0%} slower unseen. More runs narrow that."
