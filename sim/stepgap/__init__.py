@@ -12,11 +12,13 @@ if TYPE_CHECKING:
     from stepgap.api.applying import apply as apply
     from stepgap.api.benchmarking import bench as bench
     from stepgap.api.benchmarking import results as results
+    from stepgap.api.checking import check as check
     from stepgap.api.comparing import compare as compare
     from stepgap.api.comparison import Comparison as Comparison
     from stepgap.api.listing import list_engines as list_engines
     from stepgap.api.listing import list_matrices as list_matrices
     from stepgap.api.listing import list_scenarios as list_scenarios
+    from stepgap.api.listing import list_traces as list_traces
     from stepgap.api.measuring import calibrate as calibrate
     from stepgap.api.measuring import validate as validate
     from stepgap.api.presenting import export as export
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
     from stepgap.engines.ideal.scheduler import Task as Task
     from stepgap.reporting.advice import Advice as Advice
     from stepgap.reporting.benchmark import Benchmark as Benchmark
+    from stepgap.reporting.check import Check as Check
     from stepgap.sources import load as load
 
 # Each is imported on first use, so that `stepgap --help` does not wait for NumPy.
@@ -35,16 +38,20 @@ _HOMES = {
     "compare": "api.comparing",
     "record": "api.watching",
     **dict.fromkeys(("bench", "results"), "api.benchmarking"),
-    **dict.fromkeys(("list_engines", "list_matrices", "list_scenarios"), "api.listing"),
+    **dict.fromkeys(
+        ("list_engines", "list_matrices", "list_scenarios", "list_traces"), "api.listing"
+    ),
     **dict.fromkeys(("calibrate", "validate"), "api.measuring"),
     **dict.fromkeys(("report", "export"), "api.presenting"),
     "advise": "api.advising",
+    "check": "api.checking",
     "apply": "api.applying",
     **dict.fromkeys(("capacity", "Capacity"), "api.sizing"),
     **dict.fromkeys(("Scheduler", "Task"), "engines.ideal.scheduler"),
     "load": "sources",
     "Advice": "reporting.advice",
     "Benchmark": "reporting.benchmark",
+    "Check": "reporting.check",
     "Comparison": "api.comparison",
     "InputError": "errors",
 }

@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from stepgap.cli import benchmarks, presenting, scenarios, sizing
+from stepgap.cli import benchmarks, checking, presenting, scenarios, sizing
 from stepgap.errors import InputError
 from stepgap.text import printable
 from stepgap.version import __version__
@@ -27,6 +27,7 @@ app = typer.Typer(
 app.command()(scenarios.compare)
 app.command()(scenarios.advise)
 app.command()(sizing.capacity)
+app.command()(checking.check)
 app.command()(benchmarks.bench)
 app.command()(presenting.report)
 app.command()(presenting.export)
