@@ -14,7 +14,15 @@ from stepgap.errors import InputError
 from stepgap.scenario.graph import Scenario
 from stepgap.sources.dify.rewriting import rewritten
 
-Reason = Literal["check", "not_in_export", "covered", "unsafe_together", "no_gain", "cannot_hold"]
+Reason = Literal[
+    "check",
+    "not_in_export",
+    "covered",
+    "unsafe_on_dify",
+    "unsafe_together",
+    "no_gain",
+    "cannot_hold",
+]
 
 
 @dataclass(frozen=True)
@@ -90,8 +98,9 @@ def _with(scenario: Scenario, change: Change) -> Scenario | None:
 def _harm(trials: Trials, scenario: Scenario, more: Scenario, first: bool) -> Reason | None:
     """What is wrong with going on from `scenario`, which has the changes so far, to `more`."""
     base = trials.base
-    if safety.between(base.scenario, more, base.traits.barrier).level != "shown":
-        return "unsafe_together"
+    # The copy runs on Dify, which has no barrier, whichever engine the advice was for.
+    if safety.between(base.scenario, more, barrier=False).level != "shown":
+        return "unsafe_on_dify" if first else "unsafe_together"
     graphs = {node.at: node for node in base.scenario.nodes if not node.spec.count}
     for graph in (node for node in more.nodes if node.children and not node.spec.count):
         if not editor.allows(graphs[graph.at], wires.inputs_of(graph)):

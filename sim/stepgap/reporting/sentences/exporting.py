@@ -12,6 +12,7 @@ _REASONS = {
     "check": "it is not shown to be safe",
     "not_in_export": "an export cannot hold it",
     "covered": "it changes the same nodes as one that was applied",
+    "unsafe_on_dify": "it is safe only behind a barrier, and Dify has none",
     "unsafe_together": "it is not shown to be safe along with those that were applied",
     "no_gain": "it gains nothing after those that were applied",
 }
