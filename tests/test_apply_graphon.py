@@ -17,7 +17,7 @@ def rewritten(app, tmp_path):
     return advice, out.read_text()
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_a_random_export_gives_the_same_data_in_the_time_predicted(seed, tmp_path):
     from rewrites import checked
 

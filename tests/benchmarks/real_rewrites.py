@@ -1,4 +1,4 @@
-"""Runs any Dify export on real Graphon, on a virtual clock, and notes what each node was given.
+"""Runs any Dify export on real Graphon, and notes what each node was given.
 
 Start, Answer, End, aggregator, assigner, iteration and loop nodes are Graphon's own, and so are its
 importer and response filter. A node that would call a service has a stand-in. It reads the
@@ -49,6 +49,7 @@ class Script:
 
     seconds: dict = field(default_factory=dict)
     handles: dict = field(default_factory=dict)  # for choosers, and nodes that take a fail branch
+    wall: bool = False  # whether nodes really sleep; else the clock is virtual
 
 
 @dataclass
@@ -100,7 +101,7 @@ class _StandIn(Node[_Data]):
         seen = repr([(own, value and value.to_object()) for own, value in values])
         app.inputs[self.id].append(seen)
         if seconds := app.script.seconds.get(self.id):
-            app.clock.sleep(seconds)
+            (time if app.script.wall else app.clock).sleep(seconds)
         handle = app.script.handles.get(self.id, "source")
         if handle == "fail-branch":
             result = NodeRunResult(status=Status.FAILED, error="as scripted")
@@ -144,6 +145,9 @@ def _reads(node, graph):
         return [data["iterator_selector"], data["output_selector"]]
     if data["type"] == "loop":
         return []
+    if data["type"] == "tool":  # old exports have null for an option that is not set
+        options = {k: v for k, v in data["tool_configurations"].items() if v is not None}
+        node = node | {"data": data | {"tool_configurations": options}}
     config = NodeConfigDictAdapter.validate_python(node)
     found = _real_class(data).extract_variable_selector_to_variable_mapping(
         graph_config=graph, config=config
@@ -225,12 +229,13 @@ def _run(config, variables, script):
     graph = Graph.init(graph_config=config, node_factory=factory, root_node_id=root)
     engine, shown, driver = Engine(graph, state, workers=WORKERS), [], None
     context = EngineEventFilterContext.from_engine(engine)
+    began = time.perf_counter()
     try:
         with closing(engine.run()) as events:
             for event in filter_engine_events(
                 events, context=context, filters=[ResponseStreamFilter()]
             ):
-                if not driver:
+                if not driver and not script.wall:
                     queues = ready._queue, engine._dispatcher._dispatch_queue
                     queues += (engine._dispatcher._event_stream._events,)
                     (driver := threading.Thread(target=app.clock.drive, args=queues)).start()
@@ -243,5 +248,6 @@ def _run(config, variables, script):
                     app.inputs[event.node_id].append(_plain(event.node_run_result.outputs))
     finally:
         app.clock.over.set()
+    seconds = time.perf_counter() - began if script.wall else app.clock.now
     inputs = {id: sorted(seen) for id, seen in app.inputs.items()}
-    return Run(inputs, "".join(shown), app.clock.now)
+    return Run(inputs, "".join(shown), seconds)
