@@ -225,7 +225,8 @@ def test_compare_reproduces_every_entry(cli, scenario, engine):
     entries, before = json.loads(out)["advice"], entry(scenario, engine, runs=runs, seed=7)
     assert code == 0 and len(entries) > 1
     assert entries[0]["confirmed"]["seed"] == 8
-    assert all(a["saved"] >= b["saved"] > 0 for a, b in itertools.pairwise(entries))
+    faster = [found for found in entries if found["kind"] == "node"]
+    assert all(a["saved"] >= b["saved"] > 0 for a, b in itertools.pairwise(faster))
     for found in entries:
         after = stepgap.compare(found["scenario"], [engine.split(":")[0]], runs=runs, seed=7)
         assert found["p95_before"] == before["latency"]["p95"]
@@ -241,7 +242,7 @@ def test_a_change_that_fails_on_fresh_draws_is_dropped():
     sound = ranking.Entry(Change("node", halving, base.changed(scale=0.5)), flattered)
     (kept,), (note,) = ranking._confirm(trials, [lucky, sound])
     assert (kept.change.action, kept.confirmed.after) == (halving, 0.5)
-    assert sentences.note(note).endswith("fresh draws: Make A 0% faster.")
+    assert sentences.note(note, trials.goal).endswith("fresh draws: Make A 0% faster.")
 
 
 def test_a_blameless_scheduler_is_cleared_first():

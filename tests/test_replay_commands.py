@@ -66,8 +66,8 @@ def test_a_group_inside_a_cycle_is_applied_to_every_pass():
 
     advice = stepgap.advise(replayed(rounds(1), rounds(3)), "pregel")
     saved = {entry["change"]: entry["saved"] for entry in advice.entries}
-    assert saved["Group A and C as a subgraph."] == 3
-    assert saved["Make B 20% faster."] == pytest.approx(3 * 0.6)
+    assert saved["Group A and C as a subgraph."] == 2  # the mean of 1 round and 3
+    assert saved["Make B 20% faster."] == pytest.approx(2 * 0.6)
     assert advice.found.runs == 2 and "few_observed" in [note.kind for note in advice.typed_notes]
 
 

@@ -15,7 +15,8 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 import graphs
 import stepgap
 from stepgap.advice import groups
-from stepgap.advice.trials import Setup, Trials, p95
+from stepgap.advice.goal import p95
+from stepgap.advice.trials import Setup, Trials
 from stepgap.engines.configuring import configure
 
 

@@ -51,12 +51,47 @@ class Switching:
 
 @dataclass(frozen=True)
 class Speeding:
-    """Make one node faster, by a `fraction` of its time."""
+    """Make one node faster by a `fraction` of its time, or else a `call` wherever it is made."""
 
     node: str
     path: str
     fraction: float
+    call: str | None = None
+    mostly: str | None = None  # the call that takes nearly all of the node's time
     kind: Literal["speeding"] = "speeding"
+
+
+@dataclass(frozen=True)
+class TimingOut:
+    """Give up on a node, or on a `call` in it, after so many `seconds`, and try again."""
+
+    node: str
+    call: str | None
+    seconds: float
+    attempts: int
+    wait: float  # before the first retry
+    kind: Literal["timing_out"] = "timing_out"
+
+
+@dataclass(frozen=True)
+class Hastening:
+    """Wait less before retrying a node, or a `call` in it."""
+
+    node: str
+    call: str | None
+    before: float  # the mean wait
+    after: float
+    kind: Literal["hastening"] = "hastening"
+
+
+@dataclass(frozen=True)
+class Mending:
+    """Keep a node, or a `call` in it, from the failures that led to so many `retries`."""
+
+    node: str
+    call: str | None
+    retries: int
+    kind: Literal["mending"] = "mending"
 
 
 @dataclass(frozen=True)
@@ -108,7 +143,9 @@ class Joining:
     kind: Literal["joining"] = "joining"
 
 
-Action = Joining | Together | Grouping | Raising | Switching | Speeding
+Action = (
+    Joining | Together | Grouping | Raising | Switching | TimingOut | Hastening | Mending | Speeding
+)
 
 
 @dataclass(frozen=True)
@@ -124,6 +161,7 @@ class Drawback:
         "more_threads",
         "items_out_of_order",
         "time_assumed",
+        "same_failures",
         "time_unseen",
         "start_despite_failure",
         "answers_wait",
@@ -156,4 +194,12 @@ class Redrawn:
     kind: Literal["redrawn"] = "redrawn"
 
 
-Price = Drawback | Declared | PastTheCap | Redrawn
+@dataclass(frozen=True)
+class FreshRetries:
+    """A time-out ends this `share` of attempts. The gain needs their retries to be luckier."""
+
+    share: float
+    kind: Literal["fresh_retries"] = "fresh_retries"
+
+
+Price = Drawback | Declared | PastTheCap | Redrawn | FreshRetries

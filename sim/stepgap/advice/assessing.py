@@ -13,8 +13,8 @@ LARGE_GAIN = 0.1  # of the P95
 
 
 def assessed(base: Setup, change: Change) -> Change:
-    """With all that can be said of its safety. The searches that move nodes have said it."""
-    if isinstance(change.action, Together | Grouping):
+    """With all that can be said of its safety. Those on edges and retries come with theirs."""
+    if isinstance(change.action, Together | Grouping) or change.kind in ("timeout", "retry"):
         return change
     if not change.edits and (maps := change.details.get("maps")):
         change = replace(change, edits=tuple(Parallel(*pair) for pair in maps.items()))

@@ -1,7 +1,8 @@
 """Limits on how much runs at once: which to raise, and by how little."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from math import inf
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from stepgap.scenario.graph import Node
 from stepgap.scenario.resources import PREFIX
 
 MOST_AT_ONCE = 2000  # as many threads as a real engine is given
+MOST_IDLE = 200  # workers that every run starts with
 MOST_MAPS = 5
 _ROOM = 4  # a limit that many processes share may be raised this many times, however large
 _FEW_FAILED = 0.001  # of the runs: so many more failures than with no limit will do
@@ -29,7 +31,7 @@ class _Limit:
     key: str  # a setting, or the `parallel` of `node`
     now: int
     prices: tuple[Drawback, ...] = (_MORE_AT_ONCE,)
-    most: int = MOST_AT_ONCE
+    most: int = field(default=MOST_AT_ONCE, compare=False)
     node: Node | None = None
     alias: str | None = None  # what the real engine calls it
 
@@ -40,8 +42,12 @@ Counts = dict[_Limit, int]
 def changes(trials: Trials) -> Iterator[Change]:
     """Each alone, and then together: where two are as tight, only raising both helps."""
     search, shared, maps = _Search(trials), [*_shared(trials.base)], [*_maps(trials.base)]
-    sets = [[limit] for limit in (*shared, *_least_pool(trials.base), *maps)]
+    pool = [*_least_pool(trials.base)]
+    sets = [[limit] for limit in (*shared, *pool, *maps)]
     sets += [shared, *([limit, *shared] for limit in maps), [*maps, *shared]]
+    # A pool that grows slowly never reaches a higher maximum, and the minimum cannot pass that.
+    for least in (replace(one, most=min(trials.base.scenario.size, MOST_IDLE)) for one in pool):
+        sets += [[least, *shared], [*maps, least, *shared]]
     found: dict[frozenset[_Limit], Counts] = {}
     for limits in sets:
         if counts := search.fewest(limits):
@@ -89,9 +95,13 @@ class _Search:
     def __init__(self, trials: Trials):
         self.trials = trials
         self._scores: dict[frozenset[tuple[_Limit, int]], float] = {frozenset(): trials.base_score}
+        self._lifted: dict[frozenset[_Limit], float] = {frozenset(): trials.base_score}
 
     def score(self, counts: Counts) -> float:
         raised = _raised(counts)
+        sizes = {limit.key: count for limit, count in counts.items()}
+        if sizes.get("min_workers", 0) > sizes.get("workers", inf):
+            return inf  # no such pool would start
         if (key := frozenset(raised.items())) not in self._scores:
             setups = [setup := self.setup(raised)]
             # A least pool that relies on growing in time would be too small where writes stop that.
@@ -114,12 +124,15 @@ class _Search:
     def fewest(self, limits: list[_Limit]) -> Counts:
         """The least counts that get the gain of lifting all of `limits`. Some may need no raise."""
         counts = {limit: limit.most for limit in limits}
-        if not self.trials.promising(best := self.score(counts)):
+        best = self._lifted[own := frozenset(limits)] = self.score(counts)
+        # If lifting just some of them did as well, the search has been made.
+        rival = min(score for some, score in self._lifted.items() if some < own or not some)
+        if not self.trials.promising(best, rival):
             return {}
         goal = good_enough(self.trials.base_score, best)
         for limit in limits:
             counts[limit] = self._least(limit, lambda more: self.score(counts | more) <= goal)
-        return _raised(counts)
+        return _with_a_fixed_pool(_raised(counts))
 
     def rescuing(self, limits: list[_Limit]) -> Counts:
         """The least counts with which refusals stop failing runs, which the P95 does not show."""
@@ -174,6 +187,12 @@ class _Search:
 
     def _settings(self, counts: Counts) -> dict[str, int | str]:
         return {one.key: self._written(one, n) for one, n in counts.items() if not one.node}
+
+
+def _with_a_fixed_pool(counts: Counts) -> Counts:
+    """Where both ends of a pool go up, they go to one size, so that no gain rests on its growth."""
+    size = next((count for limit, count in counts.items() if limit.key == "workers"), None)
+    return {one: size if size and one.key == "min_workers" else n for one, n in counts.items()}
 
 
 def _raised(counts: Counts) -> Counts:

@@ -1,30 +1,41 @@
 """Try every kind of change, rank those that gain, and confirm the best."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from math import inf
 
+import numpy as np
+
 from stepgap.advice import (
     assessing,
+    combining,
     groups,
     nodes,
+    retries,
     settings,
     statements,
     summary,
+    tails,
     together,
     verifying,
 )
+from stepgap.advice.actions import Mending, Switching
 from stepgap.advice.entry import Entry
+from stepgap.advice.goal import Goal, Measure, p95
 from stepgap.advice.patches import joins
 from stepgap.advice.patches.attaching import with_patch
 from stepgap.advice.statements import AdviceNote, Headline
-from stepgap.advice.trials import Setup, Trials, p95
+from stepgap.advice.trials import ENOUGH, Change, Setup, Trials
 from stepgap.analysis import running
 from stepgap.analysis.results import Result, distinct_runs
-from stepgap.analysis.savings import Saved
+from stepgap.analysis.savings import Reruns
 from stepgap.analysis.statistics import NEGLIGIBLE, Sampling, enough_runs, fewest_runs
 from stepgap.engines import registry
 from stepgap.engines.engine import Engine
+from stepgap.errors import InputError
 from stepgap.scenario.graph import Scenario
+
+_FEW_FAILED = 0.001  # of the runs
 
 
 @dataclass(frozen=True)
@@ -37,6 +48,8 @@ class Found:
     runs: int
     p95: float | None  # None if too few runs succeeded, or the queue only grows
     perfect_p95: float | None  # with no barrier, cap, writes or overhead
+    goal: Goal = Goal()  # noqa: RUF009
+    combined: combining.Combined | None = None
 
 
 def search(
@@ -45,10 +58,14 @@ def search(
     seed: int = 0,
     runs: int | None = None,
     *,
+    measure: Measure = "latency",
     verify: bool = False,
     progress: running.Progress | None = None,
 ) -> Found:
     """A real engine is searched on its model. `progress` follows the real runs of `verify`."""
+    if measure == "first_output" and not scenario.visible:
+        fix = "mark a node with 'answer: true', or give runs in which a model streamed"
+        raise InputError(f"nothing tells when {scenario.name} first shows output", fix)
     if verify:
         # Refuse before the search, which may be long.
         verifying.real_engine(Setup(scenario, engine))
@@ -61,50 +78,113 @@ def search(
     else:
         result = _with_a_p95(scenario, engine.model(), seed, asked)
     runs, load = result.runs, result.load
-    trials = Trials(base := Setup(scenario, engine), seed, runs, load.runs_to_settle if load else 0)
-    trials.latencies = result.values("latency")
-    trials.reruns.keep(result.engine, result.workload, trials.latencies)
-    if (before := p95(trials.latencies)) == inf:
-        return Found(statements.AllFailed(), [], [], runs, None, None)
+    base, goal = Setup(scenario, engine), Goal(measure)
+    if p95(result.values("latency")) == inf:
+        return Found(statements.AllFailed(), [], [], runs, None, None, goal)
 
     if load and (load.overloaded or load.refusing):
-        return Found(summary.overloaded(base, result, seed), [], [], runs, None, None)
-    enough = enough_runs("p95", succeeded := runs - result.failed, result.sampling)
+        return Found(summary.overloaded(base, result, seed), [], [], runs, None, None, goal)
+    seconds = result.values("latency") if measure == "latency" else result.first_outputs
+    if not (succeeded := int(np.isfinite(seconds).sum())):
+        raise InputError("no run that succeeded showed any output", "advise for latency")
+    enough = enough_runs("p95", succeeded, result.sampling)
     if not enough and not replays:
         few = statements.FewSucceeded(succeeded, runs, fewest_runs("p95"))
-        return Found(few, [], [], runs, None, None)
+        return Found(few, [], [], runs, None, None, goal)
+    if not enough:
+        goal = Goal(measure, "mean" if succeeded > 1 else "only")
 
+    trials = Trials(base, seed, runs, load.runs_to_settle if load else 0, goal)
+    trials.reruns = Reruns([result])
     shares = nodes.profile(trials)
-    changes = [*groups.changes(trials), *settings.changes(trials), *nodes.changes(trials, shares)]
-    changes = [assessing.assessed(base, one) for one in (*together.changes(trials), *changes)]
-    changes = [*joins.changes(base), *(with_patch(base, change) for change in changes)]
-    changes, in_the_way = assessing.advisable(trials, changes)
+    changes = _prepared(base, _candidates(trials, shares))
+    changes, in_the_way = assessing.advisable(trials, [*joins.changes(base), *changes])
     tried = [Entry(change, trials.gain(change.setup)) for change in changes]
-    entries = sorted((e for e in tried if e.gain.real), key=lambda e: -e.gain.saved.value)
-    entries.sort(key=lambda e: assessing.is_a_guess(e.change))
+    entries = sorted(filter(_gains, tried), key=_rank)
     # Observed runs are all that there is, so no fresh ones can confirm a gain.
     entries, notes = (entries, []) if replays else _confirm(trials, entries)
     if not enough:
-        mean = entries[0].gain.mean_saved if entries else None
-        notes.append(statements.FewObserved(succeeded, fewest_runs("p95"), mean))
+        notes.append(statements.FewObserved(succeeded, fewest_runs("p95")))
     if verify and entries:
-        verified = verifying.verify(base, entries[0].change, seed, asked, progress)
+        verified = verifying.verify(base, entries[0].change, seed, asked, progress, measure)
         entries[0] = replace(entries[0], verified=verified)
         if verified is None:
             notes.append(statements.NothingVerified())
 
-    perfect = trials.reruns.perfect(engine.model(), result.workload, trials.latencies).p95
-    # The entries' P95 also covers any run that fails only on a perfect engine.
-    perfect = Saved(before, max(perfect.seconds, 0.0))
+    perfect = trials.perfect()
     if runs > asked:
         notes.append(statements.MoreRuns(asked, runs))
     notes += in_the_way
     notes += summary.rescues(tried, entries)
     notes += summary.notes(trials, result, entries, perfect)
-    headline = summary.headline(result, entries, perfect, shares)
+    headline = summary.headline(result, entries, perfect, shares, goal)
+    headline = replace(headline, sooner=_sooner(trials, entries))
+    combined = combining.best_few(trials, entries)
     # A join is worth mending even where that saves no time.
     entries += [e for e in tried if e.change.kind == "join" and not e.gain.real]
-    return Found(headline, entries, notes, runs, before, round(before - perfect.seconds, 12))
+    before = p95(seconds)
+    least = before - trials.towards(Goal(measure)).perfect().seconds
+    return Found(headline, entries, notes, runs, before, round(least, 12), goal, combined)
+
+
+def _candidates(trials: Trials, shares: nodes.Profile) -> Iterable[Change]:
+    yield from together.changes(trials)
+    yield from groups.changes(trials)
+    yield from settings.changes(trials)
+    yield from tails.changes(trials.base)
+    yield from retries.changes(trials.base)
+    yield from nodes.changes(trials, shares)
+
+
+def _prepared(base: Setup, changes: Iterable[Change]) -> list[Change]:
+    """Each with its safety and its patch."""
+    return [with_patch(base, assessing.assessed(base, change)) for change in changes]
+
+
+def _gains(entry: Entry) -> bool:
+    """A time-out must not gain by failing the slow runs, which are then in no figure."""
+    gain = entry.gain
+    return gain.real and not (entry.change.kind == "timeout" and gain.more_failed > _FEW_FAILED)
+
+
+def _rank(entry: Entry) -> tuple[int, float]:
+    """What can be done today comes before what someone must first find a way to do."""
+    change, saved = entry.change, entry.gain.saved.value
+    if isinstance(change.action, Switching):
+        saved *= ENOUGH  # a higher limit that gains as much is easier than an upgrade
+    wish = change.kind == "node" or isinstance(change.action, Mending)
+    if assessing.is_a_guess(change):
+        return 3, -saved
+    if wish or saved <= NEGLIGIBLE * entry.gain.before:
+        return 2, -saved
+    # The gain of a retry rests on how it would go, which no run shows.
+    return 1 if change.kind in ("timeout", "retry") else 0, -saved
+
+
+def _sooner(trials: Trials, entries: list[Entry]) -> statements.Sooner | None:
+    """The group or setting that gains most for first output, unless the best entry does as well.
+
+    Scheduling can hold an early answer back for a whole run, and cost the latency nothing.
+    """
+    base = trials.base
+    if trials.goal.measure != "latency" or not base.scenario.visible:
+        return None
+    first = trials.towards(trials.goal.other)
+    early, whole = first.perfect(), trials.perfect()
+    apart = early.latency - early.seconds < (1 - NEGLIGIBLE) * (whole.latency - whole.seconds)
+    if not apart or not early.seconds > assessing.LARGE_GAIN * early.latency:
+        return None
+    changes = _prepared(base, [*groups.changes(first), *settings.changes(first)])
+    tried = (Entry(one, first.gain(one.setup)) for one in changes if not one.safety.conflicts)
+    if not (best := min(filter(_gains, tried), key=_rank, default=None)):
+        return None
+    gain, (was, now) = best.gain, (entries and entries[0].gain.other) or (0.0, 0.0)
+    if (
+        gain.saved.value < assessing.LARGE_GAIN * gain.before
+        or was - now >= ENOUGH * gain.saved.value
+    ):
+        return None
+    return statements.Sooner(best.change.action, gain.before, gain.after)
 
 
 def _with_a_p95(scenario: Scenario, model: Engine, seed: int, runs: int) -> Result:
@@ -130,7 +210,7 @@ def grouped(scenario: Scenario, seed: int) -> Scenario | None:
 
 def _confirm(trials: Trials, entries: list[Entry]) -> tuple[list[Entry], list[AdviceNote]]:
     """The best of many tries is partly luck, so it must gain again on draws that it never saw."""
-    fresh = Trials(trials.base, trials.seed + 1, trials.runs, trials.settle)
+    fresh = Trials(trials.base, trials.seed + 1, trials.runs, trials.settle, trials.goal)
     notes: list[AdviceNote] = []
     for place, entry in enumerate(entries):
         if (gain := fresh.gain(entry.change.setup)).real:

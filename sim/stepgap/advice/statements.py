@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from stepgap.advice.actions import Action
+from stepgap.advice.goal import Goal
 from stepgap.advice.safety.verdicts import InTheWay
 from stepgap.analysis.faults import FaultFinding
 from stepgap.analysis.findings import Finding, OverLimit, Overloaded, Unexplained
@@ -54,15 +55,24 @@ class Culprit:
 
 @dataclass(frozen=True)
 class Best:
-    """The best change, and the P95 with it."""
+    """The best change, and the goal's figure with it."""
 
     action: Action
     p95: float
 
 
 @dataclass(frozen=True)
+class Sooner:
+    """In advice on latency, the change that brings first output forward most."""
+
+    action: Action
+    before: float
+    after: float
+
+
+@dataclass(frozen=True)
 class Diagnosis:
-    """What a perfect scheduler would save of the P95, and what to do."""
+    """What a perfect scheduler would save of the figure that is the `goal`, and what to do."""
 
     p95: Saved
     besides: tuple[str, ...]  # noun phrases for what shares the blame with scheduling
@@ -71,6 +81,8 @@ class Diagnosis:
     best: Best | None
     unexplained: Unexplained | None = None  # if it is so large that it comes first
     faults: tuple[FaultFinding, ...] = ()  # mistakes in the recorded program, to mend before all
+    goal: Goal = Goal()  # noqa: RUF009
+    sooner: Sooner | None = None
     kind: Literal["diagnosis"] = "diagnosis"
 
 
@@ -143,7 +155,6 @@ class FewObserved:
 
     succeeded: int
     needed: int
-    mean_saved: float | None  # by the best change
     kind: Literal["few_observed"] = "few_observed"
 
 

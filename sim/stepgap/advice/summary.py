@@ -6,6 +6,7 @@ from math import ceil
 from stepgap.advice import edits, modules, statements
 from stepgap.advice.actions import Speeding
 from stepgap.advice.entry import Entry
+from stepgap.advice.goal import Goal
 from stepgap.advice.nodes import Profile
 from stepgap.advice.statements import AdviceNote
 from stepgap.advice.trials import Setup, Trials
@@ -19,24 +20,27 @@ from stepgap.analysis.statistics import NEGLIGIBLE
 from stepgap.engines.settings import Resources
 
 _ROOMY = 0.7
+_ON_WORK = ("node", "timeout", "retry")  # the kinds of change that leave scheduling as it is
 
 
 def headline(
-    result: Result, entries: list[Entry], perfect: Saved, shares: Profile
+    result: Result, entries: list[Entry], perfect: Saved, shares: Profile, goal: Goal
 ) -> statements.Diagnosis:
-    """For the unchanged `result`, of whose P95 a `perfect` scheduler would save so much."""
+    """For the unchanged `result`, of whose figure a `perfect` scheduler would save so much."""
     best = statements.Best(entries[0].change.action, entries[0].gain.after) if entries else None
     besides = besides_scheduling(result.engine, result.workload.shapes)
     large = next((one for one in finder.unexplained(result) if one.large), None)
     mistakes = tuple(faults.findings(result.workload.shapes))
     if perfect.matters:
-        return statements.Diagnosis(perfect, besides, None, None, best, large, mistakes)
+        return statements.Diagnosis(perfect, besides, None, None, best, large, mistakes, goal)
     short = shortfall(
         result.workload.shapes, result.runs - result.failed, result.random, result.settled
     )
     # The node that seems to take longest may only have waited for a blocked event loop.
-    culprit = None if short and short.doubt == "blocked" else _culprit(result, entries, shares)
-    return statements.Diagnosis(perfect, besides, short, culprit, best, large, mistakes)
+    blocked = short and short.doubt == "blocked"
+    whole_run = goal.measure == "latency"  # which is what the shares are of
+    culprit = _culprit(result, entries, shares) if whole_run and not blocked else None
+    return statements.Diagnosis(perfect, besides, short, culprit, best, large, mistakes, goal)
 
 
 def overloaded(base: Setup, result: Result, seed: int) -> statements.NeedsRoom:
@@ -72,7 +76,7 @@ def _culprit(result: Result, entries: list[Entry], shares: Profile) -> statement
     if not shares.holding.any():
         return None
     actions = (entry.change.action for entry in entries)
-    tried = next((action.path for action in actions if isinstance(action, Speeding)), None)
+    tried = next((one.path for one in actions if isinstance(one, Speeding) and not one.call), None)
     least = shares.holding.max() / 2
     tasks = (node for node in result.workload.shapes.nodes if shares.holding[node.index] >= least)
     node = max(tasks, key=lambda node: (node.path == tried, shares.holding[node.index]))
@@ -88,7 +92,8 @@ def notes(
         if left := _barrier_left(trials, entries):
             yield statements.BarrierLeft(left)
         elif not any(
-            e.change.kind != "node" and e.gain.saved.value > perfect.seconds / 2 for e in entries
+            e.change.kind not in _ON_WORK and e.gain.saved.value > perfect.seconds / 2
+            for e in entries
         ):
             # No group or setting gets half of the cost back, so say where it lies.
             found = finder.findings(result, trials.reruns)
@@ -109,7 +114,8 @@ def rescues(tried: list[Entry], ranked: list[Entry]) -> Iterator[statements.Resc
     """The changes that save runs from a time-out. Those runs are slow, and can raise the P95."""
     for entry in tried:
         gain, left_out = entry.gain, all(entry.change is not other.change for other in ranked)
-        if left_out and gain.failed_after < gain.failed_before:
+        assumed = entry.change.kind == "timeout"  # a note has no room for what that rests on
+        if left_out and not assumed and gain.failed_after < gain.failed_before:
             failed = gain.failed_before, gain.failed_after
             yield statements.Rescue(entry.change.action, *failed, gain.after)
 

@@ -2,19 +2,20 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from math import ceil, inf, isnan
+from math import inf, isnan
 from typing import Any, Literal
 
 import numpy as np
 
 from stepgap.advice.actions import Action, Price
 from stepgap.advice.edits import Edit
+from stepgap.advice.goal import Goal, Measure, p95
 from stepgap.advice.rewirings import Obstacle, Rewiring
 from stepgap.advice.safety import Safety
 from stepgap.analysis import running
 from stepgap.analysis.results import Result, repeats_exactly, sampling_of
-from stepgap.analysis.savings import Reruns, saving
-from stepgap.analysis.statistics import Estimate, Sampling, p95_saved, percentile
+from stepgap.analysis.savings import Reruns, Saved, saving
+from stepgap.analysis.statistics import Estimate, Sampling, p95_saved, paired
 from stepgap.columns import Floats
 from stepgap.engines import registry
 from stepgap.engines.engine import Engine
@@ -24,15 +25,14 @@ from stepgap.engines.traits import ReleaseRule, Traits
 from stepgap.scenario.graph import Scenario
 from stepgap.sources.recording import passes
 from stepgap.workload.observed import Observed
-from stepgap.workload.replay import workload_of
+from stepgap.workload.replay import Replay, workload_of
 from stepgap.workload.unrolled import Unrolled
 from stepgap.workload.workload import Workload
 
-LEAST_GAIN = 0.005  # of the P95; less is not advice
+LEAST_GAIN = 0.005  # of the figure to lower; less is not advice
 ENOUGH = 0.98  # of a gain: a smaller change that gets this much will do
 SCREEN_TASKS = 8_000  # in one screening trial
 FEWEST_SCREEN_RUNS = 16
-TAIL = 0.2  # the share of runs that count as slow
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,12 @@ class Setup:
         """Simulate this many runs, and give each one's seconds: NaN if it failed."""
         return self.engine.model().latencies(self.workload(seed), runs)
 
+    def series(self, measure: Measure, seed: int, runs: int) -> Floats:
+        """Likewise for either measure. First output is NaN too where a run shows nothing."""
+        if measure == "latency":
+            return self.latencies(seed, runs)
+        return self.engine.model().first_outputs(self.workload(seed), runs)
+
     @property
     def replays(self) -> bool:
         """Whether its runs are observed ones, and the same whatever the seed."""
@@ -95,7 +101,7 @@ class Setup:
 class Change:
     """Something to try: what the user would do, and the `setup` that it leads to."""
 
-    kind: Literal["join", "together", "group", "setting", "node"]
+    kind: Literal["join", "together", "group", "setting", "timeout", "retry", "node"]
     action: Action
     setup: Setup
     price: tuple[Price, ...] = ()
@@ -108,15 +114,24 @@ class Change:
 
 @dataclass(frozen=True)
 class Gain:
-    """What a change does to the P95. Each P95 covers the runs that succeeded on its own side."""
+    """What a change does to the goal. Each side covers the runs that succeeded on it."""
 
     seed: int
+    goal: Goal
     before: float
     after: float
     saved: Estimate
     failed_before: int
     failed_after: int
+    runs: int
     mean_saved: float
+    p95s: tuple[float, float]  # before and after, whatever the goal's statistic
+    other: tuple[float, float] | None  # the other measure before and after, if runs have both
+
+    @property
+    def more_failed(self) -> float:
+        """The share of runs that fail only with the change."""
+        return (self.failed_after - self.failed_before) / self.runs
 
     @property
     def real(self) -> bool:
@@ -125,51 +140,42 @@ class Gain:
         return saved > LEAST_GAIN * self.before and (isnan(low) or low > 0)
 
 
-def p95(latencies: Floats) -> float:
-    """The 95th percentile of the runs that succeeded; infinite if none did."""
-    succeeded = latencies[np.isfinite(latencies)]
-    return round(percentile(succeeded, [95])[0], 12) if len(succeeded) else inf
-
-
-def slow_runs(latencies: Floats) -> np.ndarray:
-    """The numbers of the runs in the slow tail, slowest first. Failed runs are left out."""
-    succeeded = np.flatnonzero(np.isfinite(latencies))
-    return succeeded[np.argsort(-latencies[succeeded])[: ceil(TAIL * len(succeeded))]]
-
-
 class Trials:
     """Tries changes to `base`."""
 
-    def __init__(self, base: Setup, seed: int, runs: int, settle: int = 0):
+    def __init__(
+        self, base: Setup, seed: int, runs: int, settle: int = 0, goal: Goal | None = None
+    ):
         """`settle` is how many runs its queue takes to settle."""
         self.base, self.seed, self.runs, self.settle = base, seed, runs, settle
-        self.reruns = Reruns()
+        self.goal, self.reruns = goal or Goal(), Reruns()
         self.exact = base.sampling is Sampling.EXACT
         affordable = max(FEWEST_SCREEN_RUNS, SCREEN_TASKS // base.scenario.size)
         affordable *= 5 if base.sampling is Sampling.QUEUED else 1  # a queue takes time to fill
         self.screen_runs = 1 if self.exact else min(runs, affordable)
 
-    @cached_property
+    @property
     def latencies(self) -> Floats:
-        """Each run's seconds before any change."""
-        return self.base.latencies(self.seed, self.runs)
+        """Each run's latency before any change."""
+        return self.series(self.base, self.runs, "latency")
 
     @cached_property
     def base_score(self) -> float:
         """The screening score before any change, which a change has to beat."""
         return self.score(self.base)
 
-    def score(self, setup: Setup, runs: int | None = None) -> float:
-        """The mean of the slow runs, which is steadier than a P95 when runs are few.
+    def series(self, setup: Setup, runs: int, measure: Measure | None = None) -> Floats:
+        """Each run's seconds, by the goal's measure unless another is named."""
+        first = (measure or self.goal.measure) == "first_output"
+        simulate = self.reruns.first_outputs if first else self.reruns.latencies
+        return simulate(setup.engine.model(), setup.workload(self.seed), runs)
 
-        It is taken over the screening runs. A figure that is to be shown needs all `runs`.
-        """
+    def score(self, setup: Setup, runs: int | None = None) -> float:
+        """Roughly the goal's figure, over the screening runs. One to be shown needs all `runs`."""
         if runs:
-            latencies = self.reruns.latencies(setup.engine.model(), setup.workload(self.seed), runs)
-        else:
-            latencies = setup.latencies(self.seed, self.screen_runs)
-        slow = latencies[slow_runs(latencies)]
-        return float(slow.mean()) if len(slow) else inf
+            return self.goal.roughly(self.series(setup, runs))
+        # Most of these setups are seen once, so they are not kept.
+        return self.goal.roughly(setup.series(self.goal.measure, self.seed, self.screen_runs))
 
     def results(self, *setups: Setup) -> list[Result]:
         """Every measure, on the screening runs."""
@@ -187,13 +193,54 @@ class Trials:
         return tasks // (self.base.scenario.size * runs + 5 * len(self.base.scenario.nodes))
 
     def gain(self, setup: Setup) -> Gain:
-        """Simulate a changed setup in full, and measure the P95 that it saves."""
-        own = setup.latencies(self.seed, self.runs)
-        before, after = p95(self.latencies), p95(own)
-        estimate = p95_saved(self.latencies, own, self.base.sampling, self.settle)
-        failed = [int(np.isnan(side).sum()) for side in (self.latencies, own)]
-        mean = saving(self.latencies, own).mean.seconds
-        return Gain(self.seed, before, after, estimate, failed[0], failed[1], mean)
+        """Simulate a changed setup in full, and measure what it saves."""
+        goal, sides, sampling = self.goal, (self.base, setup), self.base.sampling
+        old, new = (self.series(side, self.runs) for side in sides)
+        before, after = goal.of(old), goal.of(new)
+        if goal.statistic == "p95":
+            saved = p95_saved(old, new, sampling, self.settle)
+        else:
+            saved = paired(old, new, sampling)["mean"].difference
+        failed = [int(np.isnan(self.series(side, self.runs, "latency")).sum()) for side in sides]
+        other = None
+        if self.base.scenario.visible:
+            was, now = (goal.of(self.series(side, self.runs, goal.other.measure)) for side in sides)
+            other = (was, now) if max(was, now) < inf else None
+        mean, p95s = saving(old, new).mean.seconds, (p95(old), p95(new))
+        return Gain(
+            self.seed,
+            goal,
+            before,
+            after,
+            saved,
+            failed[0],
+            failed[1],
+            self.runs,
+            mean,
+            p95s,
+            other,
+        )
+
+    def perfect(self) -> Saved:
+        """What a perfect scheduler would save. Unexplained time stays, as it may be no wait."""
+        goal, own = self.goal, self.series(self.base, self.runs)
+        model, workload = self.base.engine.model(), self.base.workload(self.seed)
+        if goal.measure == "latency":
+            saved = self.reruns.perfect(model, workload, own)
+        else:
+            best = self.series(self.base.perfect(), self.runs)
+            if model.carries_unexplained and isinstance(workload, Replay):
+                best = best + workload.unexplained_first(self.runs)
+            saved = saving(own, best)
+        # The whole also covers any run that fails only on a perfect engine.
+        seconds = (saved.p95 if goal.statistic == "p95" else saved.mean).seconds
+        return Saved(goal.of(own), max(seconds, 0.0))
+
+    def towards(self, goal: Goal) -> "Trials":
+        """The same trials for another goal. What has been simulated in full is shared."""
+        other = Trials(self.base, self.seed, self.runs, self.settle, goal)
+        other.reruns = self.reruns
+        return other
 
 
 def good_enough(base: float, best: float) -> float:

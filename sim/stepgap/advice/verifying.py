@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from stepgap.advice.goal import Measure
 from stepgap.advice.rewirings import Tried
 from stepgap.advice.trials import Change, Setup
 from stepgap.analysis import running
@@ -42,28 +43,35 @@ def real_engine(setup: Setup) -> Engine:
 
 
 def verify(
-    before: Setup, change: Change, seed: int, runs: int, progress: running.Progress | None = None
+    before: Setup,
+    change: Change,
+    seed: int,
+    runs: int,
+    progress: running.Progress | None = None,
+    measure: Measure = "latency",
 ) -> Verified | None:
     """None if no run succeeded both ways. It never holds if other nodes ran than should have."""
     after = change.setup
     plans = _plans(before, after, seed, runs)
     count = plans[0].runs
     results = running.run(plans, progress)
-    real = [result.values("latency") for result in results]
+    whole = measure == "latency"
+    real = [one.values("latency") if whole else one.first_outputs for one in results]
     if not (succeeded := int(np.isfinite(real[0] + real[1]).sum())):
         return None
     statistic = "p95" if enough_runs("p95", succeeded, Sampling.NOISY) else "mean"
     seen = paired(real[0], real[1], before.sampling)[statistic]
-    model = paired(before.latencies(seed, count), after.latencies(seed, count), before.sampling)
+    old, new = (side.series(measure, seed, count) for side in (before, after))
+    model = paired(old, new, before.sampling)
     saved, predicted = seen.difference.value, model[statistic].difference.value
     margin = max(_TOLERANCE * predicted, NEGLIGIBLE * seen.value)
     holds = (saved > 0 and saved >= predicted - margin) if predicted > 0 else None
     miscounted = _miscounted(*results)
     if patch := _patch_tried(before, change, seed, runs):
         miscounted |= {*patch.miscounted}
-        # The stand-ins do not pause, as the model does.
+        # The stand-ins do not pause, as the model does, and show no output.
         least = (1 - _TOLERANCE) * patch.predicted
-        if holds and patch.before - patch.after < least and not before.scenario.pauses:
+        if holds and whole and patch.before - patch.after < least and not before.scenario.pauses:
             holds = False
     if miscounted or change.obstacle:
         holds = False

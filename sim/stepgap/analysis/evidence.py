@@ -16,6 +16,7 @@ from stepgap.analysis.notes import (
     ScenarioNote,
 )
 from stepgap.analysis.results import Result
+from stepgap.analysis.statistics import fewest_runs
 from stepgap.analysis.threads import held_by_others
 from stepgap.columns import SECOND
 from stepgap.engines.engine import Engine
@@ -84,7 +85,9 @@ def fit_of(scenario: Scenario) -> Fitted | None:
     seconds = round(sum(left) / (len(left) or 1) / SECOND, 6)
     share = round(sum(left) / (sum(run.latency for run in scenario.runs if run.succeeded) or 1), 6)
     threads = round(shared_threads(scenario), 6)
-    return Fitted(fit.spec, fit.p50_error, fit.p95_error, fit.reproduced, seconds, share, threads)
+    few = len(left) if len(left) < fewest_runs("p95") else None
+    errors = fit.p50_error, fit.p95_error
+    return Fitted(fit.spec, *errors, fit.reproduced, seconds, share, threads, few)
 
 
 def shared_threads(shapes: Shapes) -> float:

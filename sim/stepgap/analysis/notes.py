@@ -45,6 +45,7 @@ class Fitted:
     unexplained: float  # the mean seconds that it leaves over of a run that succeeded
     share: float  # which is this much of the mean latency
     threads: float = 0.0  # the seconds of it that were seen to be a wait for other runs' threads
+    runs: int | None = None  # that succeeded, if they are too few for percentiles
     kind: Literal["fitted"] = "fitted"
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from stepgap.advice import releases, search
+from stepgap.advice.goal import measure_named
 from stepgap.advice.statements import AdviceNote
 from stepgap.advice.trials import Setup
 from stepgap.analysis import running
@@ -31,6 +32,7 @@ def advise(
     settings: Mapping[str, object] | None = None,
     timings: Timings = (),
     calibration: calibrations.Choice = None,
+    goal: str = "latency",
     verify: bool = False,
     apply: str | os.PathLike[str] | None = None,
     progress: running.Progress | None = None,
@@ -47,6 +49,7 @@ def advise(
         settings: Settings for the engine, such as `{"workers": 4}`.
         timings: Logs of the scenario's runs, or the traces of a LangGraph graph.
         calibration: A calibration file or "built-in". The default is what `calibrate` saved.
+        goal: What to lower, as `--for` says: "latency" or "first-output".
         verify: Also run the best change on the real engine.
         apply: A new file, for a copy of the Dify export with every change that is shown to be safe.
         progress: Called between those real runs, as in `compare`.
@@ -60,6 +63,7 @@ def advise(
             "advice is for one engine", 'give "pregel:workers=4", or a stepgap.Scheduler'
         )
     copy = None if apply is None else Copy.planned(scenario, apply)
+    measure = measure_named(goal)
     overheads = calibrations.load(calibration)
     named = [engine] if engine else []
     loaded = prepared(scenario, timings, overheads, runs, int(seed or 0), named, settings or {})
@@ -69,7 +73,13 @@ def advise(
     if unnamed := release_is_open(chosen, loaded, settings or {}):
         chosen = chosen.with_option("version", chosen.release)
     found = search(
-        loaded, chosen, int(seed or 0), runs and int(runs), verify=verify, progress=progress
+        loaded,
+        chosen,
+        int(seed or 0),
+        runs and int(runs),
+        measure=measure,
+        verify=verify,
+        progress=progress,
     )
     notes: list[AdviceNote] = [
         UnusedSetting(key, chosen.name) for key in unused_of(loaded, [chosen])

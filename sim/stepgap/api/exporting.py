@@ -30,8 +30,8 @@ class Copy:
 
     def write(self, advice: Advice) -> exporting.Applied:
         """Write it with the changes that are safe, even if there are none."""
-        trials = Trials(Setup(advice.scenario, advice.engine), advice.seed, advice.found.runs)
-        entries = advice.found.entries
+        base, found = Setup(advice.scenario, advice.engine), advice.found
+        trials, entries = Trials(base, advice.seed, found.runs, goal=found.goal), found.entries
         data, applied = exporting.applied(self.original.data, entries, trials, str(self.path))
         folders.write_new(self.path, dumped(data), self.original.permissions)
         return applied

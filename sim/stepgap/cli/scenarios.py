@@ -70,6 +70,9 @@ def advise(
         list[str] | None,
         options.engines("The engine that you run on. [default: langgraph-sim; for Dify, dify-sim]"),
     ] = None,
+    goal: Annotated[
+        str, typer.Option("--for", metavar="GOAL", help="What to lower: latency or first-output.")
+    ] = "latency",
     verify: Annotated[
         bool, typer.Option("--verify", help="Also run the best change on the real engine.")
     ] = False,
@@ -107,6 +110,7 @@ def advise(
             settings=split_pairs(settings or [], "--set"),
             timings=logs,
             calibration=calibration,
+            goal=goal,
             verify=verify,
             apply=apply,
             progress=progress,

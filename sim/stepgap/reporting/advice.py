@@ -14,12 +14,14 @@ from rich.table import Table
 from rich.text import Text
 
 from stepgap.advice import Entry, Found
+from stepgap.advice.combining import Combined
 from stepgap.advice.exporting import Applied
+from stepgap.advice.goal import Goal
 from stepgap.advice.trials import Gain
 from stepgap.advice.verifying import Verified
 from stepgap.analysis import evidence
 from stepgap.analysis.results import sampling_of
-from stepgap.analysis.statistics import Sampling
+from stepgap.analysis.statistics import NEGLIGIBLE, Sampling
 from stepgap.analysis.values import as_data
 from stepgap.engines import calibration
 from stepgap.engines.engine import Engine
@@ -29,7 +31,7 @@ from stepgap.reporting import blocks, terminal
 from stepgap.reporting.sentences import advice as sentences
 from stepgap.reporting.sentences import exporting, patches, safety
 from stepgap.scenario.graph import Scenario
-from stepgap.text import duration, plural
+from stepgap.text import duration, listed, plural
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,7 +49,7 @@ class Advice:
         self.scenario, self.engine, self.seed, self.found = scenario, engine, seed, found
         self.typed_headline, self.typed_notes = found.headline, found.notes
         self.headline = sentences.headline(found.headline)
-        self.notes = [*map(sentences.note, found.notes)]
+        self.notes = [sentences.note(note, found.goal) for note in found.notes]
         self.applied: Applied | None = None  # what `apply` wrote
         self.random = sampling_of(engine.model(), scenario) is not Sampling.EXACT
 
@@ -55,6 +57,12 @@ class Advice:
     def entries(self) -> list[dict[str, Any]]:
         """One dict a change, as in the JSON."""
         return [_entry(entry) for entry in self.found.entries]
+
+    @cached_property
+    def combined(self) -> dict[str, Any] | None:
+        """What the best few changes save together. `numbers` are their places, counted from 1."""
+        few = self.found.combined
+        return {"numbers": [*few.numbers], **_figures(few.gain)} if few else None
 
     @cached_property
     def table(self) -> "pd.DataFrame":
@@ -83,6 +91,8 @@ class Advice:
             "calibration": self.engine.model().calibration,
             "seed": self.seed,
             "runs": self.found.runs,
+            "for": self.found.goal.measure,
+            "statistic": self.found.goal.statistic,
             "headline": self.headline,
             "typed_headline": as_data(self.typed_headline),
             "p95": self.found.p95,
@@ -91,6 +101,7 @@ class Advice:
             "notes": self.notes,
             "typed_notes": as_data(self.typed_notes),
             "advice": self.entries,
+            "combined": self.combined,
             **({"applied": _applied(self.applied)} if self.applied else {}),
         }
 
@@ -149,13 +160,19 @@ class Advice:
         return f"{self.scenario.name} on {self.engine.label} ({runs}, seed {self.seed}{model})"
 
     def _rows(self) -> list[dict[str, str]]:
-        rows = []
-        for number, entry in enumerate(self.found.entries[:MAX_ROWS], 1):
+        rows, entries, goal = [], self.found.entries[:MAX_ROWS], self.found.goal
+        beside = any(_moves_apart(entry.gain) for entry in entries)
+        intervals = self.random and not all(isnan(entry.gain.saved.low) for entry in entries)
+        for number, entry in enumerate(entries, 1):
             gain = entry.gain
             change = sentences.action(entry.change.action)
-            row = {"": str(number), "change": change, "P95": duration(gain.after)}
-            row["saves"] = f"{duration(gain.saved.value)} ({gain.saved.value / gain.before:.0%})"
-            rows.append(row | ({"95% interval": _interval(gain)} if self.random else {}))
+            row = {"": str(number), "change": change, _title(goal): duration(gain.after)}
+            row["saves"] = _saves(gain)
+            if intervals:
+                row["95% interval"] = _interval(gain)
+            if beside:
+                row[_title(goal.other)] = duration(gain.other[1]) if gain.other else "-"
+            rows.append(row)
         return rows
 
     def _remarks(self, most: int = MAX_ROWS) -> Iterator[tuple[str, str]]:
@@ -169,7 +186,7 @@ class Advice:
             saves = f"{duration(fresh.saved.value)} ({_interval(fresh)})"
             yield "Confirmed", f"on fresh draws (seed {fresh.seed}), 1 saves {saves}."
         if entries and (real := entries[0].verified):
-            yield _verdict(real)
+            yield _verdict(real, self.found.goal)
         yield from safety.remarks([entry.change for entry in entries[:most]])
         yield from patches.remarks([entry.change for entry in entries[:most]])
         prices: dict[str, list[str]] = {}
@@ -178,16 +195,53 @@ class Advice:
         for price, numbers in prices.items():
             if price:
                 yield f"Price of {', '.join(numbers)}", price
+        few = self.found.combined
+        few = few if few and max(few.numbers) <= most else None
         if entries[1:]:
             hidden = len(entries[most:])
-            more = f" Left out here: {hidden} with less gain." if hidden else ""
+            more = f" Left out here: {hidden} that rank lower." if hidden else ""
             yield "Note", f"Each change was tried alone, so gains do not add up.{more}"
         yield from (("Note", note) for note in self.notes)
+        if few:
+            yield "Together", _together(few, self.random)
         if self.applied:
             yield from exporting.remarks(self.applied)
 
     def _calls(self, most: int = MAX_ROWS) -> str:
         return patches.calls([entry.change for entry in self.found.entries[:most]])
+
+
+def _title(goal: Goal) -> str:
+    """A column's. First output goes by its name alone, as the headline has the statistic."""
+    if goal.measure == "first_output":
+        return "first output"
+    return {"p95": "P95", "mean": "mean", "only": "latency"}[goal.statistic]
+
+
+def _moves_apart(gain: Gain) -> bool:
+    """Whether a change moves the other measure, and that is not just the same figure again."""
+    if not gain.other:
+        return False
+    was, now = gain.other
+    return min(abs(was - now), abs(now - gain.after)) > NEGLIGIBLE * was
+
+
+def _saves(gain: Gain) -> str:
+    return f"{duration(gain.saved.value)} ({gain.saved.value / gain.before:.0%})"
+
+
+def _together(few: Combined, random: bool) -> str:
+    gain, numbers = few.gain, listed([*map(str, few.numbers)])
+    interval = f", 95% interval {_interval(gain)}" if random and not isnan(gain.saved.low) else ""
+    return (
+        f"{numbers}, simulated at once, take {sentences.figure(gain.goal)} "
+        f"to {duration(gain.after)}. That saves {_saves(gain)}{interval}.{_failures(gain)}"
+    )
+
+
+def _failures(gain: Gain) -> str:
+    before, after = gain.failed_before, gain.failed_after
+    return f" Failed runs go from {before:,} to {after:,}." if before != after else ""
 
 
 def _interval(gain: Gain) -> str:
@@ -196,17 +250,21 @@ def _interval(gain: Gain) -> str:
 
 
 def _price(entry: Entry) -> str:
-    before, after = entry.gain.failed_before, entry.gain.failed_after
-    failures = f" Failed runs go from {before:,} to {after:,}." if before != after else ""
-    return f"{sentences.price(entry.change.price)}{failures}".strip()
+    text, gain = sentences.price(entry.change.price), entry.gain
+    if gain.other and (was := gain.other[0]) * (1 + NEGLIGIBLE) < (now := gain.other[1]):
+        other = sentences.figure(gain.goal.other)
+        text += f" It raises {other} from {duration(was)} to {duration(now)}."
+    return f"{text}{_failures(gain)}".strip()
 
 
 def _engine(real: Verified) -> str:
     return f"{real.engine} on its virtual clock" if real.virtual else real.engine
 
 
-def _verdict(real: Verified) -> tuple[str, str]:
+def _verdict(real: Verified, goal: Goal) -> tuple[str, str]:
     what = "the P95" if real.statistic == "p95" else "the mean" if real.runs > 1 else "the run"
+    if goal.measure == "first_output":
+        what = f"the first output of {what}"
     text = (
         f"on real {_engine(real)} ({plural(real.runs, 'run')}), 1 takes {what} from "
         f"{duration(real.before)} to {duration(real.after)}."
@@ -220,11 +278,14 @@ def _verdict(real: Verified) -> tuple[str, str]:
 def _figures(gain: Gain) -> dict[str, Any]:
     saved, low, high = gain.saved
     return {
-        "p95_before": gain.before,
-        "p95_after": gain.after,
+        "before": gain.before,
+        "after": gain.after,
+        "p95_before": gain.p95s[0],
+        "p95_after": gain.p95s[1],
         "saved": saved,
         "mean_saved": gain.mean_saved,
         "interval": None if isnan(low) else [low, high],
+        gain.goal.other.measure: gain.other and {"before": gain.other[0], "after": gain.other[1]},
         "failed_before": gain.failed_before,
         "failed_after": gain.failed_after,
     }

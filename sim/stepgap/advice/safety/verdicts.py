@@ -87,6 +87,22 @@ class Unjudged:
 
 
 @dataclass(frozen=True)
+class SlowRequests:
+    """Is it the request that makes a node or call slow? Then its retry is as slow."""
+
+    name: str
+    kind: Literal["slow_requests"] = "slow_requests"
+
+
+@dataclass(frozen=True)
+class NeedsTheWait:
+    """Does a retry of a node or call succeed only because of the wait before it?"""
+
+    name: str
+    kind: Literal["needs_the_wait"] = "needs_the_wait"
+
+
+@dataclass(frozen=True)
 class OtherWays:
     """Can these `nodes` go on to others than their code, their declarations and the runs showed?"""
 
@@ -167,6 +183,8 @@ Question = (
     | LinkedItems
     | Overlap
     | Repeats
+    | SlowRequests
+    | NeedsTheWait
     | Unjudged
 )
 

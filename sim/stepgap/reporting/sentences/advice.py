@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import assert_never
 
 from stepgap.advice import actions, statements
+from stepgap.advice.goal import Goal
 from stepgap.advice.safety import verdicts
 from stepgap.analysis.findings import Finding
 from stepgap.reporting.sentences import findings, notes, patches, safety
@@ -27,9 +28,25 @@ _DRAWBACKS = {
         "An Answer now also waits for the nodes that move ahead of it, so the next one shows their "
         "text whole and does not stream it."
     ),
+    "same_failures": "The gain assumes that the same attempts fail. More may, after less time.",
     "time_assumed": "Its time is assumed, so measure it first.",
     "time_unseen": "Runs take longer by the work that they now skip, which these figures lack.",
 }
+
+
+_FIGURES = {
+    Goal("latency", "p95"): "the P95",
+    Goal("latency", "mean"): "the mean latency",
+    Goal("latency", "only"): "the latency",
+    Goal("first_output", "p95"): "the first-output P95",
+    Goal("first_output", "mean"): "the mean time to first output",
+    Goal("first_output", "only"): "the time to first output",
+}
+
+
+def figure(goal: Goal) -> str:
+    """What advice lowers, as a noun phrase."""
+    return _FIGURES[goal]
 
 
 def headline(found: statements.Headline) -> str:
@@ -53,9 +70,17 @@ def headline(found: statements.Headline) -> str:
     if found.unexplained:
         text = f"{findings.sentence(found.unexplained)} {text}"
     text = " ".join([*map(findings.sentence, found.faults), text])
-    if not (best := found.best):
-        return f"{text} No change that was tried has a real gain."
-    return f"{text} {action(best.action)} That takes the P95 to {duration(best.p95)}."
+    if best := found.best:
+        text += f" {action(best.action)} That takes {figure(found.goal)} to {duration(best.p95)}."
+    else:
+        text += " No change that was tried has a real gain."
+    if sooner := found.sooner:
+        text += (
+            f" First output, though, is held back by scheduling. {action(sooner.action)} "
+            f"That takes {figure(found.goal.other)} from {duration(sooner.before)} to "
+            f"{duration(sooner.after)}; --for first-output has the details."
+        )
+    return text
 
 
 def action(change: actions.Action) -> str:
@@ -72,8 +97,35 @@ def action(change: actions.Action) -> str:
         case actions.Switching():
             return change.instruction
         case actions.Speeding():
-            return f"Make {listed([change.node])} {change.fraction:.0%} faster."
+            return _speeding(change)
+        case actions.TimingOut():
+            wait = f"{duration(change.wait)} apart" if change.wait else "with no wait"
+            return (
+                f"Give {_target(change.node, change.call)} a time-out of "
+                f"{duration(change.seconds)}, and {change.attempts} attempts {wait}."
+            )
+        case actions.Hastening():
+            return (
+                f"Retry {_target(change.node, change.call)} after {duration(change.after)}, "
+                f"not {duration(change.before)}."
+            )
+        case actions.Mending():
+            return (
+                f"Keep {_target(change.node, change.call)} from failing "
+                f"({plural(change.retries, 'failure')} retried)."
+            )
     assert_never(change)
+
+
+def _speeding(change: actions.Speeding) -> str:
+    name = f"calls to {listed([printable(change.call)])}" if change.call else listed([change.node])
+    if change.mostly:
+        name += f" (mostly {listed([printable(change.mostly)])})"
+    return f"Make {name} {change.fraction:.0%} faster."
+
+
+def _target(node: str, call: str | None) -> str:
+    return f"calls to {listed([printable(call)])} in {listed([node])}" if call else listed([node])
 
 
 def price(parts: Iterable[actions.Price]) -> str:
@@ -81,20 +133,21 @@ def price(parts: Iterable[actions.Price]) -> str:
     return " ".join(map(_price, parts))
 
 
-def note(found: statements.AdviceNote) -> str:
+def note(found: statements.AdviceNote, goal: Goal) -> str:
     """Any note on some advice, as it is shown."""
     if isinstance(found, statements.OwnNote):
-        return _own_note(found)
+        return _own_note(found, figure(goal))
     return findings.sentence(found) if isinstance(found, Finding) else notes.sentence(found)
 
 
 def _diagnosis(found: statements.Diagnosis) -> str:
-    cost, whole = found.p95.seconds, f"of the P95 of {duration(found.p95.latency)}"
+    cost, whole = found.p95.seconds, f"of {figure(found.goal)} of {duration(found.p95.latency)}"
     if found.p95.matters:
         share = cost / found.p95.latency
         return f"{findings.blamed(found.besides)} {duration(cost)} ({share:.0%}) {whole}."
     saves = f"{findings.save(cost)} {whole}"
-    text = f"The scheduler is not the problem: a perfect one would {saves}."
+    scope = " for latency" if found.sooner else ""
+    text = f"The scheduler is not the problem{scope}: a perfect one would {saves}."
     if found.shortfall:
         text = findings.too_few(found.shortfall, saves)
     return f"{text} {_culprit(found.culprit)}" if found.culprit else text
@@ -148,22 +201,28 @@ def _price(part: actions.Price) -> str:
                 f"Nodes that share a name draw by path, so {listed([*part.nodes], 3)} drew anew, "
                 "which widens the interval. Give them names of their own to avoid that."
             )
+        case actions.FreshRetries():
+            return (
+                f"About {part.share:.1%} of attempts are cut short and made again, with their cost "
+                "and side effects. The gain assumes that a retry's time is a fresh draw. If "
+                "slowness is tied to the request, those time out each time and fail."
+            )
     assert_never(part)
 
 
-def _own_note(found: statements.OwnNote) -> str:
+def _own_note(found: statements.OwnNote, lowered: str) -> str:
     match found:
         case statements.NotConfirmed():
             return f"Left out, as it did not gain again on fresh draws: {action(found.action)}"
         case verdicts.InTheWay():
-            return safety.in_the_way(found, action(found.action))
+            return safety.in_the_way(found, action(found.action), lowered)
         case statements.NothingVerified():
             return "No real run succeeded, so nothing is verified."
         case statements.Rescue():
             return (
                 f"{action(found.action)} That cuts failed runs from {found.failed_before:,} to "
-                f"{found.failed_after:,}, but is not ranked: with the rescued runs in it, the P95 "
-                f"is {duration(found.p95)}."
+                f"{found.failed_after:,}, but is not ranked: with the rescued runs in it, "
+                f"{lowered} is {duration(found.p95)}."
             )
         case statements.BarrierLeft():
             return (
@@ -174,17 +233,14 @@ def _own_note(found: statements.OwnNote) -> str:
         case statements.NoGroups():
             return f"No group was tried: with join={found.join} it would change which nodes run."
         case statements.FailedRuns():
-            return f"{found.failed:,} of {plural(found.runs, 'run')} failed, and are in no P95."
+            return f"{found.failed:,} of {plural(found.runs, 'run')} failed, and are in no figure."
         case statements.MoreRuns():
             return f"{plural(found.asked, 'run')} gave no P95, so each change got {found.runs:,}."
         case statements.FewObserved():
-            text = (
-                f"Each P95 is that of just {plural(found.succeeded, 'observed run')}, and it takes "
-                f"{found.needed} to say much of others."
+            return (
+                f"These figures are of just {plural(found.succeeded, 'observed run')}. It takes "
+                f"{found.needed} to say what a change does for the slow ones."
             )
-            if found.mean_saved is None:
-                return text
-            return f"{text} Change 1 saves the mean run {duration(found.mean_saved)}."
         case statements.RestsOnGuesses():
             return "Some values are assumed, and this advice rests on them. Measure with --timings."
     assert_never(found)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from stepgap.advice.exporting import Applied, Left
-from stepgap.reporting.sentences.advice import action
+from stepgap.reporting.sentences.advice import action, figure
 from stepgap.text import duration, listed, printable
 
 _REASONS = {
@@ -23,8 +23,11 @@ def remarks(applied: Applied) -> Iterator[tuple[str, str]]:
     file = printable(applied.file)
     if gain := applied.gain:
         saved = f"{duration(gain.before - gain.after)} ({1 - gain.after / gain.before:.0%})"
-        p95 = f"from {duration(gain.before)} to {duration(gain.after)}"
-        yield "Wrote", f"{file}. Its changes together take the P95 {p95}, which saves {saved}."
+        span = f"from {duration(gain.before)} to {duration(gain.after)}"
+        yield (
+            "Wrote",
+            f"{file}. Its changes together take {figure(gain.goal)} {span}, which saves {saved}.",
+        )
     else:
         yield "Wrote", f"{file}, with no change: none that an export can hold is shown to be safe."
     for one in applied.made:

@@ -128,6 +128,10 @@ def _fitted(note: notes.Fitted) -> str:
     if note.p50_error is None or note.p95_error is None:
         return f"No run succeeded, so {note.engine} could not be held against them."
     errors = f"{note.p50_error:+.1%} at the P50 and {note.p95_error:+.1%} at the P95"
+    if note.runs == 1:
+        errors = f"{note.p50_error:+.1%}"
+    elif note.runs:
+        errors = f"{note.p50_error:+.1%} for a typical run and {note.p95_error:+.1%} for a slow one"
     verb = "reproduces" if note.reproduced else "does not reproduce"
     text = f"{note.engine} {verb} the observed runs: it is off by {errors}."
     if ":" in note.engine:

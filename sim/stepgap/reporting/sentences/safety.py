@@ -45,13 +45,13 @@ def _at_once(action: Together) -> str:
     return f"Start {'; '.join(starts)}, to run together{f' with {beside}' if beside else ''}."
 
 
-def in_the_way(found: verdicts.InTheWay, instruction: str) -> str:
+def in_the_way(found: verdicts.InTheWay, instruction: str, figure: str) -> str:
     """Which keys keep a change from being advised, and what they cost."""
     keys = _names([one.key for one in found.conflicts])
     cost = f"{duration(found.saved)} ({found.saved / found.p95:.0%})"
     why = "; ".join(map(_conflict, found.conflicts[:_MOST_PLACES]))
     return (
-        f"Sharing {keys} costs {cost} of the P95: {why}. "
+        f"Sharing {keys} costs {cost} of {figure}: {why}. "
         f"If that were not so, the advice would be: {instruction}"
     )
 
@@ -171,6 +171,12 @@ def question(asked: verdicts.Question) -> str:
             )
         case verdicts.Repeats():
             return f"Does {_names([asked.node])} do harm if it is cut short and runs again?"
+        case verdicts.SlowRequests():
+            return (
+                f"Is {_names([asked.name])} slow because of what it is asked, as with a long input?"
+            )
+        case verdicts.NeedsTheWait():
+            return f"Does {_names([asked.name])} need the wait to recover, as from a rate limit?"
     assert_never(asked)
 
 
