@@ -48,9 +48,10 @@ class _File(_Format):
 
 
 def pack(observed: Observed) -> bytes:
-    """Gzipped JSON. The same scenario gives the same bytes."""
+    """Gzipped JSON. The same scenario gives the same bytes. Any edits are made to its runs."""
     about = observed.kind, observed.name, observed.data, observed.remarks, observed.fit
-    runs, blueprint = _with_sets_sorted([*observed.runs]), _with_sets_sorted(observed.blueprint)
+    runs = _with_sets_sorted([*map(observed.replayed, range(len(observed.runs)))])
+    blueprint = _with_sets_sorted(observed.blueprint)
     file = _File(FORMAT, *about, runs, observed.graph_given, blueprint)
     text = msgspec.json.encode(file, enc_hook=str)
     return gzip.compress(text, compresslevel=3, mtime=0)
