@@ -41,6 +41,13 @@ def assert_the_model_equals_langgraph(scenario, seed):
         failure = trace.finish[trace.outcome == Outcome.FATAL].min() / 1e6
         model, real = ([a for a in attempts(one) if a[3] < failure] for one in both.results)
         assert model == real, seed
+    elif Outcome.FATAL in real.trace(0).outcome:
+        # A crash came before the failure could end the run. The same goes for what was cut short.
+        model, real = (
+            [a[:3] if a[4] in ("cancelled", "lost") else a for a in attempts(one)]
+            for one in both.results
+        )
+        assert model == real, seed
     else:
         assert attempts(model) == attempts(real), seed
         for measure in ("latency", "first_output", "repeated_time"):

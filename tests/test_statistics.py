@@ -8,6 +8,7 @@ from scipy import stats
 
 from stepgap.analysis import load
 from stepgap.analysis.statistics import Sampling, estimates, fewest_runs, p95_saved, paired
+from stepgap.engines.settings import Settings
 
 TRIALS = 1000
 SHAPES = {"lognormal": stats.lognorm(0.8), "exponential": stats.expon(), "flat": stats.uniform()}
@@ -113,7 +114,8 @@ def test_a_few_random_runs_cannot_show_that_nothing_differs():
 def test_intervals_on_a_queue_that_has_just_settled_cover_its_true_values(use):
     """In M/M/1 with unit service, latency is exponential with rate 1 - use."""
     dice, trials = np.random.default_rng(8), 200
-    runs = load.measure(use, np.ones(2), {"slots": np.ones(2)}).runs_to_settle
+    unit = np.ones(2)
+    runs = load.measure(Settings(rate=use), unit, unit, {"slots": unit}).runs_to_settle
     covered = {"mean": 0, "p95": 0}
     for _ in range(trials):
         service = dice.exponential(1, runs)
