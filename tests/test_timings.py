@@ -77,9 +77,10 @@ def test_tables_as_people_save_them(write, table):
         ('```json\n{"data": []}\n```', 1, "remove the ```"),
         (json.dumps([execution("17", 1, SECRET)]), None, "status of '17'"),
         (
-            '[{"id": "1", "traceId": "t", "startTime": "1971-01-01", "endTime": "2025-01-01"}]',
+            '[{"id": "1", "traceId": "t", "name": "检索", '
+            '"startTime": "1971-01-01", "endTime": "2025-01-01"}]',
             None,
-            "over a year",
+            "times contradict each other",
         ),
         pytest.param("[" * 1200 + "]" * 1200, None, "no node times", id="deep list"),
         pytest.param('{"a":' * 50_000 + "1" + "}" * 50_000, 1, "too deep", id="deep"),

@@ -22,6 +22,7 @@ from stepgap.sources.lenient import mapping, mappings, text
 from stepgap.sources.timings.log import Execution, RunRecords, Status
 from stepgap.sources.traces.fields import moment, whole
 from stepgap.sources.traces.files import MAX_RECORD, CutOff, check_record
+from stepgap.sources.traces.spans import check_count
 from stepgap.text import quote
 
 Json = dict[str, Any]
@@ -82,6 +83,7 @@ class DifyLog:
     def __init__(self) -> None:
         self._runs: dict[object, _Run] = defaultdict(_Run)
         self._unnamed = 0  # numbers the runs that have no id
+        self._executions = 0
         self._latest: _Run | None = None
         self._first_row: str | None = None  # the node that the current list of rows began with
 
@@ -184,6 +186,8 @@ class DifyLog:
                 execution.model_seconds = _time(usage.get("latency"))
                 if execution.first_chunk is not None:
                     break
+        self._executions += 1
+        check_count(self._executions, "node executions")
         run.records.executions.append(execution)
 
 

@@ -37,6 +37,7 @@ class Execution:
     tokens: int | None = None  # of its calls to a model, in and out
     pause: float | None = None  # how long a person took, where the log shows that
     around: "Execution | None" = None  # the span that it is part of
+    misdated: bool = False  # it ends before it starts, or lies outside its run
 
 
 # The attempts of one pass through a node, in order. All but the last have failed.

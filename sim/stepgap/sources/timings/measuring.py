@@ -56,6 +56,8 @@ class _Measuring:
         account.cut_files += log.cut_files
         account.other_files += log.other_files
         evidence = self._evidence(matches)
+        if log.cut_files and len(log.runs) == 1:  # no other run can show what this one lacks
+            evidence.logged |= {*self._scenario.nodes}
         for run, matched in zip(log.runs, matches, strict=True):
             # Only names of ours: a row with no time may be the rest of a broken prompt.
             blank = [node for title in run.blank for node in matcher.named(title)]

@@ -8,9 +8,9 @@ from stepgap.scenario.graph import Node, Scenario
 from stepgap.sources.timings.branches import Branches
 from stepgap.sources.timings.failures import fatal_pass, outcome_of
 from stepgap.sources.timings.items import Passes, in_turn, share_out, shows
-from stepgap.sources.timings.log import Pass, RunRecords, Status
+from stepgap.sources.timings.log import Execution, Pass, RunRecords, Status
 from stepgap.sources.timings.matching import Matched
-from stepgap.sources.timings.passes import added_up, attempts_of, passes_of
+from stepgap.sources.timings.passes import added_up, attempts_of, passes_of, repeats
 from stepgap.sources.timings.tasks import Task
 from stepgap.workload.attempts import Attempt, Outcome
 
@@ -19,6 +19,7 @@ class Reason(Enum):
     """Why a logged run cannot be replayed."""
 
     CUT_SHORT = "cut short"
+    CLOCKS = "clocks"
     STOPPED = "stopped"
     OFF_GRAPH = "off the graph"
     NO_FAILED_NODE = "no failed node"
@@ -64,7 +65,10 @@ class Placing:
         self._run, self._blank, self._evidence = run, blank, evidence
         self.guessed: list[Node] = []
         self._idle: set[Node] = set()  # the log says that these did nothing
-        passes = self._passes(matched)
+        if any(e.misdated for executions in matched.values() for e in executions):
+            raise Unusable(Reason.CLOCKS)
+        position = {execution: place for place, execution in enumerate(run.executions)}
+        passes = self._passes(matched, position)
         lasts = [one[-1].status for ones in passes.values() for one in ones]
         self._fatal = fatal_pass(run, passes, evidence.usual)
         self.failed = self._fatal is not None
@@ -74,17 +78,18 @@ class Placing:
             raise Unusable(Reason.CUT_SHORT)
         if run.failed and not self.failed:
             raise Unusable(Reason.NO_FAILED_NODE)
-        position = {execution: place for place, execution in enumerate(run.executions)}
         self._places = {id(one): position[one[0]] for ones in passes.values() for one in ones}
         self.root = Task(evidence.scenario.root, (), [])
         self._place_graph(self.root, passes, sure=not self.failed)
 
-    def _passes(self, matched: Matched) -> Passes:
+    def _passes(self, matched: Matched, position: dict[Execution, int]) -> Passes:
         passes: Passes = {}
         for nodes, executions in matched.items():
             ran = [e for e in executions if e.status is not Status.SKIPPED]
             if nodes[0].spec.pause and any(e.status is not Status.UNFINISHED for e in ran):
                 ran = [e for e in ran if e.status is not Status.UNFINISHED]  # as it paused
+            if ran[1:] and not nodes[1:] and _is_newest_first(nodes[0], ran, matched, position):
+                ran.reverse()
             ones = passes_of(nodes[0], ran, self._run)
             if nodes[1:]:  # the passes inside one span belong to one group
                 spans = dict.fromkeys(one[0].around for one in ones)
@@ -227,6 +232,22 @@ class Placing:
         times = [execution.seconds for execution in self._run.executions[:8]]
         rng = random.Random(repr((task.node.index, task.items, self._run.began, times)))
         return rng.choices(fits, odds if any(odds) else None)[0]
+
+
+def _is_newest_first(
+    node: Node, rows: list[Execution], matched: Matched, position: dict[Execution, int]
+) -> bool:
+    """Whether a table lists this node's success above the failed attempts that led to it."""
+    statuses = [row.status for row in rows]
+    if rows[0].start is not None or statuses[0] is not Status.OK or Status.OK in statuses[1:]:
+        return False
+    if repeats(node):  # the other rows may be another item's
+        return False
+    if Status.FAILED not in statuses:
+        return Status.RETRY in statuses
+    # A failure after a success could also be a second pass, so a successor must stand above too.
+    followers = (own[0] for nodes, own in matched.items() if own and node in nodes[0].inputs)
+    return any(position[follower] < position[rows[0]] for follower in followers)
 
 
 def _takes(task: Task, handles: set[str] | None) -> bool | None:

@@ -29,6 +29,7 @@ def read(paths: list[Path]) -> list[Records]:
         if looks_like_traces(path):
             traces.append(path)
             continue
+        raw = None  # of a table
         try:
             with opened(path) as file:
                 stream = io.BufferedReader(file, HEAD)  # type: ignore[type-var]
@@ -41,9 +42,12 @@ def read(paths: list[Path]) -> list[Records]:
                     logs.append(path)
                     _read_dify(stream, head, log)
                 else:
-                    found.append(_read_table(stream, path))
+                    raw = _table_bytes(stream)
         except CutOff:
             cut += 1
+            raw = raw and raw[: raw.rfind(b"\n") + 1]  # half a number would be read as a whole one
+        if raw is not None:
+            found.append(_read_table(raw, path))
     if logs:
         found.append(Records(_named(logs), log.runs()))
     if traces:
@@ -94,22 +98,24 @@ def _read_dify(stream: IO[bytes], head: bytes, log: dify.DifyLog) -> None:
         raise InputError("there are no node times in it", _ACCEPTED)
 
 
-def _read_table(stream: IO[bytes], path: Path) -> Records:
+def _table_bytes(stream: IO[bytes]) -> bytes:
     if len(raw := stream.read(MAX_TABLE + 1)) > MAX_TABLE:
         cause = f"the table is over {MAX_TABLE // 2**20} MiB"
         raise InputError(cause, "remove its columns of prompts and outputs, or split it")
+    return raw
+
+
+def _read_table(raw: bytes, path: Path) -> Records:
     try:
-        content = io.TextIOWrapper(io.BytesIO(raw), "utf-8").read()
+        return table.read(io.TextIOWrapper(io.BytesIO(raw), "utf-8").read(), str(path))
     except UnicodeDecodeError as error:
-        raise document.not_text(error.object, error.start) from None
-    return table.read(content, str(path))
+        raise about(str(path), document.not_text(error.object, error.start)) from None
+    except InputError as error:
+        raise about(str(path), error) from None
 
 
 def _read_spans(paths: list[Path]) -> Records:
     traces = read_spans(paths)
-    try:
-        runs = spans.runs(traces)
-    except InputError as error:
-        raise about(_named(paths), error) from None
+    runs = spans.runs(traces)
     cut, others = (traces.left_out[why] for why in (LeftOut.CUT_OFF, LeftOut.OTHER_FILE))
     return Records(_named(paths), runs, cut_files=cut, other_files=others)

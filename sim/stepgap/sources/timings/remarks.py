@@ -18,6 +18,10 @@ _LEFT_OUT = {
         "cut short or unfinished",
         "give all the log's files or pages; or, for loose times, a table with no run column",
     ),
+    Reason.CLOCKS: (
+        "whose times contradict each other",
+        "check the clocks and time zones of the machines that wrote the spans",
+    ),
     Reason.STOPPED: ("stopped by hand", "give a log of runs that ended by themselves"),
     Reason.OFF_GRAPH: (
         "in which nodes ran that the graph's branches rule out",

@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from math import inf
 
-from stepgap.errors import InputError
+from stepgap.columns import SECOND
 from stepgap.scenario.values import MAX_SECONDS
 from stepgap.sources.timings.dify import STATUSES
 from stepgap.sources.timings.log import Execution, RunRecords, Status
 from stepgap.sources.traces import Ending, Span, Traces
-from stepgap.text import quote
+from stepgap.sources.traces.nodes import SKEW
 
 Trace = dict[str, Span]  # by id
 
@@ -20,6 +21,7 @@ _ENDINGS = {
     Ending.INTERRUPTED: Status.UNFINISHED,
 }
 _DEEPEST = 100  # parents may form a circle
+_LEEWAY = 2 * SECOND  # around a run, since its stamp and a node's may each be in whole seconds
 
 
 def runs(traces: Traces) -> list[RunRecords]:
@@ -69,14 +71,15 @@ def _inside(workflows: set[str], trace: Trace) -> Trace:
 
 
 def _dify_run(nodes: list[Span], covers: list[Span]) -> RunRecords:
-    run = _run(nodes + covers, covers)
+    bounds = _bounds(covers)
+    run = _run(nodes + covers, covers, bounds)
     run.dify = True
     # Some databases keep a row's start only to the second.
     run.whole_seconds = len(nodes) > 1 and not any((span.start or 0) % 10**6 for span in nodes)
     run.unfinished = any(span.finish is None for span in covers)
     for span in nodes:
         assert span.dify
-        node, execution = span.dify, _execution(span)
+        node, execution = span.dify, _execution(span, bounds)
         execution.title, execution.key = node.title or span.name, node.execution_id or ""
         execution.iteration, execution.round = node.iteration_index, node.loop_index
         if execution.seconds is not None:
@@ -87,31 +90,48 @@ def _dify_run(nodes: list[Span], covers: list[Span]) -> RunRecords:
 
 def _named_run(trace: Trace) -> RunRecords:
     """Any span may be a node's, so all are kept, each with the one around it."""
-    executions = {id: _execution(span) for id, span in trace.items()}
+    parents = {span.parent for span in trace.values()}
+    tops = [span for span in trace.values() if span.parent not in trace]
+    covers = [span for span in tops if span.id in parents]
+    bounds = _bounds(tops)
+    executions = {id: _execution(span, bounds) for id, span in trace.items()}
     for id, span in trace.items():
         executions[id].around, executions[id].key = executions.get(span.parent), span.namespace
-    parents = {span.parent for span in trace.values()}
-    covers = [span for span in trace.values() if span.id in parents and span.parent not in trace]
-    run = _run(list(trace.values()), covers)
+    run = _run(list(trace.values()), covers, bounds)
     run.executions = list(executions.values())
     run.unfinished = any(span.finish is None for span in covers)
     return run
 
 
-def _run(spans: list[Span], covers: list[Span]) -> RunRecords:
+def _bounds(outermost: list[Span]) -> tuple[float, float]:
+    """The earliest and the latest that a span inside these can start."""
+    first = min((span.start or -inf for span in outermost), default=-inf)
+    last = max((span.finish or inf for span in outermost), default=inf)
+    return first - _LEEWAY, last + _LEEWAY
+
+
+def _is_misdated(span: Span, bounds: tuple[float, float]) -> bool:
+    if span.start is None or span.finish is None:
+        return False
+    possible = -SKEW <= span.finish - span.start <= MAX_SECONDS * SECOND
+    return not (possible and bounds[0] <= span.start <= bounds[1])
+
+
+def _run(spans: list[Span], covers: list[Span], bounds: tuple[float, float]) -> RunRecords:
+    """A span outside the `bounds`, such as a score given later, does not lengthen the run."""
     run = RunRecords(failed=any(span.ending is Ending.FAILED for span in covers) or None)
+    spans = [span for span in spans if not _is_misdated(span, bounds)]
     if moments := [one for span in spans for one in (span.start, span.finish) if one is not None]:
         run.began, run.seconds = min(moments) / 1e6, (max(moments) - min(moments)) / 1e6
     return run
 
 
-def _execution(span: Span) -> Execution:
+def _execution(span: Span, bounds: tuple[float, float]) -> Execution:
     execution = Execution((span.dify and span.dify.id) or "", span.name, None, Status.UNFINISHED)
-    if span.start is None or span.finish is None:
+    execution.misdated = _is_misdated(span, bounds)
+    if span.start is None or span.finish is None or execution.misdated:
         return execution
-    if not 0 <= (seconds := (span.finish - span.start) / 1e6) <= MAX_SECONDS:
-        fault = "ends before it starts" if seconds < 0 else "lasts over a year"
-        raise InputError(f"{quote(span.name)} {fault}", "export the trace again")
+    seconds = max(span.finish - span.start, 0) / 1e6
     execution.start, execution.seconds = span.start / 1e6, seconds
     execution.status = _ENDINGS[span.ending]
     execution.tokens = (span.input_tokens or 0) + (span.output_tokens or 0) or None

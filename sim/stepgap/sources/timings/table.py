@@ -16,6 +16,7 @@ from stepgap.errors import InputError
 from stepgap.scenario import document, values
 from stepgap.sources.timings.log import Execution, Records, RunRecords, Status
 from stepgap.sources.traces.fields import whole
+from stepgap.sources.traces.spans import check_count
 
 _HEADINGS = {
     "id": ("node id", "nodeid", "节点id"),
@@ -83,6 +84,7 @@ _SPACED_THOUSANDS = re.compile(r"(?<=\d)[\s'’](?=\d{3}\b)")
 _CLOCK = re.compile(r"(\d+):(\d\d):(\d\d(?:\.\d+)?)")
 
 Row = tuple[int, list[str]]  # with its line
+Entry = tuple[int, str, str, str, str, str, str, str, str]  # a line, then a cell for each heading
 
 
 class _Unclosed(InputError):
@@ -98,12 +100,22 @@ class _Layout:
     width: int
     rows: Iterable[Row]
     delimiter: str
+    cut: bool = False  # known once the rows have been read
 
 
 def read(content: str, source: str) -> Records:
     """The table's runs, or with no run column its times as one loose list."""
     layout = _find_layout(content)
-    entries = list(_entries(layout))
+    if not content.endswith("\n"):
+        layout.rows = _whole_rows(layout.rows, layout)
+    parts: list[list[Entry]] = [[]]  # joined files repeat the heading
+    for count, entry in enumerate(_entries(layout), 1):
+        check_count(count, "rows")
+        if entry:
+            parts[-1].append(entry)
+        else:
+            parts.append([])
+    entries = _without_repeats(parts) if parts[1:] else parts[0]
     mark = _decimal_mark(
         {entry[3] for entry in entries if entry[3].lower() not in _BLANK}, layout.delimiter
     )
@@ -130,7 +142,35 @@ def read(content: str, source: str) -> Records:
             found[run].executions.append(execution)
         else:  # it did not run, or was not timed
             found[run].blank.append(title or id)
-    return Records(source, list(found.values()), loose=not has_runs)
+    return Records(source, list(found.values()), loose=not has_runs, cut_files=int(layout.cut))
+
+
+def _whole_rows(rows: Iterable[Row], layout: _Layout) -> Iterator[Row]:
+    """Without the last if it alone lacks cells: then the file is cut off, perhaps in a number."""
+    held, full = None, 0
+    for count, row in enumerate(rows):
+        if held:
+            yield held
+        held, full = row, full + (len(row[1]) >= layout.width)
+        layout.cut = 1 < full == count and len(row[1]) < layout.width
+    if held and not layout.cut:
+        yield held
+
+
+def _without_repeats(parts: list[list[Entry]]) -> list[Entry]:
+    """Of exports that overlap, a run that comes again with the very same rows counts once."""
+    entries: list[Entry] = []
+    seen: set[tuple[tuple[object, ...], ...]] = set()
+    for part in parts:
+        runs: dict[str, list[Entry]] = defaultdict(list)
+        for entry in part:
+            runs[entry[4]].append(entry)
+        for run, own in runs.items():
+            if not run or (cells := tuple(entry[1:] for entry in own)) not in seen:
+                entries += own
+            if run:
+                seen.add(cells)
+    return entries
 
 
 def _first_index(cells: Iterable[str]) -> int:
@@ -165,8 +205,8 @@ def _status(cell: str) -> Status:
     raise InputError("this row's status is not one that is known", fix)
 
 
-def _entries(layout: _Layout) -> Iterator[tuple[int, str, str, str, str, str, str, str, str]]:
-    """The rows that stand for a node: the line, then a cell for each of _HEADINGS."""
+def _entries(layout: _Layout) -> Iterator[Entry | None]:
+    """The rows that stand for a node, and None wherever the heading comes again."""
     # A column that the table lacks is read from the padding after the row.
     pick = itemgetter(*(layout.columns.get(column, layout.width) for column in _HEADINGS))
     padding = [""] * (layout.width + 1)
@@ -182,6 +222,7 @@ def _entries(layout: _Layout) -> Iterator[tuple[int, str, str, str, str, str, st
             if heading != (layout.columns, layout.unit):
                 fix = "give each table in a file of its own"
                 raise InputError("this heading differs from the first", fix, line=line)
+            yield None
         elif time or not row[0].startswith("#"):
             if any(row[layout.width :]):
                 fix = "quote a cell that holds the separator, and use a point for decimals"
