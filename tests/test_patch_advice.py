@@ -9,7 +9,7 @@ from uuid import uuid4
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import END, START
-from langgraph.types import Command, Send
+from langgraph.types import Command, Send, interrupt
 
 import stepgap
 from helpers import VIRTUAL
@@ -168,6 +168,15 @@ def test_a_reducer_that_makes_ids_is_asked_about():
     nodes = {name: slow(name, time) for name, time in TIMES.items()}
     (entry,) = advised(wired(nodes, EDGES, Keys).compile(), "group")
     assert entry["typed_check"] == [{"kind": "reduced_twice", "key": "log"}]
+
+
+def test_writing_in_the_background_is_asked_about_where_a_pause_could_lose_a_join():
+    asks = {"C": lambda state: {"x": state["need"] and interrupt("?")}}
+    for own, expected in ((asks, [{"kind": "lost_join", "nodes": ["E"]}]), ({}, [])):
+        runs = recorded(timed(TIMES, EDGES, **own).compile(), {"need": 0})
+        entries = stepgap.advise(runs, "langgraph-sim:durability=sync,persist=1s").entries
+        (entry,) = (one for one in entries if "(graph, 'async')" in (one["patch"] or ""))
+        assert entry["typed_check"] == expected
 
 
 JOINED = {

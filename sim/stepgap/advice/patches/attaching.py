@@ -34,7 +34,8 @@ def with_patch(base: Setup, change: Change) -> Change:
     if isinstance(action, Raising) and [one.key for one in action.limits] == ["workers"]:
         return replace(change, rewirings=(Rewiring("limit", (action.limits[0].after,)),))
     if isinstance(action, Switching) and (mode := change.details["settings"].get("durability")):
-        return replace(change, rewirings=(Rewiring("durability", (mode,)),))
+        safety = change.safety | (_lost_joins(scenario) if mode == "async" else Safety())
+        return replace(change, safety=safety, rewirings=(Rewiring("durability", (mode,)),))
     in_a_row = isinstance(action, Together) and action.what == "nodes"
     if change.kind != "group" and not in_a_row:
         return change
@@ -43,6 +44,16 @@ def with_patch(base: Setup, change: Change) -> Change:
     except Blocked as blocked:
         safety = change.safety | Safety((verdicts.ByHand(),))
         return replace(change, safety=safety, obstacle=blocked.obstacle)
+
+
+def _lost_joins(scenario: Scenario) -> Safety:
+    """A checkpoint that is written in the background holds a list edge's set while it changes."""
+    whole = blueprint_of(scenario)
+    parts = [part for _, part in whole.walk()]
+    graphs = [whole, *(part.inside for part in parts if part.inside)]
+    joins = sorted({to for graph in graphs for sources, to in graph.edges if sources[1:]})
+    pauses = scenario.pauses or any(part.interrupts or part.breakpoint for part in parts)
+    return Safety((verdicts.LostJoin(tuple(joins)),) if joins and pauses else ())
 
 
 def _planned(scenario: Scenario, change: Change) -> Change:

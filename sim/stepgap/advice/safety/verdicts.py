@@ -151,6 +151,14 @@ class ReducedTwice:
 
 
 @dataclass(frozen=True)
+class LostJoin:
+    """Can a run pause while a list edge into these `nodes` waits? LangGraph may then lose it."""
+
+    nodes: tuple[str, ...]
+    kind: Literal["lost_join"] = "lost_join"
+
+
+@dataclass(frozen=True)
 class Meant:
     """Is the join `node` meant to run `twice`, or else to be skipped?"""
 
@@ -173,6 +181,7 @@ Question = (
     | Breakpoint
     | Interrupts
     | Stepwise
+    | LostJoin
     | ReducedTwice
     | Meant
     | UnknownData

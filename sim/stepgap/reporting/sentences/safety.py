@@ -161,6 +161,11 @@ def question(asked: verdicts.Question) -> str:
                 f"Does the reducer of {_names([asked.key])} have side effects, or make something "
                 "new each time, such as an id? It runs twice on each update from a group."
             )
+        case verdicts.LostJoin():
+            return (
+                f"Can a run pause while {_names(asked.nodes, 'or')} has only some of its inputs? "
+                "With durability async, LangGraph can lose a list edge across a resume."
+            )
         case verdicts.Meant():
             meant = "run once for each input" if asked.twice else "be skipped when an input is"
             return f"Is {_names([asked.node])} meant to {meant}?"
