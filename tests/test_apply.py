@@ -173,6 +173,18 @@ def test_tokens_and_custom_events_stream_as_before(entry, subgraphs):
         assert (custom, said) == ("halfway", [("h", "C"), ("i", "C")])
 
 
+def test_the_updates_and_states_inside_a_group_stream_as_a_subgraphs_do(entry):
+    graph = stepgap.apply(classic(C=lambda _: None).compile(), entry)
+    chunks = graph.stream(START_STATE, stream_mode=["updates", "values"], subgraphs=True)
+    assert [data for namespace, _, data in chunks if namespace] == [
+        START_STATE,
+        {"A": {"log": ["A"], "cost": 1}},
+        after := {"log": ["question", "A"], "cost": 101},
+        {"C": None},
+        after,
+    ]
+
+
 def test_names_stay_text():
     q, a, c, b = "Q'\"", "a\\", "{c}", "x') or exit() #"
     nodes = {q: {"choose": {"long": 1, "short": 0}}, "X": {"after": f"{q}.short"}}

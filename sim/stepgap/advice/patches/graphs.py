@@ -70,7 +70,7 @@ def group(graph: Any, name: str, members: list[str], at_once: bool = False) -> A
     inner.input_schema = inner.output_schema = keys
     subgraph = rebuilt(graph, inner, members)
     subgraph.name, subgraph.checkpointer, subgraph.config = name, None, None
-    subgraph.output_channels = [OWN]
+    subgraph.output_channels = [*graph.stream_channels_list, OWN]
     for node in members:
         subgraph.nodes[node].writers.append(KeepWrites(old.channels, members))
 

@@ -333,5 +333,25 @@ def stream_through(config: Any) -> Any:
             for h in callbacks.handlers
         ]
     )
-    quiet = {"__pregel_stream": StreamProtocol(lambda _: None, set())}
-    return config | {"configurable": quiet | config["configurable"]}
+    quiet = StreamProtocol(lambda _: None, set())
+    outer: Any = config["configurable"].get("__pregel_stream", quiet)
+
+    def send(chunk: Any) -> None:
+        namespace, mode, data = chunk
+        if mode == "values":
+            data = without_own(data)
+        elif mode == "updates":
+            data = {node: without_own(update) for node, update in data.items()}
+        outer((namespace, mode, data))
+
+    inner = {"__pregel_stream": StreamProtocol(send, outer.modes)}
+    return config | {"configurable": config["configurable"] | inner}
+
+
+def without_own(data: Any) -> Any:
+    """A state or a node's updates, as they would be without a group's own key."""
+    if isinstance(data, list):
+        return [own for own in map(without_own, data) if own]
+    if isinstance(data, dict) and OWN in data:
+        return {key: value for key, value in data.items() if key != OWN} or None
+    return data
