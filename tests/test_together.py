@@ -82,6 +82,15 @@ def test_the_question_and_a_new_order_are_printed(cli, write):
     assert "log" in out
 
 
+def test_a_row_of_tools_gets_one_question():
+    flow = row(*((name, 1, "", "") for name in "ABCD"))
+    for name in "ABC":
+        flow["nodes"][name]["effects"] = True
+    text = " ".join(str(found(flow, "pregel")[1]).split())
+    assert text.count("Do side effects tie") == 1
+    assert "tie A, B and C to one another, or to D," in text
+
+
 @pytest.mark.parametrize("engine", ENGINES)
 def test_items_that_take_turns(engine):
     task = row(("T", 2, "q", "T.text"))

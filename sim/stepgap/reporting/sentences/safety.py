@@ -13,6 +13,7 @@ from stepgap.text import duration, listed, plural, printable
 _MOST_QUESTIONS = 4
 _MOST_NAMES = 4
 _MOST_PLACES = 3
+_AS_A_DATABASE = "as a write to a database does to a later read"
 
 
 def together(action: Together) -> str:
@@ -85,12 +86,26 @@ def remarks(changes: Sequence[Change]) -> Iterator[tuple[str, str]]:
     if shown:
         yield "Shown to be safe", f"with {listed(shown, 12)}, no node would see different data."
     for number, safety in enumerate((change.safety for change in changes), 1):
-        if asked := [*map(question, safety.questions)]:
-            if hidden := asked[_MOST_QUESTIONS:]:
-                asked[_MOST_QUESTIONS:] = [f"--json has {len(hidden):,} more, under 'check'."]
+        if asked := _in_short(safety.questions):
+            if asked[_MOST_QUESTIONS:]:
+                asked[_MOST_QUESTIONS:] = ["--json has the rest, under 'check'."]
             yield f"Check before {number}", " ".join(asked)
         if safety.reordered:
             yield f"Order after {number}", " ".join(map(_reordered, safety.reordered))
+
+
+def _in_short(questions: Sequence[verdicts.Question]) -> list[str]:
+    """A row of tools raises the same question of each, so it is asked of them all at once."""
+    alike = [one for one in questions if isinstance(one, verdicts.SideEffects)]
+    if len(alike) < 2:
+        return [*map(question, questions)]
+    nodes = [one.node for one in alike]
+    others = [*dict.fromkeys(name for one in alike for name in one.others if name not in nodes)]
+    beyond = f", or to {_names(others, 'or')}" if others else ""
+    return [
+        *(question(one) for one in questions if one not in alike),
+        f"Do side effects tie {_names(nodes)} to one another{beyond}, {_AS_A_DATABASE}?",
+    ]
 
 
 def question(asked: verdicts.Question) -> str:
@@ -105,7 +120,7 @@ def question(asked: verdicts.Question) -> str:
         case verdicts.SideEffects():
             return (
                 f"Do side effects tie {_names([asked.node])} to {_names(asked.others, 'or')}, "
-                "as a write to a database does to a later read?"
+                f"{_AS_A_DATABASE}?"
             )
         case verdicts.Race():
             return (
