@@ -141,6 +141,19 @@ def test_a_calls_tail_counts_if_it_is_well_seen_and_its_tokens_do_not_explain_it
     ] * found
 
 
+def test_a_call_that_streams_gets_no_time_out():
+    lengths = [20_000, *[1000] * 5] * 17
+    seen = [run(calling("N", ms, ("llm", 0, ms, False, None, None, 500_000))) for ms in lengths]
+    assert not of_kind(stepgap.advise(replayed(*seen), "pregel"), "timing_out")
+
+
+def test_a_time_out_is_verified_on_real_langgraph():
+    nodes = {"A": {"time": {"samples": [1] * 5 + [30]}}}
+    best = stepgap.advise({"nodes": nodes}, VIRTUAL, runs=150, verify=True).entries[0]
+    assert (best["kind"], best["verified"]["holds"]) == ("timeout", True)
+    assert (best["verified"]["before"], best["verified"]["after"]) == pytest.approx((30, 2.5))
+
+
 @pytest.mark.parametrize(
     "retried",
     [

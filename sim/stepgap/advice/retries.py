@@ -57,5 +57,6 @@ def _retried(task: ObservedTask) -> Iterator[tuple[str | None, int, int]]:
             yield None, attempt.finish - attempt.start, wait
         for name in dict.fromkeys(call.name for call in attempt.calls if call.failed):
             for one, later in pairwise(call for call in attempt.calls if call.name == name):
-                if one.failed and one.finish is not None and one.finish <= later.start:
-                    yield name, one.finish - one.start, later.start - one.finish
+                finish = attempt.finish if one.finish is None else one.finish
+                if one.failed and one.start < later.start and finish <= later.start:
+                    yield name, finish - one.start, later.start - finish

@@ -6,6 +6,7 @@ If attempts are independent, the expected time with a time-out t is E[min(T, t)]
 
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from math import ceil, floor, log, log10
 
@@ -19,6 +20,7 @@ from stepgap.advice.safety import Safety, verdicts
 from stepgap.advice.trials import Change, Setup
 from stepgap.analysis.statistics import fewest_runs
 from stepgap.columns import SECOND
+from stepgap.errors import InputError
 from stepgap.scenario.access import access_of
 from stepgap.scenario.distributions import Distribution
 from stepgap.scenario.graph import Node, Scenario
@@ -54,7 +56,8 @@ def changes(base: Setup) -> Iterator[Change]:
     callers = {cut.target.node for cut in cuts if cut.target.call}
     cuts = [cut for cut in cuts if cut.target.call or cut.target.node not in callers]
     for cut in sorted(cuts, key=lambda cut: -cut.saved)[:MOST_TARGETS]:
-        yield _change(base, nodes[cut.target.node], cut)
+        with suppress(InputError):  # as when a steep backoff leaves no room for more attempts
+            yield _change(base, nodes[cut.target.node], cut)
 
 
 def _drawn(scenario: Scenario) -> Iterator[tuple[Target, Distribution]]:
@@ -65,17 +68,20 @@ def _drawn(scenario: Scenario) -> Iterator[tuple[Target, Distribution]]:
 
 def _observed(scenario: Observed) -> Iterator[tuple[Target, Distribution]]:
     """The times of what succeeded often enough to show a tail, unless its tokens explain them."""
+    streamed: set[Target] = set()
     seen: dict[Target, list[tuple[int, int | None]]] = defaultdict(list)
     for node, task in tasks.passes(scenario, scenario.root):
         if (last := task.attempts[-1]).outcome is Outcome.OK:
             counts = [call.output_tokens for call in last.calls if call.output_tokens]
             seen[Target(node.path)].append((last.finish - last.start, sum(counts) or task.tokens))
         for call in last.calls:
+            if call.first_token is not None:
+                streamed |= {Target(node.path), Target(node.path, call.name)}
             if call.finish is not None and not call.failed:
                 own = call.finish - call.start, call.output_tokens
                 seen[Target(node.path, call.name)].append(own)
     for target, pairs in seen.items():
-        if len(pairs) >= fewest_runs("p95") and not _tied(pairs):
+        if len(pairs) >= fewest_runs("p95") and target not in streamed and not _tied(pairs):
             yield target, Distribution("samples", tuple(length / SECOND for length, _ in pairs))
 
 
