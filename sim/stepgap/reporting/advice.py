@@ -171,7 +171,9 @@ class Advice:
             if intervals:
                 row["95% interval"] = _interval(gain)
             if beside:
-                row[_title(goal.other)] = duration(gain.other[1]) if gain.other else "-"
+                row[goal.other.measure.replace("_", " ")] = (
+                    duration(gain.other[1]) if gain.other else "-"
+                )
             rows.append(row)
         return rows
 
@@ -199,7 +201,7 @@ class Advice:
         few = few if few and max(few.numbers) <= most else None
         if entries[1:]:
             hidden = len(entries[most:])
-            more = f" Left out here: {hidden} that rank lower." if hidden else ""
+            more = f" Left out here: {hidden} of lower rank." if hidden else ""
             yield "Note", f"Each change was tried alone, so gains do not add up.{more}"
         yield from (("Note", note) for note in self.notes)
         if few:
