@@ -75,6 +75,15 @@ def test_the_bottleneck_is_the_limit_that_makes_runs_wait_and_not_the_busiest():
     assert found["rate"] == pytest.approx(2 - math.log(20) / 3, rel=0.08)
 
 
+def test_the_event_loops_threads_run_out_too():
+    """Six threads serve three plain functions of 2 s a second, long before 100 slots are full."""
+    scenario = {"nodes": {"serve": {"time": 2, "plain": True}}}
+    engine, settings = "langgraph-sim:overhead=off,threads=6", {"slots": 100, "rate": 5.2}
+    (found,) = stepgap.capacity(scenario, [engine], settings=settings, runs=400).answers
+    assert (found.rate, found.bottleneck, found.next_bottleneck) == (2.99, "threads", "slots")
+    assert found.needs.limits["threads"] == 11
+
+
 def test_a_target_for_first_output():
     nodes = {"show": {"time": {"exponential": 1}, "uses": "llm", "answer": True}}
     nodes["rest"] = {"time": 50, "after": "show"}

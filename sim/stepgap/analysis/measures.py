@@ -68,9 +68,7 @@ def held(gaps: Gaps, resources: Resources) -> dict[str, Floats]:
     """The seconds for which each run held its slot, threads and each resource, by key."""
     trace, draws = gaps.trace, gaps.trace.draws
     runs, time = len(draws.runs), trace.finish - trace.start
-    found: dict[str, np.ndarray] = {load.SLOTS: in_slot(trace)}
-    plain = draws.lookup([node.spec.plain for node in draws.shapes.nodes], bool)
-    found[load.THREADS] = np.bincount(gaps.run, time * plain[trace.task], runs)
+    found: dict[str, np.ndarray] = {load.SLOTS: in_slot(trace), load.THREADS: on_threads(trace)}
     limits = resources.limits()
     for name in (name for name, own in limits.items() if own.places):
         uses = draws.lookup([node.spec.uses == name for node in draws.shapes.nodes], bool)
@@ -83,6 +81,14 @@ def in_slot(trace: Trace) -> Floats:
     runs = len(trace.draws.runs)
     away = _total(trace, [*trace.periods["pause"], *trace.periods["slot"]])
     return trace.finish[:runs] - trace.start[:runs] - away
+
+
+def on_threads(trace: Trace) -> Floats:
+    """The ticks for which each run's plain functions ran, which need the event loop's threads."""
+    draws = trace.draws
+    plain = draws.lookup([node.spec.plain for node in draws.shapes.nodes], bool)
+    time = (trace.finish - trace.start) * plain[trace.task]
+    return np.bincount(draws.run[trace.task], time, len(draws.runs)).astype(float)
 
 
 def _total(trace: Trace, periods: list[Period]) -> Floats:

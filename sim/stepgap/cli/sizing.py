@@ -30,6 +30,7 @@ def capacity(
     seed: options.Seed = 0,
     settings: options.Settings = None,
     timings: options.Timings = None,
+    program: options.Program = None,
     calibration: options.Calibration = None,
     as_json: options.Json = False,
     out: Annotated[
@@ -48,9 +49,10 @@ def capacity(
     shared = split_pairs(settings or [], "--set")
     if out is not None:
         folders.CAPACITY.check(out)  # before the search, which may be long
+    source, logs = options.source(scenario, timings, program)
     with status_line() as doing:
         found = stepgap.capacity(
-            scenario,
+            source,
             engines,
             p95=p95,
             first_output=first_output,
@@ -58,7 +60,7 @@ def capacity(
             runs=runs,
             seed=seed,
             settings=shared,
-            timings=timings or (),
+            timings=logs,
             calibration=calibration,
             progress=doing,
         )

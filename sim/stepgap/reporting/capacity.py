@@ -25,8 +25,8 @@ FORMAT = 1
 _METHOD = (
     "Runs arrive at random, and latency counts from the arrival. Every rate and every engine "
     "runs the same draws, on a simulator.",
-    "Only slots and resources can run out. CPU, memory, the database, and a provider that slows "
-    "down under load are not modelled.",
+    "Only slots, resources and the event loop's threads can run out. CPU, memory, the database, "
+    "and a provider that slows down under load are not modelled.",
     "A run that fails only under load counts as too slow. One that fails with no load too is left "
     "out of the percentiles. Both count as failed.",
     "The interval covers the luck of the draws, and not errors in the scenario.",

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from math import floor, hypot, log10, sqrt
 
 import numpy as np
@@ -21,6 +22,8 @@ from stepgap.workload.workload import Workload
 VALUE, AT_BEST, AT_WORST = range(3)
 _NEVER = 1e12  # the seconds of a run that the load made fail
 _LEAST_ROOM = 1e-4  # a queue at exactly 100% use is not stable
+# The limits that a run goes on holding while it waits for another, and the ticks of each run.
+KEPT_WHILE_WAITING = {load.THREADS: measures.on_threads, load.SLOTS: measures.in_slot}
 
 
 def rounded(rate: float, direction: Callable[[float], int] = floor) -> float:
@@ -81,7 +84,8 @@ class Probe:
     stability: Estimate  # the highest use of any limit, with the room that it needs
     use: dict[str, float]
     mean: float  # seconds until a run has succeeded or failed
-    stretch: float = 1.0  # how much longer than with no load a run keeps its slot, for its waits
+    # How much longer than with no load a run keeps its slot and its threads, for its waits.
+    stretch: dict[str, float] = field(default_factory=dict)
     _figures: dict[Criterion, Estimate] = field(default_factory=dict)
 
     def figure(self, criterion: Criterion) -> Estimate:
@@ -139,10 +143,11 @@ class Prober:
         """The runs of a full probe."""
         return self.unloaded.result.runs
 
-    @property
+    @cached_property
     def sizes(self) -> dict[str, float]:
         """The size of each limit that some run uses, but for those that were lifted."""
-        sizes = load.limits(self.engine.settings).items()
+        threads = self.engine.traits(self.unloaded.result.workload.shapes).threads
+        sizes = load.limits(self.engine.settings, threads).items()
         return {key: n for key, n in sizes if key in self.unloaded.demand and n < load.lifted(key)}
 
     def resized(self, sizes: Mapping[str, int]) -> "Prober":
@@ -195,17 +200,18 @@ class Prober:
     def _simulated(self, rate: float, runs: int) -> Probe:
         self.tell(rate)
         engine, batches = self.engine.changed(rate=rate, users=None), []
+        kept = {key: 0.0 for key in KEPT_WHILE_WAITING if key in self.unloaded.demand}
         for trace in engine.traces(self.unloaded.result.workload, runs):
             ended = trace.finish[: len(trace.draws.runs)]
-            batches.append([trace.latency, trace.first_outputs, ended, measures.in_slot(trace)])
-        latency, first, ended, in_slot = np.concatenate(batches, axis=1) / SECOND
+            batches.append([trace.latency, trace.first_outputs, ended])
+            for key in kept:
+                kept[key] += float(KEPT_WHILE_WAITING[key](trace).sum()) / SECOND
+        latency, first, ended = np.concatenate(batches, axis=1) / SECOND
         # Use comes from the demand and the rate as set. What the runs show would hide an overload
         # for as long as a bucket takes to drain.
-        use = {key: rate / self.full_at(key) for key in self.sizes}
-        alone = self.unloaded.held[load.SLOTS][:runs].sum()
-        stretch = float(in_slot.sum() / alone) if alone else 1.0
-        if load.SLOTS in use:
-            use[load.SLOTS] *= stretch
+        alone = {key: float(self.unloaded.held[key][:runs].sum()) for key in kept}
+        stretch = {key: kept[key] / alone[key] for key in kept if alone[key]}
+        use = {key: rate / self.full_at(key) * stretch.get(key, 1) for key in self.sizes}
         return replace(self._judged(rate, latency, first, ended, use), stretch=stretch)
 
     def _judged(

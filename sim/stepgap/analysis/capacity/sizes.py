@@ -4,7 +4,7 @@ from collections.abc import Callable
 from math import ceil
 
 from stepgap.analysis import load
-from stepgap.analysis.capacity.probes import AT_BEST, AT_WORST, Prober, rounded
+from stepgap.analysis.capacity.probes import AT_BEST, AT_WORST, KEPT_WHILE_WAITING, Prober, rounded
 from stepgap.analysis.capacity.rates import rough_runs
 
 _TOLERANCE = 0.02  # of a large size: the runs cannot tell finer steps apart
@@ -16,7 +16,7 @@ def smallest(prober: Prober, rate: float) -> Sizes | None:
     """Sizes of which none can be lowered alone; None if the targets are missed with no limits.
 
     Limits can make up for each other, so there may be several such sets. This one is smallest in
-    the resources, which are bought, and leaves the slots to fit them.
+    the resources, which are bought, and leaves the threads and slots to fit them.
     """
 
     def meets(sizes: Sizes) -> bool:
@@ -27,7 +27,7 @@ def smallest(prober: Prober, rate: float) -> Sizes | None:
         rough = prober.resized(sizes).probe(rate, rough_runs(prober))
         return not rough.missed(AT_BEST) and (not rough.missed(AT_WORST) or meets(sizes))
 
-    keys = sorted(prober.sizes, key=lambda key: key == load.SLOTS)
+    keys = sorted(prober.sizes, key=lambda key: (key in KEPT_WHILE_WAITING, key == load.SLOTS))
     for will_do in (seems_to_meet, meets):
         sizes = {key: load.lifted(key) for key in keys}
         if will_do(sizes):
@@ -42,9 +42,9 @@ def _fewest(prober: Prober, key: str, rate: float) -> int:
     """The size that the limit's use asks for, whatever the targets."""
     demand = prober.unloaded.demand[key]
     held = demand.held
-    if key == load.SLOTS:  # a run's own calls may queue for a resource as it is, and not if raised
+    if key in KEPT_WHILE_WAITING:  # a run's own calls may wait for a limit now, and not if raised
         free = prober.resized({other: load.lifted(other) for other in prober.sizes})
-        held *= free.probe(rate, rough_runs(prober)).stretch
+        held *= free.probe(rate, rough_runs(prober)).stretch.get(key, 1)
     return _tidy(max(rate * held * (1 + demand.room), prober.unloaded.largest(key), 1))
 
 

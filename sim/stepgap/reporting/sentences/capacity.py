@@ -102,6 +102,7 @@ def details(answer: Answer, targets: Targets) -> Iterator[tuple[str, str]]:
         yield "What to do", _remedy(answer)
     if answer.rate:
         yield "Users", _users(answer)
+        yield "Use", _use(answer)
         yield "Beyond it", _beyond(answer, targets)
         yield "Next", _next(answer)
     if answer.needs:
@@ -125,6 +126,12 @@ def _users(answer: Answer) -> str:
         f"That is the load of {users} with no think time, who ask again at once. "
         "For people, say how long they think, as in --set think=30s."
     )
+
+
+def _use(answer: Answer) -> str:
+    """It names each limit's size too, since an engine's default shows nowhere else."""
+    uses = (printable(f"{one.use:.0%} of {one.key}={one.value}") for one in answer.limits)
+    return f"At that rate, runs use {', '.join(uses)}."
 
 
 def _beyond(answer: Answer, targets: Targets) -> str:
@@ -158,4 +165,4 @@ def _needs(needs: Needs, now: Mapping[str, int | str]) -> str:
         for key, value in needs.limits.items()
     )
     verdict = "carry" if needs.carried else "do not carry"
-    return f"The limits {verdict} {load}. The smallest that would are {sizes}."
+    return f"The limits {verdict} {load}. The smallest that would do: {sizes}."
