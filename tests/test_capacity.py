@@ -3,6 +3,8 @@
 import json
 import math
 import shlex
+import shutil
+from pathlib import Path
 
 import pytest
 
@@ -51,6 +53,13 @@ def test_with_no_target_it_is_the_highest_stable_rate():
     found = answer(FIXED, {"slots": 4, "think": 9})
     assert (found["rate"], found["interval"]) == (3.99, [3.99, 4])
     assert (found["limited_by"], found["users"]) == ("stability", 39)  # 3.99 * (9 + 1)
+
+
+def test_a_queue_that_has_not_settled_gets_no_sure_lower_bound():
+    """Few runs meet a loose target at any stable rate, as their queue has no time to grow."""
+    found = answer(FIXED, {"slots": 4}, runs=200, p95=100)
+    assert found["limited_by"] == "stability"
+    assert found["interval"][0] < found["rate"]
 
 
 def test_runs_that_wait_for_a_resource_fill_the_slots_sooner():
@@ -174,6 +183,12 @@ def test_its_folder_gives_a_report_and_runs_again(cli, write, tmp_path, monkeypa
     for change, message in [({"format": 2}, "newer stepgap"), ({"engines": [{}]}, "damaged")]:
         (out / "capacity.json").write_text(json.dumps(found | change))
         assert message in cli("report", out)[2]
+
+
+def test_a_folder_of_format_1_gives_its_report(tmp_path):
+    shutil.copytree(Path(__file__).parent / "stored/capacity-format-1", tmp_path / "out")
+    page = stepgap.report(tmp_path / "out").markdown.read_text()
+    assert all(text in page for text in ("2.52 runs a second", "83 users", "of slots=16"))
 
 
 def test_traces_are_put_under_load_on_their_model(write, tmp_path):

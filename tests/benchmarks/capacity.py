@@ -26,11 +26,22 @@ RAG = {
         "answer": {"time": {"p50": "2s", "p95": "5s"}, "after": ["rank", "profile"], "uses": "llm"},
     }
 }
+QUOTA = {
+    "nodes": {
+        "draft": {
+            "time": {"p50": 2, "p95": 5},
+            "uses": "llm",
+            "tokens": {"p50": 1500, "p95": 4000},
+        },
+        "check": {"time": {"exponential": "400ms"}, "after": "draft"},
+    }
+}
 # The scenario, the engine, its settings and the P95 target.
 CASES = {
     "mm1": (SERVE, "ready", "rate=0.6,slots=1", "10s"),
     "support": ("support-agent", "langgraph-sim", "rate=1.5,slots=8", "9s"),
     "rag": (RAG, "langgraph-sim", "rate=3,slots=20,resources.llm=12,resources.index=3", "9s"),
+    "quota": (QUOTA, "dify-sim", "rate=2,slots=16,resources.llm.tokens=300000/min", "8s"),
     "users": ("unbalanced-branches", "pregel", "users=40,think=20s,slots=10", "12s"),
 }
 

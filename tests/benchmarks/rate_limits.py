@@ -2,7 +2,7 @@
 
 Records a LangGraph program that calls the real `openai` SDK with no limit, and predicts it at 70%
 and 110% of one. Then runs it, at the same arrivals, against a server on this machine that has that
-limit. It takes about four minutes, and needs the machine to itself.
+limit. It takes about three minutes, and needs the machine to itself.
 """
 
 import sys

@@ -125,7 +125,9 @@ def interval(prober: Prober, found: Probe, bottleneck: str) -> tuple[float, floa
     high = above.crossing if above.missed else prober.beyond_doubt
 
     demand, unsure = prober.unloaded.demand[bottleneck], 0.0
-    if rate < prober.ceiling and runs < load.runs_to_forget(found.use[bottleneck]):
+    # The ceiling is arithmetic, but whether a queue meets a time there is only simulated.
+    simulated = rate < prober.ceiling or (prober.targets.timed and not load.is_bucket(bottleneck))
+    if simulated and runs < load.runs_to_forget(found.use[bottleneck]):
         unsure = demand.room  # a queue that has not settled seems surer than it is
     down, up = max(rate - low, rate * unsure), max(high - rate, rate * unsure)
     if rate < prober.ceiling and prober.unloaded.distinct < runs:
