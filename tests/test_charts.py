@@ -1,6 +1,7 @@
 """Every chart, small and large: what it says, and that its text neither overlaps nor is cut off."""
 
 import itertools
+from xml.etree import ElementTree
 
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -10,6 +11,7 @@ import graphs
 import stepgap
 from helpers import VIRTUAL
 from stepgap import charts
+from stepgap.reporting.charts import canvas
 
 pytestmark = pytest.mark.filterwarnings("ignore:Glyph")
 
@@ -85,7 +87,7 @@ def compared(name):
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_no_text_overlaps_or_is_cut_off(name):
     result = compared(name)
-    for chart in [*OF_ONE_GROUP, charts.differences]:
+    for chart in [*OF_ONE_GROUP, charts.differences, *[charts.slow_runs] * (name != "small")]:
         figure = chart(result)
         drawn = assert_tidy(figure)
         assert figure.get_figheight() < 15
@@ -96,15 +98,20 @@ def test_no_text_overlaps_or_is_cut_off(name):
 def test_titles_state_the_finding():
     result = stepgap.compare("3s-vs-4s", ["ready", "pregel", "pregel:workers=1"])
     two = {"engines": ["ready", "pregel"]}
-    assert "3.0 s on ready, 4.0 s on pregel, not on equal terms" in title(
+    assert "3.0 s on a perfect scheduler; 4.0 s on Supersteps, not on equal terms" in title(
         charts.timeline(result, **two)
     )
-    assert "barrier, at 50% of a run on pregel" in title(charts.causes(result, **two))
-    assert "3.0 s on ready, and 5.0 s on pregel:workers=1" in title(charts.ecdf(result))
+    assert "C waits 2.0 s at the barrier, until B ends" in title(charts.timeline(result, **two))
+    assert "4.0 s on Supersteps. Step barrier: +1.0 s" in title(charts.causes(result, **two))
+    assert "3.0 s on a perfect scheduler, and 5.0 s on Supersteps, 1 worker" in title(
+        charts.ecdf(result)
+    )
     assert "B is 100% of the work" in title(charts.graph(result))
     assert "B is 75% of the work" in title(charts.graph(result, engine="pregel"))
     assert "1 worker 100% busy, with up to 1 task in the queue" in title(charts.lanes(result))
-    assert "slower in 2 of 2 cases" in title(charts.differences(result))
+    assert "Supersteps, 1 worker is 67% slower than Perfect scheduler" in title(
+        charts.differences(result)
+    )
     assert_tidy(advice := stepgap.advise("3s-vs-4s", "pregel").chart())
     assert "Group A and C" in title(advice)
 
@@ -113,7 +120,7 @@ def test_titles_state_the_finding():
 def test_the_median_and_the_p95_run_are_those_of_the_slowest_engine(run, statistic):
     result = stepgap.compare("support-agent", ["ready", "pregel"], runs=200)
     headings = [axes.get_title("left") for axes in charts.timeline(result, run=run).axes]
-    assert headings[1] == f"pregel: {result.summary[statistic][1]:.3f} s"
+    assert headings[1] == f"Supersteps: {result.summary[statistic][1]:.3f} s"
 
 
 def test_maps_and_quiet_nodes_are_folded():
@@ -136,8 +143,6 @@ def test_the_nodes_that_hold_a_maps_turns_get_the_blame_for_its_queue():
 def test_an_engine_with_few_runs_is_shown_on_the_runs_that_all_made():
     result = stepgap.compare("support-agent", ["pregel", VIRTUAL], runs=200, real_runs=5)
     assert "on every engine" in title(charts.timeline(result))
-    totals = [text.get_text() for text in charts.causes(result).axes[0].texts]
-    assert totals[: len(totals) // 2] == totals[len(totals) // 2 :]
 
 
 def test_a_heat_map_of_a_sweep(tmp_path):
@@ -151,7 +156,12 @@ def test_a_heat_map_of_a_sweep(tmp_path):
     assert_tidy(charts.differences(results))
     assert_tidy(charts.winners(results))
     axes = charts.winners(results, dispatch=0).axes[0]
-    assert [text.get_text() for text in axes.texts] == ["same", "+33%", "+33%", *["same"] * 3]
+    assert [text.get_text() for text in axes.texts] == [
+        "same",
+        "33% slower",
+        "33% slower",
+        *["same"] * 3,
+    ]
     with pytest.raises(stepgap.InputError, match="6 combinations match"):
         charts.timeline(results, "3s-vs-4s")
     assert "5.0 s" in title(charts.timeline(results, "3s-vs-4s", workers=1, dispatch="0ms"))
@@ -163,7 +173,7 @@ def test_p95_against_load_shows_where_each_engine_gives_out(tmp_path):
         {"scenarios": "3s-vs-4s", "engines": ["ready", "pregel"]} | load, tmp_path
     )
     assert_tidy(figure := charts.load(results))
-    assert "pregel is overloaded at 0.6 runs a second; ready is overloaded at 0.8" in title(figure)
+    assert "Supersteps is overloaded at 0.6 runs a second; Perfect scheduler is" in title(figure)
 
 
 def test_model_against_real(tmp_path):
@@ -175,7 +185,10 @@ def test_model_against_real(tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["v1.2.png", "v1.2.svg"]
 
 
-@pytest.mark.parametrize("chart", [charts.load, charts.model_against_real, charts.winners])
+@pytest.mark.parametrize(
+    "chart",
+    [charts.load, charts.model_against_real, charts.winners, charts.slow_runs, charts.replays],
+)
 def test_a_chart_with_nothing_to_show_says_so(chart):
     with pytest.raises(stepgap.InputError, match="Fix"):
         chart(stepgap.compare("3s-vs-4s", ["ready"]))
@@ -186,3 +199,37 @@ def test_the_node_that_held_the_barrier_is_never_folded_away():
     nodes = {"late": {"time": 3}, "c0": {"time": 1}}
     nodes |= {f"c{n}": {"time": 0.1, "after": f"c{n - 1}"} for n in range(1, 60)}
     assert "\n  late " in str(stepgap.compare({"nodes": nodes}, ["pregel"]))
+
+
+def tips(figure):
+    svg = ElementTree.fromstring(canvas.render(figure, "svg"))
+    assert not svg.findall(".//{*}a")
+    return [tip.text for tip in svg.findall(".//{*}g/{*}title")]
+
+
+def test_each_bar_has_its_figures_on_hover():
+    result = stepgap.compare("3s-vs-4s", ["pregel"])
+    assert sorted(tips(charts.timeline(result))) == [
+        "A: 1.0 s, from 0 ms to 1.0 s",
+        "B: 3.0 s, from 0 ms to 3.0 s",
+        "C, wait: barrier, held by B: 2.0 s, from 1.0 s to 3.0 s",
+        "C: 1.0 s, from 3.0 s to 4.0 s",
+        "E: 0 ms, from 4.0 s to 4.0 s",
+        "Q: 0 ms, from 0 ms to 0 ms",
+    ]
+    assert "Step barrier: +1.0 s" in tips(charts.causes(result))
+
+
+def test_a_name_stays_text_on_hover():
+    result = stepgap.compare({"nodes": {HOSTILE[0]: {"time": 1}}}, ["ready"])
+    assert tips(charts.timeline(result)) == [f"{HOSTILE[0]}: 1.0 s, from 0 ms to 1.0 s"]
+
+
+def test_slow_runs_and_replays_of_observed_runs():
+    result = stepgap.compare("helpdesk-traces")
+    assert_tidy(figure := charts.replays(result))
+    assert "the model of LangGraph reproduces the observed runs" in title(figure)
+    assert len(tips(figure)) == result.results[0].succeeded.sum()
+    assert_tidy(figure := charts.slow_runs(result))
+    assert "account" in title(figure)  # whose retries make the slow runs slow
+    assert_tidy(charts.causes(result, measure="first_output", statistic="p95"))

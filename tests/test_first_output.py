@@ -161,7 +161,7 @@ def test_a_matrix_keeps_it_and_its_report_shows_it(write, tmp_path):
     assert row.first_output_path_answer == pytest.approx(row.first_output_mean - 0.2)
     assert str(found).count("3s-vs-4s") == 1 and "answer 1." in str(found)
     title = charts.causes(found, "held", measure="first_output").get_suptitle()
-    assert "First output of held: the longest wait is another answer" in " ".join(title.split())
+    assert "Held for another answer: +1." in " ".join(title.split())
     stepgap.report(tmp_path / "out")
     page = (tmp_path / "out" / "report.html").read_text("utf-8")
     assert "held behind another answer" in page and "Time to first output" in page

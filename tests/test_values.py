@@ -126,4 +126,4 @@ def test_a_setting_is_named_unless_a_label_shows_it():
     result = stepgap.compare("3s-vs-4s", engines, settings={"workers": 4})
     assert repr(result).startswith("3s-vs-4s (seed 0, workers=4;")
     texts = " ".join(text.get_text() for text in stepgap.charts.causes(result).texts)
-    assert "Settings: workers=4." in re.sub(r"\s", " ", texts)
+    assert "Settings: 4 workers" in re.sub(r"\s", " ", texts)

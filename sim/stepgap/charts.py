@@ -22,7 +22,7 @@ from stepgap.text import quote
 
 __all__ = [
     *("causes", "differences", "ecdf", "graph", "lanes", "load", "model_against_real"),
-    *("save", "timeline", "winners"),
+    *("replays", "save", "slow_runs", "timeline", "winners"),
 ]
 
 Results = Comparison | Benchmark
@@ -37,7 +37,7 @@ def _study(results: Results) -> Study:
 
 
 def _measure(name: str) -> latency.Measure:
-    known = {one.column: one for one in (latency.LATENCY, latency.FIRST_OUTPUT)}
+    known = {str(one.column): one for one in (latency.LATENCY, latency.FIRST_OUTPUT)}
     if str(name) not in known:
         raise InputError(f"there is no measure {quote(name)}", suggest(str(name), known))
     return known[name]
@@ -75,11 +75,40 @@ def causes(
     *,
     engines: Engines = None,
     measure: str = "latency",
+    statistic: str = "p50",
     **varied: Any,
 ) -> Figure:
-    """Where the time goes in the mean run, by cause. `measure` may be "first_output"."""
+    """Costs that add up, from a perfect scheduler's time to each engine's.
+
+    `measure` may be "first_output", and `statistic` "p95".
+    """
+    study, known = _study(results), ("p50", "p95")
+    if statistic not in known:
+        raise InputError(
+            f"costs have no statistic {quote(statistic)}", suggest(str(statistic), known)
+        )
+    combination, what = study.one(scenario, varied), _measure(measure)
+    return figures.causes(study, combination, views.prices(combination, engines), what, statistic)
+
+
+def slow_runs(
+    results: Results,
+    scenario: str | None = None,
+    *,
+    engine: str | None = None,
+    measure: str = "latency",
+    **varied: Any,
+) -> Figure:
+    """What the slowest runs wait for, against typical ones. The default engine is the first."""
     study = _study(results)
-    return figures.causes(study, study.one(scenario, varied), engines, _measure(measure))
+    combination, what = study.one(scenario, varied), _measure(measure)
+    prices = views.prices(combination, [engine or combination.cells[0].label])
+    return figures.slow_runs(study, combination, prices, what)
+
+
+def replays(results: Results, scenario: str | None = None) -> Figure:
+    """Each observed run against its replay on the fitted model."""
+    return figures.replays(study := _study(results), views.replayed(study.select(scenario, {})[0]))
 
 
 def ecdf(
@@ -99,7 +128,8 @@ def graph(
     results: Results, scenario: str | None = None, *, engine: str | None = None, **varied: Any
 ) -> Figure:
     """The workflow, shaded by each node's share of the work that a run waits for."""
-    return figures.workflow(views.graph(_study(results).select(scenario, varied)[0], engine))
+    study = _study(results)
+    return figures.workflow(study, views.graph(study.select(scenario, varied)[0], engine))
 
 
 def differences(

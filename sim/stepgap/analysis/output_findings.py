@@ -8,12 +8,11 @@ import numpy as np
 
 from stepgap.analysis.output_waits import PREFIX
 from stepgap.analysis.results import Result, observed_runs
-from stepgap.analysis.rules import rules
+from stepgap.analysis.rules import hidden, rules
 from stepgap.analysis.savings import Reruns, Saving, saving
 from stepgap.analysis.statistics import fewest_runs
 from stepgap.engines import registry
 from stepgap.scenario.graph import Node
-from stepgap.workload.observed import Observed
 from stepgap.workload.unrolled import Unrolled
 
 _LEAST = 0.01  # seconds that nobody notices, however large a part of the first output they are
@@ -115,9 +114,8 @@ def _what(holder: Node) -> Holder:
 
 def _costs(result: Result, reruns: Reruns) -> Iterator[OutputCost]:
     """Every rule is tried: one that lets another answer get ahead leaves no wait on the path."""
-    shapes = result.workload.shapes
     for rule in rules(result):
-        if rule.name == "barrier" and isinstance(shapes, Observed) and not shapes.edges_known:
+        if hidden(rule, result):
             continue
         saved, whole = (
             saving(

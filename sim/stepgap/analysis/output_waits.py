@@ -36,7 +36,7 @@ def _split(gaps: Gaps, shown: list[Shown], slow_consumer: bool) -> Floats:
         np.array([getattr(one, key) for one in shown])
         for key in ("run", "heard", "allowed", "time")
     )
-    attempt, finished = _sources(gaps, shown, heard)
+    attempt, finished = sources(gaps, shown, heard)
     moment = attempt + gaps.size * finished
     made = gaps.time[moment]
     for place, one in enumerate(shown):
@@ -63,7 +63,7 @@ def _split(gaps: Gaps, shown: list[Shown], slow_consumer: bool) -> Floats:
     return np.array([parts[part] for part in PARTS])
 
 
-def _sources(gaps: Gaps, shown: list[Shown], heard: Floats) -> tuple[Ints, np.ndarray]:
+def sources(gaps: Gaps, shown: list[Shown], heard: Floats) -> tuple[Ints, np.ndarray]:
     """The attempt that gave each output, and whether it did so by finishing."""
     trace = gaps.trace
     tasks = np.array([one.source for one in shown])

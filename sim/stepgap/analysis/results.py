@@ -119,7 +119,7 @@ class Result:
             self.nodes["twice"].update(draws.named[twice].tolist())
             self.nodes["never"].update(draws.named[never].tolist())
         if not self.runs:
-            self._opening = gaps
+            self.opening = gaps  # its first batch
         self.attempts += int(work.sum())
         self.runs += len(succeeded)
         self.failed += int((~succeeded).sum())
@@ -231,8 +231,8 @@ class Result:
 
     def batches(self) -> Iterator[Gaps]:
         """The gaps of all its runs, a batch at a time. A single batch is not simulated again."""
-        if len(self._opening.trace.draws.runs) == self.runs:
-            return iter([self._opening])
+        if len(self.opening.trace.draws.runs) == self.runs:
+            return iter([self.opening])
         return map(Gaps, self.traces())
 
     def trace(self, run: int) -> Trace:
@@ -248,11 +248,11 @@ class Result:
     @cached_property
     def first(self) -> Gaps:
         """The first run alone. Its batch is kept, since every comparison shows this run."""
-        trace = self._opening.trace
+        trace = self.opening.trace
         return (
             Gaps(trace.only(self.workload.draws(range(1))))
             if trace.draws.runs[1:]
-            else self._opening
+            else self.opening
         )
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from stepgap.analysis.results import Result
 from stepgap.engines.engine import Engine, Rule
+from stepgap.workload.observed import Observed
 from stepgap.workload.shapes import Shapes
 
 
@@ -14,6 +15,17 @@ def rules(result: Result) -> Iterator[Rule]:
     for rule in result.engine.model().rules(result.workload.shapes):
         if rule.name != "workers" or _queued(result):
             yield rule
+
+
+def hidden(rule: Rule, result: Result) -> bool:
+    """Whether no rerun can price it: the barrier of runs whose edges were inferred."""
+    shapes = result.workload.shapes
+    return rule.name == "barrier" and isinstance(shapes, Observed) and not shapes.edges_known
+
+
+def left_a_sign(rule: Rule, result: Result) -> bool:
+    """False if the critical paths show that it cannot have delayed the end of any run."""
+    return not rule.signs or any(result.values(sign).any() for sign in rule.signs)
 
 
 def besides_scheduling(engine: Engine, shapes: Shapes) -> tuple[str, ...]:

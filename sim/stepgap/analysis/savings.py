@@ -11,16 +11,20 @@ from typing import Literal
 import numpy as np
 
 from stepgap.analysis import faults
+from stepgap.analysis.gaps import Gaps
+from stepgap.analysis.holders import Holders
 from stepgap.analysis.results import Result, sampling_of
 from stepgap.analysis.statistics import NEGLIGIBLE, Sampling, describe, fewest_runs
 from stepgap.columns import SECOND, Floats
 from stepgap.engines import registry
 from stepgap.engines.engine import Engine
+from stepgap.kernel.trace import Trace
 from stepgap.workload.observed import Observed
 from stepgap.workload.shapes import Shapes
 from stepgap.workload.workload import Workload
 
 _MOST_KEPT = 256  # series; a matrix has thousands of cells
+_MOST_OPENINGS = 3  # batches, of some megabytes each
 
 
 @dataclass(frozen=True)
@@ -95,10 +99,18 @@ class Reruns:
     def __init__(self, known: Iterable[Result] = ()):
         """The latencies of the `known` results are used wherever their engines are asked for."""
         self._kept: dict[Hashable, Floats] = {}
+        self._openings: dict[Hashable, Trace | Holders] = {}
+        self._single: dict[Hashable, Holders] = {}
         for result in known:
-            self.keep(result.engine, result.workload, result.values("latency"))
-            if result.workload.shapes.visible:
-                self.keep(result.engine, result.workload, result.first_outputs, "first_output")
+            self.know(result)
+
+    def know(self, result: Result) -> None:
+        """Remember all that a result can stand in for."""
+        engine, workload = result.engine, result.workload
+        self._keep_opening(engine, workload, result.runs, result.opening.trace)
+        self.keep(engine, workload, result.values("latency"))
+        if workload.shapes.visible:
+            self.keep(engine, workload, result.first_outputs, "first_output")
 
     def keep(
         self, engine: Engine, workload: Workload, values: Floats, measure: str = "latency"
@@ -123,13 +135,40 @@ class Reruns:
         needed = 1 if sampling_of(engine, workload.shapes) is Sampling.EXACT else runs
         key = measure, _identity(engine, workload, needed)
         if len(self._kept.get(key, ())) < needed:
-            both = [(t.latency, t.first_outputs) for t in engine.traces(workload, needed)]
+            both: list[tuple[Floats, Floats]] = []
+            for trace in engine.traces(workload, needed):
+                if not both:
+                    self._keep_opening(engine, workload, needed, trace)
+                both.append((trace.latency, trace.first_outputs))
             latency, first = np.hstack(both) / SECOND
             self.keep(engine, workload, latency)
             if workload.shapes.visible:
                 self.keep(engine, workload, first, "first_output")
             return np.resize(latency if measure == "latency" else first, runs)
         return np.resize(self._kept[key], runs)
+
+    def opening(self, engine: Engine, workload: Workload, runs: int) -> Holders:
+        """The first batch of so many runs on a perfect scheduler, with what each waited for."""
+        key = _identity(engine, workload, runs)
+        found = self._openings.get(key) or next(engine.traces(workload, runs))
+        if isinstance(found, Trace):
+            found = Holders(Gaps(found))
+            self._keep_opening(engine, workload, runs, found)
+        return found
+
+    def alone(self, engine: Engine, workload: Workload, run: int) -> Holders:
+        """One run of an engine that is not under load, with what it waited for."""
+        if (key := (_identity(engine, workload, 1), run)) not in self._single:
+            self._single[key] = Holders(Gaps(engine.trace(workload, run + 1, run)))
+        return self._single[key]
+
+    def _keep_opening(
+        self, engine: Engine, workload: Workload, runs: int, batch: Trace | Holders
+    ) -> None:
+        if engine.kind == "ideal" and engine.identity == registry.perfect(engine).identity:
+            self._openings[_identity(engine, workload, runs)] = batch
+            if len(self._openings) > _MOST_OPENINGS:
+                del self._openings[next(iter(self._openings))]
 
     def perfect(
         self, engine: Engine, workload: Workload, latency: Floats, queued: bool = True
@@ -139,15 +178,26 @@ class Reruns:
         Unexplained time is not known to be the scheduler's, so it stays on both sides.
         `queued` is False if it is known that none of the runs' tasks waited its turn.
         """
-        best, runs = registry.perfect(engine), len(latency)
-        stays = workload.unexplained(runs) if engine.carries_unexplained else 0.0
-        saved = saving(latency, self.latencies(best, workload, runs) + stays)
+        return self._saving_on(
+            self.best(engine, workload, latency, queued), engine, workload, latency
+        )
+
+    def best(self, engine: Engine, workload: Workload, latency: Floats, queued: bool) -> Engine:
+        """The perfect scheduler for such runs, in whichever order of its queue it is faster."""
+        best = registry.perfect(engine)
         # It keeps the resources, so who asks first can matter even with a worker for every task.
-        if queued and not saved.matters and any(best.settings.resources.values()):
-            critical = self.latencies(best.changed(order="critical"), workload, runs)
-            if (ordered := saving(latency, critical + stays)).mean.matters:
-                return ordered
-        return saved
+        if not (queued and any(best.settings.resources.values())):
+            return best
+        if self._saving_on(best, engine, workload, latency).matters:
+            return best
+        ordered = best.changed(order="critical")
+        return ordered if self._saving_on(ordered, engine, workload, latency).mean.matters else best
+
+    def _saving_on(
+        self, best: Engine, engine: Engine, workload: Workload, latency: Floats
+    ) -> Saving:
+        stays = workload.unexplained(len(latency)) if engine.carries_unexplained else 0.0
+        return saving(latency, self.latencies(best, workload, len(latency)) + stays)
 
 
 def _identity(engine: Engine, workload: Workload, runs: int) -> Hashable:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from stepgap.analysis import evidence, fairness, figures, finder, tables
+from stepgap.analysis.costs import Costs, costs
 from stepgap.analysis.findings import Finding
 from stepgap.analysis.gaps import Gaps
 from stepgap.analysis.inside.calls import CallTotals
@@ -18,7 +19,7 @@ from stepgap.analysis.inside.verdicts import SlowRuns
 from stepgap.analysis.notes import Note
 from stepgap.analysis.results import Result
 from stepgap.analysis.savings import Reruns
-from stepgap.analysis.timeline import Timeline, timeline
+from stepgap.analysis.timeline import Bar, Timeline, timeline
 from stepgap.analysis.values import as_data
 from stepgap.engines import calibration
 from stepgap.engines.registry import settings_of
@@ -27,6 +28,7 @@ from stepgap.errors import InputError
 from stepgap.files import folders
 from stepgap.reporting import first_output
 from stepgap.reporting.comparison import Compared
+from stepgap.reporting.names import engine_names
 from stepgap.reporting.sentences import findings, slow_runs
 from stepgap.reporting.sentences.notes import sentence
 from stepgap.scenario.graph import Scenario
@@ -80,8 +82,16 @@ class Comparison:
     @cached_property
     def typed_findings(self) -> dict[str, list[Finding]]:
         """The value behind each of `findings`. Asking first runs the same draws again."""
-        reruns = Reruns(self.results)
-        return {result.engine.label: finder.findings(result, reruns) for result in self.results}
+        return {one.engine.label: finder.findings(one, self._reruns) for one in self.results}
+
+    @cached_property
+    def costs(self) -> dict[str, list[Costs]]:
+        """For each engine, what its latency and its first output are made of, adding up exactly."""
+        return {result.engine.label: costs(result, self._reruns) for result in self.results}
+
+    @cached_property
+    def _reruns(self) -> Reruns:
+        return Reruns(self.results)
 
     @cached_property
     def _inside(self) -> Inside:
@@ -157,6 +167,7 @@ class Comparison:
             self.scenario,
             self.results,
             lambda label: self.typed_findings[label],
+            lambda label: self.costs[label],
             self.typed_notes,
             sentence,
         )
@@ -166,7 +177,9 @@ class Comparison:
         from stepgap.reporting.charts import timeline as charts
 
         footer, caveat = self._compared.footer(run), self._compared.caveat()
-        return charts.timeline(self.scenario.name, self.timelines(run), footer, caveat)
+        name = engine_names(result.engine for result in self.results)
+        named = {name[label]: one for label, one in self.timelines(run).items()}
+        return charts.timeline(self.scenario.name, named, footer, caveat)
 
     def timelines(self, run: int = 0) -> dict[str, Timeline]:
         """One run as bars, by the label of each engine that ran it."""
@@ -207,7 +220,6 @@ class Comparison:
 
     def _entry(self, result: Result) -> dict[str, Any]:
         first = self.timelines()[result.engine.label]
-        keys = ("node", "attempt", "status", "start", "finish", "gap", "critical")
         return {
             **result.engine.as_data(),
             "calibration": result.engine.calibration,
@@ -219,7 +231,8 @@ class Comparison:
             "behaviour": as_data(fairness.behaviour(result)),
             "findings": self.findings[result.engine.label],
             "typed_findings": as_data(self.typed_findings[result.engine.label]),
-            "timeline": [{key: getattr(bar, key) for key in keys} for bar in first.bars],
+            "costs": as_data(self.costs[result.engine.label]),
+            "timeline": [_bar(first, bar) for bar in first.bars],
         }
 
     def as_run(self) -> dict[str, Any]:
@@ -284,6 +297,12 @@ class Comparison:
             *what_ifs.parts(self.what_if),
         ]
         return blocks.for_notebook(parts)
+
+
+def _bar(run: Timeline, bar: Bar) -> dict[str, Any]:
+    keys = ("node", "attempt", "status", "start", "finish", "gap", "critical", "waited_for")
+    holder = run.holder(bar)
+    return {key: getattr(bar, key) for key in keys} | {"held_by": holder and holder.node}
 
 
 def _repeated(result: Result) -> dict[str, Any] | None:

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from stepgap.advice import edits
 from stepgap.analysis import fairness, figures, finder, statistics, tables
+from stepgap.analysis.costs import costs
 from stepgap.analysis.results import Result
 from stepgap.analysis.savings import Reruns
 from stepgap.analysis.values import as_data
@@ -100,7 +101,8 @@ def pack(result: Result, **more: object) -> bytes:
         **more,
     }
     if result.engine.has_code:  # a report could not work them out
-        about["findings"] = as_data(finder.findings(result, Reruns([result])))
+        about["findings"] = as_data(finder.findings(result, reruns := Reruns([result])))
+        about["costs"] = as_data(costs(result, reruns))
     table = pa.table(columns).replace_schema_metadata({"stepgap": json.dumps(about)})
     sink = pa.BufferOutputStream()
     pq.write_table(table, sink, compression="zstd", use_dictionary=False, write_page_checksum=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from stepgap import advice
 from stepgap.analysis import running
+from stepgap.analysis.costs import Costs
 from stepgap.analysis.figures import shows
 from stepgap.analysis.findings import Finding
 from stepgap.analysis.inside.summary import Inside, look_inside
@@ -26,6 +27,8 @@ class Detail:
     combination: Combination
     cell: StudyCell
     findings: dict[StudyCell, list[Finding]]
+    costs: dict[StudyCell, list[Costs]]
+    replayed: views.ReplayView | None  # None without observed runs
     graph: views.GraphView
     median: views.RunView
     p95: views.RunView | None  # None if the runs are all alike, or too few to have one
@@ -80,6 +83,8 @@ def _detail(combination: Combination, cell: StudyCell, reruns: Reruns) -> Detail
         findings={
             one: one.findings(reruns) for one in reading.distinct(combination)[:MAX_EXPLAINED]
         },
+        costs=views.prices(combination, reruns=reruns),
+        replayed=views.replayed(combination),
         inside=look_inside(combination.cells[0].scenario()),
         graph=views.graph(combination, cell.label),
         median=views.across(combination, "median"),

@@ -1,14 +1,12 @@
 """Reading results: which cells to set side by side."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
-from stepgap.analysis.causes import CAUSES
 from stepgap.analysis.evidence import latency_assumed
-from stepgap.analysis.output_waits import PARTS, PREFIX
 from stepgap.analysis.statistics import TOO_FEW
 from stepgap.benchmark.study import Combination, Study, StudyCell
 from stepgap.columns import Record
@@ -47,19 +45,6 @@ def most_queued(cells: Sequence[StudyCell]) -> StudyCell:
     """The one that waits longest for workers, its dispatcher and its consumer."""
     waits = ("queue_wait_mean", "path_queue", "dispatcher_lag_mean", "path_delivery")
     return max(cells, key=lambda cell: np.nansum([cell.figures[key] for key in waits]))
-
-
-def on_shared_runs(cells: Sequence[StudyCell]) -> dict[str, Record]:
-    """Each one's mean critical path. That of a few runs beside that of all would show luck."""
-    shared, rows = min(cell.figures["runs"] for cell in cells), {}
-    for cell in cells:
-        rows[cell.label] = row = dict(cell.figures)
-        if shared < row["runs"] and not row["overloaded"]:
-            runs = cell.runs()[:shared].query("not failed")
-            row |= {f"path_{part}": runs[part].mean() for part in ("work", *CAUSES) if part in runs}
-            shown = (part for part in PARTS if PREFIX + part in runs)
-            row |= {f"{PREFIX}path_{part}": runs[PREFIX + part].mean() for part in shown}
-    return rows
 
 
 def assumed(combination: Combination) -> bool:
@@ -147,15 +132,21 @@ def load_key(combinations: Sequence[Combination]) -> Literal["rate", "users"]:
 
 
 def by_load(
-    combinations: Sequence[Combination], engines: Sequence[str] | None = None
+    combinations: Sequence[Combination],
+    engines: Sequence[str] | None = None,
+    names: Mapping[str, str] | None = None,
 ) -> dict[str, dict[float, Record]]:
-    """Rows of the summary by `load_key`, for each engine and each value of other varied keys."""
+    """Rows of the summary by `load_key`, for each engine and each value of other varied keys.
+
+    Engines go by their labels, or by their `names`.
+    """
     series: dict[str, dict[float, Record]] = {}
     setting = load_key(combinations)
     for combination in combinations:
         others = [f"{key}={value}" for key, value in combination.varied.items() if key != setting]
         for cell in combination.pick(engines):
-            label = f"{cell.label} ({', '.join(others)})" if others else cell.label
+            name = names[cell.label] if names else cell.label
+            label = f"{name} ({', '.join(others)})" if others else name
             if amount := getattr(cell.engine.settings, setting):
                 series.setdefault(label, {})[amount] = cell.figures
     return series

@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from stepgap.analysis import fairness, figures
 from stepgap.analysis.causes import CAUSES
+from stepgap.analysis.costs import Costs
 from stepgap.analysis.findings import Finding
 from stepgap.analysis.inequalities import Inequality, StoredText
 from stepgap.analysis.notes import Note, Say
@@ -112,6 +113,7 @@ def _benchmark(folder: Path, given: Sequence[Scheduler]) -> Study:
             partial(_cell_findings, path) if own else None,
             entry["grouped"],
             partial(kept.shares, number, engine.label),
+            partial(_cell_costs, path) if own else None,
         )
 
     combinations = []
@@ -163,6 +165,17 @@ def _cell_timeline(path: Path, run: int) -> Timeline:
 
 def _cell_findings(path: Path) -> list[Finding]:
     return list(from_data(list[Finding], cells.read(path, [])[1]["findings"]))
+
+
+def _cell_costs(path: Path) -> list[Costs] | None:
+    return _costs(cells.read(path, [])[1])
+
+
+def _costs(holder: Record) -> list[Costs] | None:
+    """None if they were not stored, or only in a form that this release does not know."""
+    with suppress(KeyError, ValueError):
+        return list(from_data(list[Costs], holder["costs"]))
+    return None
 
 
 def _cell_column(path: Path, name: str) -> Any:
@@ -224,6 +237,7 @@ def _comparison(folder: Path, say: Say, given: Sequence[Scheduler]) -> Study:
             else partial(_recorded, folder / "timelines.json", label),
             findings[number].copy,
             kept_shares=partial(kept.shares, 0, label),
+            kept_costs=partial(_costs, entries[number]),
         )
 
     about = {key: summary[key] for key in ("seed", "versions")}

@@ -10,6 +10,7 @@ import pandas as pd
 
 from stepgap.advice import edits
 from stepgap.analysis import figures, finder, inequalities, running, shares, tables
+from stepgap.analysis.costs import Costs, costs
 from stepgap.analysis.findings import Finding
 from stepgap.analysis.gaps import Gaps
 from stepgap.analysis.inequalities import Inequality
@@ -61,6 +62,7 @@ class StudyCell:
     kept_findings: Callable[[], list[Finding]] | None = None
     grouped: bool = False
     kept_shares: Callable[[], NodeShares] | None = None  # of a scheduler that cannot be run
+    kept_costs: Callable[[], list[Costs] | None] | None = None
 
     @property
     def label(self) -> str:
@@ -93,10 +95,30 @@ class StudyCell:
         """Who waited in all of its runs, and what that cost."""
         if self.kept_findings:
             return self.kept_findings()
-        runs = 1 if self._exact() else self.figures["runs"]
-        result = Result.simulated(self.engine.model(), self.workload(), runs)
-        reruns.keep(result.engine, result.workload, result.values("latency"))
-        return finder.findings(result, reruns)
+        return finder.findings(self._modelled(reruns), reruns)
+
+    def costs(self, reruns: Reruns) -> list[Costs]:
+        """What its latency and its first output are made of. Empty if that cannot be found."""
+        if self.kept_costs and (kept := self.kept_costs()) is not None:
+            return kept
+        if not self.engine.can_run or self.figures["overloaded"]:
+            return []
+        if self.engine.kind == "observed":
+            return costs(
+                Result.simulated(self.engine, self.workload(), self.figures["runs"]), reruns
+            )
+        return costs(self._modelled(reruns), reruns, self.column if self.engine.real else None)
+
+    def _modelled(self, reruns: Reruns) -> Result:
+        result = self._again
+        reruns.know(result)
+        return result
+
+    @cached_property
+    def _again(self) -> Result:
+        """Its runs on its model, which its findings and its costs share."""
+        runs = 1 if self._exact() and not self.engine.real else self.figures["runs"]
+        return Result.simulated(self.engine.model(), self.workload(), runs)
 
     def node_shares(self) -> NodeShares:
         """What its first runs waited for, on its model if it is real."""
@@ -289,10 +311,11 @@ def of_results(
     scenario: Scenario,
     results: Sequence[Result],
     findings: Callable[[str], list[Finding]],
+    priced: Callable[[str], list[Costs]],
     notes: list[Note],
     say: Say,
 ) -> Study:
-    """The study of a comparison that is still in memory. `findings` go by the engine's label."""
+    """The study of a comparison that is still in memory. Its functions take an engine's label."""
 
     def cell(number: int, row: Record) -> StudyCell:
         result = results[number]
@@ -305,6 +328,7 @@ def of_results(
             result.values,
             lambda run: timeline(Gaps(result.trace(run)), whole=True),
             partial(findings, result.engine.label),
+            kept_costs=partial(priced, result.engine.label),
         )
 
     measured = [pairs.Measured.of(result, scenario) for result in results]

@@ -3,11 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
+from stepgap.analysis.costs import Costs
+from stepgap.analysis.savings import Reruns
 from stepgap.analysis.timeline import Timeline
 from stepgap.benchmark import reading
 from stepgap.benchmark.study import Combination, NodeShares, StudyCell, WhichRun
+from stepgap.columns import SECOND, Floats
+from stepgap.engines.configuring import model_of
+from stepgap.engines.engine import Engine
+from stepgap.workload.observed import Observed
+from stepgap.workload.replay import Replay
 
-MAX_PANELS = 4
+MAX_PANELS, MAX_PRICED = 4, 8
 
 
 @dataclass(frozen=True)
@@ -30,6 +39,16 @@ class GraphView:
     cell: StudyCell
     nodes: NodeShares
     random: bool  # whether one run can differ from another
+
+
+@dataclass(frozen=True)
+class ReplayView:
+    """The latency of each observed run, and of its replay before anything unexplained is added."""
+
+    scenario: Observed
+    model: Engine
+    observed: Floats  # NaN where a run failed
+    replayed: Floats
 
 
 def across(
@@ -58,6 +77,25 @@ def alone(combination: Combination, which: WhichRun, engine: str | None = None) 
     return across(
         combination, which, [engine or reading.most_queued(reading.distinct(combination)).label]
     )
+
+
+def prices(
+    combination: Combination, engines: Sequence[str] | None = None, reruns: Reruns | None = None
+) -> dict[StudyCell, list[Costs]]:
+    """The costs on the `engines`, or else on the first few that differ."""
+    cells = combination.pick(engines) if engines else reading.distinct(combination)[:MAX_PRICED]
+    reruns = reruns or Reruns()
+    return {cell: cell.costs(reruns) for cell in cells}
+
+
+def replayed(combination: Combination) -> ReplayView | None:
+    """None unless its scenario has observed runs that a model was fitted to."""
+    scenario = (cell := combination.cells[0]).given()
+    if not isinstance(scenario, Observed) or not scenario.fit:
+        return None
+    model = model_of(scenario, cell.engine.overheads).changed("unexplained")
+    seen = np.array([run.latency if run.succeeded else np.nan for run in scenario.runs]) / SECOND
+    return ReplayView(scenario, model, seen, model.latencies(Replay(scenario), len(seen)))
 
 
 def graph(combination: Combination, engine: str | None = None) -> GraphView:

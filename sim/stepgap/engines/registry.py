@@ -26,6 +26,7 @@ _ALL: list[Engine] = [engine for family in _FAMILIES for engine in family.ENGINE
 ENGINES = {e.name: e for e in sorted(_ALL, key=lambda e: ("ideal", "model", "real").index(e.kind))}
 REAL = {name: engine for name, engine in ENGINES.items() if engine.real}
 DEFAULTS = ("ready", "pregel", "langgraph")
+KEPT_BY_PERFECT = ("parallel", "slots", "resource")  # the rules that a perfect scheduler has too
 
 
 def defaults(scenario: Scenario) -> Sequence[str]:

@@ -10,6 +10,7 @@ from stepgap.text import printable
 
 # Each sign that Markdown or GitHub could act on; an underscore only at the edge of a word.
 _MARKUP = re.compile(r"[\\`*\[\]|$~#!]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|:(?=\w+:|//)")
+_NARROW = 500  # points; two such charts fit side by side
 
 
 class Block(Protocol):
@@ -145,9 +146,13 @@ class Picture:
     file: str  # of its PNG, from the Markdown file
 
     def html(self) -> str:
-        """A `<figure>` with the SVG inline."""
+        """A `<figure>` with the SVG inline. On a phone a wide one scrolls, under its title."""
         svg = self.svg[self.svg.index("<svg") :]
-        return f'<figure role="img" aria-label="{escape(printable(self.title))}">{svg}</figure>'
+        drawing = f'<div role="img" aria-label="{escape(printable(self.title))}">{svg}</div>'
+        if (width := re.search(r'width="(\d+)', svg)) and int(width[1]) < _NARROW:
+            return f'<figure class="narrow">{drawing}</figure>'
+        caption = _html("figcaption", f"{self.title} (scroll sideways for the whole chart)")
+        return f'<figure class="wide">{caption}{drawing}</figure>'
 
     def markdown(self) -> str:
         """An image link to the PNG."""

@@ -13,7 +13,7 @@ from stepgap.columns import Record
 from stepgap.engines import calibration
 from stepgap.engines.engine import Engine
 from stepgap.engines.settings import typed
-from stepgap.reporting import wording
+from stepgap.reporting import names, wording
 from stepgap.reporting.sentences import fairness, notes
 from stepgap.scenario.graph import Scenario
 from stepgap.text import listed, printable
@@ -58,7 +58,8 @@ class Compared:
 
     def footer(self, run: int) -> str:
         """What stands under the chart of one run."""
-        counts = ", ".join(f"{result.runs:,} on {result.engine.label}" for result in self.results)
+        name = names.engine_names(result.engine for result in self.results)
+        counts = "; ".join(f"{one.runs:,} on {name[one.engine.label]}" for one in self.results)
         versions = wording.versions(self.versions())
         settings = "; ".join([*self.shared_settings(), *self.calibrations()])
         parts = [f"Run {run} shown, seed {self.seed}", f"Runs: {counts}", settings, versions]

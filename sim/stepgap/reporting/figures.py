@@ -1,7 +1,7 @@
 """Each chart from the values that were gathered for it, with its title and its footer."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import compress
@@ -11,19 +11,31 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from stepgap.analysis.evidence import guesses
+from stepgap.analysis.costs import Costs
+from stepgap.analysis.evidence import fit_of, guesses
 from stepgap.analysis.figures import first_output, shows
-from stepgap.analysis.statistics import FASTER, SAME, SLOWER, TOO_FEW
+from stepgap.analysis.inequalities import work_differs
+from stepgap.analysis.statistics import FASTER, SAME, SLOWER, TOO_FEW, fewest_runs
 from stepgap.analysis.timeline import Timeline
 from stepgap.benchmark import reading
 from stepgap.benchmark.study import RANKS, Combination, Study, StudyCell
-from stepgap.benchmark.views import GraphView, RunView, how_to_get
+from stepgap.benchmark.views import GraphView, ReplayView, RunView, how_to_get
 from stepgap.columns import Record
-from stepgap.engines import calibration
+from stepgap.engines import calibration, registry
 from stepgap.engines.settings import typed
 from stepgap.errors import InputError
-from stepgap.reporting import wording
-from stepgap.reporting.charts import accuracy, differences, graph, lanes, latency, load, timeline
+from stepgap.reporting import names, wording
+from stepgap.reporting.charts import (
+    accuracy,
+    costs,
+    differences,
+    graph,
+    lanes,
+    latency,
+    load,
+    replay,
+    timeline,
+)
 from stepgap.reporting.charts.latency import LATENCY, Measure
 from stepgap.reporting.sentences import fairness
 from stepgap.text import fit, listed, plural, printable
@@ -31,25 +43,41 @@ from stepgap.workload.observed import Observed
 
 MAX_SERIES = 8
 Engines = Sequence[str] | None
+Prices = Mapping[StudyCell, Sequence[Costs]]
 
 
 class Nothing(InputError):
     """These results have nothing for this chart to show."""
 
 
+def named(study: Study) -> dict[str, str]:
+    """People's name for each engine of a study, by its label."""
+    return names.engine_names(cell.engine for cell in study.cells)
+
+
 def footer(study: Study, cells: Sequence[StudyCell], notes: Sequence[str] = ()) -> str:
     """The run counts, seed and versions behind a chart of these cells, and then the `notes`."""
-    counts: dict[str, set[int]] = {}
+    counts: dict[tuple[str, str], set[int]] = {}
     for cell in cells:
-        counts.setdefault(cell.label, set()).add(cell.figures["runs"])
+        engine = cell.engine
+        how = "observed" if engine.recorded else "real" if engine.real else "simulated"
+        counts.setdefault((how, cell.label), set()).add(cell.figures["runs"])
+    labels: dict[str, list[str]] = {}
+    for (how, label), own in counts.items():
+        count = f"{min(own):,} to {max(own):,}" if len(own) > 1 else f"{min(own):,}"
+        labels.setdefault(f"{count} {how}", []).append(label)
+    name = named(study)
+    # Engines are named only where they do not all have the same count.
     runs = [
-        f"{min(n):,} to {max(n):,} on {label}" if len(n) > 1 else f"{min(n):,} on {label}"
-        for label, n in counts.items()
+        f"{count} on {listed([name[label] for label in own], 3)}"
+        if labels.keys() - {count} and not count.endswith("observed")
+        else count
+        for count, own in labels.items()
     ]
     used = {"stepgap", *(cell.engine.name for cell in cells)}
     versions = wording.versions({k: v for k, v in study.about["versions"].items() if k in used})
     about = [f"Seed {study.about['seed']}", versions, *calibration.named(c.engine for c in cells)]
-    return " ".join([f"Runs: {listed(runs, MAX_SERIES)}.", f"{'; '.join(about)}.", *notes])
+    return " ".join([f"Runs: {'; '.join(runs[:MAX_SERIES])}.", f"{'; '.join(about)}.", *notes])
 
 
 def settings(combination: Combination) -> list[str]:
@@ -65,37 +93,55 @@ def settings(combination: Combination) -> list[str]:
 
 
 def _about(study: Study, combination: Combination, cells: Sequence[StudyCell]) -> str:
-    return footer(
-        study, cells, [*settings(combination), *map(fairness.sentence, combination.unfair)]
+    unfair = map(fairness.sentence, combination.unfair)
+    return footer(study, cells, [*_unnamed_settings(study, combination), *unfair])
+
+
+def _unnamed_settings(study: Study, combination: Combination) -> list[str]:
+    """A sentence on the settings that were given, and that no title or engine's name tells."""
+    name = named(study)
+    words = (
+        text
+        for cell in combination.cells
+        for key, value in cell.engine.own_settings().items()
+        if key in cell.engine.settings.given() and value != cell.engine.settings.default(key)
+        if key not in combination.varied
+        and not (key == "version" and str(value) in name[cell.label])
+        if (text := names.setting(key, value)) not in name[cell.label]
     )
+    return [f"Settings: {text}."] if (text := ", ".join(dict.fromkeys(words))) else []
 
 
-def _name(combination: Combination, measure: Measure = LATENCY) -> str:
+def _name(combination: Combination, measure: Measure, *, priced: bool = False) -> str:
+    """With its caveats. Unequal settings are none in a chart that has `priced` them."""
     assumed = reading.assumed(combination)
     if measure is not LATENCY:
         assumed |= "stream" in guesses(combination.cells[0].scenario())
-    return fit(combination.title, 40) + fairness.caveat(assumed, combination.unfair)
+    unfair = [] if priced and not work_differs(combination.unfair) else combination.unfair
+    return fit(_place(combination), 48) + fairness.caveat(assumed, unfair)
 
 
-def _run_name(view: RunView) -> str:
+def _run_name(view: RunView, name: Mapping[str, str]) -> str:
     """What a title calls the run."""
     which, slowest = view.which, view.slowest
     if not view.combination.random:
         return "a run"
     if which not in RANKS or (which == "p95" and not shows(slowest.figures, "p95")):
         return f"run {view.number}"
-    whose = f"{slowest.label}'s" if view.among[1:] and not slowest.engine.recorded else "the"
-    return f"{whose} {'median' if which == 'median' else 'P95'} run"
+    whose = f" of {name[slowest.label]}" if view.among[1:] and not slowest.engine.recorded else ""
+    return f"the {'median' if which == 'median' else 'P95'} run{whose}"
 
 
 def timelines(study: Study, view: RunView) -> Figure:
     """One run, in a panel for each engine."""
-    combination, cells = view.combination, [*view.timelines]
+    combination, cells, name = view.combination, [*view.timelines], named(study)
     if not cells:
         raise Nothing(f"run {view.number} was not kept on these engines", how_to_get(view.left_out))
-    found = {cell.label: _ungrouped(run, cell, combination) for cell, run in view.timelines.items()}
+    found = {
+        name[cell.label]: _ungrouped(run, cell, combination) for cell, run in view.timelines.items()
+    }
     left = [
-        f"{c.label} (overloaded)" if c.figures["overloaded"] else c.label for c in view.left_out
+        name[c.label] + (" (overloaded)" if c.figures["overloaded"] else "") for c in view.left_out
     ]
     notes = [f"Run {view.number}."] if combination.random else []
     if left:
@@ -104,7 +150,7 @@ def timelines(study: Study, view: RunView) -> Figure:
     if any(cell.figures["overloaded"] for cell in cells):
         caveat += ", in a queue that only grows"
     about = " ".join([*notes, _about(study, combination, cells)])
-    return timeline.timeline(combination.title, found, about, caveat, _run_name(view))
+    return timeline.timeline(_place(combination), found, about, caveat, _run_name(view, name))
 
 
 def _ungrouped(run: Timeline, cell: StudyCell, combination: Combination) -> Timeline:
@@ -113,8 +159,8 @@ def _ungrouped(run: Timeline, cell: StudyCell, combination: Combination) -> Time
     added = [node for node in cell.scenario().nodes if node.name not in plain]
     if not added:
         return run
-    names = "|".join(re.escape(text) for node in added for text in (node.name, node.label))
-    drop = partial(re.compile(f"(?<![^/])(?:{names})/").sub, "")
+    groups = "|".join(re.escape(text) for node in added for text in (node.name, node.label))
+    drop = partial(re.compile(f"(?<![^/])(?:{groups})/").sub, "")
     bars = [
         replace(b, node=drop(b.node), label=drop(b.label), family=drop(b.family)) for b in run.bars
     ]
@@ -123,35 +169,89 @@ def _ungrouped(run: Timeline, cell: StudyCell, combination: Combination) -> Time
 
 def workers(study: Study, view: RunView) -> Figure:
     """One run on one engine, in a lane for each worker."""
-    combination, (cell,) = view.combination, view.among
+    combination, (cell,), name = view.combination, view.among, named(study)
     if not (run := view.timelines.get(cell)):
         raise Nothing(f"run {view.number} was not kept on {cell.label}", how_to_get([cell]))
-    note = f"This is {_run_name(view)}. " if combination.random else ""
+    note = f"This is {_run_name(view, name)}. " if combination.random else ""
     return lanes.lanes(
-        combination.title, cell.label, run, note + _about(study, combination, [cell])
+        _place(combination), name[cell.label], run, note + _about(study, combination, [cell])
     )
+
+
+def _priced(prices: Prices, measure: Measure, statistic: str) -> dict[StudyCell, Costs]:
+    """The cells that have costs for this percentile of this measure."""
+    found = {c: one for c, own in prices.items() for one in own if one.measure == measure.column}
+    if not found and measure is not LATENCY:
+        raise Nothing("no run has a first output", "give a node 'shows' or 'answer: true'")
+    if not found:
+        raise Nothing("no engine has a latency to explain", "see `failed` and `overloaded`")
+    if statistic == "p95":
+        found = {c: one for c, one in found.items() if one.p95 and shows(c.figures, "p95")}
+    if not found:
+        raise Nothing("the runs are too few for a P95", f"make {fewest_runs('p95')} or more")
+    return found
+
+
+def _doubts(found: Mapping[StudyCell, Costs]) -> str:
+    """What qualifies some costs, to lead a footer."""
+    notes = {
+        "The queue has not settled, so costs may be far higher. ": not all(
+            one.settled for one in found.values()
+        ),
+        "Reruns are on the engine's model. ": any(one.by_model for one in found.values()),
+        "The edges are inferred, so a perfect scheduler may be faster than shown. ": any(
+            added.seconds is None for one in found.values() for added in one.p50.added
+        ),
+    }
+    return "".join(note for note, holds in notes.items() if holds)
 
 
 def causes(
-    study: Study, combination: Combination, engines: Engines = None, measure: Measure = LATENCY
+    study: Study,
+    combination: Combination,
+    prices: Prices,
+    measure: Measure = LATENCY,
+    statistic: str = "p50",
 ) -> Figure:
-    """Where the time goes in each engine's mean run: to its end, or to its first output."""
-    cells = (
-        combination.pick(engines) if engines else reading.distinct(combination)[: 2 * MAX_SERIES]
+    """From a perfect scheduler's time, cause by cause, to that of each of these cells."""
+    found, name = _priced(prices, measure, statistic), named(study)
+    engines = [costs.Priced(name[c.label], getattr(one, statistic)) for c, one in found.items()]
+    about = _doubts(found) + footer(study, [*found], _unnamed_settings(study, combination))
+    return costs.waterfall(
+        _name(combination, measure, priced=True), engines, statistic, measure.column, about
     )
-    counts = {cell.figures["runs"] for cell in cells}
-    rows, note = {cell.label: cell.figures for cell in cells}, ""
-    if combination.random and len(counts) > 1:
-        rows, note = (
-            reading.on_shared_runs(cells),
-            f"Of the {plural(min(counts), 'run')} that all made. ",
-        )
-    if measure is not LATENCY:
-        rows = _on_first_output(rows)
-        if not any(row["path_work"] >= 0 for row in rows.values()):
-            raise Nothing("these results do not say what first output waited for", "run them again")
-    about = note + _about(study, combination, cells)
-    return latency.causes(_name(combination, measure), rows, about, measure)
+
+
+def slow_runs(
+    study: Study, combination: Combination, prices: Prices, measure: Measure = LATENCY
+) -> Figure:
+    """What a slow run is made of, against a typical one, on the first of these cells."""
+    (cell, found), *_ = _priced(prices, measure, "p95").items()
+    if not (typical := found.typical) or not (slowest := found.slowest):
+        raise Nothing("every run is the same", "give a node a distribution of times")
+    about = (
+        f"Shares are from {typical.sampled:,} of the middle {plural(typical.runs, 'run')}, and "
+        f"{slowest.sampled:,} of the slowest {slowest.runs:,}. "
+        f"{footer(study, [cell], _unnamed_settings(study, combination))}"
+    )
+    name, engine = _name(combination, measure, priced=True), named(study)[cell.label]
+    return costs.slow_against_typical(name, engine, typical, slowest, measure.column, about)
+
+
+def replays(study: Study, view: ReplayView | None) -> Figure:
+    """Each observed run against the fitted model's replay, before anything unexplained is added."""
+    if not view or not (fitted := fit_of(view.scenario)):
+        raise Nothing("no runs were observed", "compare traces, or a log with start times")
+    if fitted.p50_error is None or fitted.p95_error is None:
+        raise Nothing("no observed run succeeded", "give traces of runs that did")
+    about = f"The model is off by {fitted.p50_error:+.1%} at the P50"
+    if np.isfinite(view.observed).sum() >= fewest_runs("p95"):
+        about += f", and by {fitted.p95_error:+.1%} at the P95"
+    about += f". stepgap {study.about['versions']['stepgap']}."
+    name, model = fit(view.scenario.name, 40), names.product(view.model)
+    return replay.observed_against_replayed(
+        name, model, fitted, view.observed, view.replayed, about
+    )
 
 
 def ecdf(
@@ -161,8 +261,9 @@ def ecdf(
     cells = combination.pick(engines)[:MAX_SERIES]
     rows = {cell.label: cell.figures for cell in cells}
     rows = rows if measure is LATENCY else _on_first_output(rows)
+    name = named(study)
     series = {
-        cell.label: (
+        name[cell.label]: (
             rows[cell.label],
             np.where(np.isfinite(cell.column("latency")), cell.column(measure.column), np.nan),
         )
@@ -179,13 +280,15 @@ def _on_first_output(rows: dict[str, Record]) -> dict[str, Record]:
     return views
 
 
-def workflow(view: GraphView) -> Figure:
+def workflow(study: Study, view: GraphView) -> Figure:
     """The graph, shaded by what runs waited for."""
     cell, nodes = view.cell, view.nodes
     about = f"From {nodes.runs:,} simulated runs, seed {cell.seed}." if view.random else ""
     if isinstance(cell.scenario(), Observed):
         about = f"From {plural(nodes.runs, 'observed run' if cell.engine.recorded else 'replay')}."
-    return graph.graph(cell.scenario(), nodes.shares, cell.label, cell.engine.settings.scale, about)
+    return graph.graph(
+        cell.scenario(), nodes.shares, named(study)[cell.label], cell.engine.settings.scale, about
+    )
 
 
 def _cases(
@@ -210,6 +313,22 @@ def _cases(
     return cases
 
 
+def _worded(case: reading.Pairing, name: Mapping[str, str]) -> Record:
+    """Its row of the differences, with people's names in place of labels."""
+    engines = {key: name[case.row[key]] for key in ("engine", "baseline")}
+    return case.row | engines | {"combination": _place(case.combination)}
+
+
+def _varied(combination: Combination, without: str = "") -> str:
+    """Its varied settings in words."""
+    varied = ((key, text) for key, text in combination.varied.items() if key != without)
+    return ", ".join(names.setting(key, registry.read_setting(key, text)) for key, text in varied)
+
+
+def _place(combination: Combination, without: str = "") -> str:
+    return ", ".join(filter(None, (combination.scenario, _varied(combination, without))))
+
+
 def paired(
     study: Study,
     combinations: Sequence[Combination],
@@ -217,7 +336,7 @@ def paired(
     baseline: str | None = None,
 ) -> Figure:
     """The paired difference of each case, with its interval."""
-    cases = _cases(combinations, engine, baseline)
+    cases, name = _cases(combinations, engine, baseline), named(study)
     judged = [
         case
         for case in cases
@@ -225,12 +344,17 @@ def paired(
     ]
     # A label holds only what tells its case from the others.
     parts = [
-        (c.combination.scenario, c.combination.setting, c.row["engine"], f"vs {c.row['baseline']}")
+        (
+            c.combination.scenario,
+            _varied(c.combination),
+            name[c.row["engine"]],
+            f"against {name[c.row['baseline']]}",
+        )
         for c in judged
     ]
     differs = [len({*column}) > 1 for column in zip(*parts, strict=True)]
     rows = [
-        (", ".join(filter(None, compress(own, differs))) or own[2], case.row)
+        (", ".join(filter(None, compress(own, differs))) or own[2], _worded(case, name))
         for own, case in zip(parts, judged, strict=True)
     ]
     if not rows:
@@ -250,7 +374,7 @@ def winners(
     baseline: str | None = None,
 ) -> Figure:
     """Across run the pairs, or for one pair the last varied setting, if they all have it."""
-    cases = _cases(combinations, engine, baseline)
+    cases, name = _cases(combinations, engine, baseline), named(study)
     key = next(reversed(combinations[0].varied), None)
     if (
         key
@@ -258,20 +382,19 @@ def winners(
         and len({case.pair for case in cases}) == 1
     ):
         cells = {
-            (_without(case.combination, key), case.combination.varied[key]): case.row
+            (_place(case.combination, key), case.combination.varied[key]): _worded(case, name)
             for case in cases
         }
     else:
-        cells, key = {(case.combination.title, case.pair): case.row for case in cases}, ""
+        baselines = {name[case.row["baseline"]] for case in cases}
+        key = "" if len(baselines) > 1 else f"against {min(baselines)}"
+        cells = {}
+        for case in cases:
+            row = _worded(case, name)
+            column = row["engine"] if key else f"{row['engine']} against {row['baseline']}"
+            cells[row["combination"], column] = row
     about = footer(study, [cell for case in cases for cell in case.cells])
     return differences.winners(differences.Grid(cells, key), about)
-
-
-def _without(combination: Combination, key: str) -> str:
-    others = ", ".join(
-        f"{name}={value}" for name, value in combination.varied.items() if name != key
-    )
-    return f"{combination.scenario} ({others})" if others else combination.scenario
 
 
 def against_load(
@@ -282,11 +405,11 @@ def against_load(
         raise Nothing(
             "nothing here ran under load", "vary the rate, as in 'vary: {rate: [1, 2, 4]}'"
         )
-    if len(names := dict.fromkeys(combination.scenario for combination in loaded)) > 1:
-        raise InputError("several scenarios ran under load", f"name one: {listed([*names])}")
-    series = dict([*reading.by_load(loaded, engines).items()][:MAX_SERIES])
+    if len(scenarios := dict.fromkeys(combination.scenario for combination in loaded)) > 1:
+        raise InputError("several scenarios ran under load", f"name one: {listed([*scenarios])}")
+    series = dict([*reading.by_load(loaded, engines, named(study)).items()][:MAX_SERIES])
     cells = [cell for combination in loaded for cell in combination.pick(engines)]
-    about = footer(study, cells, settings(loaded[0]))
+    about = footer(study, cells, _unnamed_settings(study, loaded[0]))
     return load.against_load(loaded[0].scenario, reading.load_key(loaded), series, about)
 
 

@@ -26,7 +26,7 @@ from stepgap.reporting.blocks import (
     Table,
     as_markdown,
 )
-from stepgap.reporting.charts.latency import FIRST_OUTPUT
+from stepgap.reporting.charts.latency import FIRST_OUTPUT, LATENCY
 from stepgap.reporting.document import as_html, saved_picture
 from stepgap.reporting.sentences import conclusions, findings, slow_runs
 from stepgap.reporting.sentences.notes import sentence
@@ -156,16 +156,21 @@ class Page:
             Bullets([*_explained(detail), *figures.settings(combination)]),
         )
         yield from inside.parts(detail.inside)
-        yield from picture("graph", figures.workflow, detail.graph)
+        costs = detail.costs
+        one = {cell: costs[cell]} if costs.get(cell) else costs
+        for lead, measure in (("", LATENCY), ("first-", FIRST_OUTPUT)):
+            of = study, combination
+            yield from picture(f"{lead}causes", figures.causes, *of, costs, measure)
+            if detail.p95:
+                yield from picture(f"{lead}causes-p95", figures.causes, *of, costs, measure, "p95")
+                if measure is LATENCY:
+                    yield from picture("slow-runs", figures.slow_runs, *of, one)
+                yield from picture(f"{lead}ecdf", figures.ecdf, *of, None, measure)
+        yield from picture("replays", figures.replays, study, detail.replayed)
+        yield from picture("graph", figures.workflow, study, detail.graph)
         yield from picture("median", figures.timelines, study, detail.median)
         if detail.p95:
             yield from picture("p95", figures.timelines, study, detail.p95)
-        yield from picture("causes", figures.causes, study, combination)
-        if detail.p95:
-            yield from picture("ecdf", figures.ecdf, study, combination)
-        yield from picture("first-causes", figures.causes, study, combination, None, FIRST_OUTPUT)
-        if detail.p95:
-            yield from picture("first-ecdf", figures.ecdf, study, combination, None, FIRST_OUTPUT)
         if detail.lanes:
             yield from picture("lanes", figures.workers, study, detail.lanes)
         if len(study.combinations) == 1:

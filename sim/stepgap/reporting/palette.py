@@ -10,6 +10,7 @@ from typing import Any
 
 CRITICAL = "#2B3440"
 WORK = "#B8C0CA"
+PART = "#6B7686"  # of a whole that is drawn in CRITICAL
 CAUSES = {
     "join": "#DDCC77",
     "barrier": "#D55E00",
@@ -25,6 +26,9 @@ CAUSES = {
     "unexplained": "#B39DDB",
 }
 OUTPUT_CAUSES = {"gate": "#8C510A", "answer": "#4B0092"}  # which hold only what the user sees
+# The cause of the waits that each rule makes, where their names differ.
+_WAITS = {"workers": "queue", "threads": "queue", "order": "queue", "release": "barrier"}
+_WAITS |= dict.fromkeys(("dispatch", "stall", "pool"), "dispatcher")
 NAMES = {"gate": "a gate", "answer": "another answer"}  # of the causes whose key would not do
 _LIGHT = {"join", "pause", "delivery", "persist", "retry", "overhead", "unexplained"}
 FASTER, SLOWER = "#5B4FB0", "#B8495C"
@@ -37,6 +41,11 @@ _DASHES = ("-", "--", "-.", ":", (0, (5, 1)))
 def ink_on(cause: str) -> str:
     """The colour of text that can be read on this cause's colour."""
     return "black" if cause in _LIGHT else "white"
+
+
+def of_cost(cause: str) -> str:
+    """The colour of a cost: that of the wait that it comes from, or grey."""
+    return (CAUSES | OUTPUT_CAUSES).get(_WAITS.get(cause, cause), WORK)
 
 
 def series() -> Iterator[dict[str, Any]]:

@@ -46,6 +46,11 @@ class Replay(Workload):
                 kept[key] = draws
         return draws
 
+    def rows(self, batch: range, places: Sequence[int]) -> "Rows":
+        """The observed tasks of only some runs of a batch, given by their places in it."""
+        picks = self._picks(batch)
+        return Rows(self.observed, [picks[place] for place in places])
+
     def unexplained(self, runs: int) -> Floats:
         """What the fit left over of each of the first `runs` runs, in seconds."""
         if not (fit := self.observed.fit):

@@ -19,6 +19,7 @@ from stepgap.workload.observed_runs import (
     UNNAMED,
     Call,
     CallKind,
+    ObservedAttempt,
     ObservedRun,
     ObservedTask,
     TaskKind,
@@ -90,6 +91,17 @@ def all_work(run: ObservedRun) -> Work:
     return work
 
 
+def time_in_calls(attempt: ObservedAttempt, length: int) -> Counter[tuple[CallKind, str]]:
+    """How long an attempt waited for each model and tool, in its first `length` microseconds."""
+    walk, found = _Walk(), Counter[tuple[CallKind, str]]()
+    end = attempt.start + length
+    walk.code([call for call in attempt.calls if call.start < end], (), attempt.start, end)
+    for site, (_, time) in walk.tally.items():
+        if site.call:
+            found[site.call] += time
+    return found
+
+
 class _Walk:
     """Goes back along a critical path. Each method accounts for the time from `start` to `end`."""
 
@@ -119,7 +131,7 @@ class _Walk:
                 since = min(max(last.start, start), end)
                 code = (one.attempts[0] for one in tasks if one.kind is TaskKind.OWN_CODE)
                 later = [call for attempt in code for call in attempt.calls]
-                self._code([*calls, *later], path, since, end)
+                self.code([*calls, *later], path, since, end)
                 tasks, end = _between(tasks, start, since), since
         self.graph(tasks, path, start, end)
 
@@ -133,10 +145,10 @@ class _Walk:
             if retried and not self._open_failures:
                 self.tally.add(Site(path, Use.FAILURE), finish - begin)
             else:
-                self._code(attempt.calls, path, begin, finish)
+                self.code(attempt.calls, path, begin, finish)
             end = begin
 
-    def _code(self, calls: Sequence[Call], path: Path, start: int, end: int) -> None:
+    def code(self, calls: Sequence[Call], path: Path, start: int, end: int) -> None:
         """A node's code: the calls that it waited for, and the rest as its own time."""
         own = end - start
         if calls:

@@ -6,9 +6,9 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
-from stepgap.reporting import palette
+from stepgap.reporting import names, palette
 from stepgap.reporting.charts import canvas
-from stepgap.text import fit, plural
+from stepgap.text import plural
 
 BAND = 0.03
 
@@ -31,7 +31,7 @@ def model_against_real(cases: pd.DataFrame, footer: str) -> Figure:
         for engine, style in zip(engines, palette.series(), strict=False):
             own = cases[cases.engine == engine]
             look = {"color": style["color"], "marker": style["marker"], "linestyle": ""}
-            keys += axes.plot(own.real, own.error, label=fit(engine, 40), alpha=0.75, **look)
+            keys += axes.plot(own.real, own.error, label=names.family(engine), alpha=0.75, **look)
         reach = max(2 * BAND, 1.1 * cases.error.abs().max())
         axes.set(xscale="log", ylim=(-reach, reach))
         axes.set_xlim(cases.real.min() / 2, cases.real.max() * 2)

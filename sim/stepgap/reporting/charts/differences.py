@@ -1,6 +1,6 @@
 """Paired differences: with their intervals, and as a map of where each engine wins."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import isnan, log
 from typing import Any
@@ -13,13 +13,12 @@ from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from stepgap.analysis.statistics import FASTER, NEGLIGIBLE, SAME, SLOWER, TOO_FEW
-from stepgap.benchmark.concluding import outcome, tally
+from stepgap.benchmark.concluding import outcome
 from stepgap.benchmark.pairs import BASELINE_OVERLOADED, BOTH_OVERLOADED, FAILED
 from stepgap.columns import Record
 from stepgap.reporting import palette, wording
 from stepgap.reporting.charts import canvas
-from stepgap.reporting.sentences import conclusions
-from stepgap.text import fit, wrap
+from stepgap.text import duration, fit, wrap
 
 MAX_ROWS, MAX_COLUMNS = 24, 12
 _LOOKS = {
@@ -29,14 +28,62 @@ _LOOKS = {
     TOO_FEW: (palette.WORK, "s"),
 }
 _BRIEF = {BASELINE_OVERLOADED: "keeps up", BOTH_OVERLOADED: "neither copes", FAILED: "all failed"}
-_SIGNS = "(mean): the P95 is undecided. *: something differs besides the scheduler."
+_UNCLEAR = "unclear"
+_UNEQUAL = "not on equal terms"
+_FLAG: dict[str, Any] = {"marker": "^", "markersize": 6, "color": "black", "linestyle": ""}
 
 
-def _title(rows: Sequence[Record]) -> str:
-    engines, baselines = ({fit(row[key], 40) for row in rows} for key in ("engine", "baseline"))
-    baseline = "their baselines" if len(baselines) > 1 else baselines.pop()
-    who = "the other engines are" if len(engines) > 1 else f"{engines.pop()} is"
-    return f"Against {baseline}, {who} {conclusions.tally(tally(rows))}"
+def _title(cases: Sequence[tuple[str, Record]]) -> str:
+    """The widest gap each way, and where. `cases` are rows of the differences with their places."""
+
+    def pair(row: Record) -> tuple[str, str]:
+        return fit(row["engine"], 40), fit(row["baseline"], 40)
+
+    clauses: list[str] = []
+    said = None
+    for way, pick in ((SLOWER, max), (FASTER, min)):
+        own = [case for case in cases if outcome(case[1]) == way]
+        if not own:
+            continue
+        sized = [case for case in own if case[1]["ratio"] > 0]
+        where, row = pick(sized or own, key=lambda case: case[1]["ratio"])
+        size = _size(row) if sized else way
+        if len({pair(other) for _, other in sized}) < len(sized):
+            size = f"up to {size}"
+        engine, baseline = pair(row)
+        text = size if said == pair(row) else f"{engine} is {size} than {baseline}"
+        remarks = [fit(where, 48), *_remarks(row)]
+        clauses.append(f"{text} ({', '.join(filter(None, remarks))})" if any(remarks) else text)
+        said = pair(row)
+    if clauses:
+        return ", and ".join(clauses)
+    pairs = {pair(row) for _, row in cases}
+    who = " and ".join(pairs.pop()) if len(pairs) == 1 else "the engines"
+    if all(outcome(row) == SAME for _, row in cases):
+        return f"There is no practical difference between {who}"
+    return f"These runs show no clear difference between {who}"
+
+
+def _size(row: Record) -> str:
+    """Such as "33% slower", "2.5x slower" or "12% faster"."""
+    return f"{wording.change(row['ratio'], 0).lstrip('+-')} {row['verdict']}"
+
+
+def _remarks(row: Record) -> list[str]:
+    mean = ["on average"] if row["statistic"] == "mean" else []
+    return [*mean, _UNEQUAL] if row["unfair"] else mean
+
+
+def _figures(where: str, row: Record) -> str:
+    """All that a row of the differences says, for when the pointer is over it."""
+    text = f"{where}: {row['engine']} against {row['baseline']}, {row['verdict']}."
+    if row["ratio"] > 0:
+        statistic = "Mean" if row["statistic"] == "mean" else "P95"
+        text += f" {statistic} {duration(row['value'])} against {duration(row['baseline_value'])}"
+        if row["ratio_low"] > 0:
+            text += f" ({wording.change(row['ratio_low'])} to {wording.change(row['ratio_high'])})"
+        text += "."
+    return f"{text} They are {_UNEQUAL}." if row["unfair"] else text
 
 
 def _spaced(items: Sequence[Any], most: int) -> list[Any]:
@@ -45,20 +92,16 @@ def _spaced(items: Sequence[Any], most: int) -> list[Any]:
     return [items[place] for place in places]
 
 
-def _mark(row: Record) -> str:
-    mark = " (mean)" if row["statistic"] == "mean" else ""
-    return f"{mark} *" if row["unfair"] else mark
-
-
 def intervals(name: str, cases: Sequence[tuple[str, Record]], footer: str) -> Figure:
-    """`cases` are labelled rows of the differences, each with a ratio."""
+    """`cases` are labelled rows of the differences, each with a ratio and its `combination`."""
     ordered = sorted(cases, key=lambda case: case[1]["ratio"], reverse=True)
     shown = _spaced(ordered, MAX_ROWS)
-    footer = f"Paired on the same draws, with 95% intervals. {_SIGNS} {footer}"
+    footer = f"Paired on the same draws, with 95% intervals. {_note(shown)}{footer}"
     if len(shown) < len(cases):
         footer = f"{len(shown)} of {len(cases):,} are shown, evenly from first to last. {footer}"
     labels = [fit(label, 52) for label, _ in shown]
-    title = _title([row for _, row in cases])
+    several = len({row["combination"] for _, row in cases}) > 1
+    title = _title([(row["combination"] if several else "", row) for _, row in cases])
     if name:
         title = f"{fit(name, 40)}: {title}"
     with canvas.chart(title, footer, 0.27 * max(len(shown), 4) + 1.4, labels) as figure:
@@ -71,7 +114,8 @@ def intervals(name: str, cases: Sequence[tuple[str, Record]], footer: str) -> Fi
                 np.maximum([row[f"ratio{end}"] for end in ("_low", "", "_high")], 0.01)
             )
             axes.plot([low, high], [place, place], color=colour, linewidth=2)
-            axes.plot(ratio, place, marker, color=colour, markersize=8)
+            (mark,) = axes.plot(ratio, place, marker, color=colour, markersize=8)
+            canvas.tip(mark, _figures(row["combination"], row))
         axes.set_yticks(range(len(shown)), labels)
         axes.set(ylim=(len(shown) - 0.4, -0.6), xlabel="change in the P95, against the baseline")
         left, right = axes.get_xlim()
@@ -80,7 +124,8 @@ def intervals(name: str, cases: Sequence[tuple[str, Record]], footer: str) -> Fi
         axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: wording.change(np.exp(x), 0)))
         figures = axes.secondary_yaxis("right")
         figures.set_yticks(
-            range(len(shown)), [wording.change(row["ratio"]) + _mark(row) for _, row in shown]
+            range(len(shown)),
+            [", ".join([wording.change(row["ratio"]), *_remarks(row)]) for _, row in shown],
         )
         for side in (axes, figures):
             side.tick_params(axis="y", length=0)
@@ -91,6 +136,12 @@ def intervals(name: str, cases: Sequence[tuple[str, Record]], footer: str) -> Fi
         ]
         canvas.legend_below(axes, [*keys, Patch(color=canvas.GRID, label="within 2%")], 5)
     return figure
+
+
+def _note(cases: Iterable[tuple[object, Record]]) -> str:
+    if any(row["statistic"] == "mean" for _, row in cases):
+        return "Where the runs are too few for the P95, the average is compared. "
+    return ""
 
 
 def _ratio_ticks(left: float, right: float) -> list[float]:
@@ -123,30 +174,29 @@ def winners(grid: Grid, footer: str) -> Figure:
     room = max(7, 84 // len(columns))
     headings = ["\n".join(wrap(fit(column.replace(":", ": "), 64), room)) for column in columns]
     lines = 1 + max(heading.count("\n") for heading in headings)
-    footer = (
-        "The change in the P95. ?: too few runs. m: at the mean, as the P95 is undecided. "
-        f"*: something differs besides the scheduler. {footer}"
-    )
-    height = max(0.3 * len(rows), 1) + 0.2 * lines + 0.9
+    footer = f"The change in the P95. Unclear: too few runs. {_note(grid.cells.items())}{footer}"
+    entries = {key: _entry(row, wide) for key, row in grid.cells.items()}
+    tall = 0.3 + 0.13 * max(entry.count("\n") for entry in entries.values())
+    height = max(tall * len(rows), 1) + 0.2 * lines + 0.9
+    title = _title([(row["combination"], row) for row in grid.cells.values()])
     colours = LinearSegmentedColormap.from_list("", [palette.FASTER, "white", palette.SLOWER])
-    with canvas.chart(
-        _title([*grid.cells.values()]), footer, height, [*labels, *headings]
-    ) as figure:
+    with canvas.chart(title, footer, height, [*labels, *headings]) as figure:
         axes = figure.subplots()
         for (row, column), record in grid.cells.items():
             if row in rows and column in columns:
                 x, y, shade = columns.index(column), rows.index(row), _shade(record)
                 fill = colours(Normalize(-1, 1)(shade)) if shade else "#F3F4F6"
-                axes.add_patch(
-                    Rectangle(
-                        (x - 0.5, y - 0.5), 1, 1, facecolor=fill, edgecolor="white", linewidth=2
-                    )
-                )
+                look: dict[str, Any] = {"facecolor": fill, "edgecolor": "white", "linewidth": 2}
+                square = axes.add_patch(Rectangle((x - 0.5, y - 0.5), 1, 1, **look))
+                canvas.tip(square, _figures(record["combination"], record))
+                if record["unfair"]:
+                    axes.plot(x + 0.42, y - 0.22, **_FLAG)
                 ink = "white" if shade < -0.6 or shade > 0.75 else "black"
                 axes.text(
                     x,
                     y,
-                    _entry(record, wide),
+                    entries[row, column],
+                    linespacing=0.95,
                     ha="center",
                     va="center_baseline",
                     color=ink,
@@ -158,11 +208,14 @@ def winners(grid: Grid, footer: str) -> Figure:
         axes.xaxis.set_label_position("top")
         axes.tick_params(length=0, labeltop=True, labelbottom=False)
         axes.spines[:].set_visible(False)
-        keys = [
+        keys: list[Patch | Line2D] = [
             Patch(color=palette.FASTER, label=FASTER),
             Patch(color=palette.SLOWER, label=SLOWER),
         ]
-        canvas.legend_below(axes, [*keys, Patch(color="#F3F4F6", label="neither")], gap=0.6)
+        keys.append(Patch(color="#F3F4F6", label="neither"))
+        if any(row["unfair"] for row in grid.cells.values()):
+            keys.append(Line2D([], [], label=_UNEQUAL, **_FLAG))
+        canvas.legend_below(axes, keys, gap=0.6)
     return figure
 
 
@@ -178,9 +231,10 @@ def _entry(row: Record, wide: bool) -> str:
     verdict: str = row["verdict"]
     if verdict not in (FASTER, SLOWER, SAME, TOO_FEW):
         return _BRIEF.get(verdict, verdict) if wide else "n/a"
-    text = {SAME: "same", TOO_FEW: "?"}.get(verdict) or (
-        verdict if isnan(row["ratio"]) else wording.change(row["ratio"], 0)
-    )
+    if verdict == TOO_FEW:
+        return _UNCLEAR
+    text = "same" if verdict == SAME else verdict if isnan(row["ratio"]) else _size(row)
+    lines = [text] if wide else text.split()
     if row["statistic"] == "mean":
-        text += " m"
-    return f"{text}*" if row["unfair"] else text
+        lines.append("on average" if wide else "(mean)")
+    return "\n".join(lines)

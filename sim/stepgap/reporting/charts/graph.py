@@ -11,7 +11,7 @@ from matplotlib.patches import FancyArrowPatch, Rectangle
 from matplotlib.path import Path
 
 from stepgap.columns import Floats
-from stepgap.reporting import palette
+from stepgap.reporting import names, palette
 from stepgap.reporting.charts import canvas, folding
 from stepgap.reporting.charts.folding import Box
 from stepgap.reporting.rows import brief
@@ -39,7 +39,7 @@ def graph(scenario: Scenario, shares: Floats, engine: str, scale: float, footer:
     if shares.max() < 0.05:
         finding = f"no node is over {max(shares.max(), 0.01):.0%} of the work that a run waits for"
     title = (
-        f"{fit(scenario.name, 40)} on {fit(engine, 40)}: "
+        f"{fit(scenario.name, 40)} {names.on(fit(engine, 40))}: "
         f"{finding if shares.any() else 'no node takes any time'}"
     )
     footer = f"{_legend(scenario, shares)} {footer}"
@@ -140,7 +140,7 @@ def _box(axes: Axes, box: Box, centre: Point, size: Point, shade: float, lines: 
     corner = (centre[0] - size[0] / 2, centre[1] - size[1] / 2)
     # The middle greys suit neither black nor white text.
     fill = _SHADES(0.4 * shade if shade < 0.6 else 0.4 + 0.6 * shade)
-    axes.add_patch(
+    drawn = axes.add_patch(
         Rectangle(
             corner,
             *size,
@@ -149,6 +149,8 @@ def _box(axes: Axes, box: Box, centre: Point, size: Point, shade: float, lines: 
             zorder=3,
         )
     )
+    share = f"{box.share:.0%} of the work that a run waits for"
+    canvas.tip(drawn, f"{box.label}: {', '.join(filter(None, (box.detail, share)))}")
     ink = "black" if shade < 0.6 else "white"
     axes.text(
         *centre,

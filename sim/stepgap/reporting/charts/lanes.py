@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from rich.cells import cell_len
 
 from stepgap.analysis.timeline import Steps, Timeline
-from stepgap.reporting import palette
+from stepgap.reporting import names, palette
 from stepgap.reporting.charts import canvas
 from stepgap.reporting.charts import timeline as shared
 from stepgap.text import fit, plural
@@ -23,7 +23,7 @@ def lanes(name: str, engine: str, run: Timeline, footer: str) -> Figure:
     placed = [*zip(run.lanes(), run.bars, strict=True)]
     count, end = max((lane for lane, _ in placed), default=0) + 1, run.end or 1.0
     queue, labels = run.queue(), {bar.label for bar in run.bars} if count <= _NAMED_LANES else set()
-    title = f"{fit(name, 40)} on {fit(engine, 40)}: {_finding(run, count, queue)}"
+    title = f"{fit(name, 40)} {names.on(fit(engine, 40))}: {_finding(run, count, queue)}"
     footer = f"Each attempt is drawn on the lowest worker that is free. White is idle. {footer}"
     tall = 0.3 * min(max(count, 3), _NAMED_LANES)
     with canvas.chart(title, footer, tall + 3.3, labels) as figure:

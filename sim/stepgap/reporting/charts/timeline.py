@@ -8,10 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from rich.cells import cell_len
 
 from stepgap.analysis.statistics import NEGLIGIBLE
 from stepgap.analysis.timeline import Bar, Timeline, waits_until
-from stepgap.reporting import palette, rows
+from stepgap.reporting import names, palette, rows
 from stepgap.reporting.charts import bars, canvas
 from stepgap.text import duration, fit, listed
 
@@ -22,6 +23,8 @@ _FIRST_OUTPUT: dict[str, Any] = {
     "linestyle": ":",
     "linewidth": 2,
 }
+_LONG_HOLD = 0.1  # of the run
+_MOST_TIES = 12  # in a panel; more would hide the bars
 _HATCHES = {"failed": "xx", "paused": "||", "cancelled": "//", "lost": "\\\\"}
 
 
@@ -34,7 +37,7 @@ def timeline(
     labels = [row.name(34) for row in shown]
     if any(row.folded for row in shown):
         footer = f"A row of several nodes shows only the waits that delayed the run. {footer}"
-    title = f"{fit(name, 40)}: {_finding(timelines, which)}{caveat}"
+    title = f"{fit(name, 40)}: {_finding(timelines, which)}{caveat}{_longest_hold(timelines)}"
     height = len(timelines) * (_ROW * max(len(shown), 2) + 0.58) + 1.15
     with canvas.chart(title, footer, height, [*labels, *timelines]) as figure:
         panels = figure.subplots(len(timelines), sharex=True, squeeze=False)[:, 0]
@@ -69,6 +72,7 @@ def keys(drawn: set[str]) -> list[Artist]:
         **{
             cause: Patch(color=ink, label=f"wait: {cause}") for cause, ink in palette.CAUSES.items()
         },
+        "tie": line("the task that held it", color=canvas.MUTED, marker="o", markersize=5),
         "crashed": line("the process dies", color=palette.CAUSES["crash"], linewidth=2),
         "first": line("first output", **_FIRST_OUTPUT),
         "end": line("end of the run", color=canvas.MUTED, linestyle="--", linewidth=1),
@@ -88,8 +92,22 @@ def _finding(timelines: dict[str, Timeline], which: str) -> str:
         return f"{which} takes {duration(min(tiers))}"
     if len(tiers) == 1:
         return f"{which} takes about {duration(min(tiers))} on every engine"
-    parts = [f"{duration(tier)} on {listed(names)}" for tier, names in tiers.items()]
-    return f"{which} takes " + ", ".join(parts if len(parts) < 4 else [parts[0], parts[-1]])
+    parts = [f"{duration(tier)} {names.on(listed(own))}" for tier, own in tiers.items()]
+    return f"{which} takes " + "; ".join(parts if len(parts) < 4 else [parts[0], parts[-1]])
+
+
+def _longest_hold(timelines: dict[str, Timeline]) -> str:
+    """A sentence on the longest hold that the slowest engine's run waited for, if it is long."""
+    run = max(timelines.values(), key=lambda one: one.latency)
+    held = rows.held((bar for bar in run.bars if bar.waited_for), run.latency)
+    held = [bar for bar in held if bar.gap[str(bar.held_at)] > _LONG_HOLD * run.latency]
+    if not held:
+        return ""
+    bar = max(held, key=lambda bar: bar.gap[str(bar.held_at)])
+    (holder,), seconds = rows.holders(run, [bar], run.latency), bar.gap[str(bar.held_at)]
+    where = "at the barrier" if bar.held_at == "barrier" else "in a queue"
+    waits = f"{fit(rows.brief(bar.label), 24)} waits {duration(seconds)} {where}"
+    return f". {waits}, until {fit(holder, 24)} ends"
 
 
 def _panel(axes: Axes, timeline: Timeline, shown: list[rows.Row], end: float) -> set[str]:
@@ -97,7 +115,7 @@ def _panel(axes: Axes, timeline: Timeline, shown: list[rows.Row], end: float) ->
     placed = rows.bars_in(shown, timeline)
     drawn = work(axes, [(row, bar) for row, own in enumerate(placed) for bar in own], end)
     waits = [
-        (row, *wait)
+        (row, *wait, _waiting(timeline, bar, wait[0]))
         for row, own in enumerate(placed)
         for bar in rows.waiting(shown[row], own)
         for wait in bar.waits()
@@ -106,13 +124,18 @@ def _panel(axes: Axes, timeline: Timeline, shown: list[rows.Row], end: float) ->
     if path := [
         (bar.finish, row) for row, own in enumerate(placed) for bar in own if bar.waited_for
     ]:
-        waits += [(max(path)[1], *wait) for wait in waits_until(timeline.latency, timeline.tail)]
+        waits += [
+            (max(path)[1], *wait, ("After the last node", ""))
+            for wait in waits_until(timeline.latency, timeline.tail)
+        ]
     by_cause = defaultdict(list)
-    for row, cause, since, until in waits:
+    for row, cause, since, until, (who, holder) in waits:
         if until - since > end / 500:
-            by_cause[cause, shown[row].folded].append((row, since, until))
+            by_cause[cause, shown[row].folded].append(
+                (row, since, until, f"{who}, wait: {cause}{holder}")
+            )
             if not shown[row].folded:
-                _name_wait(axes, row, since, until, cause, end)
+                _name_wait(axes, (row, since, until, holder), cause, end)
     for (cause, folded), spans in by_cause.items():
         height = 0.3 if folded else 0.7  # or it would hide the other nodes' work
         bars.draw(axes, spans, end, height, facecolor=palette.CAUSES[cause], linewidth=0, zorder=3)
@@ -120,19 +143,42 @@ def _panel(axes: Axes, timeline: Timeline, shown: list[rows.Row], end: float) ->
     axes.grid(axis="x")
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
+    drawn |= _ties(axes, timeline, shown, end)
     return drawn | {cause for cause, _ in by_cause} | marks(axes, timeline)
+
+
+def _waiting(timeline: Timeline, bar: Bar, cause: str) -> tuple[str, str]:
+    """Who waits, and a phrase on who held it if this is the wait that a holder ended."""
+    holder = timeline.holder(bar) if cause == bar.held_at else None
+    return bar.label, f", held by {fit(rows.brief(holder.label), 24)}" if holder else ""
+
+
+def _ties(axes: Axes, timeline: Timeline, shown: list[rows.Row], end: float) -> set[str]:
+    """A line from the end of each holder to the wait that it ended, if the run waited for that."""
+    place = {node: number for number, row in enumerate(shown) for node in row.nodes}
+    held = rows.held((bar for bar in timeline.bars if bar.waited_for), end)
+    pairs = [(bar, holder) for bar in held if (holder := timeline.holder(bar))]
+    pairs = [(bar, holder) for bar, holder in pairs if place[bar.node] != place[holder.node]]
+    for bar, holder in sorted(pairs, key=lambda pair: -sum(pair[0].gap.values()))[:_MOST_TIES]:
+        ends = place[holder.node], place[bar.node]
+        look = {"color": palette.CAUSES[str(bar.held_at)], "markeredgecolor": "white", "zorder": 8}
+        axes.plot([holder.finish] * 2, ends, marker="o", markevery=[0], markersize=8, **look)  # type: ignore[arg-type]
+    return {"tie"} if pairs else set()
 
 
 def work(axes: Axes, placed: list[tuple[int, Bar]], end: float) -> set[str]:
     """Draw each bar in its row. Returns the keys that the legend needs."""
-    spans, instants, drawn = defaultdict(list), defaultdict(set), set()
+    instants: dict[bool, dict[tuple[float, int], str]]
+    spans, instants, drawn = defaultdict(list), defaultdict(dict), set()
     crowded = len(placed) > 100  # then the short ones together make up bars
     for row, bar in placed:
         drawn.add("critical" if bar.waited_for else "work")
+        status = "" if bar.status == "ok" else f" ({bar.status})"
+        span = row, bar.start, bar.finish, bar.label + status
         if bar.finish - bar.start > (0 if crowded else end / 300):
-            spans[bar.waited_for, bar.status].append((row, bar.start, bar.finish))
+            spans[bar.waited_for, bar.status].append(span)
         else:
-            instants[bar.waited_for].add((round(bar.start / end, 3) * end, row))
+            instants[bar.waited_for][round(bar.start / end, 3) * end, row] = bars.describe(span)
     inks = {True: palette.CRITICAL, False: palette.WORK}
     for (critical, status), own in spans.items():
         look: dict[str, Any] = {"facecolor": inks[critical], "hatch": _HATCHES.get(status)}
@@ -140,8 +186,9 @@ def work(axes: Axes, placed: list[tuple[int, Bar]], end: float) -> set[str]:
             axes, own, end, zorder=2 + 2 * critical, linewidth=0.3 if crowded else 0.5, **look
         )
     for critical, points in instants.items():
-        times, places = zip(*sorted(points), strict=True)
-        axes.plot(times, places, "D", color=inks[critical], markersize=6, zorder=5 + critical)
+        times, places = zip(*points, strict=True)
+        marks = axes.scatter(times, places, 30, inks[critical], marker="D", zorder=5 + critical)
+        canvas.tip(marks, [*points.values()])
     return drawn | {status for _, status in spans} | ({"instant"} if instants else set())
 
 
@@ -158,8 +205,13 @@ def marks(axes: Axes, timeline: Timeline) -> set[str]:
     return drawn
 
 
-def _name_wait(axes: Axes, row: int, since: float, until: float, cause: str, end: float) -> None:
-    """On the bar, where it fits, so that colour is not the only cue."""
-    if (until - since) / end > 0.0135 * len(text := f"{cause} {duration(until - since)}"):
+def _name_wait(axes: Axes, span: bars.Period, cause: str, end: float) -> None:
+    """On the bar, with its holder, as far as that fits, so that colour is not the only cue."""
+    row, since, until, holder = span
+    short = f"{cause} {duration(until - since)}"
+    fitting = (
+        one for one in (short + holder, short) if (until - since) / end > 0.0115 * cell_len(one)
+    )
+    if text := next(fitting, None):
         where = {"ha": "center", "va": "center_baseline", "size": 10, "zorder": 6}
         axes.text((since + until) / 2, row, text, color=palette.ink_on(cause), **where)  # type: ignore[arg-type]

@@ -1,0 +1,89 @@
+"""What a time is made of: the nodes, calls and waits that some runs waited for. In seconds."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from stepgap.analysis import output_waits
+from stepgap.analysis.causes import CAUSES
+from stepgap.analysis.holders import Holders
+from stepgap.analysis.inside.spent import time_in_calls
+from stepgap.columns import SECOND, Bools, Floats, Ints
+from stepgap.kernel.trace import Shown
+from stepgap.workload.observed_runs import CallKind, ObservedAttempt
+from stepgap.workload.replay import Replay
+from stepgap.workload.workload import Workload
+
+What = Literal["node", "model", "tool", "wait", "other"]
+
+
+class Place(NamedTuple):
+    """Where time goes: a node's own code, a call that a node makes, or a wait."""
+
+    what: What
+    name: str  # a node's title, a model's or a tool's name, or a cause
+    node: str | None = None  # that made the call, or waited to retry
+
+
+def made_of(
+    holders: Holders, workload: Workload, runs: Ints, *, first_output: bool = False
+) -> dict[Place, float]:
+    """The sum over these runs of a batch, which are in order: to their end, or first output."""
+    gaps, trace = holders.gaps, holders.gaps.trace
+    counted = np.isin(gaps.run, runs)
+    path, until = holders.path, trace.finish
+    ticks: dict[Place, float] = defaultdict(float)
+    if first_output:
+        wanted = set(runs.tolist())
+        if not (shown := [one for one in trace.shown if one.run in wanted]):
+            return {}
+        path, until = _to_first_output(holders, shown)
+        ticks[Place("wait", "gate")] = sum(one.allowed - one.heard for one in shown)
+        ticks[Place("wait", "answer")] = sum(one.time - one.allowed for one in shown)
+    nodes = workload.shapes.nodes
+    moments = np.flatnonzero(path & np.concatenate([counted, counted & gaps.group]))
+    waits = dict(zip(CAUSES, holders.waits(moments).T, strict=True))
+    retrying = trace.draws.named[trace.task[moments % gaps.size]]
+    for index, own in enumerate(np.bincount(retrying, waits.pop("retry")).tolist()):
+        ticks[Place("wait", "retry", nodes[index].title)] += own
+    for cause, waited in waits.items():
+        ticks[Place("wait", cause)] += float(waited.sum())
+
+    work = np.flatnonzero(path[: gaps.size] & counted & ~gaps.group)
+    took, named = (until - trace.start)[work], trace.draws.named[trace.task[work]]
+    for index, own in enumerate(np.bincount(named, took, len(nodes)).tolist()):
+        ticks[Place("node", nodes[index].title)] += own
+    for place, attempt in _observed(holders, workload, runs, work):
+        title, scale = nodes[named[place]].title, workload.scale
+        for (kind, name), time in time_in_calls(attempt, round(took[place] / scale)).items():
+            ticks[Place("model" if kind is CallKind.MODEL else "tool", name, title)] += time * scale
+            ticks[Place("node", title)] -= time * scale
+    return {place: own / SECOND for place, own in ticks.items() if own > 0}
+
+
+def _to_first_output(holders: Holders, shown: list[Shown]) -> tuple[Bools, Floats]:
+    """The moments that led to it, and when each attempt stopped counting for it."""
+    gaps, trace = holders.gaps, holders.gaps.trace
+    heard = np.array([one.heard for one in shown])
+    attempt, finished = output_waits.sources(gaps, shown, heard)
+    until = trace.finish.copy()
+    until[attempt] = np.minimum(until[attempt], heard)
+    return gaps.path(holders.back, attempt + gaps.size * finished), until
+
+
+def _observed(
+    holders: Holders, workload: Workload, runs: Ints, attempts: Ints
+) -> Iterator[tuple[int, ObservedAttempt]]:
+    """Each of these attempts that was seen to make calls, with its place among them."""
+    if not isinstance(workload, Replay):
+        return
+    gaps, draws = holders.gaps, holders.gaps.trace.draws
+    placed = workload.rows(draws.runs, runs.tolist()).placed
+    row = np.cumsum(np.isin(draws.run, runs)) - 1  # of each task, among those of these runs alone
+    rows, numbers = row[gaps.trace.task[attempts]].tolist(), gaps.number[attempts].tolist()
+    for place, (own, number) in enumerate(zip(rows, numbers, strict=True)):
+        task = placed[own].task
+        if task and number < len(task.attempts) and task.attempts[number].calls:
+            yield place, task.attempts[number]
