@@ -117,6 +117,8 @@ def traced_pool(path):
 
 
 def scaled(pieces, factor):
+    if factor == 1:
+        return pieces
     return [
         replace(one, seconds=one.seconds * factor, inside=scaled(one.inside, factor))
         for one in pieces

@@ -24,9 +24,10 @@ from stepgap.checking.verdicts import Change, Timing, Verdict
 from stepgap.checking.work import INSTANT
 from stepgap.columns import Floats
 
-# The p-values of a regression and of a doubt, in each view. Of 100 runs a side, they are just
-# reached if the slowest nine, or eight, are all new ones.
-_BY_CHANCE, _SUSPECT = 0.0017, 0.004
+_BY_CHANCE, _SUSPECT = 0.001, 0.0025  # the p-values of a regression and of a doubt, in each view
+# What a tail's p-value is multiplied by. Of 100 runs a side, nine new ones that stand clear of all
+# the old just make a regression. Weaker evidence pays for having been tried at many cuts.
+_CLEAR_TAIL, _WEAK_TAIL = 0.6, 5
 _OTHER_WORK = 0.01  # the chance below which two sides are taken to differ in their work
 _EXPLAINED = 0.5  # of the variance, for the heaviest runs to be the slow ones
 _HEAVIEST = 0.1
@@ -92,10 +93,7 @@ def timing(new: Series, old: Series, bar: Bar) -> Timing | None:
     if (runs := min(len(new.seconds), len(old.seconds))) < FEWEST_RUNS:
         return None
     times = new.seconds, old.seconds
-    p95 = heaviest = None
-    if runs >= fewest_runs("p95"):
-        p95 = _p95(*times, bar)
-
+    has_tail, heaviest = runs >= fewest_runs("p95"), None
     compared, explained = times, 0.0
     if new.work is not None and old.work is not None:
         if _OTHER_WORK < shifts.rank_chance(new.work, old.work) < 1 - _OTHER_WORK:
@@ -103,9 +101,10 @@ def timing(new: Series, old: Series, bar: Bar) -> Timing | None:
             compared = one, other
         cut = np.quantile(np.concatenate([new.work, old.work]), 1 - _HEAVIEST)
         a, b = new.work >= cut, old.work >= cut
-        if p95 and explained > _EXPLAINED and min(a.sum(), b.sum()) >= _FEWEST_HEAVY:
+        if has_tail and explained > _EXPLAINED and min(a.sum(), b.sum()) >= _FEWEST_HEAVY:
             shift = shifts.typical_shift(compared[0][a], compared[1][b])
             heaviest = _median(times[0][a], times[1][b], shift, bar)
+    p95 = _p95(*times, bar, by_work=explained > _EXPLAINED) if has_tail else None
     typical = _median(*times, shifts.typical_shift(*compared), bar)
 
     if cleared := bool(p95 and not bar.exceeded_by(p95.high)):
@@ -130,13 +129,19 @@ def _change(baseline: float, new: float, ratio: Estimate) -> Change:
     return Change(baseline, new, change, low, high)
 
 
-def _p95(new: Floats, old: Floats, bar: Bar) -> Change:
-    """Its interval is wide, so a new tail that stands clear of the old one counts as proof too."""
+def _p95(new: Floats, old: Floats, bar: Bar, *, by_work: bool) -> Change:
+    """Its interval is wide, so a new tail that stands clear of the old one counts as proof too.
+
+    A tail that comes `by_work`, where the mix of work has not changed, is more often mere luck.
+    """
     shift = shifts.p95_shift(new, old)
     change = _change(percentile(old, [95])[0], percentile(new, [95])[0], shift.ratio)
-    clear = bar.beyond_chance(shifts.tail_chance(new, old * (1 + bar.allowed)), _SUSPECT)
-    surely_over = bar.exceeded_by(change.change if clear else change.low)
-    return _with_verdict(change, surely_over, shift.chance, bar)
+    clear = shifts.tail_chance(new, old * (1 + bar.allowed))
+    clear *= _WEAK_TAIL if by_work else _CLEAR_TAIL
+    surely_over = bar.exceeded_by(
+        change.change if bar.beyond_chance(clear, _SUSPECT) else change.low
+    )
+    return _with_verdict(change, surely_over, min(clear, _WEAK_TAIL * shift.chance), bar)
 
 
 def _median(new: Floats, old: Floats, shift: Shift, bar: Bar) -> Change:

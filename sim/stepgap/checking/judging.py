@@ -27,7 +27,8 @@ from stepgap.columns import Floats
 
 # A run waits for each of these in turn, so they can speak for a clock that is too noisy.
 _WAITED_FOR = (Count.MODELS_IN_A_ROW, Count.ROUNDS, Count.RETRIES)
-_COUNT_CHANCE, _FAILURE_CHANCE, _LIMIT_CHANCE = 0.0005, 0.005, 0.01
+_COUNT_CHANCE, _FAILURE_CHANCE, _LIMIT_CHANCE = 0.0001, 0.005, 0.01
+_NODE_CHANCE = 0.005  # for all nodes together; they are only named, and decide nothing
 _HIDES_A_P95 = 0.05  # the share of failed runs
 _NOTABLE = 0.01  # of the median run, for a node's change to be named
 
@@ -202,7 +203,7 @@ def _nodes(new: Sample, old: Sample, bar: Bar) -> list[NodeChange]:
     """The nodes that came, went or changed their time, with the largest change first."""
     now, then = work.node_times(new.work), work.node_times(old.work)
     names, nothing = now | then, np.empty(0)
-    level = 10 * _COUNT_CHANCE / max(len(names), 1)
+    level = _NODE_CHANCE / max(len(names), 1)
     least = _NOTABLE * float(np.nanmedian(old.latency))
     found = []
     for name in names:
