@@ -57,6 +57,21 @@ def test_in_a_write_workers_take_tasks_before_the_pool_can_grow():
     assert latency(fan(4), f"{EXACT},version=1.16,persist=1ms") == pytest.approx(2, abs=0.11)
 
 
+def test_the_scheduler_is_not_cleared_where_any_write_would_slow_the_run():
+    (found,) = entry(fan(4), f"{EXACT},version=1.16")["typed_findings"]
+    assert (found["kind"], found["shortfall"]["doubt"]) == ("undecided", "writes")
+    assert "cannot be cleared" in str(stepgap.advise(fan(4), f"{EXACT},version=1.16"))
+    assert entry(fan(3), f"{EXACT},version=1.16")["typed_findings"][0]["kind"] == "cleared"
+
+
+def test_the_scheduler_is_cleared_only_of_latency_if_its_filter_holds_output():
+    nodes = {"slow": {"time": 2}, "a": {"after": "slow", "shows": "slow"}}
+    cleared, held = entry(app(nodes | {"b": {"shows": {"text": "hi"}}}), f"{EXACT},version=main")[
+        "typed_findings"
+    ]
+    assert cleared["latency_only"] and held["cause"] == "answer"
+
+
 def test_only_the_exports_own_nodes_count_towards_a_tenth():
     def padded(nodes):
         scenario = fan(2)
@@ -199,6 +214,12 @@ def test_under_load_a_pool_is_priced_at_the_releases_own_runs_at_once():
     assert pool["all_runs"]["mean"]["latency"] - pool["all_runs"]["mean"]["seconds"] == (
         pytest.approx(1, abs=0.001)
     )
+
+
+def test_an_overloaded_install_is_told_its_own_variable():
+    # Five runs at once would keep eight workers under 70% busy.
+    advice = stepgap.advise(chain(1, 1), f"{EXACT},version=1.16,rate=5", runs=200)
+    assert "set CELERY_WORKER_AMOUNT=8 " in str(advice)
 
 
 def test_an_aborted_run_blames_no_node_and_keeps_its_critical_path():

@@ -10,7 +10,7 @@ from stepgap.advice.goal import Goal
 from stepgap.advice.nodes import Profile
 from stepgap.advice.statements import AdviceNote
 from stepgap.advice.trials import Setup, Trials
-from stepgap.analysis import evidence, faults, finder, running
+from stepgap.analysis import evidence, faults, finder, releases, running
 from stepgap.analysis.findings import Unexplained, Unsettled
 from stepgap.analysis.load import SLOTS, limits, written
 from stepgap.analysis.results import Result
@@ -33,9 +33,9 @@ def headline(
     mistakes = tuple(faults.findings(result.workload.shapes))
     if perfect.matters:
         return statements.Diagnosis(perfect, besides, None, None, best, large, mistakes, goal)
-    short = shortfall(
-        result.workload.shapes, result.runs - result.failed, result.random, result.settled
-    )
+    shapes, runs = result.workload.shapes, result.runs - result.failed
+    short = shortfall(shapes, runs, result.random, result.settled)
+    short = short or releases.doubt(shapes, result.engine, result.workload.seed, runs)
     # The node that seems to take longest may only have waited for a blocked event loop.
     blocked = short and short.doubt == "blocked"
     whole_run = goal.measure == "latency"  # which is what the shares are of
@@ -65,7 +65,7 @@ def overloaded(base: Setup, result: Result, seed: int) -> statements.NeedsRoom:
     return statements.NeedsRoom(
         finder.overloaded(load) if load.overloaded else finder.over_limit(load),
         _ROOMY,
-        tuple(written(settings, needs).items()),
+        tuple((base.engine.setting_name(k), size) for k, size in written(settings, needs).items()),
         rate * share,
         settings.users and max(1, int(settings.users * share)),
     )

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from stepgap.analysis import causes, evidence, faults, measures, output_findings, shares
+from stepgap.analysis import causes, evidence, faults, measures, output_findings, releases, shares
 from stepgap.analysis.findings import (
     Cleared,
     Cost,
@@ -53,7 +53,9 @@ def findings(result: Result, reruns: Reruns) -> list[Finding]:
     queued = bool(np.nansum(result.values("queue_wait")))
     perfect = reruns.perfect(result.engine, result.workload, result.values("latency"), queued)
     if not result.traits.loose_joins and not perfect.matters:
-        short = shortfall(result.workload.shapes, perfect.runs, result.random, result.settled)
+        shapes, seed = result.workload.shapes, result.workload.seed
+        short = shortfall(shapes, perfect.runs, result.random, result.settled)
+        short = short or releases.doubt(shapes, result.engine, seed, perfect.runs)
         found.insert(
             0, Undecided(perfect, short) if short else Cleared(perfect, _most_time(result))
         )
@@ -65,7 +67,8 @@ def findings(result: Result, reruns: Reruns) -> list[Finding]:
         found = [one for one in found if not _doubts_edges(one)]
         found.insert(0, UnknownBarrier())
     output = output_findings.findings(result, reruns)
-    if any(isinstance(one, output_findings.OutputCost) for one in output):
+    held = result.traits.response_filter and any(one.kind == "output_held" for one in output)
+    if held or any(one.kind == "output_cost" for one in output):
         found = [replace(f, latency_only=True) if isinstance(f, Cleared) else f for f in found]
     found += output
     return [*mistakes, *unexplained(result), *unsettled(result), *_failures(result), *found]

@@ -8,6 +8,7 @@ import numpy as np
 
 from stepgap.analysis import running
 from stepgap.analysis.notes import BareLibrary, ReleasesFitted, ReleasesShown, WritesMatter
+from stepgap.analysis.savings import Shortfall
 from stepgap.analysis.statistics import percentile
 from stepgap.columns import SECOND, Floats
 from stepgap.engines import registry
@@ -15,6 +16,7 @@ from stepgap.engines.engine import Engine, Releases
 from stepgap.scenario.graph import Scenario
 from stepgap.workload.observed import Observed
 from stepgap.workload.replay import workload_of
+from stepgap.workload.shapes import Shapes
 
 # How close the model is to the real engines. It cannot tell releases apart any more finely.
 SHARE, SECONDS = 0.03, 0.02
@@ -135,6 +137,13 @@ def writes_matter(scenario: Scenario, engine: Engine, seed: int) -> list[WritesM
     if own.is_like(other):
         return []
     return [WritesMatter(engine.label, engine.product, own.p95, other.p95)]
+
+
+def doubt(shapes: Shapes, engine: Engine, seed: int, runs: int) -> Shortfall | None:
+    """Why so many runs cannot clear the scheduler, if the writes that it leaves out matter."""
+    if isinstance(shapes, Scenario) and writes_matter(shapes, engine, seed):
+        return Shortfall(runs, None, "writes")
+    return None
 
 
 def bare_library(scenario: Scenario, engines: Sequence[Engine]) -> list[BareLibrary]:

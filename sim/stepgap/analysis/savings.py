@@ -71,7 +71,8 @@ class Shortfall:
     runs: int
     needed: int | None  # None if what they lack is a queue that has settled, or is a `doubt`
     # Of observed runs: edges were inferred, no model reproduces them, or an event loop was blocked.
-    doubt: Literal["edges", "fit", "blocked"] | None = None
+    # Of a product's model: it leaves out writes that would change the runs.
+    doubt: Literal["edges", "fit", "blocked", "writes"] | None = None
 
 
 def shortfall(shapes: Shapes, runs: int, random: bool, settled: bool) -> Shortfall | None:

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import median
 
+from stepgap.analysis import releases
 from stepgap.analysis.findings import Unexplained
 from stepgap.analysis.inequalities import WrongWork
 from stepgap.analysis.notes import Fitted
@@ -91,7 +92,10 @@ def _headline(study: Study, losses: Sequence[Loss]) -> conclusions.Headline:
             workflows=len({loss.combination.scenario for loss in losses}),
         )
     for loss in losses:
-        if short := loss.cell.shortfall():
+        cell = loss.cell
+        if short := cell.shortfall() or releases.doubt(
+            cell.scenario(), cell.engine, cell.seed, cell.figures["runs"]
+        ):
             return conclusions.NoLossSeen(_lost(loss, loss.seconds), short)
     most = max(losses, key=lambda loss: loss.seconds)
     overloaded = any(cell.figures["overloaded"] for cell in study.cells)

@@ -23,6 +23,7 @@ _DOUBTS = {
     "blocked": "some nodes' times include a wait for a blocked event loop",
     "edges": "the edges are inferred and the barrier's cost is unknown",
     "fit": "the model does not reproduce these runs",
+    "writes": "database writes are left out, and any at all would change these runs",
 }
 _PARTS = {
     "turn": "waiting for a turn",
@@ -102,9 +103,10 @@ def save(seconds: float) -> str:
 def too_few(short: Shortfall, saves: str, where: str = "") -> str:
     """What is said in place of clearing the scheduler."""
     if short.doubt:
+        shown = "model" if short.doubt == "writes" else "replay"
         return (
             f"The scheduler cannot be cleared, because {_DOUBTS[short.doubt]}. "
-            f"As far as the replay{where} shows, a perfect one would {saves}."
+            f"As far as the {shown}{where} shows, a perfect one would {saves}."
         )
     takes = f"{short.needed:,} runs" if short.needed else "a settled queue"
     return (
