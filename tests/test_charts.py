@@ -98,18 +98,18 @@ def test_no_text_overlaps_or_is_cut_off(name):
 def test_titles_state_the_finding():
     result = stepgap.compare("3s-vs-4s", ["ready", "pregel", "pregel:workers=1"])
     two = {"engines": ["ready", "pregel"]}
-    assert "3.0 s on a perfect scheduler; 4.0 s on Supersteps, not on equal terms" in title(
+    assert "3.0 s on a perfect scheduler, 4.0 s on Supersteps, not on equal terms" in title(
         charts.timeline(result, **two)
     )
     assert "C waits 2.0 s at the barrier, until B ends" in title(charts.timeline(result, **two))
     assert "4.0 s on Supersteps. Step barrier: +1.0 s" in title(charts.causes(result, **two))
-    assert "3.0 s on a perfect scheduler, and 5.0 s on Supersteps, 1 worker" in title(
+    assert "3.0 s on a perfect scheduler, and 5.0 s on Supersteps (1 worker)" in title(
         charts.ecdf(result)
     )
     assert "B is 100% of the work" in title(charts.graph(result))
     assert "B is 75% of the work" in title(charts.graph(result, engine="pregel"))
     assert "1 worker 100% busy, with up to 1 task in the queue" in title(charts.lanes(result))
-    assert "Supersteps, 1 worker is 67% slower than Perfect scheduler" in title(
+    assert "Supersteps (1 worker) is 67% slower than Perfect scheduler" in title(
         charts.differences(result)
     )
     assert_tidy(advice := stepgap.advise("3s-vs-4s", "pregel").chart())

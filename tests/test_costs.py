@@ -142,11 +142,11 @@ def test_results_of_an_earlier_release_end_at_their_stored_figures(folder):
     [
         {"ready": "Perfect scheduler", "dify-sim:version=1.16": "Dify 1.16"},
         {"langgraph-sim:workers=3": "LangGraph", "graphon-sim:workers=3": "Graphon"},
-        {"pregel:workers=3": "Supersteps, 3 workers", "pregel:workers=1": "Supersteps, 1 worker"},
+        {"pregel:workers=3": "Supersteps (3 workers)", "pregel:workers=1": "Supersteps (1 worker)"},
         {"langgraph-sim": "LangGraph (model)", "langgraph:clock=virtual": "LangGraph (real)"},
         {
             "graphon-sim:version=0.7": "Graphon 0.7",
-            "ready:persist=50ms": "Ready queue, 50 ms a write",
+            "ready:persist=50ms": "Ready queue (50 ms a write)",
         },
     ],
 )

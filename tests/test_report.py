@@ -116,7 +116,7 @@ def test_a_comparison_with_a_real_engine_is_reported_and_can_be_run_again(
     assert code == 0
     assert text.startswith("The scheduler is not the problem")
     assert (tmp_path / "previous/1/report.md").read_text() == "mine"
-    assert f"{VIRTUAL}: 1.600 s" in (tmp_path / "report.html").read_text("utf-8")
+    assert "LangGraph: 1.600 s" in (tmp_path / "report.html").read_text("utf-8")
     monkeypatch.chdir(tmp_path)
     command = re.search(r"\nstepgap (.*)", (tmp_path / "report.md").read_text("utf-8"))[1]
     again = json.loads(cli(*command.split(), "--json")[1])

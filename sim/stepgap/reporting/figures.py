@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from stepgap.analysis.costs import Costs
 from stepgap.analysis.evidence import fit_of, guesses
 from stepgap.analysis.figures import first_output, shows
-from stepgap.analysis.inequalities import work_differs
+from stepgap.analysis.inequalities import Inequality, WrongWork, work_differs
 from stepgap.analysis.statistics import FASTER, SAME, SLOWER, TOO_FEW, fewest_runs
 from stepgap.analysis.timeline import Timeline
 from stepgap.benchmark import reading
@@ -93,8 +93,20 @@ def settings(combination: Combination) -> list[str]:
 
 
 def _about(study: Study, combination: Combination, cells: Sequence[StudyCell]) -> str:
-    unfair = map(fairness.sentence, combination.unfair)
+    name = named(study)
+    unfair = (fairness.sentence(_renamed(one, name)) for one in combination.unfair)
     return footer(study, cells, [*_unnamed_settings(study, combination), *unfair])
+
+
+def _renamed(unfair: Inequality, name: Mapping[str, str]) -> Inequality:
+    """The same, with people's names in place of labels."""
+    if isinstance(unfair, WrongWork):
+        return replace(unfair, engine=name.get(unfair.engine, unfair.engine))
+    parties = (
+        replace(party, engines=tuple(name.get(label, label) for label in party.engines))
+        for party in unfair.parties
+    )
+    return replace(unfair, parties=tuple(parties))
 
 
 def _unnamed_settings(study: Study, combination: Combination) -> list[str]:
@@ -121,15 +133,14 @@ def _name(combination: Combination, measure: Measure, *, priced: bool = False) -
     return fit(_place(combination), 48) + fairness.caveat(assumed, unfair)
 
 
-def _run_name(view: RunView, name: Mapping[str, str]) -> str:
+def _run_name(view: RunView) -> str:
     """What a title calls the run."""
     which, slowest = view.which, view.slowest
     if not view.combination.random:
         return "a run"
     if which not in RANKS or (which == "p95" and not shows(slowest.figures, "p95")):
         return f"run {view.number}"
-    whose = f" of {name[slowest.label]}" if view.among[1:] and not slowest.engine.recorded else ""
-    return f"the {'median' if which == 'median' else 'P95'} run{whose}"
+    return f"the {'median' if which == 'median' else 'P95'} run"
 
 
 def timelines(study: Study, view: RunView) -> Figure:
@@ -144,13 +155,15 @@ def timelines(study: Study, view: RunView) -> Figure:
         name[c.label] + (" (overloaded)" if c.figures["overloaded"] else "") for c in view.left_out
     ]
     notes = [f"Run {view.number}."] if combination.random else []
+    if notes and view.which in RANKS and view.among[1:] and not view.slowest.engine.recorded:
+        notes = [f"Run {view.number}, ranked by its time {names.on(name[view.slowest.label])}."]
     if left:
         notes.append(f"Not shown: {listed(left)}.")
     caveat = fairness.caveat(reading.assumed(combination), combination.unfair)
     if any(cell.figures["overloaded"] for cell in cells):
         caveat += ", in a queue that only grows"
     about = " ".join([*notes, _about(study, combination, cells)])
-    return timeline.timeline(_place(combination), found, about, caveat, _run_name(view, name))
+    return timeline.timeline(_place(combination), found, about, caveat, _run_name(view))
 
 
 def _ungrouped(run: Timeline, cell: StudyCell, combination: Combination) -> Timeline:
@@ -172,7 +185,7 @@ def workers(study: Study, view: RunView) -> Figure:
     combination, (cell,), name = view.combination, view.among, named(study)
     if not (run := view.timelines.get(cell)):
         raise Nothing(f"run {view.number} was not kept on {cell.label}", how_to_get([cell]))
-    note = f"This is {_run_name(view, name)}. " if combination.random else ""
+    note = f"This is {_run_name(view)}. " if combination.random else ""
     return lanes.lanes(
         _place(combination), name[cell.label], run, note + _about(study, combination, [cell])
     )

@@ -87,8 +87,8 @@ def engine_names(engines: Iterable[Engine]) -> dict[str, str]:
         if "version" in keys and not engine.product:
             name += f" {typed(engine.options['version'])}"
         words = (setting(k, getattr(engine.settings, k)) for k in keys if k != "version")
-        remarks = (rest + _kind(engine, firsts)).replace(") (", ", ")
-        names[label] = ", ".join([name + remarks, *words])
+        more = ", ".join([*_kind(engine, firsts), *words])
+        names[label] = f"{name}{rest} ({more})".replace(") (", ", ") if more else name + rest
     return _distinct(names)
 
 
@@ -164,14 +164,14 @@ def _differs(engine: Engine, key: str, engines: list[Engine]) -> bool:
     return any(getattr(other.settings, key, None) != value for other in engines)
 
 
-def _kind(engine: Engine, engines: list[Engine]) -> str:
+def _kind(engine: Engine, engines: list[Engine]) -> list[str]:
     """Model or real, where both are shown."""
     if engine.recorded or engine.kind == "ideal":
-        return ""
+        return []
     kin = (one for one in engines if one.model().family == engine.family)
     if any((one.real or one.recorded) != engine.real for one in kin):
-        return " (real)" if engine.real else " (model)"
-    return ""
+        return ["real" if engine.real else "model"]
+    return []
 
 
 def _distinct(names: dict[str, str]) -> dict[str, str]:

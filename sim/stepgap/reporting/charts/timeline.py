@@ -24,7 +24,7 @@ _FIRST_OUTPUT: dict[str, Any] = {
     "linewidth": 2,
 }
 _LONG_HOLD = 0.1  # of the run
-_MOST_TIES = 12  # in a panel; more would hide the bars
+_MOST_TIES = 6  # in a panel; more would hide the bars
 _HATCHES = {"failed": "xx", "paused": "||", "cancelled": "//", "lost": "\\\\"}
 
 
@@ -93,7 +93,7 @@ def _finding(timelines: dict[str, Timeline], which: str) -> str:
     if len(tiers) == 1:
         return f"{which} takes about {duration(min(tiers))} on every engine"
     parts = [f"{duration(tier)} {names.on(listed(own))}" for tier, own in tiers.items()]
-    return f"{which} takes " + "; ".join(parts if len(parts) < 4 else [parts[0], parts[-1]])
+    return f"{which} takes " + ", ".join(parts if len(parts) < 4 else [parts[0], parts[-1]])
 
 
 def _longest_hold(timelines: dict[str, Timeline]) -> str:
