@@ -138,7 +138,7 @@ def import_(
 
 
 def list_(as_json: options.Json = False) -> None:
-    """List the built-in scenarios and matrices, and the engines."""
+    """List the built-in scenarios, traces and matrices, and the engines."""
     from stepgap.api.listing import catalogue
     from stepgap.reporting import terminal
 
