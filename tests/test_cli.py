@@ -99,7 +99,7 @@ def test_out_writes_tables_and_charts_and_keeps_earlier_ones(cli, tmp_path):
     assert len(pd.read_csv(tmp_path / "attempts.csv")) == 10
     assert pd.read_csv(tmp_path / "gaps.csv").barrier.sum() == 2
     assert (tmp_path / "timeline.png").read_bytes().startswith(b"\x89PNG")
-    assert "barrier 2.0 s" in svg_text(tmp_path / "timeline.svg")
+    assert "barrier 2.0 s, held by B" in svg_text(tmp_path / "timeline.svg")
     assert latency(tmp_path / "scenario.json", "pregel") == 4
 
     assert cli("compare", "climate-report", "-e", "ready", "--out", tmp_path)[0] == 0

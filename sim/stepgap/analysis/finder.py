@@ -31,7 +31,7 @@ from stepgap.analysis.findings import (
 from stepgap.analysis.gaps import Gaps
 from stepgap.analysis.load import Load
 from stepgap.analysis.results import Result, observed_runs
-from stepgap.analysis.rules import rules
+from stepgap.analysis.rules import hidden, left_a_sign, rules
 from stepgap.analysis.savings import Reruns, saving, shortfall
 from stepgap.analysis.statistics import NEGLIGIBLE, fewest_runs
 from stepgap.columns import SECOND
@@ -151,10 +151,10 @@ def _costs(result: Result, reruns: Reruns) -> list[Cost]:
     found: list[tuple[float, Cost]] = []
     harmless: dict[str | None, tuple[float, Cost]] = {}  # by rule: a wait that costs nothing
     for rule in rules(result):
-        if rule.name == "barrier" and not _edges_known(result):
+        if hidden(rule, result):
             continue
         wait = _longest_wait(result.first, rule)
-        if rule.signs and not (wait or any(result.values(sign).any() for sign in rule.signs)):
+        if not (wait or left_a_sign(rule, result)):
             continue
         kept, dropped = (
             reruns.latencies(engine, result.workload, result.distinct)

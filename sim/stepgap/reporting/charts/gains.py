@@ -18,9 +18,11 @@ def gains(headline: str, entries: list[Entry], footer: str) -> Figure:
         for row, entry in enumerate(entries):
             saved, low, high = entry.gain.saved
             ink = palette.WORK if entry.change.kind == "node" else palette.FASTER
-            axes.barh(row, saved, 0.65, color=ink)
+            (bar,) = axes.barh(row, saved, 0.65, color=ink)
             axes.plot([low, high], [row, row], color=palette.CRITICAL)
             text = f"  {duration(saved)} ({saved / entry.gain.before:.0%})"
+            interval = f", between {duration(low)} and {duration(high)}" if low < high else ""
+            canvas.tip(bar, f"{action(entry.change.action)} Saves {text.strip()}{interval}")
             axes.text(reach := max(saved, high), row, text, va="center_baseline")
             end = max(end, reach)
         axes.set_yticks(range(len(entries)), labels)
