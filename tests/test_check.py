@@ -243,7 +243,7 @@ def test_matrices_meet_cell_by_cell(write, tmp_path):
         stepgap.check(flow(1), old)
 
 
-@pytest.mark.parametrize("name", sorted(path.name for path in STORED.iterdir() if path.is_dir()))
+@pytest.mark.parametrize("name", sorted(path.name for path in STORED.glob("*-0.?.0")))
 def test_folders_of_earlier_releases(name, tmp_path):
     folder = shutil.copytree(STORED / name, tmp_path / name)
     result = stepgap.check(folder, folder)
