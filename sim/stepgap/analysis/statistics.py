@@ -114,10 +114,12 @@ def estimates(
 
     `observed` is how many observed runs they were drawn from, if they were.
     """
-    return {key: estimate(values, key, sampling, settle) for key in STATISTICS}
+    return {key: estimate(values, key, sampling, settle, observed) for key in STATISTICS}
 
 
-def estimate(values: Floats, key: str, sampling: Sampling, settle: int = 0) -> Estimate:
+def estimate(
+    values: Floats, key: str, sampling: Sampling, settle: int = 0, observed: float = inf
+) -> Estimate:
     """One of `estimates`."""
     if not len(values := values[np.isfinite(values)]):
         return Estimate(nan)
@@ -125,7 +127,7 @@ def estimate(values: Floats, key: str, sampling: Sampling, settle: int = 0) -> E
     value = round(float(figure), _DIGITS)
     if sampling is Sampling.EXACT:
         bounds = (value, value)
-    elif len(values) < fewest_runs(key, sampling, settle):
+    elif len(values) < fewest_runs(key, sampling, settle) or observed < _fewest(key, sampling):
         bounds = (nan, nan)
     elif key == "mean":
         margin = _margin(values, sampling)
