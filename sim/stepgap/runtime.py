@@ -10,6 +10,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 _FROZEN_BY_PYTHON = 1000  # 3.12 starts with a few hundred objects frozen
+_MANY_OBJECTS = 50_000
 
 
 @contextmanager
@@ -34,6 +35,22 @@ def collector_off() -> Iterator[None]:
     finally:
         if was_on:
             gc.enable()
+
+
+@contextmanager
+def made_to_last() -> Iterator[None]:
+    """Like `collector_off`, for a block whose objects stay in use, such as the runs that it reads.
+
+    They go straight to the collector's oldest generation. Otherwise it would search them for
+    cycles in each of the three, at 0.3 s a time for 10,000 runs.
+    """
+    with collector_off():
+        young = gc.get_count()[0]
+        yield
+        # Unfreezing puts everything there. But what the caller has frozen must stay so.
+        if gc.get_count()[0] - young > _MANY_OBJECTS and gc.get_freeze_count() <= _FROZEN_BY_PYTHON:
+            gc.freeze()
+            gc.unfreeze()
 
 
 @contextmanager

@@ -60,18 +60,21 @@ def fitted(
     model = model_of(scenario, overheads, fitted=False).changed("unexplained")
     if scenario.fit and scenario.fit.calibration == model.calibration:
         return scenario
+    scenario = scenario.changed()  # the copy that gets the fit, and keeps what is laid out for it
     found = _search(scenario, model, stated_for_model(specs, scenario, given or {}))
     model = model.changed(**read_settings(found))
-    traces = model.traces(Replay(scenario), len(scenario.runs))
+    replay, runs = Replay(scenario), scenario.runs
+    traces = recorded.modelled(replay, model)
     latency, first = np.hstack([(trace.latency, trace.first_output) for trace in traces])
-    runs = scenario.runs
     seen = np.array([run.latency if run.succeeded else np.nan for run in runs])
     seen_first = recorded.soonest_outputs(scenario, model.traits(scenario).response_filter)
     left = np.fmax(seen - latency, 0)
     left_first = np.minimum(np.fmax(seen_first - first, 0), left)
     errors = _errors(latency, seen)
-    fit = Fit(model.name, found, model.calibration, *errors, left.tolist(), left_first.tolist())
-    return scenario.changed(fit=fit)
+    replay.take(
+        Fit(model.name, found, model.calibration, *errors, left.tolist(), left_first.tolist())
+    )
+    return scenario
 
 
 def _errors(modelled: Floats, seen: Floats) -> tuple[float | None, float | None]:

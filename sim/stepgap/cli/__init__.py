@@ -3,7 +3,9 @@
 Heavy imports stand inside the commands, so that `--help` answers at once.
 """
 
+import atexit
 import errno
+import gc
 import io
 import signal
 import sys
@@ -63,6 +65,8 @@ def main() -> None:
         )  # a name may not fit the terminal's encoding
     # So that `timeout` and `kill` clean up as Ctrl-C does.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # Python's last act is to search all objects for cycles, which takes 0.7 s for 10,000 runs.
+    atexit.register(gc.freeze)
     try:
         app(prog_name="stepgap")
     except SystemExit as stop:

@@ -1,6 +1,6 @@
 """The engine `recorded`: observed runs as they really went. It simulates nothing."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from math import inf, isnan
@@ -15,6 +15,7 @@ from stepgap.kernel.answers import Answers, Filtering
 from stepgap.kernel.run import Simulation
 from stepgap.kernel.stamps import Stamps
 from stepgap.kernel.trace import Period, Shown, Trace
+from stepgap.runtime import collector_off
 from stepgap.workload.attempts import Outcome
 from stepgap.workload.draws import Draws
 from stepgap.workload.observed import Observed
@@ -95,10 +96,23 @@ class Recorded(Engine):
     def _trace(self, workload: Workload, draws: Draws) -> Trace:
         """What was seen, with the model's trace of the same runs to tell what the waits were."""
         assert isinstance(workload.shapes, Observed)
-        like = self.fitted.changed("unexplained").simulate(draws)
-        rows = Rows(workload.shapes, draws.runs)
+        model = self.fitted.changed("unexplained")
+        like = workload.shapes.modelled.pop(_key(model, draws), None) or model.simulate(draws)
         filtering = self.traits(draws.shapes).response_filter
-        return replace(seen(rows, draws, filtering), like=like)
+        with collector_off():
+            return replace(seen(Rows(workload.shapes, draws.runs), draws, filtering), like=like)
+
+
+def modelled(replay: Replay, model: Engine) -> Iterator[Trace]:
+    """A model's traces of all the observed runs. `recorded` needs the same, so they are kept."""
+    for trace in model.traces(replay, len(replay.observed.runs)):
+        if not model.settings.loaded and replay.is_kept(trace.draws):
+            replay.observed.modelled[_key(model, trace.draws)] = trace
+        yield trace
+
+
+def _key(model: Engine, draws: Draws) -> Hashable:
+    return model.identity, draws.runs, draws.scale
 
 
 def seen(rows: Rows, draws: Draws, filtering: Filtering = Filtering.NONE) -> Trace:
@@ -118,8 +132,10 @@ def soonest_outputs(observed: Observed, filtering: Filtering) -> Floats:
     """When each run's first output came or, if that was not seen, the soonest that it can have."""
     found = np.full(len(observed.runs), np.nan)
     for draws in Replay(observed).batches(len(found)) if observed.visible else ():
-        rows = Rows(observed, draws.runs)
-        for one in filter(None, _shown(rows, _stamped(rows, draws), filtering, late=False)):
+        with collector_off():
+            rows = Rows(observed, draws.runs)
+            shown = _shown(rows, _stamped(rows, draws), filtering, late=False)
+        for one in filter(None, shown):
             found[draws.runs[one.run]] = one.time
     return found
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from stepgap.engines.registry import settings_of
 from stepgap.errors import InputError
-from stepgap.runtime import collector_off
+from stepgap.runtime import made_to_last
 from stepgap.scenario.document import copy_of, document
 from stepgap.scenario.graph import Scenario
 from stepgap.sources import builtin, dify, wfformat
@@ -33,7 +33,7 @@ def load(source: Source, timings: Timings = (), *, program: str | None = None) -
             raise InputError(f"{quote(source)} holds its runs already", "leave out --timings")
         source = built_in
     sources = source if isinstance(source, list | tuple) else [source]
-    with collector_off():
+    with made_to_last():
         if any(isinstance(one, Watched) for one in (*sources, *logs)):
             from stepgap.sources.recording import loading
 

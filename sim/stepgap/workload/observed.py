@@ -12,6 +12,8 @@ from functools import cached_property
 from random import Random
 from typing import Any, ClassVar, Self
 
+from msgspec import Struct
+
 from stepgap.scenario.graph import Node, Scenario
 from stepgap.workload import detours, requests
 from stepgap.workload.blueprint import Blueprint
@@ -23,8 +25,7 @@ Rewrite = Callable[[ObservedRun], ObservedRun]  # gives a changed copy
 REPRODUCED = 0.05  # the largest error of a model that fits
 
 
-@dataclass(slots=True)
-class Placed:
+class Placed(Struct, gc=False):
     """One task of one run on the node that engines execute for it: a row of the draws to be."""
 
     node: Node
@@ -138,6 +139,11 @@ class Observed(Scenario, ABC):
         """Where workloads keep the batches that they have made of it."""
         return {}
 
+    @cached_property
+    def modelled(self) -> dict[Any, Any]:
+        """Where the fit leaves its model's traces of those batches, for `recorded` to take."""
+        return {}
+
     def as_file(self) -> dict[str, Any]:
         """With the settings that the fit found, if it has been fitted."""
         if not (self.fit and self.fit.settings):
@@ -156,13 +162,7 @@ class Observed(Scenario, ABC):
         other.remarks.append(f"This is a random sample: {runs:,} of {len(self.runs):,} runs.")
         return other
 
-    def changed(
-        self,
-        data: Any = None,
-        *,
-        runs: Sequence[ObservedRun] | None = None,
-        fit: Fit | None = None,
-    ) -> Self:
+    def changed(self, data: Any = None, *, runs: Sequence[ObservedRun] | None = None) -> Self:
         """A copy with these parts replaced."""
         other = copy(self)
         for name in vars(self):
@@ -170,6 +170,5 @@ class Observed(Scenario, ABC):
                 delattr(other, name)
         Scenario.__init__(other, data or self.data, self.name)
         other.remarks = [*self.remarks]
-        other.fit = fit or self.fit
         other._hold(runs or self.runs)
         return other

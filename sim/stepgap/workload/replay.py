@@ -8,13 +8,14 @@ from itertools import pairwise
 import numpy as np
 
 from stepgap.columns import SECOND, Floats, Ints
+from stepgap.runtime import collector_off
 from stepgap.scenario.graph import Node, Scenario
 from stepgap.workload import detours, randomness, requests
 from stepgap.workload.attempts import Attempt, Outcome
 from stepgap.workload.drawn import DrawnWorkload
 from stepgap.workload.draws import Draws, Requests
-from stepgap.workload.observed import Observed
-from stepgap.workload.observed_runs import ObservedAttempt, ObservedRun, ObservedTask
+from stepgap.workload.observed import Fit, Observed
+from stepgap.workload.observed_runs import ObservedAttempt, ObservedRun
 from stepgap.workload.outcomes import pauses_between
 from stepgap.workload.workload import Workload
 
@@ -41,10 +42,21 @@ class Replay(Workload):
         kept = self.observed.laid_out
         key = runs, self.scale, self.seed if runs.stop > len(self.observed.runs) else None
         if (draws := kept.get(key)) is None:
-            draws = Rows(self.observed, self._picks(runs)).draws(runs, self.scale)
+            with collector_off():
+                draws = Rows(self.observed, self._picks(runs)).draws(runs, self.scale)
             if len(runs) > 1 and len(draws) + sum(map(len, kept.values())) <= _KEPT_TASKS:
                 kept[key] = draws
         return draws
+
+    def is_kept(self, draws: Draws) -> bool:
+        """Whether this batch stays in memory, to be handed out again."""
+        return any(own is draws for own in self.observed.laid_out.values())
+
+    def take(self, fit: Fit) -> None:
+        """Give its scenario a fit, and so add the unexplained time to the batches that it keeps."""
+        self.observed.fit = fit
+        for draws in self.observed.laid_out.values():
+            _add_unexplained(draws, fit, self._picks(draws.runs))
 
     def rows(self, batch: range, places: Sequence[int]) -> "Rows":
         """The observed tasks of only some runs of a batch, given by their places in it."""
@@ -137,12 +149,11 @@ class Rows:
             summed=_ints([(one.named or one.node).index for one in placed]),
         )
         self._add_times(draws)
-        draws.lay_out_requests = partial(_requests, observed, [one.task for one in placed])
+        draws.lay_out_requests = partial(_requests, observed, self.picks)
         if observed.spares:
             detours.set_aside(draws)
-        if fit := observed.fit:
-            left = [(fit.unexplained[pick], fit.unexplained_first[pick]) for pick in self.picks]
-            draws.unexplained = np.rint(np.array(left) * scale)
+        if observed.fit:
+            _add_unexplained(draws, observed.fit, self.picks)
         return draws
 
     def _edges(self) -> list[tuple[int, int, bool]]:
@@ -201,7 +212,14 @@ def _attempts(seen: Sequence[ObservedAttempt], run: ObservedRun, scale: float) -
     ]
 
 
-def _requests(observed: Observed, tasks: Sequence[ObservedTask | None], draws: Draws) -> Requests:
+def _add_unexplained(draws: Draws, fit: Fit, picks: Sequence[int]) -> None:
+    left = [(fit.unexplained[pick], fit.unexplained_first[pick]) for pick in picks]
+    draws.unexplained = np.rint(np.array(left) * draws.scale)
+
+
+def _requests(observed: Observed, picks: Sequence[int], draws: Draws) -> Requests:
+    """Few replays need these, so a batch does not hold on to its edited tasks for them."""
+    tasks = [one.task for one in Rows(observed, picks).placed]
     usual = {name: calls.usual for name, calls in observed.models.items()}
     return requests.of_observed(draws, tasks, usual)
 

@@ -58,23 +58,12 @@ class Unrolled(Observed):
 
     def place(self, run: ObservedRun) -> Placed:
         """The run on the graph of its shape."""
-        marked = (task for task in run.walk() if task.first_chunk is not None)
-        answer = next(marked, None) if self._rewrites else run.answer()
+        if self._rewrites:
+            answer = next((task for task in run.walk() if task.first_chunk is not None), None)
+        else:
+            answer = run.answer()
         root, named = self._graph(_shape(run.tasks, answer))
-
-        def inside(group: Node, tasks: Sequence[ObservedTask]) -> list[Placed]:
-            return [
-                Placed(
-                    node,
-                    task,
-                    inside(node, task.inside) if task.inside else (),
-                    first_token=(task.first_chunk or run.first_output) if task is answer else None,
-                    named=named[node.index],
-                )
-                for node, task in zip(group.children, tasks, strict=True)
-            ]
-
-        return Placed(root, None, inside(root, run.tasks), named=self.root)
+        return Placed(root, None, _placed(root, run.tasks, named, run, answer), named=self.root)
 
     def grouped(self, data: Any, new: Container[str]) -> Self:
         """A copy with these groups in its outline, and around the tasks of each run."""
@@ -114,6 +103,26 @@ class Unrolled(Observed):
     @cached_property
     def _graph(self) -> Callable[["_Shape"], tuple[Node, list[Node]]]:
         return lru_cache(_KEPT_SHAPES)(partial(_graph, self.root, self._by_name))
+
+
+def _placed(
+    group: Node,
+    tasks: Sequence[ObservedTask],
+    named: list[Node],
+    run: ObservedRun,
+    answer: ObservedTask | None,
+) -> list[Placed]:
+    """Some of a run's tasks on the children of a group in its graph."""
+    return [
+        Placed(
+            node,
+            task,
+            _placed(node, task.inside, named, run, answer) if task.inside else (),
+            first_token=(task.first_chunk or run.first_output) if task is answer else None,
+            named=named[node.index],
+        )
+        for node, task in zip(group.children, tasks, strict=True)
+    ]
 
 
 def _regrouped(outline: Node, new: Container[str], run: ObservedRun) -> ObservedRun:
@@ -156,12 +165,12 @@ class _Pass(NamedTuple):
     plain: bool
 
 
-_Shape = tuple[_Pass, ...]
+_Shape = tuple[tuple[Any, ...], ...]  # each is a _Pass, but plain tuples are far quicker to make
 
 
 def _shape(tasks: Sequence[ObservedTask], answer: ObservedTask | None) -> _Shape:
-    return tuple(
-        _Pass(
+    passes = [
+        (
             name_of(task),
             task.after,
             _shape(task.inside, answer) if task.inside else (),
@@ -171,7 +180,8 @@ def _shape(tasks: Sequence[ObservedTask], answer: ObservedTask | None) -> _Shape
             task.plain,
         )
         for task in tasks
-    )
+    ]
+    return tuple(passes)
 
 
 def _retries(task: ObservedTask) -> tuple[int, ...]:
@@ -185,8 +195,8 @@ def _graph(
     """The root of a shape's graph, and the outline's node for each of its nodes by index."""
     named = [outline]
 
-    def fill(group: Node, passes: _Shape) -> None:
-        outer = named[group.index]
+    def fill(group: Node, inside: _Shape) -> None:
+        outer, passes = named[group.index], [*map(_Pass._make, inside)]
         for one, name in zip(passes, _numbered([one.name for one in passes]), strict=True):
             own = by_name[outer, one.name]
             if own.children and not one.inside:  # in this pass, it called no graph
