@@ -12,7 +12,6 @@ import json
 import os
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
 
@@ -54,12 +53,11 @@ def main():
         time_share(options)
         return
 
-    def share(number):
-        command = [sys.executable, *sys.argv, "--share", str(number)]
-        return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
-
-    with ThreadPoolExecutor(options.processes) as pool:
-        shares = [*pool.map(share, range(options.processes))]
+    # No thread pool: its module makes a lock on import, which must be gevent's. With a native one,
+    # two parallel iterations that start together deadlock.
+    commands = [[sys.executable, *sys.argv, "--share", str(n)] for n in range(options.processes)]
+    processes = [subprocess.Popen(command, stdout=subprocess.PIPE) for command in commands]
+    shares = [json.loads(process.communicate()[0]) for process in processes]
     timings = {name: timing for one in shares for name, timing in one.items()}
     head = {"graphon": version("graphon"), "gevent": not options.threads, "write": options.write}
     rows = [timings[case.name] for case in cases(options.seed, options.count)]
