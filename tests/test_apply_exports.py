@@ -117,11 +117,14 @@ def test_what_is_not_shown_safe_stays(build, applied):
 
 def test_a_copy_is_judged_as_dify_runs_it_whatever_the_engine(applied):
     # Behind a barrier, `a` would not see what the loop beside it writes. On Dify it would.
-    def fill(start):
-        return app.assign("keep", app.llm("b", start), "conversation.x", "b")
+    def inner(start):
+        return app.assign("keep", app.llm("b", start), "outer.kept", "b")
+
+    def outer(start):
+        return app.llm("c", app.loop("again", app.llm("a", start, "outer.kept"), inner), "a")
 
     app = App()
-    app.answer("out", app.loop("again", app.llm("a", "start", "conversation.x"), fill), "a")
+    app.answer("out", app.loop("outer", "start", outer))
     advice, copy = applied(app, "pregel")
     assert copy == app.data
     assert "unsafe_on_dify" in [one.reason for one in advice.applied.left]
@@ -168,6 +171,21 @@ def test_only_an_export_can_be_applied_to(write, tmp_path):
     with pytest.raises(stepgap.InputError, match="Dify export"):
         stepgap.advise(write("nodes: {A: {time: 1s}}"), apply=tmp_path / "new.yml")
     assert not (tmp_path / "new.yml").exists()
+
+
+def test_the_copy_is_not_given_a_name_that_says_json(write, tmp_path):
+    with pytest.raises(stepgap.InputError, match="YAML"):
+        stepgap.advise(write(two_models().text, "app.yml"), apply=tmp_path / "new.json")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_as_windows_saves_it_gives_the_same_copy(encoding, applied, tmp_path):
+    app = two_models()
+    app.nodes[1]["data"]["title"] = "翻译"
+    text = yaml.safe_dump(app.data, allow_unicode=True).replace("\n", "\r\n")
+    (saved := tmp_path / "saved.yml").write_bytes(text.encode(encoding))
+    stepgap.advise(saved, "ready", runs=72, apply=tmp_path / "copy.yml")
+    assert yaml.safe_load((tmp_path / "copy.yml").read_text("utf-8")) == applied(app)[1]
 
 
 def order(data):

@@ -237,6 +237,12 @@ def test_an_http_nodes_read_time_out_is_its_timeout(nodes):
     assert [found[name].get("timeout") for name in ("set", "unset", "form")] == ["30s", None, None]
 
 
+def test_a_guessed_time_does_not_make_a_request_time_out(write):
+    call = node("call", "http-request", timeout={"read": 1})
+    result = stepgap.compare(write(export([START, call], ["start call"])), ["ready"], runs=200)
+    assert result.summary.failed[0] == 0
+
+
 def test_an_http_node_that_times_out_is_retried(write):
     retry = {"retry_enabled": True, "max_retries": 2, "retry_interval": 100}
     call = node("call", "http-request", timeout={"read": 2}, retry_config=retry)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from stepgap.advice import safety
-from stepgap.advice.actions import Grouping, Raising, Together
+from stepgap.advice.actions import Drawback, Grouping, Raising, Together
 from stepgap.advice.edits import Parallel
 from stepgap.advice.safety.verdicts import InTheWay, Overlap, Safety, Unjudged, UnknownData
 from stepgap.advice.trials import Change, Setup, Trials
@@ -41,7 +41,10 @@ def _as_together(change: Change) -> Change:
     if limit.node is None or limit.before != 1:
         return change
     action = Together("items", (limit.node,), (change.details["node"],), at_once=int(limit.after))
-    return replace(change, kind="together", action=action)
+    # Items that are shown to be safe rely on no order.
+    shown = change.safety.level == "shown"
+    price = tuple(one for one in change.price if not shown or one != Drawback("items_out_of_order"))
+    return replace(change, kind="together", action=action, price=price)
 
 
 def is_a_guess(change: Change) -> bool:

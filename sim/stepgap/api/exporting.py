@@ -26,6 +26,8 @@ class Copy:
             raise InputError("--apply needs a file's name", "give one such as faster.yml")
         original, path = Original.of(source), Path(file)
         folders.check_new(path)
+        if path.suffix.lower() == ".json":
+            raise InputError("the copy is YAML, as Dify imports it", "end its name in .yml")
         return cls(original, path)
 
     def write(self, advice: Advice) -> exporting.Applied:

@@ -18,6 +18,7 @@ class Access:
     writes: frozenset[str] = _UNKNOWN
     effects: bool = True  # it may change something outside the run, such as a database
     reducers: frozenset[str] = frozenset()  # the keys to which a write adds, and does not replace
+    guard: bool = False  # it may be there to fail, so that what follows it does not run
 
     def __or__(self, other: "Access") -> "Access":
         return Access(
@@ -25,6 +26,7 @@ class Access:
             self.writes | other.writes,
             self.effects or other.effects,
             self.reducers | other.reducers,
+            self.guard or other.guard,
         )
 
     def as_keys(self) -> dict[str, Any]:
@@ -36,6 +38,8 @@ class Access:
             keys["writes"] = sorted(self.writes)
         if not self.effects:
             keys["effects"] = False
+        if self.guard:
+            keys["guard"] = True
         if reducers := self.reducers & self.writes:
             keys["reducers"] = sorted(reducers)
         return keys
@@ -63,6 +67,7 @@ def access_of(node: Node) -> Access:
         writes,
         unsaid.effects if spec.effects is None else spec.effects,
         _reducers(node) & (writes | rest.writes),
+        spec.guard,
     )
     return own | rest
 

@@ -168,6 +168,7 @@ class NodeSpec(Strict):
     writes: Keys = None
     reducers: Keys = None
     effects: Switch | None = None
+    guard: Switch = False
     assumed: Annotated[tuple[Assumable, ...], BeforeValidator(listed)] = ()
 
     @model_validator(mode="after")

@@ -6,7 +6,8 @@ from stepgap.engines.graphon.wiring import STAND_IN
 
 _REPLY = {"p50": "2.3s", "p95": "8s"}
 _SHORT_REPLY = {"p50": "800ms", "p95": "1.1s"}
-_NETWORK = {"uniform": ["400ms", "2s"]}
+_QUICKEST_REQUEST, _SLOWEST_REQUEST = "400ms", 2
+_NETWORK = {"uniform": [_QUICKEST_REQUEST, f"{_SLOWEST_REQUEST}s"]}
 
 TIMES: dict[str, Any] = {
     "llm": _REPLY,
@@ -29,3 +30,8 @@ AGENT_CALLS = 3
 ITEMS = 5
 ROUNDS = 3  # of a loop that can break off, if its limit allows as many
 PERSON = "1min"
+
+
+def request_within(seconds: int) -> dict[str, Any]:
+    """The time of a request with this time-out. A guess must not be what makes it fail."""
+    return {"uniform": [_QUICKEST_REQUEST, f"{min(seconds, _SLOWEST_REQUEST)}s"]}

@@ -1,13 +1,14 @@
 """Hold a changed scenario against the original: would any node see different data?
 
 A change may move edges, wrap nodes in groups, and let the items of a map run at once. Each pair
-of nodes whose order it alters is judged by the keys that the two read and write.
+of nodes whose order it alters is judged by the keys that the two read and write. Without a barrier,
+a group that is changed inside also ends sooner, which can decide a race that was there before.
 """
 
 from collections.abc import Callable, Iterator
 from functools import cache
 
-from stepgap.advice.safety import verdicts
+from stepgap.advice.safety import answers, verdicts
 from stepgap.advice.safety.order import Order, Turn
 from stepgap.advice.safety.pairs import Findings, shared
 from stepgap.advice.safety.seen import Seen, seen_in
@@ -24,14 +25,21 @@ _Homes = dict[Node, list[Node]]  # for each node: the new groups around it, and 
 def between(before: Scenario, after: Scenario, barrier: bool) -> Safety:
     """The safety of going from one to the other, on an engine with or without a `barrier`."""
     found, rest = Findings(before, barrier=barrier), Safety()
-    todo = [(before.root, after.root)]
-    for graph, changed in todo:
-        homes = _homes(graph, changed)
-        todo += [(node, home[-1]) for node, home in homes.items() if node.children]
+    graphs = [(before.root, after.root, _homes(before.root, after.root))]
+    for _, _, homes in graphs:
+        inner = ((node, home[-1]) for node, home in homes.items() if node.children)
+        graphs += [(node, twin, _homes(node, twin)) for node, twin in inner]
+    altered: set[Node] = set()
+    for graph, changed, homes in reversed(graphs):
         if graph.spec.parallel == 1 and changed.spec.parallel != 1:
             rest |= _items(graph, found)
-        if moved := [node for node, home in homes.items() if _moved(node, home)]:
-            rest |= _judge(graph, homes, moved, seen_in(before, graph), found, barrier)
+        moved = [node for node, home in homes.items() if _moved(node, home)]
+        # Only between known keys can a race be seen.
+        sooner = [node for node in homes if node in altered and found.access(node) != Access()]
+        if shifted := [*dict.fromkeys(moved if barrier else moved + sooner)]:
+            rest |= _judge(graph, homes, shifted, seen_in(before, graph), found, barrier)
+        if moved or sooner or graph.spec.parallel != changed.spec.parallel:
+            altered.add(graph)
     return found.safety() | rest
 
 
@@ -78,6 +86,10 @@ def _judge(
         led = was is Turn.BEFORE or first.name < second.name
         leads = now is Turn.BEFORE or (now is Turn.SAME_STEP and by_name)
         found.add(first, second, was, now, swapped=Turn.EITHER in (was, now) or led != leads)
+    if not barrier and all(len(home) == 1 for home in homes.values()):
+        twins = {node: home[0] for node, home in homes.items()}
+        for pair in answers.swapped(order, twins, shifted):
+            found.swap_answers(*pair)
     return Safety()
 
 

@@ -66,7 +66,11 @@ class Order:
 
     def exclusive(self, one: Node, other: Node) -> bool:
         """Whether they lie on different branches of a chooser, so that no run has both."""
-        ways = self._ways[other]
+        return self.excludes(one, other, None)
+
+    def excludes(self, one: Node, source: Node, taken_by: set[str] | None) -> bool:
+        """Whether no run has both `one` and an edge that leaves `source` by these handles."""
+        ways = self._ways[source] | ({source: taken_by} if taken_by else {})
         return any(
             chooser in ways and not handles & ways[chooser]
             for chooser, handles in self._ways[one].items()

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cache
 
-from stepgap.advice.safety import verdicts
+from stepgap.advice.safety import answers, verdicts
 from stepgap.advice.safety.order import Turn
 from stepgap.advice.safety.verdicts import Safety
 from stepgap.scenario.access import OTHERS, Access, access_of
@@ -29,9 +29,10 @@ class Findings:
         self._scenario, self._barrier = scenario, barrier
         self.access: Callable[[Node], Access] = cache(access_of)
         self._conflicts: list[verdicts.Conflict] = []
-        self._races: list[verdicts.Race] = []
+        self._races: list[verdicts.Race | verdicts.AnswerOrder] = []
         self._unknown: dict[Node, dict[Node, None]] = defaultdict(dict)  # with the writers
         self._effects: dict[Node, list[Node]] = defaultdict(list)
+        self._guards: dict[Node, list[Node]] = defaultdict(list)
         self._reordered: dict[str, dict[Node, None]] = defaultdict(dict)
 
     def add(self, first: Node, second: Node, was: Turn, now: Turn, *, swapped: bool) -> None:
@@ -55,6 +56,8 @@ class Findings:
             if key in one.reducers | other.reducers:
                 if swapped:
                     self._reordered[key] |= {first: None, second: None}
+            elif uses and not certain and answers.speaks(first) and answers.speaks(second):
+                self.swap_answers(first, second)
             elif uses:
                 self._clash(verdicts.Conflict(key, first.title, second.title, "writes"), certain)
         # Nodes that only ever raced were in no order that anything could rely on.
@@ -80,6 +83,12 @@ class Findings:
             self._effects[first].append(second)
         elif other.effects:
             self._effects[second].append(first)
+        if one.guard:
+            self._guards[first].append(second)
+
+    def swap_answers(self, one: Node, other: Node) -> None:
+        """Note that these two answers may speak in another order."""
+        self._races.append(verdicts.AnswerOrder(_titles((one, other))))
 
     def reorder(self, key: str, nodes: Iterable[Node]) -> None:
         """Note that these nodes would add to a reducer's key in another order."""
@@ -96,6 +105,7 @@ class Findings:
             if readers := self._readers(key):
                 questions.append(verdicts.OrderRead(key, _titles(readers)))
         questions += [verdicts.SideEffects(n.title, _titles(to)) for n, to in self._effects.items()]
+        questions += [verdicts.Guard(n.title, _titles(to)) for n, to in self._guards.items()]
         reordered = [verdicts.Reordered(key, _titles(by)) for key, by in self._reordered.items()]
         return Safety(tuple(questions), tuple(reordered), tuple(self._conflicts))
 

@@ -36,6 +36,23 @@ class Race:
 
 
 @dataclass(frozen=True)
+class Guard:
+    """Must `node` succeed before `others` start? It may be there to stop the run."""
+
+    node: str
+    others: tuple[str, ...]
+    kind: Literal["guard"] = "guard"
+
+
+@dataclass(frozen=True)
+class AnswerOrder:
+    """Does it matter which of two answers speaks first? That depends on timing, or on their ids."""
+
+    nodes: tuple[str, ...]
+    kind: Literal["answer_order"] = "answer_order"
+
+
+@dataclass(frozen=True)
 class OrderRead:
     """Do these `readers` depend on the order in which a reducer's `key` was added to?"""
 
@@ -187,6 +204,8 @@ Question = (
     | UnknownData
     | SideEffects
     | Race
+    | Guard
+    | AnswerOrder
     | OrderRead
     | LinkedCalls
     | LinkedItems

@@ -1,4 +1,4 @@
-"""The limits of Dify's editor on parallel branches. Newer releases are laxer."""
+"""The limits on parallel branches in the editor of Dify 1.9.0. Later releases are laxer."""
 
 from collections import defaultdict
 from collections.abc import Mapping

@@ -46,7 +46,9 @@ class Needs:
 
     def _in_doubt(self, first: Node, second: Node) -> bool:
         one, other = self.access(first), self.access(second)
-        if one.effects or other.effects or may_meet(one.writes, other.reads | other.writes):
+        if one.guard or one.effects or other.effects:
+            return True
+        if may_meet(one.writes, other.reads | other.writes):
             return True
         if self.barrier and first.name < second.name:  # a step's writes are applied by name
             return False

@@ -127,6 +127,13 @@ def question(asked: verdicts.Question) -> str:
                 f"Does it matter whether {_names([asked.node])} runs before or after "
                 f"{_names([asked.writer])} writes {_names([asked.key])}? No edge orders them."
             )
+        case verdicts.Guard():
+            return (
+                f"Is {_names([asked.node])} a check that must pass before "
+                f"{_names(asked.others, 'or')} may start?"
+            )
+        case verdicts.AnswerOrder():
+            return f"Does it matter whether {_names(asked.nodes, 'or')} speaks first?"
         case verdicts.OrderRead():
             return (
                 f"Does the order within {_names([asked.key])} matter to "

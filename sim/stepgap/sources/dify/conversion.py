@@ -7,10 +7,11 @@ from stepgap.errors import InputError
 from stepgap.scenario.graph import Scenario
 from stepgap.sources import assumptions
 from stepgap.sources.dify.export import (
-    CONTAINERS,
     ExportNode,
     has_fail_branch,
     is_true,
+    items_at_once,
+    on_error,
     read,
     whole,
 )
@@ -18,8 +19,6 @@ from stepgap.sources.dify.models import guessed_demand, model_of
 from stepgap.sources.dify.templates import Templates
 from stepgap.sources.dify.variables import accesses
 from stepgap.sources.lenient import mapping, text
-
-_STRATEGIES = {"fail-branch": "branch", "default-value": "continue"}
 
 
 def convert(data: dict[str, Any], name: str) -> Scenario:
@@ -56,12 +55,8 @@ def _input(source: ExportNode, handle: str) -> str:
 
 def _container(node: ExportNode, inside: list[ExportNode]) -> dict[str, Any]:
     if node.type == "iteration":
-        parallel = (
-            max(1, whole(node, node.data, "parallel_nums", 10))
-            if is_true(node.data.get("is_parallel"))
-            else 1
-        )
-        return {"map": {"items": assumptions.ITEMS, "parallel": parallel}, "assumed": ["map"]}
+        items = {"items": assumptions.ITEMS, "parallel": items_at_once(node)}
+        return {"map": items, "assumed": ["map"]}
     limit = whole(node, node.data, "loop_count", assumptions.ROUNDS)
     breaks = node.data.get("break_conditions") or any(other.type == "loop-end" for other in inside)
     if breaks or "loop_count" not in node.data:
@@ -83,6 +78,7 @@ def _task(node: ExportNode, templates: Templates) -> dict[str, Any]:
     limits = mapping(node.data.get("timeout")) if node.type == "http-request" else {}
     if seconds := whole(node, limits, "read", 0):
         facts["timeout"] = f"{seconds}s"
+        guesses["time"] = assumptions.request_within(seconds)
 
     retry = mapping(node.data.get("retry_config"))
     if is_true(retry.get("retry_enabled")) and (retries := whole(node, retry, "max_retries", 0)):
@@ -90,9 +86,7 @@ def _task(node: ExportNode, templates: Templates) -> dict[str, Any]:
             "attempts": retries + 1,
             "wait": f"{whole(node, retry, 'retry_interval', 0)}ms",
         }
-    if strategy := node.type not in CONTAINERS and _STRATEGIES.get(
-        text(node.data.get("error_strategy"))
-    ):
+    if strategy := on_error(node):
         facts["on_error"] = strategy
     elif "time" in guesses and node.parent and _tolerates_failures(node.parent):
         facts["on_error"] = "branch"  # to nowhere: the rest of the item is skipped

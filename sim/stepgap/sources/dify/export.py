@@ -20,6 +20,7 @@ _CHOOSERS = {
     "human-input": "action",
     STAND_IN: "start",
 }
+_STRATEGIES = {"fail-branch": "branch", "default-value": "continue"}
 _NODES: Place = ("workflow", "graph", "nodes")
 _AGAIN = "export the app from Dify again"
 
@@ -103,6 +104,12 @@ def whole(node: ExportNode, holder: dict[str, Any], key: str, default: int) -> i
     with suppress(InputError):
         return round(values.number(holder[key]))
     raise InputError(f"its {key} is not a number of 0 or more", "correct it in Dify", at=node.at)
+
+
+def items_at_once(iteration: ExportNode) -> int:
+    """How many of an iteration's items may run together."""
+    parallel = is_true(iteration.data.get("is_parallel"))
+    return max(1, whole(iteration, iteration.data, "parallel_nums", 10)) if parallel else 1
 
 
 def _read_nodes(graph: dict[str, Any]) -> dict[str, ExportNode]:
@@ -242,6 +249,13 @@ def _options(node: ExportNode) -> dict[str, tuple[str, int]]:
     return options
 
 
+def on_error(node: ExportNode) -> str | None:
+    """Its error strategy, as a scenario names it. None if its failure fails its graph."""
+    if node.type in CONTAINERS:
+        return None
+    return _STRATEGIES.get(text(node.data.get("error_strategy")))
+
+
 def has_fail_branch(node: ExportNode) -> bool:
     """Whether a failure of this node takes its `fail-branch` edges."""
-    return node.data.get("error_strategy") == "fail-branch" and node.type not in CONTAINERS
+    return on_error(node) == "branch"

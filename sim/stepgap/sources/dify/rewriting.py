@@ -7,7 +7,7 @@ from stepgap.engines.graphon.wiring import STAND_IN
 from stepgap.errors import InputError
 from stepgap.scenario.graph import Node, Scenario
 from stepgap.sources.dify import layout
-from stepgap.sources.dify.export import Export, ExportNode, has_fail_branch, is_true, read, whole
+from stepgap.sources.dify.export import Export, ExportNode, has_fail_branch, items_at_once, read
 from stepgap.sources.lenient import mapping, text
 from stepgap.text import quote
 
@@ -28,7 +28,7 @@ def rewritten(data: dict[str, Any], scenario: Scenario) -> dict[str, Any]:
     wanted = {node: own for node, own in wanted.items() if {*own} != {*node.inputs}}
     _check_other_roots(export, wanted)
     for node, twin in pairs.items():
-        if (count := node.spec.parallel) and count != _at_once(twin):
+        if (count := node.spec.parallel) and count != items_at_once(twin):
             if count > MOST_PARALLEL:
                 raise InputError(f"Dify's editor allows {MOST_PARALLEL} items at once")
             entries[twin]["data"] = twin.data | {"is_parallel": True, "parallel_nums": count}
@@ -44,11 +44,6 @@ def _twin(node: Node, export: Export) -> ExportNode:
     if not (twin := export.by_id.get(node.spec.id or "")):
         raise InputError(f"the export has no node for {quote(node.title)}")
     return twin
-
-
-def _at_once(iteration: ExportNode) -> int:
-    parallel = is_true(iteration.data.get("is_parallel"))
-    return max(1, whole(iteration, iteration.data, "parallel_nums", 10)) if parallel else 1
 
 
 def _edges_into(node: Node, pairs: dict[Node, ExportNode], export: Export) -> list[_Edge]:

@@ -14,7 +14,8 @@ Selector = tuple[str, ...]  # Dify's address of a variable: a node's id or a sco
 
 # Graphon's own pattern. Anything else between braces is fixed text.
 _VARIABLE = re.compile(r"\{\{#([a-zA-Z0-9_]{1,50}(?:\.[a-zA-Z_][a-zA-Z0-9_]{0,29}){1,10})#\}\}")
-_SCOPES = ("sys", "env", "conversation", "rag")  # whose variables are there from the start
+CONVERSATION = "conversation"
+_SCOPES = ("sys", "env", CONVERSATION, "rag")  # whose variables are there from the start
 _ERRORS = ("error_message", "error_type")
 _STREAMERS = ("llm", "agent")
 

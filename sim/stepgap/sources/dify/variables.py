@@ -15,14 +15,13 @@ from typing import Any
 from stepgap.engines.graphon.wiring import STAND_IN
 from stepgap.scenario.access import OTHERS, Access
 from stepgap.sources import assumptions
-from stepgap.sources.dify.effects import may_have_effects
+from stepgap.sources.dify.effects import may_guard, may_have_effects
 from stepgap.sources.dify.export import Export, ExportNode
-from stepgap.sources.dify.templates import assigned
+from stepgap.sources.dify.templates import CONVERSATION, assigned
 from stepgap.sources.lenient import mappings, text
 
 REPLY = "reply"  # every Answer adds to it, and their order is what the user reads
 
-_CONVERSATION = "conversation"
 _MENTION = re.compile(r"\{\{[#@]([^#@{}\s]{1,400})[#@]\}\}")
 _NAME = re.compile(r"\w{1,64}")
 _UNNAMED = "output"
@@ -36,7 +35,7 @@ def accesses(export: Export) -> dict[ExportNode, Access]:
     names = {node.id: node.name for node in export.nodes}
     # A key that starts with a node's name would pass for that node's output.
     names.setdefault(
-        _CONVERSATION, "conversation:" if _CONVERSATION in names.values() else _CONVERSATION
+        CONVERSATION, "conversation:" if CONVERSATION in names.values() else CONVERSATION
     )
 
     def keys(variables: Iterator[_Variable]) -> set[str]:
@@ -62,6 +61,7 @@ def accesses(export: Export) -> dict[ExportNode, Access]:
             frozenset(reads[node] & written | unknown),
             frozenset(writes[node] | unknown),
             may_have_effects(node),
+            guard=may_guard(node, used=bool(outputs[node.name])),
         )
     return found
 
@@ -84,7 +84,7 @@ def _named(node: ExportNode) -> Iterator[_Variable]:
     values = [value for key, value in node.data.items() if key not in skipped]
     for value in values:
         if isinstance(value, dict):
-            values += value.values()
+            values += (*value, *value.values())
         elif isinstance(value, list):
             yield from _selected(value)
             values += value
