@@ -14,7 +14,7 @@ from itertools import product
 
 from stepgap.advice.conditions import Conditions
 from stepgap.scenario.graph import MAX_NESTING, Node, Scenario
-from stepgap.workload.unrolled import Unrolled
+from stepgap.workload.unrolled import OWN_CODE, Unrolled
 
 Members = tuple[Node, ...]  # siblings, each after its inputs
 
@@ -31,6 +31,8 @@ def candidates(scenario: Scenario) -> list[Members]:
     for graph in graphs:  # outer ones first
         left = room - sum(used[node] for node in lineage(graph))
         for members in _Order(graph).groups(left, looping):
+            if isinstance(scenario, Unrolled) and any(node.name == OWN_CODE for node in members):
+                continue  # it is no node of the user's graph
             found.append(members)
             for node in members:
                 used[node] += 1
@@ -49,7 +51,8 @@ def _looping(scenario: Scenario) -> set[Node]:
             if task.inside:
                 graphs.append((node, [*task.inside]))
             if any(tasks[source].name == task.name for source in task.after):
-                looping.add(node)
+                # A pass that called no graph counts for its node's own code, one level down.
+                looping.add(node if node.parent is graph else node.parent or node)
     return looping
 
 
