@@ -11,6 +11,7 @@ T = TypeVar("T")
 
 _FROZEN_BY_PYTHON = 1000  # 3.12 starts with a few hundred objects frozen
 _MANY_OBJECTS = 50_000
+_uncounted = False  # whether the oldest generation has grown without the collector's knowing
 
 
 @contextmanager
@@ -44,6 +45,10 @@ def made_to_last() -> Iterator[None]:
     They go straight to the collector's oldest generation. Otherwise it would search them for
     cycles in each of the three, at 0.3 s a time for 10,000 runs.
     """
+    global _uncounted
+    if _uncounted:  # or a loop over many exports would keep them all
+        _uncounted = False
+        gc.collect()
     with collector_off():
         young = gc.get_count()[0]
         yield
@@ -51,6 +56,7 @@ def made_to_last() -> Iterator[None]:
         if gc.get_count()[0] - young > _MANY_OBJECTS and gc.get_freeze_count() <= _FROZEN_BY_PYTHON:
             gc.freeze()
             gc.unfreeze()
+            _uncounted = True
 
 
 @contextmanager
