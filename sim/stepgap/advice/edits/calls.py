@@ -31,6 +31,8 @@ class Block:
 
     def at(self, start: int) -> list[Call]:
         """Its calls, if it begins at `start`."""
+        if start == self.start:
+            return [*self.calls]
         return [moved(call, self.start, start) for call in self.calls]
 
 
@@ -43,14 +45,19 @@ def relaid(
     calls = with_ends(attempt.calls, attempt.finish)
     nested = nested_in(calls)
     held = {id(call) for own in nested.values() for call in own}
-
-    def block(call: Call) -> Block:
-        inner, finish = _laid(change([*map(block, nested.get(id(call), ()))]), finish_of(call))
-        own = [replace(call, finish=finish), *inner]
-        return Block(call.start, finish_of(call), finish - call.start, own)
-
-    laid, finish = _laid(change([block(c) for c in calls if id(c) not in held]), attempt.finish)
+    blocks = [_block(call, nested, change) for call in calls if id(call) not in held]
+    laid, finish = _laid(change(blocks), attempt.finish)
     return replace(attempt, finish=max(finish, attempt.start), calls=laid)
+
+
+def _block(
+    call: Call, nested: dict[int, list[Call]], change: Callable[[list[Block]], list[Block]]
+) -> Block:
+    """A call with those that it made, after `change` to these."""
+    blocks = [_block(inner, nested, change) for inner in nested.get(id(call), ())]
+    inside, finish = _laid(change(blocks), finish_of(call))
+    own = call if finish == call.finish else replace(call, finish=finish)
+    return Block(call.start, finish_of(call), finish - call.start, [own, *inside])
 
 
 def _laid(blocks: list[Block], end: int) -> tuple[list[Call], int]:

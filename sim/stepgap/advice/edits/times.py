@@ -66,6 +66,8 @@ class Retime(Edit):
 
     def _task(self, task: ObservedTask) -> ObservedTask:
         if self.call:
+            if all(call.name != self.call for attempt in task.attempts for call in attempt.calls):
+                return task
             return tasks.each_attempt(task, lambda attempt: calls.relaid(attempt, self._blocks))
         tries = [
             (
