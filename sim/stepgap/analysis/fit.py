@@ -64,10 +64,9 @@ def fitted(
     found = _search(scenario, model, stated_for_model(specs, scenario, given or {}))
     model = model.changed(**read_settings(found))
     replay, runs = Replay(scenario), scenario.runs
-    traces = recorded.modelled(replay, model)
-    latency, first = np.hstack([(trace.latency, trace.first_output) for trace in traces])
+    batches = recorded.modelled(replay, model)
+    latency, first, seen_first = np.hstack([(t.latency, t.first_output, own) for t, own in batches])
     seen = np.array([run.latency if run.succeeded else np.nan for run in runs])
-    seen_first = recorded.soonest_outputs(scenario, model.traits(scenario).response_filter)
     left = np.fmax(seen - latency, 0)
     left_first = np.minimum(np.fmax(seen_first - first, 0), left)
     errors = _errors(latency, seen)
@@ -169,7 +168,7 @@ class _Sample:
     def __init__(self, observed: Observed, picks: list[int]):
         rows = Rows(observed, picks)
         self._draws = rows.draws(range(len(picks)), 1.0)
-        self._seen = recorded.seen(rows, self._draws)
+        self._seen, _ = recorded.seen(rows, self._draws)
         self.mean_latency = float(self._seen.latency.mean())
 
     def steady_delay(self, model: Engine, key: str) -> float:

@@ -96,48 +96,60 @@ class Recorded(Engine):
     def _trace(self, workload: Workload, draws: Draws) -> Trace:
         """What was seen, with the model's trace of the same runs to tell what the waits were."""
         assert isinstance(workload.shapes, Observed)
-        model = self.fitted.changed("unexplained")
-        like = workload.shapes.modelled.pop(_key(model, draws), None) or model.simulate(draws)
+        model, left = self.fitted.changed("unexplained"), workload.shapes.left_by_fit
         filtering = self.traits(draws.shapes).response_filter
-        with collector_off():
-            return replace(seen(Rows(workload.shapes, draws.runs), draws, filtering), like=like)
+        like = left.pop(_key(model.identity, draws), None) or model.simulate(draws)
+        own = left.pop(_key(filtering, draws), None) or _batch(workload.shapes, draws, filtering)[0]
+        # The fit's copy of the draws lacks the unexplained time.
+        return replace(own, draws=replace(draws, live=own.draws.live), like=like)
 
 
-def modelled(replay: Replay, model: Engine) -> Iterator[Trace]:
-    """A model's traces of all the observed runs. `recorded` needs the same, so they are kept."""
-    for trace in model.traces(replay, len(replay.observed.runs)):
-        if not model.settings.loaded and replay.is_kept(trace.draws):
-            replay.observed.modelled[_key(model, trace.draws)] = trace
-        yield trace
+def modelled(replay: Replay, model: Engine) -> Iterator[tuple[Trace, Floats]]:
+    """A model's trace of each batch of the observed runs, with the runs' real first outputs.
+
+    One that was not seen is as soon as it can have been. `recorded` needs the same traces next,
+    so those of the batches that stay in memory are left for it.
+    """
+    observed = replay.observed
+    filtering = model.traits(observed).response_filter
+    for draws in replay.batches(len(observed.runs)):
+        like, soonest = model.simulate(draws), np.full(len(draws.runs), np.nan)
+        # A trace with detours has draws of its own, which the fit would not reach.
+        made = {_key(model.identity, draws): like} if like.draws is draws else {}
+        if observed.visible:
+            made[_key(filtering, draws)], shown = _batch(observed, draws, filtering)
+            soonest[[one.run for one in shown]] = [one.time for one in shown]
+        if replay.is_kept(draws):
+            observed.left_by_fit.update(made)
+        yield like, soonest
 
 
-def _key(model: Engine, draws: Draws) -> Hashable:
-    return model.identity, draws.runs, draws.scale
+def _key(maker: Hashable, draws: Draws) -> Hashable:
+    return maker, draws.runs, draws.scale
 
 
-def seen(rows: Rows, draws: Draws, filtering: Filtering = Filtering.NONE) -> Trace:
-    """The trace of a batch of observed runs. A task that was not seen counts as skipped."""
+def _batch(observed: Observed, draws: Draws, filtering: Filtering) -> tuple[Trace, list[Shown]]:
+    with collector_off():
+        return seen(Rows(observed, draws.runs), draws, filtering)
+
+
+def seen(
+    rows: Rows, draws: Draws, filtering: Filtering = Filtering.NONE
+) -> tuple[Trace, list[Shown]]:
+    """The trace of a batch of observed runs, and their first outputs as soon as they can have been.
+
+    A task that was not seen counts as skipped. The trace has only the outputs that are certain.
+    """
     stamps = _stamped(rows, draws)
     trace = replace(stamps.trace(), draws=replace(draws, live=np.isfinite(stamps.start)))
-    if draws.shapes.visible:
-        soonest, latest = (_shown(rows, stamps, filtering, late) for late in (False, True))
-        bounds = zip(soonest, latest, strict=True)
-        trace.shown = [one for one, other in bounds if one and other and one.time == other.time]
-        for one in trace.shown:
-            trace.first_output[one.run] = one.time
-    return trace
-
-
-def soonest_outputs(observed: Observed, filtering: Filtering) -> Floats:
-    """When each run's first output came or, if that was not seen, the soonest that it can have."""
-    found = np.full(len(observed.runs), np.nan)
-    for draws in Replay(observed).batches(len(found)) if observed.visible else ():
-        with collector_off():
-            rows = Rows(observed, draws.runs)
-            shown = _shown(rows, _stamped(rows, draws), filtering, late=False)
-        for one in filter(None, shown):
-            found[draws.runs[one.run]] = one.time
-    return found
+    if not draws.shapes.visible:
+        return trace, []
+    soonest, latest = (_shown(rows, stamps, filtering, late) for late in (False, True))
+    bounds = zip(soonest, latest, strict=True)
+    trace.shown = [one for one, other in bounds if one and other and one.time == other.time]
+    for one in trace.shown:
+        trace.first_output[one.run] = one.time
+    return trace, [*filter(None, soonest)]
 
 
 def _shown(rows: Rows, stamps: Stamps, filtering: Filtering, late: bool) -> list[Shown | None]:
@@ -184,10 +196,10 @@ def _stamp_inside(stamps: Stamps, rows: Rows, group: int, since: float, until: f
     decided = [since] * len(outer.inside)  # when each had finished, or was passed over
     for place, one in sorted(enumerate(outer.inside), key=lambda pair: pair[1].node.level):
         row = first + place
-        inputs = [source.place for source in one.node.inputs]
         if place and outer.node.kind == "loop":
-            inputs = [place - 1]
-        ready = max((decided[source] for source in inputs), default=since)
+            ready = decided[place - 1]
+        else:
+            ready = max([decided[source.place] for source in one.node.inputs] or [since])
         if row in rows.first:
             _stamp_group(stamps, rows, row, ready, until)
         elif one.task:
@@ -224,12 +236,17 @@ def _stamp_attempts(
         retried = attempt is not attempts[0] and stamps.outcome[row] == Outcome.RETRY
         if attempt is not attempts[0]:
             stamps.again(row)
-        stamps.start[row] = start = min(max(attempt.start, since), until)
+        start: float = attempt.start
+        finish: float = attempt.finish
+        if not since <= start <= finish <= until:
+            start = min(max(start, since), until)
+            finish = min(max(finish, start), until)
+        stamps.start[row] = start
         if attempt.queued is not None:
             stamps.queued[row], stamps.picked[row] = min(max(attempt.queued, since), start), start
         elif retried:  # all of its wait was the retry's
             stamps.queued[row] = start
-        stamps.finish[row] = since = min(max(attempt.finish, start), until)
+        stamps.finish[row] = since = finish
         stamps.outcome[row] = attempt.outcome
         if step is not None:
             stamps.step[row] = step

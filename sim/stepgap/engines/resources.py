@@ -20,8 +20,10 @@ def resources_of(scenario: Scenario) -> set[str]:
 
 def check_named(names: Iterable[str], scenarios: Iterable[Scenario], source: str) -> None:
     """Refuse a limit on a resource that none of the scenarios uses."""
+    if not (limited := {*names}):  # to find the models takes a pass through all observed runs
+        return
     used = sorted({name for scenario in scenarios for name in resources_of(scenario)})
-    for name in sorted({*names} - {*used}):
+    for name in sorted(limited - {*used}):
         fix = f"give a node 'uses: {name}'"
         if used:
             fix = f"the resources in use are {names_of(used)}"

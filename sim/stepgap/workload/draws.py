@@ -114,6 +114,8 @@ class Draws:
         if not (stream := self.nodes[row].spec.stream):
             return []
         first = self.first_chunk_of(row, time)
+        if stream.chunks == 1:  # as in every observed run, and NumPy is slow to make one number
+            return [float(round(first))]
         offsets: list[float] = np.rint(np.linspace(first, time, stream.chunks)).tolist()
         return offsets
 

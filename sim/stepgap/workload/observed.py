@@ -140,8 +140,8 @@ class Observed(Scenario, ABC):
         return {}
 
     @cached_property
-    def modelled(self) -> dict[Any, Any]:
-        """Where the fit leaves its model's traces of those batches, for `recorded` to take."""
+    def left_by_fit(self) -> dict[Any, Any]:
+        """Where the fit leaves its traces of those batches, for the engine `recorded` to take."""
         return {}
 
     def as_file(self) -> dict[str, Any]:

@@ -154,16 +154,20 @@ class ObservedRun:
         """The task whose stream gave the first output."""
         if (moment := self.first_output) is None:
             return None
-        working = [t for t in self.walk() if not t.inside and t.start <= moment <= t.finish]
-        for task in working:
-            calls = (call for attempt in task.attempts for call in attempt.calls)
-            if any(call.kind is CallKind.MODEL and call.first_token == moment for call in calls):
-                return task
-        return working[-1] if working else None
+        working = None
+        for task in self.walk():
+            attempts = task.attempts
+            if attempts[0].start <= moment <= attempts[-1].finish and not task.inside:
+                working = task
+                for call in (call for attempt in attempts for call in attempt.calls):
+                    if call.first_token == moment and call.kind is CallKind.MODEL:
+                        return task
+        return working
 
     def walk(self) -> Iterator[ObservedTask]:
         """Every task at every depth, each before those inside it."""
         waiting = self.tasks[::-1]
         while waiting:
             yield (task := waiting.pop())
-            waiting += reversed(task.inside)
+            if task.inside:
+                waiting += reversed(task.inside)

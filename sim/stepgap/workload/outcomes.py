@@ -6,7 +6,7 @@ only if one of its tasks does.
 """
 
 from collections.abc import Sequence
-from copy import deepcopy
+from dataclasses import replace
 from itertools import pairwise
 
 from stepgap.workload.attempts import Outcome
@@ -18,7 +18,7 @@ def consistent(run: ObservedRun) -> ObservedRun:
     plain = run.ended is Ended.OK and not run.pauses
     if plain and all(len(t.attempts) == 1 and not t.attempts[0].outcome for t in run.walk()):
         return run
-    run = deepcopy(run)
+    run = replace(run, tasks=[*map(_copied, run.tasks)])
     if not (working := [task for task in run.walk() if not task.inside]):
         return run
     for pause in run.pauses:
@@ -39,6 +39,12 @@ def consistent(run: ObservedRun) -> ObservedRun:
     if failed and not any(attempt.outcome is Outcome.FATAL for attempt in ends):
         max(ends, key=lambda attempt: attempt.finish).outcome = Outcome.FATAL
     return run
+
+
+def _copied(task: ObservedTask) -> ObservedTask:
+    """With attempts of its own, at every depth."""
+    inside = task.inside and [*map(_copied, task.inside)]
+    return replace(task, attempts=[replace(attempt) for attempt in task.attempts], inside=inside)
 
 
 def pauses_between(

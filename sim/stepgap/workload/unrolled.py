@@ -6,7 +6,7 @@ itself is only their *outline*, which has each name once, and no edge that leads
 
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache, partial
 from itertools import pairwise
@@ -29,6 +29,8 @@ OWN_CODE = "own code"
 _KEPT_SHAPES = 1024
 _COUNTED_RUNS = 1000
 _UNKNOWN = Access()
+# Python 3.11 is slow to look up a member of an enum.
+_OWN_CODE_KIND, _TOLERATED = TaskKind.OWN_CODE, Outcome.TOLERATED
 
 
 class Unrolled(Observed):
@@ -131,19 +133,24 @@ def _regrouped(outline: Node, new: Container[str], run: ObservedRun) -> Observed
 
 def _with_first_chunk(rewrite: Rewrite, run: ObservedRun) -> ObservedRun:
     """Note the first output on its task before `rewrite` changes the times that tell which."""
-    answer = run.answer()
+    return rewrite(replace(run, tasks=_marked(run.tasks, run.answer(), run.first_output)))
 
-    def marked(task: ObservedTask) -> ObservedTask:
+
+def _marked(
+    tasks: Sequence[ObservedTask], answer: ObservedTask | None, moment: int | None
+) -> list[ObservedTask]:
+    marked = [*tasks]
+    for place, task in enumerate(tasks):
         if task is answer:
-            return replace(task, first_chunk=run.first_output)
-        return replace(task, inside=[*map(marked, task.inside)]) if task.inside else task
-
-    return rewrite(replace(run, tasks=[*map(marked, run.tasks)]))
+            marked[place] = replace(task, first_chunk=moment)
+        elif task.inside:
+            marked[place] = replace(task, inside=_marked(task.inside, answer, moment))
+    return marked
 
 
 def name_of(task: ObservedTask) -> str:
     """The name of the node that a task counts for, among its siblings in the outline."""
-    return OWN_CODE if task.kind is TaskKind.OWN_CODE else tidy(task.name)
+    return OWN_CODE if task.kind is _OWN_CODE_KIND else tidy(task.name)
 
 
 @lru_cache(4096)
@@ -175,7 +182,7 @@ def _shape(tasks: Sequence[ObservedTask], answer: ObservedTask | None) -> _Shape
             task.after,
             _shape(task.inside, answer) if task.inside else (),
             _retries(task) if len(task.attempts) > 1 and not task.inside else (),
-            task.attempts[-1].outcome is Outcome.TOLERATED and not task.inside,
+            task.attempts[-1].outcome is _TOLERATED and not task.inside,
             task is answer,
             task.plain,
         )
@@ -250,21 +257,21 @@ class _Outline:
     waits: list[int] = field(default_factory=list)  # before its retries
     most_attempts: int = 1
     plain: bool = False  # whether any of them ran on one of an event loop's threads
-    access: set[Access] = field(default_factory=set)  # of the passes that did their work themselves
+    access: set[Access | None] = field(default_factory=set)  # of those passes
     around: set[Access] = field(default_factory=set)  # what the others add to the nodes inside
     level: int = 0  # the longest chain in front of its first pass, in any run
     after: dict[str, None] = field(default_factory=dict)
     inside: dict[str, "_Outline"] = field(default_factory=dict)
+    wirings: set[Hashable] = field(default_factory=set)  # of the runs of that graph so far
 
     def add(self, tasks: Sequence[ObservedTask]) -> None:
         """Count one run of the graph inside it."""
-        names, levels = [*map(name_of, tasks)], list[int]()
-        first: dict[str, int] = {}
+        names, afters = tuple(map(name_of, tasks)), tuple([task.after for task in tasks])
+        if (names, afters) not in self.wirings:
+            self.wirings.add((names, afters))
+            self._wire(names, afters)
         for name, task in zip(names, tasks, strict=True):
-            own = self.inside.get(name) or self.inside.setdefault(name, _Outline())
-            levels.append(max((levels[source] + 1 for source in task.after), default=0))
-            own.level = max(own.level, first.setdefault(name, levels[-1]))
-            own.after.update(dict.fromkeys(names[source] for source in task.after))
+            own = self.inside[name]
             if task.inside:
                 own.add(task.inside)
                 if task.access:
@@ -272,11 +279,22 @@ class _Outline:
                 continue
             own.passes += 1
             own.plain |= task.plain
-            own.access.add(task.access or _UNKNOWN)
-            own.work += sum(attempt.finish - attempt.start for attempt in task.attempts)
+            own.access.add(task.access)
+            for attempt in task.attempts:
+                own.work += attempt.finish - attempt.start
             if len(task.attempts) > 1 and (waits := _retries(task)):
                 own.waits += waits
                 own.most_attempts = max(own.most_attempts, len(waits) + 1)
+
+    def _wire(self, names: Sequence[str], afters: Sequence[tuple[int, ...]]) -> None:
+        """Add the nodes and edges of one run, which has these tasks, each after those."""
+        levels: list[int] = []
+        first: dict[str, int] = {}
+        for name, after in zip(names, afters, strict=True):
+            own = self.inside.get(name) or self.inside.setdefault(name, _Outline())
+            levels.append(max((levels[source] + 1 for source in after), default=0))
+            own.level = max(own.level, first.setdefault(name, levels[-1]))
+            own.after.update(dict.fromkeys(names[source] for source in after))
 
     def nodes(self) -> dict[str, Any]:
         """The nodes inside it, as a scenario file holds them."""
@@ -306,4 +324,4 @@ class _Outline:
                 "wait": f"{least}ms",
                 "jitter": f"{spread}ms",
             }
-        return keys | combined(self.access).as_keys()
+        return keys | combined(own or _UNKNOWN for own in self.access).as_keys()

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from stepgap.analysis.inside.spent import Use, waited_for
+from stepgap.analysis.inside.spent import Tally, Use, waited_for
 from stepgap.analysis.statistics import fewest_runs, percentile
 from stepgap.columns import SECOND
 from stepgap.workload.observed_runs import Call, CallKind, ObservedRun
@@ -45,6 +45,7 @@ class _Seen:
 def calls_by_name(runs: Sequence[ObservedRun]) -> tuple[CallTotals, ...]:
     """The totals of each model and tool, with the one that runs waited for longest first."""
     seen: dict[tuple[CallKind, str], _Seen] = defaultdict(_Seen)
+    waited = Tally()
     for run in runs:
         own: dict[tuple[CallKind, str], list[Call]] = defaultdict(list)
         for task in run.walk():
@@ -57,9 +58,10 @@ def calls_by_name(runs: Sequence[ObservedRun]) -> tuple[CallTotals, ...]:
             one.runs += 1
             one.time += _covered(calls)
         if own:
-            for site, (_, time) in waited_for(run, open_failures=True).items():
-                if site.call and site.use is not Use.BACKOFF:
-                    seen[site.call].waited += time
+            waited_for(run, open_failures=True, into=waited)
+    for site, (_, time) in waited.items():
+        if site.call and site.use is not Use.BACKOFF:
+            seen[site.call].waited += time
     latency = sum(run.latency for run in runs)
     totals = (_totals(kind, name, one, latency) for (kind, name), one in seen.items())
     return tuple(sorted(totals, key=lambda one: (-one.waited, -one.time, one.name, one.kind)))

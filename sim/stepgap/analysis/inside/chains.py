@@ -6,8 +6,11 @@ A chain starts at whatever finished last and goes back in time.
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from operator import attrgetter
 
 from stepgap.workload.observed_runs import Call, CallKind, ObservedTask
+
+_FINISH = attrgetter("finish")
 
 
 def task_chain(tasks: Sequence[ObservedTask]) -> Iterator[ObservedTask]:
@@ -43,14 +46,15 @@ def _made_room(other: ObservedTask, task: ObservedTask) -> bool:
     return (other.item or 0) < (task.item or 0) and other.finish <= task.start
 
 
-def call_chain(calls: Sequence[Call]) -> Iterator[tuple[Call, bool]]:
+def call_chain(calls: Sequence[Call]) -> list[tuple[Call, bool]]:
     """The call that finished last, then the last to finish before that one began, and so on.
 
     With each comes whether it is a failure that the call after it tried again. A retry follows
     its failure, and not some call beside it that happened to end during the wait.
     """
-    earlier = sorted(calls, key=finish_of)
-    later = None
+    if len(calls) == 1:  # by far the commonest
+        return [(calls[0], False)]
+    earlier, later, chain = sorted(calls, key=finish_of), None, []
     while earlier:
         call = earlier.pop()
         if later and finish_of(call) > later.start:
@@ -62,8 +66,9 @@ def call_chain(calls: Sequence[Call]) -> Iterator[tuple[Call, bool]]:
                 if _retries(later, earlier[at]):
                     call, earlier = earlier[at], earlier[:at]
                     break
-        yield call, bool(later and _retries(later, call))
+        chain.append((call, bool(later and _retries(later, call))))
         later = call
+    return chain
 
 
 def with_ends(calls: Sequence[Call], end: int) -> Sequence[Call]:
@@ -71,7 +76,7 @@ def with_ends(calls: Sequence[Call], end: int) -> Sequence[Call]:
 
     Such a call counts as failed, and as waited for until the next call began, or else until `end`.
     """
-    if all(call.finish is not None for call in calls):
+    if None not in map(_FINISH, calls):
         return calls
     starts = [*sorted(call.start for call in calls if not call.nested), end]
 

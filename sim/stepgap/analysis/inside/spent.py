@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from stepgap.analysis.inside.chains import call_chain, finish_of, nested_in, task_chain, with_ends
 from stepgap.workload.attempts import Outcome
@@ -40,6 +40,10 @@ class Use(StrEnum):
     ITEMS = "items"  # only counts the items of a map or a loop; their time is their nodes'
 
 
+# Python 3.11 is slow to look up a member of an enum.
+_WORK, _BETWEEN, _RETRY, _NODE = Use.WORK, Use.BETWEEN, Outcome.RETRY, TaskKind.NODE
+
+
 class Site(NamedTuple):
     """A place in a program where time is spent. It is the same in every pass and every run."""
 
@@ -51,13 +55,25 @@ class Site(NamedTuple):
 class Tally(dict[Site, list[int]]):
     """For each site, how often it was reached and the time spent there: [count, time]."""
 
-    def add(self, site: Site, time: int, count: int = 1) -> None:
-        """Count another visit, or several that took this time together."""
+    def add(
+        self,
+        path: Path,
+        use: Use,
+        time: int,
+        call: tuple[CallKind, str] | None = None,
+        count: int = 1,
+    ) -> None:
+        """Count another visit to a site, or several that took this time together."""
+        site: Any = path, use, call  # equal to the Site, and far quicker to make
         if entry := self.get(site):
             entry[0] += count
             entry[1] += time
         else:
-            self[site] = [count, time]
+            self[Site._make(site)] = [count, time]
+
+    def add_call(self, path: Path, call: Call, time: int) -> None:
+        """Count a call, which is work unless it failed."""
+        self.add(path, Use.FAILURE if call.failed else _WORK, time, (call.kind, call.name))
 
 
 @dataclass
@@ -69,15 +85,15 @@ class Work:
     passes: Counter[tuple[Path, str]] = field(default_factory=Counter)  # by graph and node
 
 
-def waited_for(run: ObservedRun, open_failures: bool = False) -> Tally:
-    """The run's latency, cut into what it was waiting for at each moment.
+def waited_for(run: ObservedRun, open_failures: bool = False, into: Tally | None = None) -> Tally:
+    """The run's latency, cut into what it was waiting for at each moment, and added `into` a tally.
 
     An attempt that was tried again counts whole as a failure, or with `open_failures` by its calls.
     """
-    walk, since = _Walk(open_failures), 0
+    walk, since = _Walk(open_failures, into), 0
     for pause in run.pauses:
         walk.graph(_between(run.tasks, since, pause.start), (), since, pause.start)
-        walk.tally.add(Site((), Use.PERSON), pause.finish - pause.start)
+        walk.tally.add((), Use.PERSON, pause.finish - pause.start)
         since = pause.finish
     tasks = _between(run.tasks, since, run.latency) if run.pauses else run.tasks
     walk.graph(tasks, (), since, run.latency)
@@ -105,21 +121,21 @@ def time_in_calls(attempt: ObservedAttempt, length: int) -> Counter[tuple[CallKi
 class _Walk:
     """Goes back along a critical path. Each method accounts for the time from `start` to `end`."""
 
-    def __init__(self, open_failures: bool = False):
-        self.tally, self._open_failures = Tally(), open_failures
+    def __init__(self, open_failures: bool = False, tally: Tally | None = None):
+        self.tally, self._open_failures = Tally() if tally is None else tally, open_failures
 
     def graph(self, tasks: Sequence[ObservedTask], around: Path, start: int, end: int) -> None:
         """The tasks that were waited for, and the gaps in front of them."""
         waiting = around
         for task in task_chain(tasks):
-            begin, finish = _held(task.start, task.finish, start, end)
-            self.tally.add(Site(waiting, Use.BETWEEN), end - finish)
+            begin, finish = _held(task.attempts[0].start, task.attempts[-1].finish, start, end)
+            self.tally.add(waiting, _BETWEEN, end - finish)
             end, waiting = begin, _path_of(task, around)
             if task.inside:
                 self._inside(task, waiting, begin, finish)
             else:
                 self.attempts(task, waiting, begin, finish)
-        self.tally.add(Site(waiting, Use.BETWEEN), end - start)
+        self.tally.add(waiting, _BETWEEN, end - start)
 
     def _inside(self, task: ObservedTask, path: Path, start: int, end: int) -> None:
         """A node that calls graphs. A call made beside them may be what it waited for."""
@@ -139,11 +155,11 @@ class _Walk:
         """A task's attempts, and the waits between them."""
         for attempt in reversed(task.attempts):
             begin, finish = _held(attempt.start, attempt.finish, start, end)
-            retried = attempt.outcome is Outcome.RETRY
+            retried = attempt.outcome is _RETRY
             if retried or end > finish:
-                self.tally.add(Site(path, Use.BACKOFF if retried else Use.BETWEEN), end - finish)
+                self.tally.add(path, Use.BACKOFF if retried else _BETWEEN, end - finish)
             if retried and not self._open_failures:
-                self.tally.add(Site(path, Use.FAILURE), finish - begin)
+                self.tally.add(path, Use.FAILURE, finish - begin)
             else:
                 self.code(attempt.calls, path, begin, finish)
             end = begin
@@ -154,8 +170,9 @@ class _Walk:
         if calls:
             calls = with_ends(calls, end)
             outer = [call for call in calls if not call.nested]
-            own -= self.calls(outer, nested_in(calls), path, start, end)
-        self.tally.add(Site(path, Use.WORK), own)
+            nested = nested_in(calls) if len(outer) < len(calls) else {}
+            own -= self.calls(outer, nested, path, start, end)
+        self.tally.add(path, _WORK, own)
 
     def calls(
         self, calls: Sequence[Call], nested: dict[int, list[Call]], path: Path, start: int, end: int
@@ -163,16 +180,16 @@ class _Walk:
         """Only the calls that were waited for, with their retries. Gives the time of those."""
         covered = 0
         for call, retried in call_chain(calls):
-            begin, finish = _held(call.start, finish_of(call), start, end)
-            if finish_of(call) < start:
+            if (finish := finish_of(call)) < start:
                 break
+            begin, finish = _held(call.start, finish, start, end)
             if retried:
-                self.tally.add(Site(path, Use.BACKOFF, (call.kind, call.name)), end - finish)
+                self.tally.add(path, Use.BACKOFF, end - finish, (call.kind, call.name))
                 covered += end - finish
             own = finish - begin
             if inner := nested.get(id(call)):
                 own -= self.calls(inner, {}, path, begin, finish)
-            self.tally.add(_site_of(call, path), own)
+            self.tally.add_call(path, call, own)
             covered += finish - begin
             end = begin
         return covered
@@ -188,18 +205,15 @@ def _held(begin: int, finish: int, start: int, end: int) -> tuple[int, int]:
 
 def _path_of(task: ObservedTask, around: Path) -> Path:
     """A node has one path, whether or not its code around a subgraph was long enough to show."""
-    if task.kind is TaskKind.OWN_CODE:
-        return around
-    if task.kind is TaskKind.MIDDLEWARE:
-        return (*around, FOLDED)
-    path = around if task.kind is TaskKind.GRAPH else (*around, task.name)
+    if task.kind is _NODE:
+        path = (*around, task.name)
+    elif task.kind is TaskKind.GRAPH:
+        path = around
+    else:
+        return (*around, FOLDED) if task.kind is TaskKind.MIDDLEWARE else around
     if task.subgraph and task.subgraph != UNNAMED:
         return (*path, task.subgraph)
     return path
-
-
-def _site_of(call: Call, path: Path) -> Site:
-    return Site(path, Use.FAILURE if call.failed else Use.WORK, (call.kind, call.name))
 
 
 def _between(tasks: Sequence[ObservedTask], start: int, end: int) -> list[ObservedTask]:
@@ -229,7 +243,7 @@ def _count(tasks: Sequence[ObservedTask], around: Path, work: Work) -> None:
         if task.inside:
             _count(task.inside, path, work)
     if items := {task.item for task in tasks} - {None}:
-        work.tally.add(Site(around, Use.ITEMS), 0, len(items))
+        work.tally.add(around, Use.ITEMS, 0, count=len(items))
     if passes:
         work.entered[around] += 1
         work.passes.update((around, name) for name, _ in passes)
@@ -241,13 +255,13 @@ def _count_task(task: ObservedTask, path: Path, out: Tally) -> None:
         (walk := _Walk()).attempts(task, path, task.start, task.finish)
         for site, (count, time) in walk.tally.items():
             if site.call is None or site.use is Use.BACKOFF:
-                out.add(site, time, count)
+                out.add(site.path, site.use, time, site.call, count)
     for attempt in task.attempts:
-        if attempt.calls and attempt.outcome is not Outcome.RETRY:
+        if attempt.calls and attempt.outcome is not _RETRY:
             calls = with_ends(attempt.calls, attempt.finish)
             nested = nested_in(calls)
             for call in calls:
                 own = finish_of(call) - call.start
                 if inner := nested.get(id(call)):
                     own -= _Walk().calls(inner, {}, path, call.start, finish_of(call))
-                out.add(_site_of(call, path), own)
+                out.add_call(path, call, own)

@@ -16,7 +16,7 @@ from stepgap.sources.traces.files import MAX_RECORD, CutOff, check_record
 
 T = TypeVar("T")
 
-_CHUNK = 4 * 2**20
+_CHUNK = 2**20  # small enough to stay in the CPU's cache
 _BETWEEN = re.compile(rb"(?:[\s,\[\]]+|\xef\xbb\xbf)*+")  # joined files keep their marks
 _OBJECT = re.compile(rb'\{\s*(?:"|\Z)')
 _skip = msgspec.json.Decoder(msgspec.Raw).decode
@@ -73,10 +73,15 @@ class Records(Generic[T]):
         if not (more := self._stream.read(max(_CHUNK, min(held, MAX_RECORD + 1 - held)))):
             return False
         self._lines_dropped += self._buffer.count(b"\n", 0, self._at)
-        self._buffer, self._at = b"".join((memoryview(self._buffer)[self._at :], more)), 0
+        rest_of_line = self._stream.readline(8 * _CHUNK)  # a record that is cut is scanned twice
+        self._buffer = b"".join((memoryview(self._buffer)[self._at :], more, rest_of_line))
+        self._at = 0
         return True
 
     def _find_object(self) -> bool:
+        if self._buffer.startswith(b'\n{"', self._at):  # by far the commonest
+            self._at += 1
+            return True
         while True:
             if between := _BETWEEN.match(self._buffer, self._at):
                 self._at = between.end()

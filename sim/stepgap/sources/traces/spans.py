@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum, StrEnum
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from stepgap.errors import InputError
 from stepgap.sources.traces.graphs import Wiring
@@ -117,8 +118,8 @@ def check_count(count: int, what: str = "spans") -> None:
 
 def _merged(one: Span, other: Span) -> Span:
     """The record that ends later, with its blanks filled from the other."""
-    earlier, later = sorted((one, other), key=lambda span: (span.finish or 0, repr(span)))
-    for name in Span.__struct_fields__:
-        if getattr(later, name) in (None, "", ()):
-            setattr(later, name, getattr(earlier, name))
-    return later
+    lead = (one.finish or 0) - (other.finish or 0)
+    one_is_later = lead > 0 if lead else repr(one) > repr(other)  # never by the order of reading
+    later, earlier = (one, other) if one_is_later else (other, one)
+    fields = zip(astuple(later), astuple(earlier), strict=True)
+    return Span(*[own if own or own not in (None, "", ()) else old for own, old in fields])
