@@ -6,6 +6,7 @@ import pytest
 
 import stepgap
 from stepgap.analysis import tables
+from stepgap.reporting import terminal
 
 VIRTUAL = "langgraph:clock=virtual"
 LANGGRAPH_SIM = "langgraph-sim:overhead=off"
@@ -15,6 +16,11 @@ needs_graphon = pytest.mark.skipif(
     not find_spec("graphon"),
     reason="real Graphon needs Python 3.12 or 3.13 and the extra 'graphon': make test-graphon",
 )
+
+
+def detailed(result):
+    """What the command prints with --details."""
+    return terminal.as_text(lambda out: result.show(out, details=True))
 
 
 def entry(scenario, engine, **options):

@@ -40,7 +40,9 @@ def test_python_and_json(traces):
 
 
 def test_the_terminal_and_the_report_keep_names_as_text(traces, cli, tmp_path):
-    code, printed, _ = cli("compare", str(traces), "--out", str(out := tmp_path / "out"))
+    code, printed, _ = cli(
+        "compare", str(traces), "--details", "--out", str(out := tmp_path / "out")
+    )
     assert code == 0
     traces.unlink()  # the folder is enough
     stepgap.report(out)
@@ -50,7 +52,7 @@ def test_the_terminal_and_the_report_keep_names_as_text(traces, cli, tmp_path):
         assert "9,600" in text
         assert "\x1b" not in text
         assert SECRET not in text
-    assert printed.count("<b>[red]$x$*") == 2
+    assert printed.count("<b>[red]$x$*") == 3  # in the costs, the calls and the cause
     assert "&lt;b&gt;[red]" in page
     assert "<b>" not in page + markdown
 

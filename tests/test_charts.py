@@ -9,7 +9,7 @@ from matplotlib.text import Text
 
 import graphs
 import stepgap
-from helpers import VIRTUAL
+from helpers import VIRTUAL, detailed
 from stepgap import charts
 from stepgap.reporting.charts import canvas
 
@@ -98,7 +98,7 @@ def test_no_text_overlaps_or_is_cut_off(name):
 def test_titles_state_the_finding():
     result = stepgap.compare("3s-vs-4s", ["ready", "pregel", "pregel:workers=1"])
     two = {"engines": ["ready", "pregel"]}
-    assert "3.0 s on a perfect scheduler, 4.0 s on Supersteps, not on equal terms" in title(
+    assert "3.0 s on a perfect scheduler, 4.0 s on Supersteps. C waits" in title(
         charts.timeline(result, **two)
     )
     assert "C waits 2.0 s at the barrier, until B ends" in title(charts.timeline(result, **two))
@@ -198,7 +198,7 @@ def test_the_node_that_held_the_barrier_is_never_folded_away():
     # `late` is on no critical path and waits for nothing, yet `c1` waits 2 s for it.
     nodes = {"late": {"time": 3}, "c0": {"time": 1}}
     nodes |= {f"c{n}": {"time": 0.1, "after": f"c{n - 1}"} for n in range(1, 60)}
-    assert "\n  late " in str(stepgap.compare({"nodes": nodes}, ["pregel"]))
+    assert "\n  late " in detailed(stepgap.compare({"nodes": nodes}, ["pregel"]))
 
 
 def tips(figure):

@@ -12,7 +12,7 @@ import pytest
 
 import graphs
 import stepgap
-from helpers import VIRTUAL, latency
+from helpers import VIRTUAL, detailed, latency
 
 
 def svg_text(path):
@@ -20,9 +20,10 @@ def svg_text(path):
 
 
 def test_the_terminal_has_a_table_a_timeline_and_a_sentence(cli):
-    code, out, err = cli("compare", "3s-vs-4s", "--set", "clock=virtual")
+    code, out, err = cli("compare", "3s-vs-4s", "--set", "clock=virtual", "--details")
     assert code == 0
-    rows = {line.split()[0]: line.split()[3] for line in out.splitlines()[5:8]}
+    table = out.split("3s-vs-4s (seed 0")[1].splitlines()[5:8]
+    rows = {line.split()[0]: line.split()[3] for line in table}
     assert rows == {"ready": "3.000", "pregel": "4.000", "langgraph": "4.000"}
     assert "█| barrier 2.0 s" in out
     assert "C waited 2.0 s at the barrier for B; the barrier costs this run 1.0 s" in out
@@ -87,7 +88,8 @@ def test_everything_listed_runs(cli):
 
 
 def test_too_few_runs_show_no_p95_and_unequal_counts_are_paired(cli):
-    out = cli("compare", "support-agent", "-e", "pregel", "-e", VIRTUAL, "--real-runs", 3)[1]
+    engines = "-e", "pregel", "-e", VIRTUAL
+    out = cli("compare", "support-agent", *engines, "--real-runs", 3, "--details")[1]
     assert next(line for line in out.splitlines() if line.startswith(VIRTUAL)).count("few") == 5
     model, real = out.split("3 runs they share: ")[1].splitlines()[0].split(", ")
     assert model.split()[1] == real.split()[1]
@@ -128,7 +130,7 @@ def test_names_stay_text(cli, write, tmp_path):
 def test_a_large_graph_is_folded():
     comparison = stepgap.compare(graphs.layered(0, 10, 20), ["ready", "pregel"], runs=1)
     assert [len(axes.get_yticks()) for axes in comparison.timeline().axes] == [20, 20]
-    assert "187 other nodes" in repr(comparison)
+    assert "187 other nodes" in detailed(comparison)
 
 
 def test_sigterm_leaves_no_temporary_file(write, tmp_path_factory):

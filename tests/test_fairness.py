@@ -100,7 +100,7 @@ def test_a_comparison_from_0_2_0_has_its_fairness_rebuilt_from_its_data(tmp_path
 
 def test_its_report_shows_each_stored_sentence_and_a_users_note_is_no_unfairness(tmp_path):
     page = stepgap.report(STORED / "comparison-0.2.0", out=tmp_path).markdown.read_text("utf-8")
-    fairness, assumptions = page.split("## Fairness")[1].split("## Assumptions")
+    fairness, assumptions = page.split(">Fairness<")[1].split(">Assumptions<")
     assert "Worker caps differ" in fairness and "Worker caps differ" not in assumptions
     assert LOOKALIKES[0] in assumptions and LOOKALIKES[0] not in fairness
     assert "C waited 1.0 s at the barrier for B; the barrier costs this run 1.0 s." in page

@@ -5,7 +5,7 @@ import re
 import pytest
 
 import stepgap
-from helpers import VIRTUAL
+from helpers import VIRTUAL, detailed
 from stepgap import charts
 
 RANDOM = {"nodes": {"A": {"time": {"uniform": [1, 2]}}}}
@@ -15,7 +15,7 @@ FIXED = {"nodes": {"A": {"time": "1ms"}, "B": {"after": "A"}}}
 def figures(comparison):
     """The P50, P95, P99 and three waits of the last engine, as the text has them."""
     label = comparison.results[-1].engine.label
-    line = next(line for line in repr(comparison).splitlines() if line.startswith(f"{label} "))
+    line = next(line for line in detailed(comparison).splitlines() if line.startswith(f"{label} "))
     return re.findall(r"few|[\d.]+ m?s|-", line.removeprefix(label))
 
 

@@ -10,7 +10,7 @@ import observed
 import random_answers
 import stepgap
 from dify_files import export, node
-from helpers import GRAPHON_SIM, LANGGRAPH_SIM, VIRTUAL, entry, needs_graphon
+from helpers import GRAPHON_SIM, LANGGRAPH_SIM, VIRTUAL, detailed, entry, needs_graphon
 from stepgap import charts
 from stepgap.analysis.output_waits import PARTS, PREFIX
 from stepgap.errors import InputError
@@ -131,20 +131,20 @@ def test_intervals_and_verdicts(tmp_path):
     for table in (found.differences, stepgap.results(tmp_path).differences):
         p95 = table.set_index("statistic").loc["p95"]
         assert (p95.verdict, p95.first_output_verdict) == ("no practical difference", "slower")
-    row = next(line for line in str(found).splitlines() if "slower" in line)
+    row = next(line for line in detailed(found).splitlines() if " as long" in line)
     assert row.startswith(GRAPHON_SIM) and "answer 1.5" in row
 
 
 def test_few_runs_give_no_p95():
     found = stepgap.compare({"nodes": RANDOM}, ["ready", GRAPHON_SIM], runs=30)
-    row = next(line for line in str(found).splitlines() if "slower" in line)
+    row = next(line for line in detailed(found).splitlines() if " as long" in line)
     assert " few " in row and "(P50)" in row
     assert found.to_dict()["engines"][1]["first_output_intervals"]["p95"]["low"] is None
 
 
 def test_a_scenario_that_shows_nothing_has_no_such_table():
     found = stepgap.compare("3s-vs-4s", ["ready", "pregel"])
-    assert "first output" not in str(found) and "first_output_verdict" not in found.differences
+    assert "first output" not in detailed(found) and "first_output_verdict" not in found.differences
     with pytest.raises(InputError, match="no run has a first output"):
         charts.ecdf(found, measure="first_output")
     with pytest.raises(InputError, match="did you mean 'first_output'"):
@@ -159,7 +159,7 @@ def test_a_matrix_keeps_it_and_its_report_shows_it(write, tmp_path):
     row = found.summary.iloc[1]
     assert row.first_output_p50_low < 1.7 < row.first_output_p50_high
     assert row.first_output_path_answer == pytest.approx(row.first_output_mean - 0.2)
-    assert str(found).count("3s-vs-4s") == 1 and "answer 1." in str(found)
+    assert detailed(found).count("3s-vs-4s") == 1 and "answer 1." in detailed(found)
     title = charts.causes(found, "held", measure="first_output").get_suptitle()
     assert "Held for another answer: +1." in " ".join(title.split())
     stepgap.report(tmp_path / "out")
@@ -211,7 +211,7 @@ def test_a_logs_first_chunks_pass_through_the_filter(write, first, recorded):
     assert found.runs.first_output.tolist() == pytest.approx([recorded, 0.75], nan_ok=True)
     assert ("held behind another answer" in " ".join(found.findings["recorded"])) == bool(first)
     assert "baseline" in next(
-        line for line in str(found).splitlines() if "0.750 s" in line or "2.250 s" in line
+        line for line in detailed(found).splitlines() if "0.750 s" in line or "2.250 s" in line
     )
 
 

@@ -5,7 +5,7 @@ import gzip
 import pytest
 
 import stepgap
-from helpers import GRAPHON_SIM, needs_graphon, tries
+from helpers import GRAPHON_SIM, detailed, needs_graphon, tries
 from logs import (
     CHAT,
     FORM,
@@ -65,7 +65,9 @@ def test_branches_that_ran_in_turn_are_fitted_with_one_worker(logged):
 def test_a_pool_that_does_not_grow_is_blamed_and_not_the_worker_limit(write):
     flow = write(app(["start a", "start b", "start c"]), "app.yml")
     table = write("node,duration\na,3\nb,3\nc,3", "times.csv")
-    text = str(stepgap.compare(flow, [f"{GRAPHON_SIM},version=0.6,min_workers=1"], timings=table))
+    text = detailed(
+        stepgap.compare(flow, [f"{GRAPHON_SIM},version=0.6,min_workers=1"], timings=table)
+    )
     assert "c waited 6.0 s for a worker; the pool of 0.6" in " ".join(text.split())
     assert "worker limit" not in text
 

@@ -3,7 +3,7 @@
 import pytest
 
 import stepgap
-from helpers import VIRTUAL
+from helpers import VIRTUAL, detailed
 from observed import agent, replayed, run, task
 from stepgap.analysis import figures
 from stepgap.sources.recording import passes
@@ -13,7 +13,7 @@ from stepgap.workload.unrolled import Unrolled
 
 
 def table_row(result, engine):
-    return next(line.split() for line in str(result).splitlines() if line.startswith(engine))
+    return next(line.split() for line in detailed(result).splitlines() if line.startswith(engine))
 
 
 def test_one_observed_run_gives_no_p95_and_clears_no_scheduler():
@@ -29,7 +29,7 @@ def test_one_observed_run_gives_no_p95_and_clears_no_scheduler():
 
 
 def timeline_rows(scenario):
-    lines = str(stepgap.compare(scenario, ["recorded"])).splitlines()
+    lines = detailed(stepgap.compare(scenario, ["recorded"])).splitlines()
     return [line.split("|")[0].strip() for line in lines if line.count("|") == 2]
 
 
@@ -206,4 +206,4 @@ def test_a_report_does_not_clear_a_scheduler_that_costs_the_mean_run_much(tmp_pa
     stepgap.compare(replayed(*[usual] * 90, *[slow] * 10), out=tmp_path / "seen")
     stepgap.report(tmp_path / "seen")
     text = (tmp_path / "seen" / "report.md").read_text()
-    assert "**Scheduling costs app on recorded 900 ms (20%) of its mean of 4.5 s." in text
+    assert "Scheduling costs app on recorded 900 ms (20%) of its mean of 4.5 s." in text

@@ -57,8 +57,15 @@ def test_findings_come_first_and_workflows_are_ranked(matrix_report):
     assert "Scheduling costs 3s-vs-4s on pregel 1.0 s (25%) of its P95 of 4.0 s" in headline
     assert "pregel is slower in 1 and no different in 2 of 3 cases" in tally
     text = matrix_report.markdown.read_text("utf-8")
-    assert "| 3s-vs-4s | pregel | 4.0 s | 1.0 s (25%) | \\- | barrier | yes |" in text
-    order = ["Findings", "Which are", "Group A and C", "Fairness", "Assumptions", "stepgap.bench("]
+    assert "| 3s-vs-4s | Supersteps | 4.0 s | 1.0 s (25%) | \\- | Step barrier | yes |" in text
+    order = [
+        "is faster where",
+        "Which are",
+        "Group A and C",
+        "Fairness",
+        "Assumptions",
+        "stepgap.bench(",
+    ]
     assert sorted(order, key=text.index) == order
 
 
@@ -114,7 +121,7 @@ def test_a_comparison_with_a_real_engine_is_reported_and_can_be_run_again(
     (tmp_path / "report.md").write_text("mine")
     code, text, _ = cli("report", tmp_path)
     assert code == 0
-    assert text.startswith("The scheduler is not the problem")
+    assert "The scheduler is not the problem." in text.splitlines()[0]
     assert (tmp_path / "previous/1/report.md").read_text() == "mine"
     assert "LangGraph: 1.600 s" in (tmp_path / "report.html").read_text("utf-8")
     monkeypatch.chdir(tmp_path)

@@ -124,6 +124,6 @@ def test_a_setting_is_named_unless_a_label_shows_it():
     """`min_workers=` in a label used to hide `workers`."""
     engines = ["graphon-sim:version=0.7,min_workers=2", f"{VIRTUAL},workers=3"]
     result = stepgap.compare("3s-vs-4s", engines, settings={"workers": 4})
-    assert repr(result).startswith("3s-vs-4s (seed 0, workers=4;")
+    assert "3s-vs-4s (seed 0, workers=4;" in repr(result)
     texts = " ".join(text.get_text() for text in stepgap.charts.causes(result).texts)
     assert "Settings: 4 workers" in re.sub(r"\s", " ", texts)

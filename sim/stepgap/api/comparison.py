@@ -21,6 +21,7 @@ from stepgap.analysis.results import Result
 from stepgap.analysis.savings import Reruns
 from stepgap.analysis.timeline import Bar, Timeline, timeline
 from stepgap.analysis.values import as_data
+from stepgap.benchmark.briefs import Brief, EngineBrief, subject_of
 from stepgap.engines import calibration
 from stepgap.engines.registry import settings_of
 from stepgap.engines.settings import merge, written
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
 
     from stepgap.benchmark.study import Study
     from stepgap.benchmark.what_ifs import Effect
+    from stepgap.reporting.briefs import FirstScreen
 
 
 _MANY_ROWS = 300_000
@@ -269,10 +271,31 @@ class Comparison:
                 folders.write_csv(aside / f"{name}.csv", tables.pieces(name, self.results), plain)
             canvas.save(self.timeline(), aside / "timeline")
 
-    def show(self, out: "Console") -> None:
-        """Print it as the command does."""
-        from stepgap.reporting import inside, terminal
+    @cached_property
+    def _screen(self) -> "FirstScreen":
+        from stepgap.reporting.briefs import FirstScreen
 
+        rows, differences = self._compared.rows
+        engines = [
+            EngineBrief(one.engine, row, self.costs[label], self.typed_findings[label])
+            for one, row in zip(self.results, rows, strict=True)
+            for label in [one.engine.label]
+        ]
+        random = any(result.random for result in self.results)
+        about = differences, self.typed_notes, self.typed_slow_runs, self.what_if
+        subject = subject_of(engines, random)
+        return FirstScreen(Brief(self.scenario.name, random, engines, subject, *about))
+
+    def show(self, out: "Console | None" = None, *, details: bool = False) -> None:
+        """Print it as the command does: one screen, or with `details` all of it."""
+        from stepgap.reporting import inside, screens, terminal
+
+        out = out or terminal.console()
+        if not details:
+            screens.show_comparison(self._screen, self.timelines(), self._compared.about(), out)
+            return
+        screens.show_lead(self._screen.lead, out)
+        screens.show_costs(self._screen, out)
         terminal.show(self._compared, self.timelines(), self.typed_findings, out)
         inside.show(self._inside, out)
         if self.what_if:
@@ -286,7 +309,7 @@ class Comparison:
         return terminal.as_text(self.show)
 
     def _repr_html_(self) -> str:
-        from stepgap.reporting import blocks, inside, sections, what_ifs
+        from stepgap.reporting import blocks, inside, layout, sections, what_ifs
 
         found = [f"{label}: {text}" for label, own in self.findings.items() for text in own]
         parts: list[blocks.Block] = [
@@ -296,7 +319,7 @@ class Comparison:
             *inside.parts(self._inside),
             *what_ifs.parts(self.what_if),
         ]
-        return blocks.for_notebook(parts)
+        return blocks.for_notebook([*self._screen.parts(level=4), layout.Fold("Details", parts)])
 
 
 def _bar(run: Timeline, bar: Bar) -> dict[str, Any]:

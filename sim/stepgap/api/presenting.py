@@ -32,11 +32,12 @@ class Report:
     typed_findings: (
         list[Conclusion] | list[Answer]
     )  # the value behind each; of capacity, an engine's
+    summary: list[str]  # the sentences that the page opens with
 
     def _repr_html_(self) -> str:
         from stepgap.reporting import blocks
 
-        headline, *rest = self.findings
+        headline, *rest = self.summary
         return blocks.for_notebook([blocks.Paragraph(headline, strong=True), blocks.Bullets(rest)])
 
 
@@ -73,7 +74,8 @@ def report(
             found = sizing.saved(source)
             found.write_page(aside / html, aside / markdown)
             remarks = [f"{title}: {text}" for title, text in found.remarks()]
-            return Report(into / html, into / markdown, [found.headline, *remarks], found.answers)
+            said = [found.headline, *remarks]
+            return Report(into / html, into / markdown, said, found.answers, [found.lead, *remarks])
         doing = progress or (lambda _: None)
         gathered = contents.gather(
             stored.read(source, sentence, arguments.schedulers(schedulers)), doing
@@ -82,7 +84,11 @@ def report(
         (aside / html).write_text(page.html(), "utf-8")
         (aside / markdown).write_text(page.markdown(), "utf-8")
     return Report(
-        into / html, into / markdown, [page.headline, *page.findings], gathered.conclusions
+        into / html,
+        into / markdown,
+        [page.headline, *page.findings],
+        gathered.conclusions,
+        page.summary,
     )
 
 

@@ -27,6 +27,7 @@ from stepgap.files import folders
 from stepgap.files.folders import Folder
 from stepgap.reporting.capacity import About, CapacityFound
 from stepgap.reporting.comparison import shared_settings
+from stepgap.reporting.names import engine_names
 from stepgap.reporting.sentences import capacity as sentences
 from stepgap.reporting.sentences.notes import sentence
 from stepgap.scenario import values
@@ -49,7 +50,7 @@ class Capacity(CapacityFound):
         settings: Mapping[str, Any],
         notes: Sequence[Note],
     ):
-        super().__init__(about, answers)
+        super().__init__(about, answers, engine_names(engines))
         self.scenario, self.engines, self.settings = scenario, [*engines], settings
         self.typed_notes = [*notes]
 

@@ -24,7 +24,7 @@ MAX_PAIRS, MAX_LIMITED, MAX_WRONG = 8, 3, 2
 def conclude(study: Study, losses: Sequence[Loss]) -> list[Conclusion]:
     """From the loss of every cell. The first conclusion is the headline."""
     return [
-        *_unexplained(study),
+        *unexplained(study),
         _headline(study, losses),
         *_own_limits(ranked(losses)),
         *_wrong_nodes(study),
@@ -33,7 +33,7 @@ def conclude(study: Study, losses: Sequence[Loss]) -> list[Conclusion]:
             under_load(name, reading.load_key(own), reading.by_load(own))
             for name, own in reading.loaded(study).items()
         ),
-        *_doubts(study),
+        *doubts(study),
     ]
 
 
@@ -66,7 +66,7 @@ def under_load(
     return conclusions.Capacity(scenario, firsts, max(max(rows) for rows in series.values()))
 
 
-def _unexplained(study: Study) -> list[conclusions.UnexplainedTime]:
+def unexplained(study: Study) -> list[conclusions.UnexplainedTime]:
     """For the scenario with the largest share of it, if that is large."""
     found = [
         conclusions.UnexplainedTime(name, one)
@@ -164,7 +164,7 @@ def _many(cases: list[Pairing]) -> conclusions.ManyCases:
     return conclusions.ManyCases(rows[0]["engine"], rows[0]["baseline"], tally(rows), best, worst)
 
 
-def _doubts(study: Study) -> Iterator[Conclusion]:
+def doubts(study: Study) -> Iterator[Conclusion]:
     """How far to trust the rest: the models' error, failed runs and guessed times."""
     combinations = study.combinations
     if checks := [

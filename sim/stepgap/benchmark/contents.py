@@ -9,11 +9,15 @@ from stepgap.analysis.costs import Costs
 from stepgap.analysis.figures import shows
 from stepgap.analysis.findings import Finding
 from stepgap.analysis.inside.summary import Inside, look_inside
+from stepgap.analysis.notes import Note
 from stepgap.analysis.savings import Reruns
 from stepgap.benchmark import concluding, losses, reading, views
+from stepgap.benchmark.briefs import Brief, EngineBrief
 from stepgap.benchmark.conclusions import Conclusion
+from stepgap.benchmark.contests import Contest, contests
 from stepgap.benchmark.losses import Loss
 from stepgap.benchmark.study import Combination, Study, StudyCell
+from stepgap.benchmark.what_ifs import Effect
 from stepgap.text import plural
 
 MAX_DETAILED, MAX_EXPLAINED = 4, 8
@@ -36,6 +40,18 @@ class Detail:
     advice: advice.Found | None  # None if the search would take too long, or needs a function
     inside: Inside  # its calls and slow runs, if it has observed runs
 
+    def brief(self, notes: list[Note], effects: list[Effect]) -> Brief:
+        """The same for a first screen, with the notes on its scenario and its what-ifs."""
+        own = self.combination
+        engines = {
+            cell: EngineBrief(
+                cell.engine, cell.figures, self.costs.get(cell, ()), self.findings.get(cell, ())
+            )
+            for cell in own.cells
+        }
+        about = own.differences, [*notes, *own.unfair], self.inside.slow_runs, effects
+        return Brief(own.scenario, own.random, [*engines.values()], engines[self.cell], *about)
+
 
 @dataclass(frozen=True)
 class Contents:
@@ -45,6 +61,7 @@ class Contents:
     losses: list[Loss]  # worst first
     conclusions: list[Conclusion]  # the first is the headline
     details: list[Detail]
+    contests: list[Contest]  # empty for one combination
 
 
 def gather(study: Study, doing: Callable[[str], None] = lambda _: None) -> Contents:
@@ -55,7 +72,8 @@ def gather(study: Study, doing: Callable[[str], None] = lambda _: None) -> Conte
     for combination, cell in _detailed(study, ranked):
         doing(f"Explaining and advising on {combination.title}")
         details.append(_detail(combination, cell, reruns))
-    return Contents(study, ranked, concluding.conclude(study, every), details)
+    won = contests(study) if study.combinations[1:] else []
+    return Contents(study, ranked, concluding.conclude(study, every), details, won)
 
 
 def _detailed(study: Study, ranked: list[Loss]) -> Iterator[tuple[Combination, StudyCell]]:
@@ -63,7 +81,8 @@ def _detailed(study: Study, ranked: list[Loss]) -> Iterator[tuple[Combination, S
     if not ranked:
         yield study.combinations[0], study.cells[0]
     worst: dict[str, Loss] = {}
-    for loss in ranked:
+    # What really ran comes before any other engine's replay of it.
+    for loss in sorted(ranked, key=lambda loss: not loss.cell.engine.recorded):
         first = worst.setdefault(loss.combination.scenario, loss)
         # A queue that only grows has little to show, so take that engine at a rate it can bear.
         if first.overloaded and first.cell.label == loss.cell.label:

@@ -11,7 +11,7 @@ from stepgap.analysis.inequalities import Unequal, work_differs
 from stepgap.analysis.notes import Say
 from stepgap.analysis.output_waits import PREFIX
 from stepgap.analysis.results import Result, distinct_runs, observed_runs, sampling_of
-from stepgap.analysis.statistics import STATISTICS, Sampling
+from stepgap.analysis.statistics import STATISTICS, TOO_FEW, Sampling
 from stepgap.columns import Floats, Record
 from stepgap.scenario.graph import Scenario
 from stepgap.workload.observed import Observed
@@ -98,6 +98,18 @@ def rows(
             | cell.figures
         )
     return summary, differences
+
+
+def decisive(differences: list[Record], engine: str, baseline: str) -> Record | None:
+    """The pair's row for the P95, or that for the mean if only it has enough runs."""
+    own = {
+        row["statistic"]: row
+        for row in differences
+        if (row["engine"], row["baseline"]) == (engine, baseline)
+    }
+    if not own:
+        return None
+    return own["mean" if own["p95"]["verdict"] == TOO_FEW != own["mean"]["verdict"] else "p95"]
 
 
 def _differences(cell: Measured, baseline: Measured, say: Say) -> Iterator[Record]:

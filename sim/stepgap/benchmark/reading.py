@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from stepgap.analysis.evidence import latency_assumed
-from stepgap.analysis.statistics import TOO_FEW
+from stepgap.benchmark.pairs import decisive
 from stepgap.benchmark.study import Combination, Study, StudyCell
 from stepgap.columns import Record
 
@@ -61,18 +61,6 @@ def loaded(study: Study) -> dict[str, list[Combination]]:
         if combination.loaded:
             combinations.setdefault(combination.scenario, []).append(combination)
     return combinations
-
-
-def decisive(differences: list[Record], engine: str, baseline: str) -> Record | None:
-    """The pair's row for the P95, or that for the mean if only it has enough runs."""
-    own = {
-        row["statistic"]: row
-        for row in differences
-        if (row["engine"], row["baseline"]) == (engine, baseline)
-    }
-    if not own:
-        return None
-    return own["mean" if own["p95"]["verdict"] == TOO_FEW != own["mean"]["verdict"] else "p95"]
 
 
 @dataclass(frozen=True)

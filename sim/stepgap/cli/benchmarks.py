@@ -31,6 +31,7 @@ def bench(
     ] = None,
     what_if: options.WhatIf = None,
     calibration: options.Calibration = None,
+    details: options.Details = False,
 ) -> None:
     """Run scenarios x engines x settings, with intervals and verdicts."""
     from stepgap.cli.progress import cell_bar
@@ -48,7 +49,7 @@ def bench(
             calibration=calibration,
             progress=progress,
         )
-    options.show(results)
+    options.show(results, details=details)
     folder = printable(str(out))
     summary = printable(str(out / "summary.csv"))
     print(f"\nWrote {summary}. For a page to present: stepgap report {folder}", file=sys.stderr)

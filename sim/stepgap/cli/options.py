@@ -26,6 +26,7 @@ Scenario = Annotated[
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
+Details = Annotated[bool, typer.Option("--details", help="Print all, not just the first screen.")]
 Seed = Annotated[int, typer.Option(metavar="S", help="Picks the random draws.")]
 Settings = Annotated[
     list[str] | None,
@@ -68,11 +69,11 @@ def source(scenario: str, timings: list[Path] | None, program: str | None) -> tu
     return stepgap.load(scenario, timings or (), program=program), ()
 
 
-def show(result: Any, as_json: bool = False) -> None:
-    """Print what a function of the API returned."""
+def show(result: Any, as_json: bool = False, **options: bool) -> None:
+    """Print what a function of the API returned. `options` are those of its `show`."""
     from stepgap.reporting import terminal
 
     if as_json:
         print(json.dumps(result.to_dict(), indent=2), flush=True)
     else:
-        result.show(terminal.console())
+        result.show(terminal.console(), **options)

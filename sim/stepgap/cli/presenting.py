@@ -25,7 +25,7 @@ def report(
 
     with status_line() as doing:
         written = stepgap.report(folder, out=out, progress=doing)
-    print(*map(printable, written.findings), sep="\n", flush=True)
+    print(*map(printable, written.summary), sep="\n", flush=True)
     html, markdown = (printable(str(path)) for path in (written.html, written.markdown))
     print(f"\nWrote {html}, and {markdown} for a pull request.", file=sys.stderr)
 

@@ -30,6 +30,7 @@ def compare(
     program: options.Program = None,
     what_if: options.WhatIf = None,
     calibration: options.Calibration = None,
+    details: options.Details = False,
     as_json: options.Json = False,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write the tables and the chart here.")
@@ -57,7 +58,7 @@ def compare(
             calibration=calibration,
             progress=progress,
         )
-    options.show(comparison, as_json)
+    options.show(comparison, as_json, details=details)
     if out is not None:
         comparison.save(out)
         chart = printable(str(out / "timeline.png"))
@@ -92,6 +93,7 @@ def advise(
     timings: options.Timings = None,
     program: options.Program = None,
     calibration: options.Calibration = None,
+    details: options.Details = False,
     as_json: options.Json = False,
 ) -> None:
     """Rank groups, settings and faster nodes by the P95 that they save."""
@@ -115,7 +117,7 @@ def advise(
             apply=apply,
             progress=progress,
         )
-    options.show(advice, as_json)
+    options.show(advice, as_json, details=details)
     if patch is not None:
         number = advice.save_patch(patch)
         typer.echo(f"Wrote the patch for {number} to {printable(patch)}", err=True)

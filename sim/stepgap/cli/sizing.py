@@ -32,6 +32,7 @@ def capacity(
     timings: options.Timings = None,
     program: options.Program = None,
     calibration: options.Calibration = None,
+    details: options.Details = False,
     as_json: options.Json = False,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write the results and the chart here.")
@@ -64,7 +65,7 @@ def capacity(
             calibration=calibration,
             progress=doing,
         )
-    options.show(found, as_json)
+    options.show(found, as_json, details=details)
     if out is not None:
         found.save(out)
         chart = printable(str(out / "capacity.png"))

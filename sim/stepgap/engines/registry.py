@@ -51,6 +51,11 @@ def perfect(engine: Engine, release: ReleaseRule = "ready") -> Engine:
     return ENGINES[release].changed(**{k: getattr(engine.settings, k) for k in ("scale", *LOAD)})
 
 
+def is_perfect(engine: Engine) -> bool:
+    """Whether it is the perfect scheduler. One that was given settings of its own is not."""
+    return not engine.options and engine.identity == perfect(engine).identity
+
+
 @cache
 def _any_settings() -> type[Settings]:
     own = dict.fromkeys(type(engine.settings) for engine in ENGINES.values())

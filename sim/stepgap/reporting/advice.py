@@ -11,15 +11,16 @@ from typing import TYPE_CHECKING, Any
 from rich import box
 from rich.console import Console
 from rich.table import Table
-from rich.text import Text
 
 from stepgap.advice import Entry, Found
 from stepgap.advice.combining import Combined
 from stepgap.advice.exporting import Applied
 from stepgap.advice.goal import Goal
+from stepgap.advice.statements import Diagnosis, FewObserved
 from stepgap.advice.trials import Gain
 from stepgap.advice.verifying import Verified
 from stepgap.analysis import evidence
+from stepgap.analysis.notes import Note, WritesMatter
 from stepgap.analysis.results import sampling_of
 from stepgap.analysis.statistics import NEGLIGIBLE, Sampling
 from stepgap.analysis.values import as_data
@@ -27,17 +28,18 @@ from stepgap.engines import calibration
 from stepgap.engines.engine import Engine
 from stepgap.errors import InputError
 from stepgap.files import folders
-from stepgap.reporting import blocks, terminal
+from stepgap.reporting import blocks, layout, names, screens, terminal
 from stepgap.reporting.sentences import advice as sentences
-from stepgap.reporting.sentences import exporting, patches, safety
+from stepgap.reporting.sentences import exporting, patches, safety, trust
 from stepgap.scenario.graph import Scenario
 from stepgap.text import duration, listed, plural
+from stepgap.workload.observed import Observed
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-MAX_ROWS = 8
+MAX_ROWS, _FEW = 8, 3
 
 _COLUMNS = ["kind", "change", "p95_before", "p95_after", "saved", "low", "high", "price", "safety"]
 
@@ -79,7 +81,9 @@ class Advice:
         """What each change saves, with its interval."""
         from stepgap.reporting.charts.gains import gains
 
-        return gains(self.headline, self.found.entries[:MAX_ROWS], f"{self._about()}.")
+        return gains(
+            self.headline, self.found.entries[:MAX_ROWS], f"{self._basis()} Seed {self.seed}."
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -116,11 +120,11 @@ class Advice:
                 return number
         raise InputError("no change in this advice has a patch", "make the changes yourself")
 
-    def show(self, out: Console) -> None:
-        """Print it as the command does."""
-        out.print(f"{self._about()}\n", style="dim", soft_wrap=True)
-        out.print(f"{self.headline}\n", style="bold", soft_wrap=True)
-        if rows := self._rows():
+    def show(self, out: Console | None = None, *, details: bool = False) -> None:
+        """Print it as the command does: the best few changes, or with `details` more of each."""
+        out, most = out or terminal.console(), MAX_ROWS if details else self._few
+        screens.show_lead(sentences.lead(self.typed_headline, self.best()), out)
+        if rows := self._rows(details)[:most]:
             table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
             for title in rows[0]:
                 if title == "change":
@@ -130,11 +134,77 @@ class Advice:
             for row in rows:
                 table.add_row(*row.values())
             out.print(table, "")
-        for title, text in self._remarks():
-            out.print(Text.assemble((f"{title}: ", "bold"), text), soft_wrap=True)
-        if calls := self._calls():
-            out.print("\nIn LangGraph, after compile():\n", style="bold")
-            out.print(f"{calls}\n\n{patches.HOW}", soft_wrap=True)
+        screens.show_points(self._remarks(most, details), out)
+        if not details:
+            screens.show_doubts(self._basis(), self._doubts(), out)
+        if calls := self._calls(most):
+            out.print("\nIn LangGraph, after compile():", style="bold")
+            out.print(f"{calls}\n\n{patches.HOW}" if details else calls, soft_wrap=True)
+        if details:
+            screens.show_more(self._about(), out)
+        else:
+            hidden = len(self.found.entries[most:])
+            more = f", with {plural(hidden, 'more change')}" if hidden else ""
+            patch = "--patch FILE writes the code. " if calls else ""
+            screens.show_more(f"{self._about()}. {patch}--details shows the rest{more}.", out)
+
+    @property
+    def _few(self) -> int:
+        """How many changes a first screen has: enough for those that were tried together."""
+        last = max(self.found.combined.numbers) if self.found.combined else 0
+        best = self.found.entries.index(self._worth_making) + 1 if self._worth_making else 0
+        return max(last if last == _FEW + 1 else _FEW, best)
+
+    def _basis(self) -> str:
+        observed = isinstance(self.scenario, Observed)
+        name = names.engine_names([self.engine.model()])[self.engine.model().label]
+        runs = plural(self.found.runs, "replayed run" if observed else "simulated run")
+        return f"From {runs} of {self.scenario.name} {names.on(name)}. Gains do not add up."
+
+    def _doubts(self) -> list[str]:
+        general = [note for note in self.typed_notes if isinstance(note, Note)]
+        own = (note for note in self.typed_notes if not isinstance(note, Note))
+        said = [sentences.note(note, self.found.goal) for note in own]
+        return [*trust.doubts(general, [self.engine], {}), *said]
+
+    def own_doubts(self) -> list[str]:
+        """The doubts that a comparison of the same runs does not raise, for a report of both."""
+        own = [note for note in self.typed_notes if isinstance(note, FewObserved | WritesMatter)]
+        return [sentences.note(note, self.found.goal) for note in own]
+
+    def best(self) -> str:
+        """The first change that is worth making, with its gain and whether it needs a check."""
+        if not isinstance(self.typed_headline, Diagnosis):
+            return self.headline
+        if not (entry := self._worth_making):
+            least = f"saves over {NEGLIGIBLE:.0%}" if self.found.entries else "has a real gain"
+            return f"No change that was tried {least}."
+        step = _step(entry)
+        now = " They now run one after another." if entry.change.kind == "together" else ""
+        check = "" if step.safe else " Check first that it is safe."
+        return f"{step.action}{now} {step.gain}{check}"
+
+    @property
+    def _worth_making(self) -> Entry | None:
+        """A mended join is, whatever it saves."""
+        for entry in self.found.entries[:MAX_ROWS]:
+            if (
+                entry.change.kind == "join"
+                or entry.gain.saved.value > NEGLIGIBLE * entry.gain.before
+            ):
+                return entry
+        return None
+
+    def steps(self) -> list[blocks.Block]:
+        """The best few changes, for a report's first screen."""
+        if not (entries := self.found.entries[: self._few]):
+            return []
+        few = self.found.combined
+        text = "Each was simulated alone, so the gains do not add up."
+        if few and max(few.numbers) <= len(entries):
+            text += f" {_together(few, random=False)}"
+        text += ' All checks and drawbacks are under "The changes in full".'
+        return [layout.Steps([*map(_step, entries)]), blocks.Paragraph(text, small=True)]
 
     def __repr__(self) -> str:
         return terminal.as_text(self.show)
@@ -144,7 +214,7 @@ class Advice:
 
     def parts(self, most: int = MAX_ROWS) -> Iterator[blocks.Block]:
         """Its blocks for a notebook or a report, with at `most` so many changes."""
-        yield blocks.Paragraph(self._about(), small=True)
+        yield blocks.Paragraph(self._basis(), small=True)
         yield blocks.Paragraph(self.headline, strong=True)
         if rows := self._rows()[:most]:
             yield blocks.Table([*rows[0]], [[*row.values()] for row in rows], left=(1,))
@@ -159,10 +229,11 @@ class Advice:
         runs = plural(self.found.runs, "run")
         return f"{self.scenario.name} on {self.engine.label} ({runs}, seed {self.seed}{model})"
 
-    def _rows(self) -> list[dict[str, str]]:
+    def _rows(self, details: bool = True) -> list[dict[str, str]]:
         rows, entries, goal = [], self.found.entries[:MAX_ROWS], self.found.goal
-        beside = any(_moves_apart(entry.gain) for entry in entries)
-        intervals = self.random and not all(isnan(entry.gain.saved.low) for entry in entries)
+        beside = details and any(_moves_apart(entry.gain) for entry in entries)
+        intervals = details and self.random
+        intervals = intervals and not all(isnan(entry.gain.saved.low) for entry in entries)
         for number, entry in enumerate(entries, 1):
             gain = entry.gain
             change = sentences.action(entry.change.action)
@@ -174,13 +245,16 @@ class Advice:
                 row[goal.other.measure.replace("_", " ")] = (
                     duration(gain.other[1]) if gain.other else "-"
                 )
+            if not details:
+                row["safety"] = _safety(entry)
             rows.append(row)
         return rows
 
-    def _remarks(self, most: int = MAX_ROWS) -> Iterator[tuple[str, str]]:
+    def _remarks(self, most: int = MAX_ROWS, details: bool = True) -> Iterator[tuple[str, str]]:
         entries = self.found.entries
         if (
             entries
+            and details
             and (fresh := entries[0].confirmed)
             and self.random
             and not isnan(fresh.saved.low)
@@ -199,18 +273,39 @@ class Advice:
                 yield f"Price of {', '.join(numbers)}", price
         few = self.found.combined
         few = few if few and max(few.numbers) <= most else None
-        if entries[1:]:
+        if entries[1:] and details:
             hidden = len(entries[most:])
             more = f" Left out here: {hidden} of lower rank." if hidden else ""
             yield "Note", f"Each change was tried alone, so gains do not add up.{more}"
-        yield from (("Note", note) for note in self.notes)
+        yield from (("Note", note) for note in self.notes if details)
         if few:
             yield "Together", _together(few, self.random)
         if self.applied:
-            yield from exporting.remarks(self.applied)
+            yield from exporting.remarks(self.applied, most)
 
     def _calls(self, most: int = MAX_ROWS) -> str:
         return patches.calls([entry.change for entry in self.found.entries[:most]])
+
+
+def _safety(entry: Entry) -> str:
+    return "safe" if entry.change.safety.level == "shown" else "check first"
+
+
+def _step(entry: Entry) -> layout.Step:
+    gain, asked = entry.gain, [*map(safety.question, entry.change.safety.questions)]
+    figure = sentences.figure(gain.goal)
+    text = (
+        f"That takes {figure} from {duration(gain.before)} to {duration(gain.after)} "
+        f"({gain.saved.value / gain.before:.0%} less).{_failures(gain)}"
+    )
+    drawback = sentences.price(entry.change.price[:1])
+    check = f"Drawback: {drawback}" if drawback else ""
+    if asked[1:]:
+        check = f"Safe if the answer to {len(asked)} questions is no. The first: {asked[0]}"
+    elif asked:
+        check = f"Safe if the answer is no: {asked[0]}"
+    action, safe = sentences.action(entry.change.action), entry.change.safety.level == "shown"
+    return layout.Step(action, text, _safety(entry), safe, check)
 
 
 def _title(goal: Goal) -> str:

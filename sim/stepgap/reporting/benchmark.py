@@ -1,6 +1,6 @@
 """What `bench` returns, and `results` opens."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import pandas as pd
@@ -8,13 +8,24 @@ from rich.console import Console
 from rich.text import Text
 
 from stepgap.analysis.notes import Note
+from stepgap.benchmark.contests import contests
 from stepgap.benchmark.study import Combination, Study, StudyCell
 from stepgap.benchmark.what_ifs import Effect, effects
 from stepgap.engines import calibration
 from stepgap.errors import InputError, suggest
-from stepgap.reporting import blocks, first_output, sections, terminal, what_ifs, wording
+from stepgap.reporting import (
+    blocks,
+    first_output,
+    layout,
+    screens,
+    sections,
+    terminal,
+    what_ifs,
+    wording,
+)
+from stepgap.reporting.contests import FirstPage
 from stepgap.reporting.sentences.notes import sentence
-from stepgap.text import fit, plural, quote
+from stepgap.text import fit, plural, printable, quote
 
 MAX_ROWS = 200
 
@@ -77,14 +88,44 @@ class Benchmark:
             raise InputError(f"no cell ran on {quote(engine)}", suggest(str(engine), labels))
         return pd.concat(tables, ignore_index=True)
 
-    def show(self, out: Console) -> None:
-        """Print it as the command does."""
+    @cached_property
+    def _first_page(self) -> FirstPage:
+        return FirstPage(self.study, contests(self.study))
+
+    def show(self, out: Console | None = None, *, details: bool = False) -> None:
+        """Print it as the command does: when each engine wins, or with `details` every cell."""
+        out, page = out or terminal.console(), self._first_page
+        if details:
+            screens.show_lead([*page.lead, *page.others], out)
+            self._show_details(out)
+        else:
+            self._show_screen(out, whole=screens.fits(partial(self._show_screen, whole=True)))
+
+    def _show_screen(self, out: Console, whole: bool) -> None:
+        """If there is room for the `whole`, it has the other engines, or else the table."""
+        page = self._first_page
+        screens.show_lead(page.lead, out)
+        for title, reasons in page.wins(examples=1):
+            out.print(f"{printable(title)}:", style="bold", soft_wrap=True)
+            for why, _, where in reasons:
+                out.print(printable(f"- {why}: {where}"), soft_wrap=True)
+        others = [("Also", text) for text in page.others if whole]
+        screens.show_points([*page.points, *others], out)
+        if whole and not page.contests:
+            _show_table(sections.results_table(self.study.combinations), wording.LEGEND, out)
+        out.print()
+        screens.show_doubts(page.doubts[0], page.doubts[1:], out)
+        more = "--details shows every engine on every workflow."
+        screens.show_more(f"{self.study.about['name']} ({self._about()}). {more}", out)
+
+    def _about(self) -> str:
+        engines = (cell.engine for cell in self.study.cells)
+        return "; ".join([f"seed {self.study.about['seed']}", *calibration.named(engines)])
+
+    def _show_details(self, out: Console) -> None:
         study = self.study
-        about = [f"seed {study.about['seed']}", *calibration.named(c.engine for c in study.cells)]
-        out.print(
-            Text.assemble((study.about["name"], "bold"), f" ({'; '.join(about)})\n"),
-            soft_wrap=True,
-        )
+        title = Text.assemble((study.about["name"], "bold"), f" ({self._about()})\n")
+        out.print(title, soft_wrap=True)
         _show_table(sections.results_table(study.combinations), wording.LEGEND, out)
         if (table := sections.first_output_table(study.combinations)).rows:
             out.print()
@@ -102,15 +143,10 @@ class Benchmark:
             sections.results_table(combinations),
             sections.first_output_parts(combinations),
         )
-        return blocks.for_notebook(
-            [
-                table,
-                blocks.Paragraph(wording.LEGEND),
-                *first,
-                blocks.Bullets(self.notes),
-                *what_ifs.parts(self.what_if),
-            ]
-        )
+        notes = blocks.Bullets(self.notes)
+        rest: list[blocks.Block] = [table, blocks.Paragraph(wording.LEGEND), *first, notes]
+        details = layout.Fold("Details", [*rest, *what_ifs.parts(self.what_if)])
+        return blocks.for_notebook([*self._first_page.parts(), details])
 
 
 def _show_table(table: blocks.Table, legend: str, out: Console) -> None:

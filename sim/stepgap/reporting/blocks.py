@@ -4,6 +4,7 @@ import re
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from html import escape
+from pathlib import Path
 from typing import Protocol
 
 from stepgap.text import printable
@@ -23,12 +24,15 @@ class Block(Protocol):
         """This part as Markdown, with its text escaped."""
 
 
-def _html(tag: str, text: str, kind: str = "") -> str:
-    attribute = f' class="{kind}"' if kind else ""
-    return f"<{tag}{attribute}>{escape(printable(text))}</{tag}>"
+def element(tag: str, text: str, kind: str = "", **attributes: str) -> str:
+    """An HTML element of the class `kind`, with its text and attributes escaped."""
+    attributes |= {"class": kind} if kind else {}
+    given = "".join(f' {key}="{escape(printable(own))}"' for key, own in attributes.items())
+    return f"<{tag}{given}>{escape(printable(text))}</{tag}>"
 
 
-def _markdown(text: str) -> str:
+def escaped(text: str) -> str:
+    """Text as Markdown that shows just that text."""
     text = _MARKUP.sub(lambda sign: f"\\{sign[0]}", printable(text).strip())
     text = re.sub(r"^(\d+)([.)](?= |$))", r"\1\\\2", text)  # or it would start a list
     # An empty comment keeps @name from calling someone to the pull request.
@@ -44,11 +48,11 @@ class Heading:
 
     def html(self) -> str:
         """An `<h1>`, `<h2>` and so on, by its level."""
-        return _html(f"h{self.level}", self.text)
+        return element(f"h{self.level}", self.text)
 
     def markdown(self) -> str:
         """A line with one `#` for each level."""
-        return f"{'#' * self.level} {_markdown(self.text)}"
+        return f"{'#' * self.level} {escaped(self.text)}"
 
 
 @dataclass(frozen=True)
@@ -61,12 +65,12 @@ class Paragraph:
 
     def html(self) -> str:
         """A `<p>`."""
-        inner = _html("strong", self.text) if self.strong else escape(printable(self.text))
+        inner = element("strong", self.text) if self.strong else escape(printable(self.text))
         return f'<p class="small">{inner}</p>' if self.small else f"<p>{inner}</p>"
 
     def markdown(self) -> str:
         """The text, bold if `strong`. Markdown has no small print."""
-        return f"**{_markdown(self.text)}**" if self.strong else _markdown(self.text)
+        return f"**{escaped(self.text)}**" if self.strong else escaped(self.text)
 
 
 @dataclass(frozen=True)
@@ -79,11 +83,11 @@ class Bullets:
         """A `<ul>`, or nothing if there are no items."""
         if not self.items:
             return ""
-        return f"<ul>{''.join(_html('li', item) for item in self.items)}</ul>"
+        return f"<ul>{''.join(element('li', item) for item in self.items)}</ul>"
 
     def markdown(self) -> str:
         """A line for each item, after a dash."""
-        return "\n".join(f"- {_markdown(item)}" for item in self.items)
+        return "\n".join(f"- {escaped(item)}" for item in self.items)
 
 
 @dataclass(frozen=True)
@@ -102,16 +106,17 @@ class Table:
                 text = escape(printable(row[0]))
                 return f'<tr class="group"><th colspan="{len(self.titles)}">{text}</th></tr>'
             kinds = ("" if number in self.left else "number" for number in range(len(row)))
-            return f"<tr>{''.join(map(_html, [tag] * len(row), row, kinds))}</tr>"
+            return f"<tr>{''.join(map(element, [tag] * len(row), row, kinds))}</tr>"
 
         body = "\n".join(line("td", row) for row in self.rows)
-        return f"<table><thead>{line('th', self.titles)}</thead><tbody>\n{body}</tbody></table>"
+        table = f"<table><thead>{line('th', self.titles)}</thead><tbody>\n{body}</tbody></table>"
+        return f'<div class="scrolls">{table}</div>'
 
     def markdown(self) -> str:
         """A pipe table, in which a row of one cell is a bold heading."""
 
         def line(row: Sequence[str]) -> str:
-            cells = [*map(_markdown, row)]
+            cells = [*map(escaped, row)]
             if len(row) == 1 < len(self.titles):
                 cells = [f"**{cells[0]}**", *[""] * (len(self.titles) - 1)]
             return f"| {' | '.join(cells)} |"
@@ -151,18 +156,19 @@ class Picture:
         drawing = f'<div role="img" aria-label="{escape(printable(self.title))}">{svg}</div>'
         if (width := re.search(r'width="(\d+)', svg)) and int(width[1]) < _NARROW:
             return f'<figure class="narrow">{drawing}</figure>'
-        caption = _html("figcaption", f"{self.title} (scroll sideways for the whole chart)")
+        caption = element("figcaption", f"{self.title} (scroll sideways for the whole chart)")
         return f'<figure class="wide">{caption}{drawing}</figure>'
 
     def markdown(self) -> str:
         """An image link to the PNG."""
-        return f"![{_markdown(self.title)}]({self.file})"
+        return f"![{escaped(self.title)}]({self.file})"
 
 
 def for_notebook(parts: Iterable[Block]) -> str:
     """The parts as one piece of HTML, for a notebook's output cell."""
     # These classes keep a notebook from reading what lies between two $ as mathematics.
-    style = "<style>.stepgap td, .stepgap th {text-align: left !important}</style>"
+    own = Path(__file__).with_name("layout.css").read_text()
+    style = f"<style>.stepgap td, .stepgap th {{text-align: left !important}}\n{own}</style>"
     body = "".join(part.html() for part in parts)
     return f'<div class="stepgap tex2jax_ignore mathjax_ignore">{style}{body}</div>'
 

@@ -1,19 +1,18 @@
 """What `capacity` found, as data, text, a chart and a page. It is all that a folder holds."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
-from rich.text import Text
 
 from stepgap.analysis.capacity.answers import Answer, Targets
 from stepgap.analysis.values import as_data, from_data
 from stepgap.columns import Record
 from stepgap.errors import InputError
-from stepgap.reporting import blocks, terminal, wording
+from stepgap.reporting import blocks, layout, screens, terminal, wording
 from stepgap.reporting.sentences import capacity as sentences
 from stepgap.text import duration, plural, printable
 
@@ -25,10 +24,12 @@ FORMAT = 1
 _METHOD = (
     "Runs arrive at random, and latency counts from the arrival. Every rate and every engine "
     "runs the same draws, on a simulator.",
-    "Only slots, resources and the event loop's threads can run out. CPU, memory, the database, "
-    "and a provider that slows down under load are not modelled.",
     "A run that fails only under load counts as too slow. One that fails with no load too is left "
     "out of the percentiles. Both count as failed.",
+)
+_LEFT_OUT = (
+    "This is simulated. Only slots, resources and the event loop's threads can run out. CPU, "
+    "memory, the database, and a provider that slows down under load are not modelled.",
     "The interval covers the luck of the draws, and not errors in the scenario.",
 )
 
@@ -50,10 +51,13 @@ class About:
 class CapacityFound:
     """The capacity of one scenario on some engines. Rates are in runs a second."""
 
-    def __init__(self, about: About, answers: Sequence[Answer]):
+    def __init__(self, about: About, answers: Sequence[Answer], names: Mapping[str, str]):
+        """`names` are people's for the engines, by their labels."""
         self.about, self.answers = about, [*answers]
         self.headline = printable(sentences.headline(answers, about.targets))
-        self.notes = [*about.notes]
+        self.notes, self.names = [*about.notes], dict(names)
+        self._named = [replace(one, label=names.get(one.label, one.label)) for one in answers]
+        self.lead = printable(sentences.headline(self._named, about.targets))
 
     @staticmethod
     def from_dict(data: Record) -> "CapacityFound":
@@ -62,7 +66,11 @@ class CapacityFound:
             raise InputError("a newer stepgap wrote these results", "upgrade stepgap")
         if not data["engines"]:
             raise ValueError("no engine")
-        return CapacityFound(from_data(About, data), from_data(list[Answer], data["engines"]))
+        return CapacityFound(
+            from_data(About, data),
+            from_data(list[Answer], data["engines"]),
+            from_data(dict[str, str], data.get("names", {})),
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -123,17 +131,22 @@ class CapacityFound:
         footer = " ".join(
             [f"{self._about()}; {wording.versions(self.about.versions)}.", *self.notes]
         )
-        return against_load(self.headline, self.answers, self.about.targets, footer)
+        return against_load(self.lead, self._named, self.about.targets, footer)
 
-    def show(self, out: Console) -> None:
-        """Print it as the command does."""
-        out.print(f"{self.headline}\n", style="bold", soft_wrap=True)
-        table = self._table()
+    def show(self, out: Console | None = None, *, details: bool = False) -> None:
+        """Print it as the command does. `details` adds each limit, and the method."""
+        out, table = out or terminal.console(), self._table()
+        screens.show_lead([self.lead], out)
         terminal.show_table(table.titles, table.rows, out, table.left)
         out.print(f"{self._about()}\n", style="dim", soft_wrap=True)
-        for title, text in [*self.remarks(), *(("Note", note) for note in self.notes)]:
-            line = Text.assemble((f"{printable(title)}: ", "bold"), printable(text))
-            out.print(line, soft_wrap=True)
+        screens.show_points([*self.remarks(), *(("Note", note) for note in self.notes)], out)
+        if not details:
+            screens.show_more("--details shows the use of each limit, and the method.", out)
+            return
+        if (limits := self._limits()).rows:
+            out.print()
+            terminal.show_table(limits.titles, limits.rows, out, limits.left)
+        screens.show_points((("Method", text) for text in (*_METHOD, *_LEFT_OUT)), out)
 
     def __repr__(self) -> str:
         return terminal.as_text(self.show)
@@ -153,22 +166,37 @@ class CapacityFound:
         markdown.write_text(blocks.as_markdown(parts), "utf-8")
 
     def _page(self, chart: blocks.Picture) -> Iterator[blocks.Block]:
-        yield from (blocks.Heading("Findings"), *self._summary(), chart)
+        yield from self._summary()
+        yield from (
+            blocks.Heading("How far to trust it"),
+            blocks.Bullets([*self.notes, *_LEFT_OUT]),
+        )
+        yield chart
+        if (limits := self._limits()).rows:
+            yield from (blocks.Heading("Limits"), limits)
+        versions = blocks.Paragraph(f"Versions: {wording.versions(self.about.versions)}.")
+        method: list[blocks.Block] = [
+            blocks.Bullets(_METHOD),
+            versions,
+            blocks.Code(self.about.command, ""),
+        ]
+        yield layout.Fold("Method, and how to run it again", method)
+
+    def _limits(self) -> blocks.Table:
         rows = [
-            [one.label, limit.key, str(limit.value), f"{limit.use:.0%}", f"{limit.full_at:,g}/s"]
-            for one in self.answers
+            [
+                *map(printable, (one.label, limit.key, str(limit.value))),
+                f"{limit.use:.0%}",
+                f"{limit.full_at:,g}/s",
+            ]
+            for one in self._named
             for limit in one.limits
         ]
-        if rows:
-            titles = ["engine", "limit", "set to", "use at capacity", "full at"]
-            yield from (blocks.Heading("Limits"), blocks.Table(titles, rows, left=(0, 1)))
-        yield from (blocks.Heading("Assumptions"), blocks.Bullets([*self.notes, *_METHOD]))
-        yield blocks.Heading("To reproduce it")
-        yield blocks.Paragraph(f"Versions: {wording.versions(self.about.versions)}.")
-        yield blocks.Code(self.about.command, "")
+        titles = ["engine", "limit", "set to", "use at capacity", "full at"]
+        return blocks.Table(titles, rows, left=(0, 1))
 
     def _summary(self) -> Iterator[blocks.Block]:
-        yield from (blocks.Paragraph(self.headline, strong=True), self._table())
+        yield from (blocks.Paragraph(self.lead, strong=True), self._table())
         yield blocks.Paragraph(self._about(), small=True)
         yield blocks.Bullets([f"{title}: {text}" for title, text in self.remarks()])
 
@@ -178,14 +206,14 @@ class CapacityFound:
         return printable(f"{about.scenario} ({'; '.join([facts, *about.calibrations])})")
 
     def _table(self) -> blocks.Table:
-        rows = [_row(one, self.about.targets) for one in self.answers]
+        rows = [_row(one, self.about.targets) for one in self._named]
         titles = [*rows[0]]
         return blocks.Table(titles, [[*row.values()] for row in rows], left=(0, len(titles) - 1))
 
     def remarks(self) -> Iterator[tuple[str, str]]:
         """What follows the table, each with a title. What engines have in common is said once."""
         labels: dict[tuple[str, str], list[str]] = {}
-        for one in self.answers:
+        for one in self._named:
             said = [*sentences.details(one, self.about.targets)]
             if not one.rate and self.answers[1:]:
                 said.insert(0, ("No rate", sentences.conclusion(one, self.about.targets)))

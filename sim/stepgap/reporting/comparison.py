@@ -8,7 +8,7 @@ from importlib.metadata import version
 from stepgap.analysis import evidence, inequalities
 from stepgap.analysis.notes import Note, Remark
 from stepgap.analysis.results import Result
-from stepgap.benchmark import pairs
+from stepgap.benchmark import pairs, terms
 from stepgap.columns import Record
 from stepgap.engines import calibration
 from stepgap.engines.engine import Engine
@@ -30,12 +30,17 @@ class Compared:
     notes: Sequence[Note]
 
     @cached_property
-    def first_output(self) -> tuple[list[Record], list[Record]]:
-        """The rows of the summary and of the differences, if any engine had a first output."""
-        if not any(result.statistics("first_output") for result in self.results):
-            return [], []
+    def rows(self) -> tuple[list[Record], list[Record]]:
+        """The rows of the summary and of the differences."""
         measured = [pairs.Measured.of(result, self.scenario) for result in self.results]
         return pairs.rows(self.scenario.name, {}, measured, notes.sentence)
+
+    @property
+    def first_output(self) -> tuple[list[Record], list[Record]]:
+        """The same, if any engine had a first output."""
+        if not any(result.statistics("first_output") for result in self.results):
+            return [], []
+        return self.rows
 
     def versions(self) -> dict[str, str]:
         """Those of stepgap and of the real engines that ran."""
@@ -50,11 +55,18 @@ class Compared:
         """The settings in force that no engine's label shows."""
         return shared_settings([result.engine for result in self.results])
 
+    def about(self) -> str:
+        """The seed, the shared settings and the calibration, on one line."""
+        return "; ".join(
+            [", ".join([f"seed {self.seed}", *self.shared_settings()]), *self.calibrations()]
+        )
+
     def caveat(self) -> str:
         """What a chart's title must not leave out."""
         share = max(map(evidence.assumed_share, self.results))
-        assumed = evidence.latency_assumed(self.scenario, share, (r.engine for r in self.results))
-        return fairness.caveat(assumed, inequalities.among(self.notes))
+        engines = [result.engine for result in self.results]
+        assumed = evidence.latency_assumed(self.scenario, share, engines)
+        return fairness.caveat(assumed, terms.unfair(inequalities.among(self.notes), engines))
 
     def footer(self, run: int) -> str:
         """What stands under the chart of one run."""

@@ -13,7 +13,7 @@ from stepgap.version import __version__
 
 def as_html(title: str, parts: Iterable[Block]) -> str:
     """One file, with its style and charts inside."""
-    style = Path(__file__).with_name("page.css").read_text()
+    style = "".join(Path(__file__).with_name(n).read_text() for n in ("page.css", "layout.css"))
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">\n'
         f'<meta name="generator" content="stepgap {__version__}">\n'
@@ -21,7 +21,7 @@ def as_html(title: str, parts: Iterable[Block]) -> str:
         '<meta http-equiv="Content-Security-Policy" '
         "content=\"default-src 'none'; style-src 'unsafe-inline'; img-src data:\">\n"
         f'<link rel="icon" href="data:,"><title>{escape(title)}</title>\n'
-        f"<style>\n{style}</style></head><body><main>\n"
+        f'<style>\n{style}</style></head><body><main class="stepgap">\n'
         + "\n".join(part.html() for part in parts)
         + "\n</main></body></html>\n"
     )

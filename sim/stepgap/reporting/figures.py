@@ -14,14 +14,14 @@ from matplotlib.figure import Figure
 from stepgap.analysis.costs import Costs
 from stepgap.analysis.evidence import fit_of, guesses
 from stepgap.analysis.figures import first_output, shows
-from stepgap.analysis.inequalities import Inequality, WrongWork, work_differs
+from stepgap.analysis.inequalities import Inequality, work_differs
 from stepgap.analysis.statistics import FASTER, SAME, SLOWER, TOO_FEW, fewest_runs
 from stepgap.analysis.timeline import Timeline
-from stepgap.benchmark import reading
+from stepgap.benchmark import reading, terms
 from stepgap.benchmark.study import RANKS, Combination, Study, StudyCell
 from stepgap.benchmark.views import GraphView, ReplayView, RunView, how_to_get
 from stepgap.columns import Record
-from stepgap.engines import calibration, registry
+from stepgap.engines import calibration
 from stepgap.engines.settings import typed
 from stepgap.errors import InputError
 from stepgap.reporting import names, wording
@@ -37,7 +37,7 @@ from stepgap.reporting.charts import (
     timeline,
 )
 from stepgap.reporting.charts.latency import LATENCY, Measure
-from stepgap.reporting.sentences import fairness
+from stepgap.reporting.sentences import fairness, trust
 from stepgap.text import fit, listed, plural, printable
 from stepgap.workload.observed import Observed
 
@@ -93,20 +93,8 @@ def settings(combination: Combination) -> list[str]:
 
 
 def _about(study: Study, combination: Combination, cells: Sequence[StudyCell]) -> str:
-    name = named(study)
-    unfair = (fairness.sentence(_renamed(one, name)) for one in combination.unfair)
+    unfair = trust.unequal(_unfair(combination), named(study))
     return footer(study, cells, [*_unnamed_settings(study, combination), *unfair])
-
-
-def _renamed(unfair: Inequality, name: Mapping[str, str]) -> Inequality:
-    """The same, with people's names in place of labels."""
-    if isinstance(unfair, WrongWork):
-        return replace(unfair, engine=name.get(unfair.engine, unfair.engine))
-    parties = (
-        replace(party, engines=tuple(name.get(label, label) for label in party.engines))
-        for party in unfair.parties
-    )
-    return replace(unfair, parties=tuple(parties))
 
 
 def _unnamed_settings(study: Study, combination: Combination) -> list[str]:
@@ -129,7 +117,7 @@ def _name(combination: Combination, measure: Measure, *, priced: bool = False) -
     assumed = reading.assumed(combination)
     if measure is not LATENCY:
         assumed |= "stream" in guesses(combination.cells[0].scenario())
-    unfair = [] if priced and not work_differs(combination.unfair) else combination.unfair
+    unfair = [] if priced and not work_differs(combination.unfair) else _unfair(combination)
     return fit(_place(combination), 48) + fairness.caveat(assumed, unfair)
 
 
@@ -159,7 +147,7 @@ def timelines(study: Study, view: RunView) -> Figure:
         notes = [f"Run {view.number}, ranked by its time {names.on(name[view.slowest.label])}."]
     if left:
         notes.append(f"Not shown: {listed(left)}.")
-    caveat = fairness.caveat(reading.assumed(combination), combination.unfair)
+    caveat = fairness.caveat(reading.assumed(combination), _unfair(combination))
     if any(cell.figures["overloaded"] for cell in cells):
         caveat += ", in a queue that only grows"
     about = " ".join([*notes, _about(study, combination, cells)])
@@ -332,14 +320,14 @@ def _worded(case: reading.Pairing, name: Mapping[str, str]) -> Record:
     return case.row | engines | {"combination": _place(case.combination)}
 
 
-def _varied(combination: Combination, without: str = "") -> str:
-    """Its varied settings in words."""
-    varied = ((key, text) for key, text in combination.varied.items() if key != without)
-    return ", ".join(names.setting(key, registry.read_setting(key, text)) for key, text in varied)
+def _unfair(combination: Combination) -> list[Inequality]:
+    return terms.unfair(combination.unfair, [cell.engine for cell in combination.cells])
 
 
 def _place(combination: Combination, without: str = "") -> str:
-    return ", ".join(filter(None, (combination.scenario, _varied(combination, without))))
+    return ", ".join(
+        filter(None, (combination.scenario, names.varied(combination.varied, without)))
+    )
 
 
 def paired(
@@ -359,7 +347,7 @@ def paired(
     parts = [
         (
             c.combination.scenario,
-            _varied(c.combination),
+            names.varied(c.combination.varied),
             name[c.row["engine"]],
             f"against {name[c.row['baseline']]}",
         )

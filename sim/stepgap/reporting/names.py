@@ -4,7 +4,7 @@ JSON, CSV files and options keep the specs, which are what `-e` takes.
 """
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from stepgap.analysis.costs import COMBINED, Added, Part
 from stepgap.engines import registry
@@ -77,7 +77,7 @@ def engine_names(engines: Iterable[Engine]) -> dict[str, str]:
     names = {}
     for label, own in by_label.items():
         engine, rest = own[0], _after_spec(own[0])
-        if all(map(_is_perfect, own)):
+        if all(map(registry.is_perfect, own)):
             names[label] = PERFECT + rest
             continue
         name = product(engine)
@@ -110,15 +110,31 @@ def setting(key: str, value: object) -> str:
     return printable(f"{key.replace('_', ' ')} {typed(value)}")
 
 
+def varied(settings: Mapping[str, str], without: str = "") -> str:
+    """A combination's varied settings in words."""
+    own = ((key, text) for key, text in settings.items() if key != without)
+    return ", ".join(setting(key, registry.read_setting(key, text)) for key, text in own)
+
+
+def place(scenario: str, settings: Mapping[str, str]) -> str:
+    """A combination as a sentence names it: "support-agent (2 workers)"."""
+    return f"{scenario} ({varied(settings)})" if settings else scenario
+
+
 def cause(added: Added) -> str:
     """A cause of cost as the label of a bar or a row. A new rule goes by its own phrase."""
     return _CAUSES.get(added.cause) or printable(added.subject or added.cause).strip(",")
 
 
+def wait(cause: str) -> str:
+    """A cause of waiting as a label."""
+    return _WAITS.get(cause) or _CAUSES.get(cause, cause)
+
+
 def part(one: Part) -> str:
     """A part of a run's time as the label of a bar or a row."""
     if one.what == "wait":
-        text = _WAITS.get(one.name) or _CAUSES.get(one.name, one.name)
+        text = wait(one.name)
         return printable(f"{text} {brief(one.node)}") if one.node else text
     if one.what == "other":
         return "Other work"
@@ -139,11 +155,6 @@ def product(engine: Engine) -> str:
 def family(name: str) -> str:
     """The same from the name that a real engine and its model share."""
     return _FAMILIES.get(name, name)
-
-
-def _is_perfect(engine: Engine) -> bool:
-    """One with load settings of its own is named by those, as any other engine is."""
-    return not engine.options and engine.identity == registry.perfect(engine).identity
 
 
 def _after_spec(engine: Engine) -> str:

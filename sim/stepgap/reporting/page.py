@@ -1,8 +1,9 @@
-"""The report: findings first, then charts, fairness, assumptions, and how to run it again."""
+"""The report: the answer first, then the evidence. Method and settings fold away."""
 
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from stepgap.benchmark.losses import Loss
 from stepgap.benchmark.study import Combination
 from stepgap.benchmark.what_ifs import effects
 from stepgap.engines import calibration
-from stepgap.reporting import figures, inside, sections, what_ifs, wording
+from stepgap.reporting import figures, inside, names, sections, what_ifs, wording
 from stepgap.reporting.advice import Advice
 from stepgap.reporting.blocks import (
     Block,
@@ -26,8 +27,11 @@ from stepgap.reporting.blocks import (
     Table,
     as_markdown,
 )
+from stepgap.reporting.briefs import FirstScreen
 from stepgap.reporting.charts.latency import FIRST_OUTPUT, LATENCY
+from stepgap.reporting.contests import FirstPage
 from stepgap.reporting.document import as_html, saved_picture
+from stepgap.reporting.layout import Fold
 from stepgap.reporting.sentences import conclusions, findings, slow_runs
 from stepgap.reporting.sentences.notes import sentence
 from stepgap.text import duration, listed, plural
@@ -46,6 +50,7 @@ _NEEDS_FUNCTIONS = (
     "Advice needs this scheduler's functions, which a folder does not hold. In Python, call "
     "stepgap.report() with schedulers=[...], or stepgap.advise()."
 )
+_TOO_LONG = "For what to change, run stepgap advise: that search takes longer than this report."
 _METHOD = [
     "A perfect engine starts each node the moment its inputs are done, with no cap, writes, "
     "consumer, crash or overhead. It keeps the load, slots and "
@@ -67,7 +72,9 @@ class Page:
         self.findings += filter(None, map(_held_output, contents.details))
         self.effects = effects(self.study.combinations)
         self.findings[:0] = map(what_ifs.sentence, self.effects[:MAX_CHANGES])
-        self.parts = [*self._parts()]
+        self.name = figures.named(self.study)
+        self.summary, opening = self._opening()
+        self.parts = [Heading(self._title, 1), *opening, *self._evidence(), *self._folded()]
 
     def html(self) -> str:
         """One file, with its style and charts inside."""
@@ -79,20 +86,42 @@ class Page:
 
     @property
     def _title(self) -> str:
-        return f"Scheduling report: {self.study.about['name']}"
+        kind = "Engine comparison" if self.study.combinations[1:] else "Latency report"
+        if all(combination.loaded for combination in self.study.combinations):
+            kind = "Load report"
+        return f"{kind}: {self.study.about['name']}"
 
-    def _parts(self) -> Iterator[Block]:
-        yield from (Heading(self._title, 1), Heading("Findings"))
-        yield from (Paragraph(self.headline, strong=True), Bullets(self.findings))
-        yield from what_ifs.parts(self.effects)
-        if len(self.study.notes) > 1:
-            yield from self._ranking()
+    def _opening(self) -> tuple[list[str], list[Block]]:
+        """The first screen: its leading sentences, and all of its blocks."""
+        study = self.study
+        if study.combinations[1:]:
+            page = FirstPage(study, self.contents.contests)
+            return page.lead, [*page.parts()]
+        (detail,) = self.contents.details
+        notes = [*study.general_notes, *study.notes.get(detail.combination.scenario, ())]
+        screen = FirstScreen(detail.brief(notes, self.effects))
+        best, steps = _no_advice(detail), list[Block]()
+        if advice := _advice(detail):
+            best, steps = advice.best(), advice.steps()
+            screen.doubts += (text for text in advice.own_doubts() if text not in screen.doubts)
+        changes = [Heading("What to change"), *steps] if steps else []
+        return [*screen.lead, best, screen.sureness], [*screen.parts(best, changes)]
+
+    def _evidence(self) -> Iterator[Block]:
+        yield from what_ifs.parts([replace(e, engine=self.name[e.engine]) for e in self.effects])
         if len(self.study.combinations) > 1:
             yield from self._overview()
+        if len(self.study.notes) > 1:
+            yield from self._ranking()
         for number, detail in enumerate(self.contents.details, 1):
             yield from self._detail(detail, number)
-        yield from self._results()
-        yield from self._fairness()
+
+    def _folded(self) -> Iterator[Block]:
+        yield Heading("Figures and method")
+        yield Fold("All results", [*self._results()])
+        yield Fold("All findings", [Bullets([self.headline, *self.findings])])
+        if fairness := [*self._fairness()]:
+            yield Fold("Fairness", fairness)
         yield from self._provenance()
 
     def _picture(self, name: str, draw: Callable[..., Figure], *arguments: Any) -> Iterator[Block]:
@@ -109,7 +138,7 @@ class Page:
         ranked = [loss for loss in losses if worst[loss.combination.scenario] is loss]
         titles = ["workflow", "engine", "P95", "lost to the engine", "to its own limits"]
         titles += ["longest wait", "worth fixing"]
-        rows = [*map(_ranked_row, ranked[:MAX_ROWS])]
+        rows = [_ranked_row(loss, self.name) for loss in ranked[:MAX_ROWS]]
         yield from (Heading("Which are worth fixing"), Table(titles, rows, left=(0, 1, 5, 6)))
         note = (
             "Each workflow with its worst engine and settings. Lost to the engine: what a perfect "
@@ -151,10 +180,12 @@ class Page:
             return self._picture(stem, draw, *arguments)
 
         self.doing(f"Charting {combination.title}")
-        yield from (
-            Heading(combination.title),
-            Bullets([*_explained(detail), *figures.settings(combination)]),
-        )
+        explained = Bullets([*_explained(detail, self.name)])
+        if study.combinations[1:]:
+            yield from (Heading(names.place(combination.scenario, combination.varied)), explained)
+            yield from self._changes(detail)
+        else:
+            yield from (*self._changes(detail), Heading("The evidence"), explained)
         yield from inside.parts(detail.inside)
         costs = detail.costs
         one = {cell: costs[cell]} if costs.get(cell) else costs
@@ -175,21 +206,17 @@ class Page:
             yield from picture("lanes", figures.workers, study, detail.lanes)
         if len(study.combinations) == 1:
             yield from picture("differences", figures.paired, study, [combination])
-        yield Heading(f"What to change on {cell.engine.adjustable().label}", 3)
-        if detail.advice:
-            advice = Advice(cell.scenario(), cell.engine.adjustable(), cell.seed, detail.advice)
-            yield from advice.parts(MAX_CHANGES)
-        elif not cell.engine.can_run:
-            yield Paragraph(_NEEDS_FUNCTIONS)
-        else:
-            yield Paragraph(
-                "A search would take longer than this whole report. Run stepgap advise."
-            )
+
+    def _changes(self, detail: Detail) -> Iterator[Block]:
+        several = self.study.combinations[1:]
+        title = f"What to change {names.on(self.name[detail.cell.label])}"
+        yield Heading(title, 3) if several else Heading("The changes in full")
+        advice = _advice(detail)
+        yield from advice.parts(MAX_CHANGES) if advice else [Paragraph(_no_advice(detail))]
 
     def _results(self) -> Iterator[Block]:
         table = sections.results_table(self.study.combinations)
         more = " The rest are in summary.csv." if table.rows[MAX_ROWS:] else ""
-        yield Heading("All results")
         yield Table(table.titles, table.rows[:MAX_ROWS], table.left)
         yield Paragraph(wording.LEGEND + more, small=True)
         yield from sections.first_output_parts(self.study.combinations, MAX_ROWS)
@@ -226,7 +253,7 @@ class Page:
                 text += ", which is enough to disturb them." if max(loads) > machine.BUSY else "."
             checks.append(text)
         if checks or unfair:
-            yield from (Heading("Fairness"), Bullets([*checks, *_some(unfair)]))
+            yield Bullets([*checks, *_some(unfair)])
 
     def _provenance(self) -> Iterator[Block]:
         about = self.study.about
@@ -246,17 +273,28 @@ class Page:
         ]
         method = [*dict.fromkeys(map(_method, self.study.combinations)), *_METHOD]
         general = map(sentence, self.study.general_notes)
-        yield from (Heading("Assumptions"), Bullets([*general, *_some(assumed), *method]))
+        yield Fold("Assumptions", [Bullets([*general, *_some(assumed), *method])])
         facts = [f"Versions: {wording.versions(about['versions'])}.", f"Seed: {about['seed']}."]
         facts += [
             f"Models: {name}." for name in calibration.named(c.engine for c in self.study.cells)
         ]
         facts += [f"Machine: {wording.machine(about['machine'])}."] if "machine" in about else []
-        yield from (
-            Heading("To reproduce it"),
-            Bullets(facts),
-            Code(about["command"], about.get("command_language", "")),
-        )
+        facts += [f"{name}: {label}." for label, name in self.name.items()][:MAX_NOTES]
+        for detail in self.contents.details:
+            facts += (
+                f"{detail.combination.title}: {s}" for s in figures.settings(detail.combination)
+            )
+        command = Code(about["command"], about.get("command_language", ""))
+        yield Fold("Settings, and how to run it again", [Bullets(facts), command])
+
+
+def _advice(detail: Detail) -> Advice | None:
+    cell, found = detail.cell, detail.advice
+    return Advice(cell.scenario(), cell.engine.adjustable(), cell.seed, found) if found else None
+
+
+def _no_advice(detail: Detail) -> str:
+    return _TOO_LONG if detail.cell.engine.can_run else _NEEDS_FUNCTIONS
 
 
 def _method(combination: Combination) -> str:
@@ -264,7 +302,7 @@ def _method(combination: Combination) -> str:
     return _RECORDING if first.engine.recorded or first.observed else _SLEEPING
 
 
-def _ranked_row(loss: Loss) -> list[str]:
+def _ranked_row(loss: Loss, name: dict[str, str]) -> list[str]:
     def part(seconds: float) -> str:
         return f"{duration(seconds)} ({seconds / loss.latency:.0%})" if seconds else "-"
 
@@ -278,10 +316,14 @@ def _ranked_row(loss: Loss) -> list[str]:
         else [latency, part(loss.seconds), part(loss.limits)]
     )
     return [
-        loss.combination.title,
-        loss.cell.label,
+        names.place(loss.combination.scenario, loss.combination.varied),
+        name[loss.cell.label],
         *figures,
-        *([loss.longest_wait, "yes"] if worth else ["-", "unknown" if loss.rough else "no"]),
+        *(
+            [names.wait(loss.longest_wait), "yes"]
+            if worth
+            else ["-", "unknown" if loss.rough else "no"]
+        ),
     ]
 
 
@@ -304,8 +346,8 @@ def _held_output(detail: Detail) -> str | None:
     return f"{detail.combination.title}, on {label}: {text}"
 
 
-def _explained(detail: Detail) -> Iterator[str]:
+def _explained(detail: Detail, named: dict[str, str]) -> Iterator[str]:
     for cell, own in detail.findings.items():
-        name = f"{cell.label}, by its model" if cell.findings_by_model else cell.label
+        name = named[cell.label] + (", by its model" if cell.findings_by_model else "")
         if own:
             yield f"{name}: {' '.join(map(findings.sentence, own))}"

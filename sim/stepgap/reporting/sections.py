@@ -1,52 +1,57 @@
 """The tables of results, for the terminal, notebooks and reports alike."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
-from stepgap.benchmark import reading
+from stepgap.benchmark import pairs, terms
 from stepgap.benchmark.study import Combination
-from stepgap.reporting import blocks, first_output, wording
+from stepgap.reporting import blocks, first_output, names, wording
 
 
-def results_table(combinations: Iterable[Combination]) -> blocks.Table:
+def results_table(combinations: Sequence[Combination]) -> blocks.Table:
     """A heading per combination, and a row per cell with its verdict against the first."""
-    rows, combinations, counts = [], [*combinations], ["runs", "failed"]
+    rows, name, counts = [], _named(combinations), ["runs", "failed"]
     if any(cell.figures.get("refused") for one in combinations for cell in one.cells):
         counts.append("refused")
     for combination in combinations:
-        rows.append([combination.title])
+        rows.append([names.place(combination.scenario, combination.varied)])
+        first = combination.cells[0]
         for cell in combination.cells:
             row = cell.figures
-            against = reading.decisive(
-                combination.differences, cell.label, combination.cells[0].label
-            )
+            against = pairs.decisive(combination.differences, cell.label, first.label)
+            unfair = bool(terms.unfair(combination.unfair, [first.engine, cell.engine]))
             rows.append(
                 [
-                    f"  {cell.label}",
+                    f"  {name[cell.label]}",
                     *(f"{row[count]:,}" for count in counts),
                     wording.percentile(row, "p50"),
                     wording.percentile(row, "p95", interval=True),
-                    wording.verdict(against),
+                    wording.verdict(against, unfair=unfair),
                 ]
             )
     titles = ["scenario / engine", *counts, "P50", "P95", "verdict"]
     return blocks.Table(titles, rows, left=(0, len(titles) - 2, len(titles) - 1))
 
 
-def first_output_table(combinations: Iterable[Combination]) -> blocks.Table:
+def first_output_table(combinations: Sequence[Combination]) -> blocks.Table:
     """The same for first output. It has no rows for a combination that shows nothing."""
-    rows = []
+    rows, name = list[list[str]](), _named(combinations)
     for combination in combinations:
         summary = [cell.figures | {"engine": cell.label} for cell in combination.cells]
         if own := first_output.rows(summary, combination.differences):
-            rows += [[combination.title], *([f"  {label}", *rest] for label, *rest in own)]
+            rows += [[names.place(combination.scenario, combination.varied)]]
+            rows += ([f"  {name[label]}", *rest] for label, *rest in own)
     return blocks.Table(["first output", *first_output.TITLES], rows, left=first_output.LEFT)
 
 
 def first_output_parts(
-    combinations: Iterable[Combination], most_rows: int | None = None
+    combinations: Sequence[Combination], most_rows: int | None = None
 ) -> list[blocks.Block]:
     """That table with its legend, or nothing if it would be empty."""
     if not (table := first_output_table(combinations)).rows:
         return []
     shown = blocks.Table(table.titles, table.rows[:most_rows], table.left)
     return [shown, blocks.Paragraph(first_output.LEGEND, small=True)]
+
+
+def _named(combinations: Sequence[Combination]) -> dict[str, str]:
+    return names.engine_names(cell.engine for one in combinations for cell in one.cells)

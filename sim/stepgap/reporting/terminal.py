@@ -1,4 +1,4 @@
-"""A comparison as text: the table, the first run's timeline, and the findings."""
+"""A comparison's details as text: the tables, the first run's timeline, and the findings."""
 
 import io
 from collections import defaultdict
@@ -24,7 +24,6 @@ from stepgap.scenario.resources import split_key
 from stepgap.text import duration, fit, listed, printable
 
 MAX_ROWS = 14
-_COMPARABLE_RUNS = 20  # with fewer, a median beside that of more runs shows the luck of its draws
 _FIGURES = {
     "P50": ("latency", "p50"),
     "P95": ("latency", "p95"),
@@ -80,15 +79,13 @@ def show(
     def say(text: str | Text) -> None:
         out.print(text, soft_wrap=True)
 
-    about = ", ".join([f"seed {comparison.seed}", *comparison.shared_settings()])
-    about += "".join(f"; {name}" for name in comparison.calibrations())
-    say(Text.assemble((comparison.scenario.name, "bold"), f" ({about})\n"))
+    say(Text.assemble((comparison.scenario.name, "bold"), f" ({comparison.about()})\n"))
     _show_tables(comparison, out)
     for note in comparison.notes:
         say(Text.assemble(("Note: ", "bold"), notes.sentence(note)))
     if comparison.notes:
         out.print()
-    _show_timelines(timelines, out)
+    show_timelines(timelines, out)
     for labels, sentence in _findings(comparison.results, found):
         say(Text.assemble((f"{labels}: ", "bold"), sentence))
 
@@ -217,13 +214,14 @@ def _too_few(result: Result, measure: str, key: str, results: list[Result]) -> b
     )
     if key == "p50":
         unpaired = any(other.runs > result.runs for other in results)
-        return result.random and unpaired and succeeded < _COMPARABLE_RUNS
+        return result.random and unpaired and succeeded < wording.COMPARABLE_RUNS
     # A wait's percentile is over tasks or edges. If nothing is drawn, one run has them all.
     complete = measure in WAITS and not result.random
     return not enough_runs(key, succeeded, Sampling.EXACT if complete else result.sampling)
 
 
-def _show_timelines(timelines: dict[str, Timeline], out: Console) -> None:
+def show_timelines(timelines: dict[str, Timeline], out: Console) -> None:
+    """Print one run under the name of each engine, and an empty line."""
     shown = rows.choose(timelines.values(), MAX_ROWS)
     labels = [row.name(24) for row in shown]
     margin = max(map(cell_len, labels), default=0)

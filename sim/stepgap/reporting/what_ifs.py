@@ -1,13 +1,14 @@
 """What-ifs as sentences and a table, for the terminal, notebooks and reports alike."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from rich.console import Console
 from rich.text import Text
 
 from stepgap.analysis.statistics import FASTER, SAME, SLOWER
 from stepgap.benchmark.what_ifs import Effect, Shift
-from stepgap.reporting import blocks, terminal, wording
+from stepgap.reporting import blocks, names, terminal, wording
 from stepgap.text import duration, fit, listed, plural, printable
 
 MAX_EFFECTS = 40
@@ -25,14 +26,16 @@ ASSUMPTIONS = {
 }
 
 
-def sentence(effect: Effect) -> str:
+def sentence(effect: Effect, where: bool = True) -> str:
     """What the changes do to the P95, or to the mean if the runs are too few for that."""
-    lead = f"On {effect.combination} with {_changes(effect)},"
+    lead = f"On {effect.combination} with" if where else "With"
+    lead += f" {_changes(effect)},"
     own = {shift.statistic: shift for shift in effect.shifts if shift.measure == "latency"}
     if not own:
-        return f"{lead} {effect.engine} cannot be compared with itself: {effect.verdict}."
+        text = f"{lead} {effect.engine} cannot be compared with itself: {effect.verdict}."
+        return " ".join([text, *_failures(effect)])
     shift = own["p95"] if own["p95"].interval else own["mean"]
-    what = f"the {_STATISTICS[shift.statistic]} on {effect.engine}"
+    what = f"the {_STATISTICS[shift.statistic]} {names.on(effect.engine)}"
     text = f"{lead} {what} goes from {duration(shift.before)} to {duration(shift.after)}"
     if shift.verdict in (FASTER, SLOWER):
         text += f" ({_change(shift, '; 95% interval ')})."
@@ -41,6 +44,16 @@ def sentence(effect: Effect) -> str:
     else:
         text += f", which {plural(shift.runs, 'run')} cannot tell from chance."
     return " ".join([text, *_failures(effect)])
+
+
+def in_brief(effect: Effect, name: Mapping[str, str], where: bool = False) -> str:
+    """The same, with the engine by its name."""
+    return sentence(replace(effect, engine=name[effect.engine]), where)
+
+
+def assumptions(effects: Sequence[Effect]) -> list[str]:
+    """What these what-ifs take for granted."""
+    return [*dict.fromkeys(ASSUMPTIONS[key] for effect in effects for key in effect.assumes)]
 
 
 def parts(effects: Sequence[Effect]) -> Iterator[blocks.Block]:
@@ -69,7 +82,7 @@ def _sections(effects: Sequence[Effect]) -> Iterator[tuple[str, blocks.Table, li
             name = f"{effect.combination}, {effect.engine}" if several else effect.engine
             rows += [[name if not at else "", *row] for at, row in enumerate(_rows(effect))]
             remarks += [f"{name}: {text}" for text in _failures(effect)]
-        remarks += dict.fromkeys(ASSUMPTIONS[key] for effect in own for key in effect.assumes)
+        remarks += assumptions(own)
         if left := len(own[MAX_EFFECTS:]):
             remarks.append(f"{left:,} more are in differences.csv.")
         titles = ["engine", "", "before", "after", "change (95% interval)", "verdict"]
@@ -99,17 +112,11 @@ def _changes(effect: Effect) -> str:
 
 def _change(shift: Shift, opening: str, closing: str = "") -> str:
     """Such as "-1.2 s, -30% (-1.3 s to -1.1 s)"."""
-    text = _signed(shift.after - shift.before)
+    text = wording.signed(shift.after - shift.before)
     if shift.before:
         text += f", {wording.change(shift.after / shift.before)}"
-    low, high = map(_signed, shift.interval or (0, 0))
+    low, high = map(wording.signed, shift.interval or (0, 0))
     return text if low == high else f"{text}{opening}{low} to {high}{closing}"
-
-
-def _signed(seconds: float) -> str:
-    if abs(seconds) < 5e-7:
-        return "0 s"
-    return f"{'-' if seconds < 0 else '+'}{duration(abs(seconds))}"
 
 
 def _failures(effect: Effect) -> Iterator[str]:

@@ -1,12 +1,15 @@
 """A summary's figures as text, the same in the terminal and in reports."""
 
 import re
+from collections.abc import Callable
 from math import isnan
 
 from stepgap.analysis import figures
 from stepgap.analysis.statistics import FASTER, SLOWER
 from stepgap.columns import Record
 from stepgap.text import duration, plural
+
+COMPARABLE_RUNS = 20  # with fewer, a median beside that of more runs shows the luck of its draws
 
 
 def seconds(value: float) -> str:
@@ -16,19 +19,35 @@ def seconds(value: float) -> str:
     return f"{value * 1000:.2f} ms" if 0 < abs(value) < 0.1 else f"{value:.3f} s"
 
 
-def percentile(row: Record, key: str, *, interval: bool = False) -> str:
+def signed(seconds: float) -> str:
+    """A change of time, such as "+1.2 s"."""
+    if abs(seconds) < 5e-7:
+        return "0 s"
+    return f"{'-' if seconds < 0 else '+'}{duration(abs(seconds))}"
+
+
+def percentile(
+    row: Record,
+    key: str,
+    *,
+    interval: bool = False,
+    unit: Callable[[float], str] = seconds,
+    few: str = "few",
+) -> str:
     """A figure is shown only once there are enough runs to bound it."""
     if row["overloaded"]:
         return "overloaded" if key == "p95" else "-"
+    if isnan(row[key]):
+        return "-"
     low, high = row[f"{key}_low"], row[f"{key}_high"]
-    if isnan(low) and not isnan(row[key]):
+    if isnan(low):
         if figures.shows(row, key):  # so it is the queue that needs more runs
-            return f"~{seconds(row[key])}"
+            return f"~{unit(row[key])}"
         # The median of a few runs is rough, but it is no wild guess as their P95 would be.
-        return seconds(row[key]) if key in ("p50", "mean") else "few"
-    if not interval or isnan(low) or seconds(low) == seconds(high):
-        return seconds(row[key])
-    return f"{seconds(row[key])} ({seconds(low).split()[0]} to {seconds(high)})"
+        return unit(row[key]) if key in ("p50", "mean") else few
+    if not interval or unit(low) == unit(high):
+        return unit(row[key])
+    return f"{unit(row[key])} ({unit(low).split()[0]} to {unit(high)})"
 
 
 def change(ratio: float, digits: int = 1) -> str:
@@ -38,27 +57,27 @@ def change(ratio: float, digits: int = 1) -> str:
     return re.sub(r"^.(0\.?0*%)", r"\1", f"{ratio - 1:+.{digits}%}")
 
 
-def verdict(row: Record | None) -> str:
-    """A row of the differences as a table's cell. No row means the baseline itself."""
+def verdict(row: Record | None, *, unfair: bool = False, exact: bool = False) -> str:
+    """A row of the differences as a table's cell. No row means the baseline itself.
+
+    If the runs are `exact`, the mean is as good as the P95, and so it is not named.
+    """
     if row is None:
         return "baseline"
     text = str(row["verdict"])
     if text in (FASTER, SLOWER):
-        text += (
-            f" {change(row['ratio'])}"
-            if not isnan(row["ratio"])
-            else f" by {duration(row['difference'])}"
-        )
-    if row["statistic"] == "mean":
-        text += " (mean)"
-    return f"{text} *" if row["unfair"] else text
+        ratio = row["ratio"]
+        size = duration(abs(row["difference"])) if isnan(ratio) else change(ratio).lstrip("+-")
+        text = f"{size} as long" if size.endswith("x") else f"{size} {text}"
+    if row["statistic"] == "mean" and not exact:
+        text += " on average"
+    return f"{text}, on unequal terms" if unfair else text
 
 
 LEGEND = (
-    "Intervals are 95%. Verdicts compare the P95 with the first engine's, on the runs they share. "
-    "(mean): at the mean, as the runs are too few to tell at the P95. "
-    "~: the queue has not settled, so this may read far too low. "
-    "*: something differs besides the scheduler."
+    "Intervals are 95%. Verdicts compare the P95 with the first engine's, on the runs they share; "
+    "or the average, if the runs are too few for that. "
+    "~: the queue has not settled, so this may read far too low."
 )
 
 

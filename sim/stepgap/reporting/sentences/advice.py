@@ -66,21 +66,34 @@ def headline(found: statements.Headline) -> str:
                 f"{findings.sentence(found.overloaded)} For {found.use:.0%} use, set {sizes} or "
                 f"lower {less}; then ask again. stepgap capacity finds the least that will do."
             )
-    text = _diagnosis(found)
-    if found.unexplained:
-        text = f"{findings.sentence(found.unexplained)} {text}"
-    text = " ".join([*map(findings.sentence, found.faults), text])
-    if best := found.best:
-        text += f" {action(best.action)} That takes {figure(found.goal)} to {duration(best.p95)}."
-    else:
-        text += " No change that was tried has a real gain."
-    if sooner := found.sooner:
-        text += (
-            f" First output, though, is held back by scheduling. {action(sooner.action)} "
-            f"That takes {figure(found.goal.other)} from {duration(sooner.before)} to "
-            f"{duration(sooner.after)}; --for first-output has the details."
-        )
-    return text
+    best = "No change that was tried has a real gain."
+    if found.best:
+        figures = f"{figure(found.goal)} to {duration(found.best.p95)}"
+        best = f"{action(found.best.action)} That takes {figures}."
+    return " ".join([*_first(found), _diagnosis(found), best, *_sooner(found)])
+
+
+def lead(found: statements.Headline, best: str) -> list[str]:
+    """The same in paragraphs for a first screen, which has the `best` change before the why."""
+    if not isinstance(found, statements.Diagnosis):
+        return [headline(found)]
+    return [" ".join([*_first(found), best]), " ".join([_diagnosis(found), *_sooner(found)])]
+
+
+def _first(found: statements.Diagnosis) -> list[str]:
+    """What must be looked into before any change."""
+    large = [found.unexplained] if found.unexplained else []
+    return [*map(findings.sentence, found.faults), *map(findings.sentence, large)]
+
+
+def _sooner(found: statements.Diagnosis) -> list[str]:
+    if not (sooner := found.sooner):
+        return []
+    return [
+        f"First output, though, is held back by scheduling. {action(sooner.action)} "
+        f"That takes {figure(found.goal.other)} from {duration(sooner.before)} to "
+        f"{duration(sooner.after)}; --for first-output has the details."
+    ]
 
 
 def action(change: actions.Action) -> str:

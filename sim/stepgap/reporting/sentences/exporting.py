@@ -18,8 +18,8 @@ _REASONS = {
 }
 
 
-def remarks(applied: Applied) -> Iterator[tuple[str, str]]:
-    """A title and a text for the file, for each change in it, and for those left out."""
+def remarks(applied: Applied, shown: int) -> Iterator[tuple[str, str]]:
+    """A title and a text for the file, each change in it, and those of the `shown` left out."""
     file = printable(applied.file)
     if gain := applied.gain:
         saved = f"{duration(gain.before - gain.after)} ({1 - gain.after / gain.before:.0%})"
@@ -34,7 +34,8 @@ def remarks(applied: Applied) -> Iterator[tuple[str, str]]:
         yield f"Applied {one.number}", action(one.action)
     numbers = defaultdict(list)
     for left in applied.left:
-        numbers[reason(left)].append(str(left.number))
+        if left.number <= shown:
+            numbers[reason(left)].append(str(left.number))
     for text, own in numbers.items():
         yield f"Not applied, {listed(own, 12)}", f"{text}."
 

@@ -169,10 +169,10 @@ def _cost(cost: findings.Cost) -> str:
     first = _costs(cost.subject, "this run", cost.first_run)
     if not cost.all_runs:
         if cost.wait:
-            return f"{_wait(cost.wait)}; {first}{end}"
+            return f"{waited(cost.wait)}; {first}{end}"
         return f"{first[0].upper()}{first[1:]}{end}"
     text = f"{_over_all(cost, cost.all_runs)}{_queue(cost.settled)}{end}"
-    return f"In the first run, {_wait(cost.wait)}; {first}. {text}" if cost.wait else text
+    return f"In the first run, {waited(cost.wait)}; {first}. {text}" if cost.wait else text
 
 
 def _costs(subject: str, whom: str, seconds: float) -> str:
@@ -191,7 +191,8 @@ def _over_all(cost: findings.Cost, saving: Saving) -> str:
     return text
 
 
-def _wait(wait: findings.Wait) -> str:
+def waited(wait: findings.Wait) -> str:
+    """A clause on who waited, how long, and for whom."""
     text = f"{shorten(wait.node, _NAME_WIDTH)} waited {duration(wait.seconds)} {wait.phrase}"
     return text if wait.straggler is None else f"{text} for {shorten(wait.straggler, _NAME_WIDTH)}"
 

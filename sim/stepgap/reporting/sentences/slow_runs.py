@@ -36,11 +36,15 @@ def in_brief(scenario: str, found: verdicts.SlowRuns | None) -> str | None:
     """The main cause, for the top of a report. None if no cause was found."""
     if not isinstance(found, verdicts.Contrast) or not found.causes:
         return None
-    cause = found.causes[0]
     return (
         f"On {scenario}, the slowest runs take {duration(found.slow)} and the median ones "
-        f"{duration(found.usual)}. {_cause(cause)} {_effect(cause.effect, found.slow_runs)}"
+        f"{duration(found.usual)}. {main_cause(found)}"
     )
+
+
+def main_cause(found: verdicts.Contrast) -> str:
+    """The first of its causes, and how much that explains."""
+    return f"{_cause(found.causes[0])} {_effect(found.causes[0].effect, found.slow_runs)}"
 
 
 def _cause(cause: verdicts.Cause) -> str:

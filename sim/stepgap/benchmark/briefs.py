@@ -1,0 +1,74 @@
+"""One workflow's results in brief: what the terminal and a report's first screen both say.
+
+It holds plain values only, so that printing a comparison needs no pandas.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import isnan
+from typing import TYPE_CHECKING
+
+from stepgap.analysis import figures
+from stepgap.analysis.costs import Breakdown, Costs
+from stepgap.analysis.findings import Finding
+from stepgap.analysis.inside.verdicts import SlowRuns
+from stepgap.analysis.notes import Note
+from stepgap.columns import Record
+from stepgap.engines.engine import Engine
+
+if TYPE_CHECKING:
+    from stepgap.benchmark.what_ifs import Effect
+
+
+@dataclass(frozen=True, eq=False)
+class EngineBrief:
+    """One engine's row of the summary, with its costs and findings where those were sought."""
+
+    engine: Engine
+    figures: Record
+    costs: Sequence[Costs] = ()
+    findings: Sequence[Finding] = ()
+
+    @property
+    def succeeded(self) -> int:
+        """How many of its runs did."""
+        return int(self.figures["runs"] - self.figures["failed"])
+
+    @property
+    def has_p95(self) -> bool:
+        """Whether it has a P95, and the runs to show one."""
+        return not isnan(self.figures["p95"]) and figures.shows(self.figures, "p95")
+
+    @property
+    def breakdowns(self) -> list[Breakdown]:
+        """Those of its latency: the P50's, and then the P95's if that is another."""
+        for one in self.costs:
+            if one.measure == "latency":
+                differs = one.p95 and self.has_p95 and one.p95.total != one.p50.total
+                return [one.p50, one.p95] if one.p95 and differs else [one.p50]
+        return []
+
+
+@dataclass(frozen=True)
+class Brief:
+    """What some engines did with one workflow. Its answer is about the `subject`."""
+
+    name: str
+    random: bool  # whether one run can differ from another
+    engines: Sequence[EngineBrief]
+    subject: EngineBrief
+    differences: list[Record]
+    notes: Sequence[Note]
+    slow_runs: SlowRuns | None = None
+    effects: "Sequence[Effect]" = ()
+
+
+def subject_of(engines: Sequence[EngineBrief], random: bool) -> EngineBrief:
+    """The observed runs; or else, of the engines with enough runs, the one that loses most."""
+
+    def rank(one: EngineBrief) -> tuple[bool, bool, bool, bool, float]:
+        lost = max((own.total - own.perfect for own in one.breakdowns), default=-1.0)
+        enough = one.has_p95 or not random
+        return not one.engine.what_if, one.engine.recorded, one.figures["overloaded"], enough, lost
+
+    return max(engines, key=rank)

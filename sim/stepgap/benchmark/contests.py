@@ -1,0 +1,201 @@
+"""When each of two engines wins in a matrix, and why.
+
+A real engine and its model are one contender. In each combination, the pair with the better
+evidence stands for both. The why is the cause that costs the loser most beyond what it costs the
+winner, found by running a sample of the same draws again without each.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations, product
+from math import inf
+
+from stepgap.analysis.costs import COMBINED, Added, Breakdown, costs
+from stepgap.analysis.output_waits import PREFIX
+from stepgap.analysis.results import Result
+from stepgap.analysis.savings import Reruns
+from stepgap.analysis.statistics import FASTER, SAME, SLOWER
+from stepgap.benchmark import terms
+from stepgap.benchmark.pairs import decisive
+from stepgap.benchmark.study import Combination, Study, StudyCell
+from stepgap.columns import Record
+from stepgap.engines.engine import Engine
+
+MAX_CONTESTS = 6
+_MOST_PRICED = 40  # cases of one contest, the widest first
+_SAMPLE_RUNS, _SAMPLE_TASKS = 200, 3000
+_ENOUGH = 1 / 3  # of a difference, for one cause to be named as its reason
+
+_Cells = dict[Combination, list[StudyCell]]
+
+
+@dataclass(frozen=True)
+class Case:
+    """Two contenders in one combination."""
+
+    combination: Combination
+    cells: tuple[StudyCell, StudyCell]
+    row: Record  # of the differences
+    winner: int | None  # which of the two, if either is faster beyond doubt
+    sooner: int | None  # and which shows its first output sooner
+    fair: bool
+
+    @property
+    def tied(self) -> bool:
+        """Whether they are shown to make no practical difference."""
+        return bool(self.row["verdict"] == SAME)
+
+    @property
+    def times(self) -> tuple[float, float]:
+        """The shorter and the longer, in seconds."""
+        low, high = sorted((self.row["value"], self.row["baseline_value"]))
+        return low, high
+
+    @property
+    def ratio(self) -> float:
+        """The longer time over the shorter."""
+        low, high = self.times
+        return high / low if low else inf
+
+
+@dataclass(frozen=True)
+class Win:
+    """The cases that one contender wins for one reason."""
+
+    winner: int
+    cause: Added | None  # what holds the loser back; None if no one cause does
+    cases: tuple[Case, ...]  # the widest first
+    regrouped: tuple[Case, ...]  # those in which the loser draws level once its nodes are grouped
+
+
+@dataclass(frozen=True)
+class Contest:
+    """Two contenders over all the combinations that have both, but for those under load."""
+
+    engines: tuple[Engine, Engine]  # one that stands for each
+    cases: tuple[Case, ...]
+    wins: tuple[Win, ...]  # by winner, and then with the reason of the most workflows first
+
+
+def contests(study: Study) -> list[Contest]:
+    """The main pair's first: two real products if there are any. Then each other contender's."""
+    fields: dict[object, _Cells] = defaultdict(lambda: defaultdict(list))
+    for combination in study.combinations:
+        for cell in combination.cells:
+            if not (cell.grouped or cell.engine.what_if or combination.loaded):
+                fields[_contender(cell.engine)][combination].append(cell)
+    pairs = [pair for pair in combinations(fields.values(), 2) if pair[0].keys() & pair[1].keys()]
+    found, seen, reruns = list[Contest](), set[int](), Reruns()
+    for pair in sorted(pairs, key=_interest, reverse=True):
+        if not seen.issuperset(map(id, pair)) and len(found) < MAX_CONTESTS:
+            seen.update(map(id, pair))
+            found.append(_contest(*pair, reruns))
+    return found
+
+
+def _contender(engine: Engine) -> object:
+    options = {key: value for key, value in engine.options.items() if key != "clock"}
+    return engine.recorded or engine.model().name, repr(sorted(options.items()))
+
+
+def _representative(field: _Cells) -> Engine:
+    engines = (cell.engine for cells in field.values() for cell in cells)
+    return min(engines, key=lambda engine: engine.real)
+
+
+def _interest(pair: tuple[_Cells, _Cells]) -> tuple[bool, int]:
+    products = all(_representative(field).kind != "ideal" for field in pair)
+    return products, len(pair[0].keys() & pair[1].keys())
+
+
+def _contest(first: _Cells, second: _Cells, reruns: Reruns) -> Contest:
+    shared = (one for one in first if one in second)
+    cases = [*filter(None, (_case(one, first[one], second[one]) for one in shared))]
+    won = sorted((case for case in cases if case.winner is not None), key=lambda case: -case.ratio)
+    reasons: dict[tuple[int, str | None], list[Case]] = defaultdict(list)
+    causes: dict[str | None, Added | None] = {}
+    for number, case in enumerate(won):
+        cause = _cause(case, reruns) if number < _MOST_PRICED else None
+        causes.setdefault(name := cause.cause if cause else None, cause)
+        reasons[case.winner or 0, name].append(case)
+    wins = [
+        Win(winner, causes[name], tuple(own), tuple(filter(_regrouped, own)))
+        for (winner, name), own in reasons.items()
+    ]
+    total = Counter(case.winner for case in won)
+    wins.sort(key=lambda w: (-total[w.winner], w.winner, not w.cause, -len(workflows(w.cases))))
+    return Contest((_representative(first), _representative(second)), tuple(cases), tuple(wins))
+
+
+def workflows(cases: Sequence[Case]) -> list[str]:
+    """The scenarios of these cases, each once."""
+    return [*dict.fromkeys(case.combination.scenario for case in cases)]
+
+
+def _case(
+    combination: Combination, first: Sequence[StudyCell], second: Sequence[StudyCell]
+) -> Case | None:
+    def evidence(case: Case) -> tuple[bool, bool, int, bool]:
+        one, other = (cell.engine.real for cell in case.cells)
+        runs = case.row["runs"] if combination.random else 0
+        return one == other, case.tied or case.winner is not None, runs, one
+
+    return max(_cases(combination, first, second), key=evidence, default=None)
+
+
+def _cases(
+    combination: Combination, first: Sequence[StudyCell], second: Sequence[StudyCell]
+) -> Iterator[Case]:
+    for pair in product(first, second):
+        earlier, later = sorted(pair, key=combination.cells.index)
+        if row := decisive(combination.differences, later.label, earlier.label):
+            sides = {FASTER: pair.index(later), SLOWER: pair.index(earlier)}
+            winner, sooner = (
+                sides.get(row.get(key, "")) for key in ("verdict", f"{PREFIX}verdict")
+            )
+            fair = not terms.unfair(combination.unfair, [cell.engine for cell in pair])
+            yield Case(combination, pair, row, winner, sooner, fair)
+
+
+def _sides(case: Case) -> tuple[StudyCell, StudyCell]:
+    """The winner and the loser."""
+    return case.cells[::-1] if case.winner else case.cells
+
+
+def _regrouped(case: Case) -> bool:
+    winner, loser = _sides(case)
+    grouped = [
+        cell
+        for cell in case.combination.cells
+        if cell.grouped and not cell.engine.what_if and cell.engine.name == loser.engine.name
+        if cell.engine.options == loser.engine.options
+    ]
+    again = _case(case.combination, [winner], grouped)
+    return again is not None and (again.tied or again.winner == 1)
+
+
+def _cause(case: Case, reruns: Reruns) -> Added | None:
+    winner, loser = (_priced(cell, reruns) for cell in _sides(case))
+    if not (winner and loser):
+        return None
+    own = {one.cause: one.seconds or 0 for one in winner.added}
+    beyond = {
+        one: (one.seconds or 0) - own.get(one.cause, 0)
+        for one in loser.added
+        if one.cause != COMBINED
+    }
+    worst = max(beyond, key=beyond.__getitem__, default=None)
+    low, high = case.times
+    return worst if worst and beyond[worst] >= _ENOUGH * (high - low) else None
+
+
+def _priced(cell: StudyCell, reruns: Reruns) -> Breakdown | None:
+    if not cell.engine.can_run:
+        return None
+    scenario = cell.scenario()
+    runs = min(_SAMPLE_RUNS, max(1, _SAMPLE_TASKS // scenario.size)) if scenario.random else 1
+    sample = Result.simulated(cell.engine.model(), cell.workload(), runs)
+    reruns.know(sample)
+    latency = [one for one in costs(sample, reruns) if one.measure == "latency"]
+    return (latency[0].p95 or latency[0].p50) if latency else None

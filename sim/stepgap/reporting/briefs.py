@@ -1,0 +1,198 @@
+"""One workflow's first screen, for the terminal, notebooks and reports alike."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from math import isnan
+
+from stepgap.analysis import figures, inequalities
+from stepgap.analysis.costs import COMBINED, Added, Breakdown, Part
+from stepgap.benchmark import pairs, terms
+from stepgap.benchmark.briefs import Brief, EngineBrief
+from stepgap.columns import Record
+from stepgap.reporting import blocks, names, palette, wording
+from stepgap.reporting.layout import Columns, Points, Share, Shares, Tile, Tiles
+from stepgap.reporting.sentences import briefs as sentences
+from stepgap.text import duration, fit
+
+_MOST_PARTS = 4
+_SMALL = 0.005  # of a run: a part or a cause under this gets no row of its own
+_NAME = 44
+_FEW = "few runs"
+
+
+class FirstScreen:
+    """The answer in words and tables: how long a run takes, why, and how sure that is."""
+
+    def __init__(self, brief: Brief):
+        self.brief = brief
+        self.name = names.engine_names(one.engine for one in brief.engines)
+        self.lead = [*self._what_ifs(), sentences.headline(brief, self.name)]
+        self.reasons = sentences.reasons(brief, self.name)
+        self.basis, self.sureness = sentences.basis(brief), sentences.sureness(brief)
+        doubts = [*sentences.doubts(brief, self.name), *self._assumptions()]
+        self.doubts = [text for text in doubts if text not in self.lead[-1]]
+
+    def _what_ifs(self) -> Iterator[str]:
+        if self.brief.effects:
+            from stepgap.reporting import what_ifs  # which needs pandas
+
+            own = sorted(
+                self.brief.effects, key=lambda e: e.engine != self.brief.subject.engine.label
+            )
+            yield what_ifs.in_brief(own[0], self.name)
+
+    def _assumptions(self) -> Iterator[str]:
+        if self.brief.effects:
+            from stepgap.reporting import what_ifs
+
+            yield from what_ifs.assumptions(self.brief.effects)
+
+    def parts(
+        self, best: str = "", changes: Sequence[blocks.Block] = (), level: int = 2
+    ) -> Iterator[blocks.Block]:
+        """Its blocks for a page, with a sentence on the `best` change and a column of `changes`."""
+        first, *rest = self.lead
+        yield from (blocks.Paragraph(first, strong=True), *map(blocks.Paragraph, rest))
+        points = [("What to do", best), ("How sure", self.sureness)]
+        yield Points([(title, text) for title, text in points if text])
+        yield Tiles([*self._tiles()])
+        time: list[blocks.Block] = [Points(self.reasons, ".")] if self.reasons else []
+        if shares := self.shares():
+            time = [shares, *time, blocks.Paragraph(_PERFECT, small=True)]
+        if time:
+            time.insert(0, blocks.Heading("Where the time goes", level))
+        doubts = blocks.Bullets([self.basis, *self.doubts])
+        yield Columns([time, [*changes, blocks.Heading("How far to trust it", level), doubts]])
+        if self.brief.engines[1:]:
+            yield from (blocks.Heading("Each engine, on the same work", level), self.table())
+
+    def _tiles(self) -> Iterator[Tile]:
+        subject, row = self.brief.subject, self.brief.subject.figures
+        if row["overloaded"] or isnan(row["p50"]):
+            return
+        if not self.brief.random:
+            yield Tile("A run", _time(row, "p50"), "no node's time is random")
+        else:
+            yield Tile("Typical run (P50)", _time(row, "p50"), "half of the runs are faster")
+            remark = "1 run in 20 is slower" if subject.has_p95 else "too few runs to tell"
+            yield Tile("Slow run (P95)", _time(row, "p95") if subject.has_p95 else "?", remark)
+        if not isnan((first := figures.first_output(row))["p50"]):
+            remark = "until the user sees anything"
+            if self.brief.random and figures.shows(first, "p95"):
+                remark += f"; P95 {_time(first, 'p95')}"
+            yield Tile("First output", _time(first, "p50"), remark)
+
+    def table(self) -> blocks.Table:
+        """A row for each engine. A column with nothing to say is left out."""
+        engines, random = self.brief.engines, self.brief.random
+        firsts = [figures.first_output(one.figures) for one in engines]
+        columns = {
+            "engine": [self.name[one.engine.label] for one in engines],
+            "runs": [f"{one.figures['runs']:,}" for one in engines],
+            "failed": [f"{one.figures['failed'] or 0:,}" for one in engines],
+            "P50" if random else "a run": [self._median(one, one.figures) for one in engines],
+            "P95": [_time(one.figures, "p95") if random else "-" for one in engines],
+            "first output": [*map(self._median, engines, firsts)],
+        }
+        columns = {title: own for title, own in columns.items() if not set(own) <= {"-", "0"}}
+        if engines[1:]:
+            title = "P95 against the first" if random else "against the first"
+            columns[title] = [*map(self._verdict, engines)]
+        rows = [*map(list, zip(*columns.values(), strict=True))]
+        return blocks.Table([*columns], rows, left=(0, len(columns) - 1) if engines[1:] else (0,))
+
+    def _median(self, one: EngineBrief, row: Record) -> str:
+        """That of a few random runs is held back beside that of more, as it shows their luck."""
+        unpaired = any(other.figures["runs"] > row["runs"] for other in self.brief.engines)
+        lucky = self.brief.random and unpaired and one.succeeded < wording.COMPARABLE_RUNS
+        return _FEW if lucky and not isnan(row["p50"]) else _time(row, "p50")
+
+    def _verdict(self, one: EngineBrief) -> str:
+        brief, first = self.brief, self.brief.engines[0]
+        if one is first:
+            return ""
+        base = brief.engines[brief.engines.index(one) - 1] if one.engine.what_if else first
+        row = pairs.decisive(brief.differences, one.engine.label, base.engine.label)
+        unfair = terms.unfair(inequalities.among(brief.notes), [one.engine, base.engine])
+        text = wording.verdict(row, unfair=bool(unfair), exact=not brief.random)
+        return text if base is first else f"{text}, against the row above"
+
+    def shares(self) -> Shares | None:
+        """The subject's time by part and then by cause, for a typical run and a slow one."""
+        wholes = self.brief.subject.breakdowns
+        if not wholes or not wholes[0].total:
+            return None
+        titles = (
+            ["typical", "slow (P95)"] if wholes[1:] else ["typical" if self.brief.random else ""]
+        )
+        rows, at, whole = [], 0.0, max(wholes[0].total, wholes[0].perfect)
+
+        def add(label: str, seconds: Sequence[float | None], ink: str, sign: bool = False) -> None:
+            nonlocal at
+            texts = [_figure(own, sign) for own in seconds]
+            rows.append(Share(fit(label, _NAME), texts, at / whole, (seconds[0] or 0) / whole, ink))
+            at += seconds[0] or 0
+
+        def total(label: str, seconds: Sequence[float]) -> None:
+            texts = [*map(duration, seconds)]
+            rows.append(Share(label, texts, 0, seconds[0] / whole, palette.CRITICAL, total=True))
+
+        for part, times in _parts(wholes):
+            ink = palette.of_cost(part.name) if part.what == "wait" else palette.PART
+            add(names.part(part), times, palette.WORK if part.what == "other" else ink)
+        if causes := [*_causes(wholes)]:
+            total(f"With a {names.PERFECT.lower()}", [own.perfect for own in wholes])
+        for added, costs in causes:
+            label = "Other costs" if added.cause == COMBINED else names.cause(added)
+            add(label, costs, palette.of_cost(added.cause), sign=True)
+        total(self.name[self.brief.subject.engine.label], [own.total for own in wholes])
+        return Shares(titles, rows)
+
+
+_PERFECT = (
+    "Only what a run waited for counts, so the rows add up. A perfect scheduler starts each node "
+    "the moment that its inputs are ready."
+)
+
+
+def _time(row: Record, key: str) -> str:
+    return wording.percentile(row, key, unit=duration, few=_FEW)
+
+
+def _figure(seconds: float | None, sign: bool) -> str:
+    if seconds is None:
+        return "unknown"
+    if abs(seconds) < 5e-7:
+        return "-"
+    return wording.signed(seconds) if sign else duration(seconds)
+
+
+def _parts(wholes: Sequence[Breakdown]) -> Iterator[tuple[Part, list[float]]]:
+    """The largest parts of a typical run, the one that grows most in a slow run, and the rest."""
+    each = [{replace(p, seconds=0): p.seconds for p in one.made_of} for one in wholes]
+    least = _SMALL * wholes[0].total
+    named = [part for part, own in each[0].items() if part.what != "other" and own >= least]
+    named = named[:_MOST_PARTS]
+    rises = {p: own - each[0].get(p, 0) for p, own in each[-1].items() if p.what != "other"}
+    grows = max(rises, key=rises.__getitem__, default=None)
+    if grows and grows not in named and rises[grows] >= least:
+        named.append(grows)
+    yield from ((part, [own.get(part, 0.0) for own in each]) for part in named)
+    rest = [sum(time for part, time in own.items() if part not in named) for own in each]
+    if any(rest):
+        yield Part("other", "", None, 0), rest
+
+
+def _causes(wholes: Sequence[Breakdown]) -> Iterator[tuple[Added, list[float | None]]]:
+    """Small causes share the last row. Unexplained time and an unknown cost never do."""
+    each = [{added.cause: added.seconds for added in one.added} for one in wholes]
+    rest = [0.0] * len(wholes)
+    for added in {added.cause: added for one in wholes for added in one.added}.values():
+        costs = [own.get(added.cause, 0.0) for own in each]
+        large = any(own is None or abs(own) >= _SMALL * wholes[0].total for own in costs)
+        if added.cause != COMBINED and (large or (added.cause == "unexplained" and any(costs))):
+            yield added, costs
+        else:
+            rest = [sum_ + (own or 0) for sum_, own in zip(rest, costs, strict=True)]
+    if any(abs(own) >= 5e-7 for own in rest):
+        yield Added(COMBINED, 0), [*rest]

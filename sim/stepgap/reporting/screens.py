@@ -1,0 +1,82 @@
+"""What a command prints unless it is asked for details: one screen, with the conclusion first."""
+
+from collections.abc import Callable, Iterable, Mapping
+from math import ceil
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+from stepgap.analysis.timeline import Timeline
+from stepgap.reporting import terminal
+from stepgap.reporting.briefs import FirstScreen
+from stepgap.text import printable
+
+LINES, COLUMNS = 36, 100
+_TRUST = "How far to trust it:"
+
+
+def show_lead(lead: Iterable[str], out: Console) -> None:
+    """Print the conclusion, with its first paragraph in bold."""
+    for number, text in enumerate(lead):
+        out.print(printable(text), style="" if number else "bold", soft_wrap=True)
+    out.print()
+
+
+def show_points(points: Iterable[tuple[str, str]], out: Console, mark: str = ":") -> None:
+    """Print each text after its title."""
+    for title, text in points:
+        out.print(
+            Text.assemble((f"{printable(title)}{mark} ", "bold"), printable(text)), soft_wrap=True
+        )
+
+
+def show_doubts(basis: str, doubts: Iterable[str], out: Console) -> None:
+    """Print what the figures rest on, and each reason to doubt them."""
+    out.print(Text.assemble((f"{_TRUST} ", "bold"), printable(basis)), soft_wrap=True)
+    for text in doubts:
+        out.print(f"- {printable(text)}", soft_wrap=True)
+
+
+def show_more(text: str, out: Console) -> None:
+    """Print the last line, which says where the rest is."""
+    out.print(printable(text), style="dim", soft_wrap=True)
+
+
+def show_comparison(
+    screen: FirstScreen, timelines: Mapping[str, Timeline], about: str, out: Console
+) -> None:
+    """Where all runs are alike, the timeline stands for the table of costs if there is room."""
+
+    def show(middle: Callable[[Console], None], out: Console) -> None:
+        show_lead(screen.lead, out)
+        table = screen.table()
+        terminal.show_table(table.titles, table.rows, out, table.left)
+        out.print()
+        middle(out)
+        show_points(screen.reasons, out, ".")
+        show_doubts(screen.basis, screen.doubts, out)
+        more = "--details shows the rest, and stepgap advise what to change."
+        show_more(f"{screen.brief.name} ({about}). {more}", out)
+
+    def timeline(out: Console) -> None:
+        terminal.show_timelines({screen.name[label]: run for label, run in timelines.items()}, out)
+
+    if not screen.brief.random and fits(lambda out: show(timeline, out)):
+        show(timeline, out)
+    else:
+        show(lambda out: show_costs(screen, out), out)
+
+
+def show_costs(screen: FirstScreen, out: Console) -> None:
+    """Print where the time goes, and an empty line."""
+    if shares := screen.shares():
+        table = shares.table()
+        terminal.show_table(["where the time goes", *table.titles[1:]], table.rows, out)
+        out.print()
+
+
+def fits(show: Callable[[Console], None]) -> bool:
+    """Whether what `show` prints takes no more than a screen, once its long lines wrap."""
+    lines = terminal.as_text(show).splitlines()
+    return sum(ceil(cell_len(line) / COLUMNS) or 1 for line in lines) <= LINES

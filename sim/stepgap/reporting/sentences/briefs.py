@@ -1,0 +1,293 @@
+"""One workflow's answer as sentences: how long it takes, why, and how sure that is."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from math import isnan
+
+from stepgap.analysis import findings as found
+from stepgap.analysis.costs import COMBINED, Added, Breakdown
+from stepgap.analysis.faults import Blinded, FaultFinding
+from stepgap.analysis.inequalities import among, work_differs
+from stepgap.analysis.inside.verdicts import Contrast
+from stepgap.analysis.notes import Aborted, Assumed, Fitted, InferredEdges
+from stepgap.analysis.output_findings import OutputCost, OutputHeld
+from stepgap.analysis.statistics import NEGLIGIBLE, fewest_runs
+from stepgap.benchmark.briefs import Brief, EngineBrief
+from stepgap.engines import registry
+from stepgap.reporting import names
+from stepgap.reporting.sentences import capacity, findings, slow_runs, trust
+from stepgap.reporting.sentences.trust import Names
+from stepgap.text import duration, fit, listed, plural
+
+_MINOR = 0.1  # of a run: a scheduler that costs less is not what a headline opens with
+_NAME = 48
+_LOAD = (found.Overloaded, found.OverLimit)
+# What the headline, the table of costs or a note already says.
+_SAID = (found.Cost, found.Cleared, found.Undecided, found.Overhead, found.Loss, *_LOAD)
+_SAID_TOO = (found.UnknownBarrier, OutputCost, OutputHeld)
+_BARRIER = ", where nodes wait for slower ones that they do not need"
+# For each cause: a noun phrase, and what it means to someone who has not met it.
+_CAUSES = {
+    "barrier": (
+        "the step barrier",
+        "Nodes run in steps, and none starts until the slowest node of the step before has ended.",
+    ),
+    "workers": ("the worker limit", "Nodes that are ready wait for a free worker."),
+    "threads": ("the thread pool", "Nodes that are ready wait for a free thread."),
+    "dispatch": ("work on the dispatcher", "One thread handles each event before nodes can start."),
+    "persist": ("saving state", "Nodes wait while the run's state is written."),
+    "delivery": ("a slow consumer", "The run waits for the code that reads its stream."),
+    "crash": ("recovery from a crash", "Work that was not saved is done again."),
+    "stall": ("retry waits", "While one node waits to retry, no other node can start."),
+    "pool": ("the worker pool", "It polls for work, and adds workers only as a queue builds up."),
+    "order": ("the queue's order", "With few workers, a long chain of nodes can start late."),
+    "overhead": ("engine overhead", "The engine's own code runs between nodes."),
+    "unexplained": ("unexplained time", "It is in no node, and in no wait that the model knows."),
+}
+
+
+def cause(added: Added) -> str:
+    """A cause of cost as a noun phrase."""
+    return _CAUSES[added.cause][0] if added.cause in _CAUSES else names.cause(added)
+
+
+def meaning(added: Added) -> str:
+    """What a cause of cost is, in a sentence. Empty for a rule of a user's own scheduler."""
+    return _CAUSES.get(added.cause, ("", ""))[1]
+
+
+def capital(text: str) -> str:
+    """The text, fit to open a sentence."""
+    return text[:1].upper() + text[1:]
+
+
+def headline(brief: Brief, name: Names) -> str:
+    """Where it breaks if it is under load, how long a run takes, and the main reason."""
+    subject = brief.subject
+    said = [*_load(brief, name)]
+    if not subject.succeeded:
+        said.append(f"Every run failed {names.on(name[subject.engine.label])}.")
+        said += trust.doubts(
+            [note for note in brief.notes if isinstance(note, Aborted)][:1], [], name
+        )
+    elif not subject.figures["overloaded"]:
+        said += [_times(brief, name), *_diagnosis(brief, name)]
+    return " ".join(said)
+
+
+def _load(brief: Brief, name: Names) -> Iterator[str]:
+    def breaks(one: EngineBrief) -> list[found.Finding]:
+        return [finding for finding in one.findings if isinstance(finding, _LOAD)]
+
+    loaded = [one for one in brief.engines if one.engine.settings.loaded]
+    if broken := [one for one in loaded if one.figures["overloaded"] or breaks(one)]:
+        who = listed([name[one.engine.label] for one in broken], 3)
+        yield f"{who} cannot keep up."
+        yield from map(findings.sentence, [f for one in broken for f in breaks(one)][:1])
+        if rest := [name[one.engine.label] for one in loaded if one not in broken]:
+            yield f"{listed(rest, 3)} can."
+    elif (subject := brief.subject) in loaded:
+        who, row, settings = name[subject.engine.label], subject.figures, subject.engine.settings
+        if not settings.rate:
+            users = plural(settings.users or 0, "user")
+            yield f"With {users}, {who} answers {row['throughput']:.3g} runs a second."
+        elif row["use"] > 0:
+            full = capacity.runs_a_second(float(f"{settings.rate / row['use']:.2g}"))
+            yield (
+                f"{who} keeps up at {capacity.runs_a_second(settings.rate)}, and would be "
+                f"overloaded at about {full}: its busiest limit is {row['use']:.0%} used."
+            )
+
+
+def _times(brief: Brief, name: Names) -> str:
+    subject, row = brief.subject, brief.subject.figures
+    text = f"{_run(brief)} takes {duration(row['p50'])}"
+    if not subject.engine.recorded:
+        text += f" {names.on(name[subject.engine.label])}"
+    if brief.random and subject.has_p95:
+        text += f", and a slow one (P95) {duration(row['p95'])}"
+    if rival := _rival(brief):
+        on, time = names.on(name[rival.engine.label]), duration(rival.figures["p50"])
+        typical = brief.random and subject.has_p95
+        text += f". {capital(on)}, a typical run takes {time}" if typical else f", and {time} {on}"
+    return f"On guessed node times, {text}." if _guessed(brief) else f"{capital(text)}."
+
+
+def _run(brief: Brief) -> str:
+    if not brief.random:
+        return "a run"
+    return "a typical run" if brief.subject.succeeded > 1 else "the one run"
+
+
+def _guessed(brief: Brief) -> float:
+    """The share of the time that rests on assumed values."""
+    return max((note.share for note in brief.notes if isinstance(note, Assumed)), default=0.0)
+
+
+def _rival(brief: Brief) -> EngineBrief | None:
+    """The fastest other engine, if it is notably faster on the very same runs."""
+    subject = brief.subject
+    limit = subject.figures["p50"] * (1 - 2 * NEGLIGIBLE)
+    faster = [
+        one
+        for one in brief.engines
+        if one.figures["p50"] < limit and not (one.engine.what_if or one.figures["failed"])
+        if not brief.random or one.figures["runs"] == subject.figures["runs"]
+        if not (brief.random and registry.is_perfect(one.engine))  # which the next sentence covers
+    ]
+    if subject.engine.recorded or work_differs(among(brief.notes)):
+        return None
+    return min(faster, key=lambda one: one.figures["p50"], default=None)
+
+
+def main_cost(one: EngineBrief) -> tuple[Added, Breakdown] | None:
+    """The largest cause of a typical run, or else of a slow one, if it is worth a mention."""
+    for whole in one.breakdowns:
+        causes = [own for own in whole.added if own.cause not in (COMBINED, "unexplained")]
+        worst = max(causes, key=lambda own: own.seconds or 0, default=None)
+        if worst and (worst.seconds or 0) > NEGLIGIBLE * whole.total:
+            return worst, whole
+    return None
+
+
+def _diagnosis(brief: Brief, name: Names) -> Iterator[str]:
+    subject = brief.subject
+    for one in subject.findings:
+        if isinstance(one, found.Unexplained) and one.large:
+            yield findings.sentence(one)
+    if main := main_cost(subject):
+        worst, whole = main
+        seconds = worst.seconds or 0
+        run = _run(brief) if whole is subject.breakdowns[0] else "a slow run"
+        where = f"{names.on(name[subject.engine.label])}, " if _rival(brief) else ""
+        share = f"{duration(seconds)} ({seconds / whole.total:.0%})"
+        text = capital(f"{where}{run} loses {share} to {cause(worst)}")
+        if seconds < _MINOR * whole.total:
+            yield from (*_largest_part(subject), f"{text}.")
+        else:
+            yield f"{text}{_BARRIER if worst.cause == 'barrier' else ''}."
+        return
+    for one in subject.findings:
+        if isinstance(one, found.Cleared):
+            scope = " for latency" if one.latency_only else ""
+            yield f"The scheduler is not the problem{scope}."
+        elif isinstance(one, found.Undecided | found.Loss | found.UnknownBarrier):
+            yield findings.sentence(one)
+    yield from _largest_part(subject)
+    if any(isinstance(one, OutputHeld | OutputCost) for one in subject.findings):
+        yield "First output is held back, though."
+
+
+def _largest_part(one: EngineBrief) -> Iterator[str]:
+    for whole in one.breakdowns[:1]:
+        parts = [part for part in whole.made_of if part.what != "other"]
+        if not (parts and whole.total):
+            return
+        part = fit(names.part(parts[0]), _NAME)
+        part = part[0].lower() + part[1:] if parts[0].what == "wait" else part
+        share = f"{part} ({parts[0].seconds / whole.total:.0%})"
+        if parts[0].seconds < whole.total / 4:
+            yield f"The time is spread over many nodes: the largest part is {share}."
+        else:
+            yield f"The largest part is {share}."
+
+
+def reasons(brief: Brief, name: Names) -> list[tuple[str, str]]:
+    """What lies behind the headline, each with a title: the main cost, slow runs, first output."""
+    subject = brief.subject
+    said = [("To mend first", findings.sentence(f)) for f in subject.findings if _is_mistake(f)]
+    costs = [one for one in subject.findings if isinstance(one, found.Cost)]
+    if main := main_cost(subject):
+        waits = [one.wait for one in costs if one.rule == main[0].cause and one.wait]
+        lead = "In the first run" if brief.random else "Here"
+        text = " ".join([meaning(main[0]), *(f"{lead}, {findings.waited(w)}." for w in waits)])
+        said += [(names.cause(main[0]), text.strip())] if text.strip() else []
+    kept = (one for one in costs if one.rule in registry.KEPT_BY_PERFECT)
+    said += [("Its own limits", findings.sentence(replace(one, wait=None))) for one in kept]
+    if isinstance(brief.slow_runs, Contrast) and brief.slow_runs.causes:
+        said.append(("Slow runs", slow_runs.main_cause(brief.slow_runs)))
+    # What a rule adds to first output is news only where it adds nothing to the latency.
+    kinds = (OutputHeld,) if main else (OutputHeld, OutputCost)
+    held = [(one, f) for one in brief.engines for f in one.findings if isinstance(f, kinds)]
+    for one, finding in sorted(held, key=lambda pair: pair[0] is not subject)[:1]:
+        where = "" if one is subject else f" {names.on(name[one.engine.label])}"
+        said.append((f"Output{where}", findings.sentence(finding)))
+    return said
+
+
+def _is_mistake(finding: found.Finding) -> bool:
+    return isinstance(finding, FaultFinding) and not isinstance(finding, Blinded)
+
+
+def sureness(brief: Brief) -> str:
+    """How sure the answer is, in a line: what makes it rough, or else what it rests on."""
+    subject, rough = brief.subject, []
+    if share := _guessed(brief):
+        rough.append(f"{share:.0%} of the time rests on guesses, not measurements")
+    fit = next((note for note in brief.notes if isinstance(note, Fitted)), None)
+    if fit and not fit.reproduced:
+        rough.append("the model does not reproduce the observed runs")
+    if any(isinstance(note, InferredEdges) for note in brief.notes):
+        rough.append("the traces do not show all of the graph's edges")
+    if any(isinstance(one, found.Unsettled) for one in subject.findings):
+        rough.append("the queue had not settled")
+    if _too_few(brief):
+        rough.append("the runs are too few")
+    if rough:
+        return f"Rough: {'; '.join(rough)}."
+    if fit:
+        return f"{basis(brief)} The model behind the gains matches them within {trust.error(fit)}."
+    if subject.engine.real:
+        return basis(brief)
+    return f"{basis(brief)} It is as good as the node times that it was given."
+
+
+def _too_few(brief: Brief) -> bool:
+    subject = brief.subject
+    return brief.random and not isnan(subject.figures["p50"]) and not subject.has_p95
+
+
+def basis(brief: Brief) -> str:
+    """What kind of runs the figures are of, and how many."""
+    subject = brief.subject
+    engine, runs = subject.engine, subject.figures["runs"]
+    if engine.recorded:
+        on = f" on {names.product(engine.model())}" if engine.model().kind != "ideal" else ""
+        return f"From {plural(runs, 'observed run')}{on}."
+    if engine.real:
+        return f"From {plural(runs, 'run')} on real {names.product(engine)}, with nodes that sleep."
+    if not brief.random:
+        return "Simulated. Nothing in it is random, so one run stands for all."
+    return f"From {plural(runs, 'simulated run')}."
+
+
+def doubts(brief: Brief, name: Names) -> list[str]:
+    """All that a reader needs in order not to be misled, on any of the engines."""
+    subject, engines = brief.subject, [one.engine for one in brief.engines]
+    said = []
+    if _too_few(brief):
+        count = subject.figures.get("distinct", subject.succeeded)
+        said.append(
+            f"Too few runs for a P95: {count:,} succeeded, and it takes {fewest_runs('p95')}."
+        )
+    whose: dict[str, list[str]] = {}
+    for one in brief.engines:
+        for finding in one.findings:
+            if _casts_doubt(finding, brief):
+                whose.setdefault(findings.sentence(finding), []).append(name[one.engine.label])
+    explained = sum(bool(one.findings) for one in brief.engines)
+    said += [
+        text if len(own) >= explained else f"{listed(own, 3)}: {text}"
+        for text, own in whose.items()
+    ]
+    return [*said, *trust.doubts(brief.notes, engines, name)]
+
+
+def _casts_doubt(finding: found.Finding, brief: Brief) -> bool:
+    """False only for what the headline, the reasons, the costs or a note already say."""
+    if isinstance(finding, found.Unexplained):
+        return not finding.large
+    if isinstance(finding, found.Failures) and not finding.nodes:
+        return not any(isinstance(note, Aborted) for note in brief.notes)
+    said = _is_mistake(finding) and finding in brief.subject.findings
+    return not (said or isinstance(finding, _SAID + _SAID_TOO))

@@ -1,0 +1,185 @@
+"""What a reader sees first: it fits a screen, leads with the answer, and hides no doubt."""
+
+import math
+import re
+
+import pytest
+from rich.cells import cell_len
+
+import dify_files
+import graphs
+import stepgap
+from helpers import GRAPHON_SIM, LANGGRAPH_SIM, detailed
+from observed import replayed, run, task
+from stepgap.analysis import inequalities
+from stepgap.benchmark import terms
+from stepgap.benchmark.contests import contests
+from stepgap.reporting import blocks, layout
+from test_charts import HOSTILE
+from test_report import MARKDOWN, Page
+
+pytestmark = pytest.mark.filterwarnings("ignore:Glyph")
+
+# A (1 s) -> C (1 s) beside B (3 s): the barrier costs 1 s.
+CLASSIC = task("A", 1, 0, 1000), task("B", 1, 0, 3000), task("C", 2, 3000, 4000, after=[0])
+
+
+def height(text):
+    return sum(math.ceil(cell_len(line) / 100) or 1 for line in text.splitlines())
+
+
+def lead(result):
+    return str(result).split("\n\n")[0]
+
+
+def test_3s_against_4s_leads_with_both_times_and_keeps_its_timeline():
+    text = str(result := stepgap.compare("3s-vs-4s", ["ready", "pregel", LANGGRAPH_SIM]))
+    assert lead(result).startswith("A run takes 4.0 s on Supersteps, and 3.0 s on a perfect")
+    assert "loses 1.0 s (25%) to the step barrier" in lead(result)
+    assert text.count("█| barrier 2.0 s, held by B") == 2
+    assert height(text) <= 36 and "pregel" not in text and "langgraph-sim" not in text
+    assert "idle" in detailed(result) and "idle" not in text
+
+
+@pytest.mark.parametrize("command", [stepgap.compare, stepgap.advise])
+def test_traces_fit_a_screen(command):
+    result = command("helpdesk-traces")
+    assert height(str(result)) <= 36 < height(detailed(result))
+
+
+def test_200_nodes_fit_a_screen():
+    result = stepgap.compare(graphs.layered(0, 10, 20), ["ready", "pregel"], runs=5)
+    assert height(str(result)) <= 30
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_rows_of_costs_add_up(seed):
+    result = stepgap.compare(graphs.whole(seed), ["langgraph-sim:workers=2"], runs=80)
+    sums = [0.0, 0.0]
+    text = str(result)
+    if "where the time goes" not in text:
+        assert not result.results[0].statistics("latency") or not result.summary.p50[0]
+        return
+    rows = text.split("where the time goes")[1].split("\n\n")[0].splitlines()[2:]
+    for row in rows:
+        cells = re.split(r"\s{2,}", row)[1:]
+        times = [0 if c == "-" else float(c.split()[0]) / (1000 if "ms" in c else 1) for c in cells]
+        if row.startswith("= "):
+            assert times == pytest.approx(sums[: len(times)], abs=0.006 * len(rows))
+        else:
+            sums = [own + time for own, time in zip(sums, times, strict=False)]
+    assert times[0] == pytest.approx(result.summary.p50[0], abs=0.006)
+
+
+@pytest.mark.parametrize(
+    ("make", "doubt"),
+    [
+        (lambda write: replayed(*[run(*CLASSIC)] * 5), "Too few runs for a P95: 5 succeeded"),
+        (lambda write: replayed(*[run(*CLASSIC, late=2000)] * 80), "does not reproduce"),
+        (lambda write: write(dify_files.support(), "app.yml"), "Assumed, not measured"),
+        (lambda write: {"nodes": {"A": {"time": 1, "fail": 0.5}}}, "runs failed, at A"),
+    ],
+)
+def test_no_doubt_hides_behind_the_details(make, doubt, write):
+    source = make(write)
+    result = stepgap.compare(source, ["ready"], runs=20)
+    assert doubt in str(result)
+    assert doubt in result._repr_html_().split("<details>")[0]
+
+
+def test_a_load_leads_with_where_it_breaks():
+    # One slot: ready holds it for 3 s and pregel for 4 s, so they are full at 1/3 and 1/4 a second.
+    def under(rate):
+        settings = {"rate": rate, "slots": 1}
+        return lead(stepgap.compare("3s-vs-4s", ["ready", "pregel"], runs=400, settings=settings))
+
+    assert under(0.28).startswith("Supersteps cannot keep up.")
+    assert under(0.125).startswith(
+        "Supersteps keeps up at 0.125 runs a second, and would be overloaded at about 0.25 runs"
+    )
+
+
+def test_a_what_if_leads():
+    result = stepgap.compare("3s-vs-4s", ["pregel"], what_if=["group=A+C"])
+    assert lead(result).startswith("With group=A+C, the P95 on Supersteps goes from 4.0 s to 3.0 s")
+
+
+def test_advice_leads_with_the_change():
+    advice = stepgap.advise("3s-vs-4s", "pregel")
+    assert lead(advice).startswith(
+        "Group A and C as a subgraph. That takes the P95 from 4.0 s to 3"
+    )
+
+
+@pytest.mark.parametrize(
+    ("engines", "unfair"),
+    [
+        (["pregel:workers=1", "pregel"], False),  # the setting under test
+        (["ready", "pregel:workers=1"], False),  # a perfect scheduler has no cap
+        (["batch", "pregel:workers=1"], True),
+        (["pregel", "pregel:scale=2"], True),
+    ],
+)
+def test_a_setting_under_test_is_no_unfairness(engines, unfair):
+    result = stepgap.compare("3s-vs-4s", engines)
+    found = inequalities.among(result.typed_notes)
+    assert found
+    assert bool(terms.unfair(found, [one.engine for one in result.results])) == unfair
+    assert ("on unequal terms" in str(result)) == unfair
+
+
+@pytest.fixture(scope="module")
+def matrix(tmp_path_factory):
+    plan = {"scenarios": ["3s-vs-4s", "retry-stall", "climate-report"], "grouped": "auto"}
+    plan |= {"engines": ["ready", GRAPHON_SIM, LANGGRAPH_SIM], "settings": {"workers": 10}}
+    return stepgap.bench(plan, tmp_path_factory.mktemp("matrix"), jobs=1)
+
+
+def test_a_matrix_says_when_each_engine_wins_and_why(matrix):
+    main, other = contests(matrix.study)
+    assert [engine.family for engine in main.engines] == ["graphon", "langgraph"]
+    assert "ready" in [engine.family for engine in other.engines]
+    wins = {(win.winner, win.cause.cause): win for win in main.wins}
+    assert wins.keys() == {(0, "barrier"), (1, "stall")}
+    assert [case.times for case in wins[0, "barrier"].regrouped] == [(3, 4)]
+    assert [case.combination.scenario for case in main.cases if case.tied] == ["climate-report"]
+    assert re.search(r"Graphon.* is faster where LangGraph.* step barrier \(25% less", lead(matrix))
+    assert height(str(matrix)) <= 30
+
+
+def test_a_matrix_tells_of_first_output_where_the_latency_is_level(tmp_path):
+    nodes = {
+        "slow": {"time": 2},
+        "one": {"after": "slow", "shows": "slow"},
+        "fast": {"time": 0.5},
+        "two": {"after": "fast", "shows": "fast"},
+    }
+    plan = {"scenarios": [{"name": "app", "nodes": nodes}], "engines": ["ready", GRAPHON_SIM]}
+    text = str(stepgap.bench(plan, tmp_path, jobs=1))
+    assert "Perfect scheduler shows it sooner on app (500 ms against 2.0 s)" in text
+
+
+def test_a_report_has_the_answer_before_the_evidence_and_folds_the_method(tmp_path):
+    stepgap.compare(replayed(*[run(*CLASSIC)] * 80), out=tmp_path)
+    report = stepgap.report(tmp_path)
+    assert report.summary[0].startswith("A typical run takes 4.0 s")
+    assert report.summary[1].startswith("Group A and C as a subgraph.")
+    page = report.html.read_text("utf-8").split("<body>")[1]
+    order = ["How sure", "Where the time goes", "What to change", "How far to trust it", "<svg"]
+    order += ["<details>", "Seed: 0"]
+    assert sorted(order, key=page.index) == order
+    assert "<details open" not in page
+
+
+@pytest.mark.parametrize("text", HOSTILE)
+def test_names_stay_text_in_every_block(text):
+    for block in (
+        layout.Tiles([layout.Tile(text, "1 s", "")]),
+        layout.Shares([""], [layout.Share(text, ["1 s"], 0, 1, "#000")]),
+        layout.Points([("Title", text)]),
+        layout.Steps([layout.Step(f"Make {text} faster.", "", "safe", True)]),
+        layout.Columns([[blocks.Paragraph(text)]]),
+        layout.Fold("Title", [blocks.Paragraph(text)]),
+    ):
+        for page in (Page(block.html()), Page(MARKDOWN.render(block.markdown()))):
+            assert text in page.text and "script" not in page.tags and not page.links
