@@ -30,6 +30,24 @@ _FIRST_WAIT, _LONGEST_WAIT, _JITTER = 0.5 * SECOND, 8 * SECOND, 0.25
 _LONGEST_RETRY_AFTER = 120 * SECOND  # told to wait for longer, `openai` gives up
 
 
+def served_at_once(providers: Providers, task: int, stamps: Stamps, now: float) -> bool:
+    """Send a task's only request, if it is made as the task starts and there is room for it.
+
+    Most are, and `Calling` would come to the same at several times the cost. If this is False,
+    nothing was sent. `now` is on the clock that runs share.
+    """
+    attempts = stamps.draws.requests.get(task)
+    if not attempts or len(attempts) > 1 or len(attempts[0]) != 1 or stamps.detours:
+        return False
+    request = attempts[0][0]
+    provider = providers.get(request.resource)
+    if request.start or not (provider and provider.counts_all):
+        return False
+    if served := provider.book(request, now, now).made:
+        stamps.asked.append(Asked(task, request, 0, True, False))
+    return served
+
+
 class Calling:
     """Takes one attempt up to the moment at which its last request is let through, or it fails."""
 

@@ -10,7 +10,7 @@ from math import isnan, nan
 from typing import Protocol
 
 from stepgap.kernel.batch import Batch
-from stepgap.kernel.calling import Calling
+from stepgap.kernel.calling import Calling, served_at_once
 from stepgap.kernel.clock import Clock
 from stepgap.kernel.providers import Providers
 from stepgap.kernel.state import RunState
@@ -120,7 +120,9 @@ class Claims:
     def _call(self, task: int, providers: Providers) -> None:
         run, stamps, now = self._run, self._stamps, self._clock.now
         origin = 0 if isnan(arrival := stamps.arrival[run.row]) else arrival
-        if not (calling := Calling.of(providers, task, stamps, run.state, now, origin)):
+        if served_at_once(providers, task, stamps, origin + now) or not (
+            calling := Calling.of(providers, task, stamps, run.state, now, origin)
+        ):
             run.begin(task, now)
             return
         self._calling[task] = calling
