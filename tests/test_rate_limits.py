@@ -338,6 +338,10 @@ def test_a_setting_changes_only_the_limits_that_it_names(cli, write, tmp_path, w
         (CALL, "500/m", "'m' is not a period"),
         (CALL, "0.5/s", "lets nothing through"),
         (CALL, "200,000/min", "no thousands separator"),
+        (CALL, "{requests: 1,500/min}", "a comma cuts a number"),
+        (CALL, {"at_once": 1, "500/min": None}, "a comma cuts a number"),  # as YAML reads it
+        (CALL, {"tokens": "200k/min"}, "digits alone"),
+        (CALL, "500 RPM", "write 500/min for requests"),
         (CALL, {"rpm": "5/min"}, "did you mean 'requests'"),
         (CALL, {"at_once": 2, "full": "drop"}, "wait or refuse"),
         (CALL, {"full": "refuse"}, "never full"),

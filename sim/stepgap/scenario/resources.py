@@ -16,6 +16,7 @@ PREFIX = "resources."  # of a setting that names one resource
 RATES = ("requests", "tokens")
 _PERIODS = {86400: "day", 3600: "h", 60: "min", 1: "s"}
 _MOST_A_PERIOD = 10**15
+_DIGITS_ALONE = "write digits alone, with no thousands separator, as in 200000/min"
 _SYNONYMS = {
     **dict.fromkeys(("rpm", "rate", "calls"), "requests"),
     **dict.fromkeys(("concurrency", "parallel", "max_concurrency"), "at_once"),
@@ -40,7 +41,10 @@ class Rate:
         if not slash or not period:
             fix = f"write it like {text if text.isdigit() else 500}/min"
             raise InputError(f"{quote(value)} has no period", fix)
-        count = values.number(text)
+        try:
+            count = values.number(text)
+        except InputError as error:
+            raise InputError(error.cause, _DIGITS_ALONE) from None
         try:
             seconds = values.seconds(period if period[0] in "0123456789." else f"1 {period}")
         except InputError:
@@ -219,6 +223,9 @@ def _named(name: object, limits: object) -> dict[str, Any]:
 def _read(data: object) -> object:
     """One resource's limits, checked and in their shortest form."""
     if not isinstance(data, Mapping) and not str(data).lstrip().startswith("{"):
+        if re.search(r"\d\s*(per\s|[rtq]p[smhd]\b)", str(data), re.IGNORECASE):
+            fix = "write 500/min for requests, or {tokens: 200000/min}"
+            raise InputError(f"{quote(data)} is not a limit", fix)
         return _rate(data) if "/" in str(data) else values.cap(data)
     keys = {}
     for key, value in _pairs(data):
@@ -249,14 +256,22 @@ def _short(keys: dict[str, Any]) -> object:
 def _pairs(data: object) -> list[tuple[object, object]]:
     """The items of a mapping, which may be text such as `{llm: 8, db: 2}`."""
     if isinstance(data, Mapping):
+        _check_commas(key for key, value in data.items() if value is None)
         return list(data.items())
     text = str(data).strip()
     inner = text[1:-1] if text.startswith("{") and text.endswith("}") else text
+    _check_commas([*split_commas(inner)][1:])
     found = [_PAIR.fullmatch(part) for part in split_commas(inner) if part.strip()]
     if not isinstance(data, str) or not all(found):
         fix = "write {llm: 8} or {llm: 500/min}, or resources.llm=8 on a command line"
         raise InputError(f"expected a limit for each resource, found {quote(data)}", fix)
     return [(pair[1].strip("'\""), pair[2].strip("'\"")) for pair in found if pair]
+
+
+def _check_commas(bare: Iterable[object]) -> None:
+    """`{llm: 1,000/min}` reads as one call at once, and a key with no value."""
+    if any(key == 0 or re.fullmatch(r"\d{3}\s*(/[\w .]+)?", str(key)) for key in bare):
+        raise InputError("a comma cuts a number in two", _DIGITS_ALONE)
 
 
 def split_commas(text: str) -> Iterator[str]:
