@@ -46,6 +46,18 @@ def test_refusals_that_leave_the_p95_alone_are_still_advised_on():
     assert rescue.failed_before == pytest.approx(250, rel=0.2)
 
 
+def test_waits_that_begin_late_are_not_screened_out():
+    """20 users ask 10 times a second, and are given 5. So the bucket lasts for 3,000 runs."""
+    best = advice({"requests": "1500/300s"}, runs=4000, users=20, think=1).entries[0]
+    assert (best["p95_before"], best["p95_after"]) == pytest.approx((3, 1), abs=0.05)
+
+
+def test_a_think_time_that_a_rate_leaves_unused_is_said_to_need_users():
+    scenario = {"nodes": {"serve": {"time": 1}}, "settings": {"think": 9}}
+    found = stepgap.advise(scenario, "ready", runs=100, settings={"rate": 1})
+    assert "The scenario's think time does nothing without users." in found.notes
+
+
 def test_a_report_has_advice_under_load_however_many_tasks_that_is(tmp_path, monkeypatch):
     monkeypatch.setattr("stepgap.benchmark.contents.MAX_ADVISED_TASKS", 2000)
     scenario = {"nodes": {"serve": {"time": {"exponential": 1}}}}

@@ -12,6 +12,7 @@ from stepgap.advice.edits import tasks
 from stepgap.advice.goal import slow_runs
 from stepgap.advice.trials import Change, Setup, Trials
 from stepgap.analysis.gaps import Gaps
+from stepgap.analysis.results import Result
 from stepgap.analysis.shares import waited
 from stepgap.columns import Floats
 from stepgap.scenario.graph import Node
@@ -41,12 +42,13 @@ class Profile:
         return float(1 - self.holding.sum() - self.unexplained)
 
 
-def profile(trials: Trials) -> Profile:
-    """Where the slowest of the screening runs spend their time."""
-    base, runs = trials.base, trials.screen_runs
+def profile(trials: Trials, result: Result) -> Profile:
+    """Where the slowest of the screening runs of the unchanged `result` spend their time."""
+    base, runs, batches = trials.base, trials.screen_runs, iter([result.opening])
+    if runs > len(result.opening.trace.draws.runs):
+        batches = map(Gaps, base.engine.model().traces(base.workload(trials.seed), runs))
     slow = slow_runs(trials.latencies[:runs])
-    traces = base.engine.model().traces(base.workload(trials.seed), runs)
-    times, total = waited(base.scenario, map(Gaps, traces), slow), trials.latencies[slow].sum() or 1
+    times, total = waited(base.scenario, batches, slow), trials.latencies[slow].sum() or 1
     left = base.workload(trials.seed).unexplained(runs)[slow].sum()
     unexplained = float(left / total) if base.engine.model().carries_unexplained else 0.0
     return Profile(times.holding / total, times.working / total, unexplained)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from math import inf
+from math import ceil, inf, isnan
 
 import numpy as np
 
@@ -25,7 +25,7 @@ from stepgap.advice.goal import Goal, Measure, p95
 from stepgap.advice.patches import joins
 from stepgap.advice.patches.attaching import with_patch
 from stepgap.advice.statements import AdviceNote, Headline
-from stepgap.advice.trials import ENOUGH, Change, Setup, Trials
+from stepgap.advice.trials import ENOUGH, Change, Gain, Setup, Trials
 from stepgap.analysis import running
 from stepgap.analysis.results import Result, distinct_runs
 from stepgap.analysis.savings import Reruns
@@ -36,6 +36,8 @@ from stepgap.errors import InputError
 from stepgap.scenario.graph import Scenario
 
 _FEW_FAILED = 0.001  # of the runs
+_FEWEST_FRESH = 2000  # runs that confirm a gain under load
+_CLEAR = 2  # a gain so many times its margin of error is all but sure to be confirmed
 
 
 @dataclass(frozen=True)
@@ -94,9 +96,8 @@ def search(
     if not enough:
         goal = Goal(measure, "mean" if succeeded > 1 else "only")
 
-    trials = Trials(base, seed, runs, load.runs_to_settle if load else 0, goal)
-    trials.reruns = Reruns([result])
-    shares = nodes.profile(trials)
+    trials = Trials.after(result, base, goal)
+    shares = nodes.profile(trials, result)
     changes = _prepared(base, _candidates(trials, shares))
     changes, in_the_way = assessing.advisable(trials, [*joins.changes(base), *changes])
     tried = [Entry(change, trials.gain(change.setup)) for change in changes]
@@ -210,10 +211,26 @@ def grouped(scenario: Scenario, seed: int) -> Scenario | None:
 
 def _confirm(trials: Trials, entries: list[Entry]) -> tuple[list[Entry], list[AdviceNote]]:
     """The best of many tries is partly luck, so it must gain again on draws that it never saw."""
-    fresh = Trials(trials.base, trials.seed + 1, trials.runs, trials.settle, trials.goal)
+    reruns = Reruns()
     notes: list[AdviceNote] = []
     for place, entry in enumerate(entries):
-        if (gain := fresh.gain(entry.change.setup)).real:
-            return [replace(entry, confirmed=gain), *entries[place + 1 :]], notes
+        # No entry is dropped on fewer runs than found it.
+        for runs in dict.fromkeys((_runs_to_confirm(trials, entry.gain), trials.runs)):
+            fresh = Trials(trials.base, trials.seed + 1, runs, trials.settle, trials.goal)
+            fresh.reruns = reruns
+            gain = fresh.gain(entry.change.setup)
+            if gain.real and (runs == trials.runs or not isnan(gain.saved.low)):
+                return [replace(entry, confirmed=gain), *entries[place + 1 :]], notes
         notes.append(statements.NotConfirmed(entry.change.action))
     return [], notes
+
+
+def _runs_to_confirm(trials: Trials, gain: Gain) -> int:
+    """Under load, where runs are many, as few as show a gain of this size once queues settle."""
+    saved, low, _ = gain.saved
+    if trials.base.sampling is not Sampling.QUEUED or isnan(low):
+        return trials.runs
+    needed = trials.runs * (_CLEAR * (saved - low) / saved) ** 2
+    failed = max(gain.failed_before, gain.failed_after) / trials.runs
+    settled = trials.settle / (1 - failed)
+    return min(ceil(max(needed, settled, _FEWEST_FRESH)), trials.runs)

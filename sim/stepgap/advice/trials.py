@@ -1,8 +1,8 @@
 """Run changed workflows on the same draws: many roughly, to screen them, and a few in full."""
 
+from copy import copy
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from math import inf, isnan
+from math import ceil, inf, isnan
 from typing import Any, Literal
 
 import numpy as np
@@ -33,6 +33,9 @@ LEAST_GAIN = 0.005  # of the figure to lower; less is not advice
 ENOUGH = 0.98  # of a gain: a smaller change that gets this much will do
 SCREEN_TASKS = 8_000  # in one screening trial
 FEWEST_SCREEN_RUNS = 16
+_SCREEN_SHARE, _FEWEST_QUEUED = 0.1, 1000  # of the runs, in a screening trial under load
+_TURNS = 5  # times that such a trial replaces all the runs that are under way, and all the users
+_WAITS_SHOWN = 0.4  # of each kind of wait: so much must have built up in it
 
 
 @dataclass(frozen=True)
@@ -150,19 +153,33 @@ class Trials:
         self.base, self.seed, self.runs, self.settle = base, seed, runs, settle
         self.goal, self.reruns = goal or Goal(), Reruns()
         self.exact = base.sampling is Sampling.EXACT
-        affordable = max(FEWEST_SCREEN_RUNS, SCREEN_TASKS // base.scenario.size)
-        affordable *= 5 if base.sampling is Sampling.QUEUED else 1  # a queue takes time to fill
+        tasks = SCREEN_TASKS * (5 if base.sampling is Sampling.QUEUED else 1)  # a queue must fill
+        affordable = max(FEWEST_SCREEN_RUNS, tasks // base.scenario.size)
         self.screen_runs = 1 if self.exact else min(runs, affordable)
+        self._queued = True  # False if it is known that no task waits its turn
+        self._base_scores: dict[Goal, float] = {}
+
+    @classmethod
+    def after(cls, result: Result, base: Setup, goal: Goal) -> "Trials":
+        """Trials that make use of the `result` of the unchanged runs."""
+        settle = result.load.runs_to_settle if result.load else 0
+        trials = cls(base, result.workload.seed, result.runs, settle, goal)
+        trials.reruns, trials._queued = Reruns([result]), result.queued
+        if result.load:
+            trials.screen_runs = _runs_that_queue(result, trials.screen_runs)
+        return trials
 
     @property
     def latencies(self) -> Floats:
         """Each run's latency before any change."""
         return self.series(self.base, self.runs, "latency")
 
-    @cached_property
+    @property
     def base_score(self) -> float:
         """The screening score before any change, which a change has to beat."""
-        return self.score(self.base)
+        if self.goal not in self._base_scores:
+            self._base_scores[self.goal] = self.score(self.base)
+        return self._base_scores[self.goal]
 
     def series(self, setup: Setup, runs: int, measure: Measure | None = None) -> Floats:
         """Each run's seconds, by the goal's measure unless another is named."""
@@ -172,8 +189,8 @@ class Trials:
 
     def score(self, setup: Setup, runs: int | None = None) -> float:
         """Roughly the goal's figure, over the screening runs. One to be shown needs all `runs`."""
-        if runs:
-            return self.goal.roughly(self.series(setup, runs))
+        if runs or self.base.engine.settings.loaded:
+            return self.goal.roughly(self.series(setup, runs or self.screen_runs))
         # Most of these setups are seen once, so they are not kept.
         return self.goal.roughly(setup.series(self.goal.measure, self.seed, self.screen_runs))
 
@@ -226,7 +243,7 @@ class Trials:
         goal, own = self.goal, self.series(self.base, self.runs)
         model, workload = self.base.engine.model(), self.base.workload(self.seed)
         if goal.measure == "latency":
-            saved = self.reruns.perfect(model, workload, own)
+            saved = self.reruns.perfect(model, workload, own, self._queued)
         else:
             best = self.series(self.base.perfect(), self.runs)
             if model.carries_unexplained and isinstance(workload, Replay):
@@ -238,9 +255,31 @@ class Trials:
 
     def towards(self, goal: Goal) -> "Trials":
         """The same trials for another goal. What has been simulated in full is shared."""
-        other = Trials(self.base, self.seed, self.runs, self.settle, goal)
-        other.reruns = self.reruns
+        other = copy(self)
+        other.goal = goal
         return other
+
+
+def _runs_that_queue(result: Result, affordable: int) -> int:
+    """The few first runs of a loaded result that show its waits and refusals, to screen changes on.
+
+    Queues start empty and buckets full, so with too few a higher limit would seem to gain nothing.
+    """
+    assert result.load
+    users, mean = result.engine.settings.users, float(result.values("ended").mean())
+    least = {"queue": LEAST_GAIN * mean, "rate_limit": LEAST_GAIN * mean, "refused": 0.0}
+    series = {measure: np.nan_to_num(result.values(measure)) for measure in least}
+    waits = {measure: each for measure, each in series.items() if each.mean() > least[measure]}
+    needed = max(
+        _SCREEN_SHARE * result.runs, _FEWEST_QUEUED, _TURNS * (users or result.load.rate * mean)
+    )
+    if users and waits.keys() - {"queue"}:  # a bucket too small for them can live on its full start
+        needed = max(needed, result.load.runs_to_settle)
+    runs = min(ceil(needed), affordable)
+    for each in waits.values():
+        while each[:runs].mean() < _WAITS_SHOWN * each.mean():
+            runs = min(2 * runs, result.runs)
+    return runs
 
 
 def good_enough(base: float, best: float) -> float:

@@ -130,8 +130,7 @@ class _Pricing:
         self.own = own[: result.distinct]
         self.best = registry.perfect(result.engine)
         if not self.first_output:
-            queued = bool(np.nansum(result.values("queue_wait")))
-            self.best = reruns.best(result.engine, result.workload, own, queued)
+            self.best = reruns.best(result.engine, result.workload, own, result.queued)
 
     def costs(self, opening: Holders) -> Costs | None:
         """`opening` is the result's first batch. None if no run has a value on both sides."""

@@ -50,8 +50,8 @@ def findings(result: Result, reruns: Reruns) -> list[Finding]:
     if not result.succeeded.any():
         return [*_failures(result), *mistakes]
     found: list[Finding] = [*_crash(result), *_costs(result, reruns)]
-    queued = bool(np.nansum(result.values("queue_wait")))
-    perfect = reruns.perfect(result.engine, result.workload, result.values("latency"), queued)
+    latency = result.values("latency")
+    perfect = reruns.perfect(result.engine, result.workload, latency, result.queued)
     if not result.traits.loose_joins and not perfect.matters:
         shapes, seed = result.workload.shapes, result.workload.seed
         short = shortfall(shapes, perfect.runs, result.random, result.settled)

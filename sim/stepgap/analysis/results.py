@@ -182,6 +182,11 @@ class Result:
         return not self.load or self.runs >= self.load.runs_to_settle
 
     @property
+    def queued(self) -> bool:
+        """Whether any task of a run that succeeded waited for its turn."""
+        return bool(np.nansum(self.values("queue_wait")))
+
+    @property
     def overloaded(self) -> bool:
         """Whether runs arrived faster than the engine can serve them."""
         return bool(self.load and self.load.overloaded)

@@ -82,7 +82,8 @@ def advise(
         progress=progress,
     )
     notes: list[AdviceNote] = [
-        UnusedSetting(key, chosen.name) for key in unused_of(loaded, [chosen])
+        UnusedSetting(key, None if key in chosen.possible_keys else chosen.name)
+        for key in unused_of(loaded, [chosen])
     ]
     notes += own_schedulers([chosen])
     notes += releases.notes(
