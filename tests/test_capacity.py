@@ -28,13 +28,14 @@ def answer(scenario, settings, runs=2000, **targets):
 
 def test_mm1_capacity_for_a_p95_target():
     """Latency is exponential, with a mean of 1 / (1 - rate)."""
-    found = answer(SERVE, {"slots": 1, "think": "100s"}, runs=20_000, p95="10s")
+    found = answer(SERVE, {"slots": 1}, runs=20_000, p95="10s")
     rate = 1 - math.log(20) / 10
     low, high = found["interval"]
     assert found["rate"] == pytest.approx(rate, rel=0.03)
     assert 0.85 * rate < low < rate < high < 1.15 * rate
-    assert found["users"] == pytest.approx(rate * (100 + 1 / (1 - rate)), rel=0.04)
-    assert (found["bottleneck"], found["limited_by"], found["think"]) == ("slots", "p95", 100)
+    assert (found["bottleneck"], found["limited_by"]) == ("slots", "p95")
+    # A user who never thinks waits for all the others. Erlang's P95 is 9.2 s for 5, 10.5 s for 6.
+    assert found["users"] == 5
     assert found["knee"] == pytest.approx(0.5, abs=0.16)  # where rate * (1 - rate) is highest
     assert sum(point["runs"] == 20_000 for point in found["points"]) <= 8  # a search, not a sweep
 
@@ -47,6 +48,46 @@ def test_compare_agrees_at_the_rate_that_was_found_and_just_above():
         return stepgap.compare(SERVE, ["ready"], runs=2000, settings=settings).summary.p95[0]
 
     assert p95(rate) <= 4 < p95(1.04 * rate)
+
+
+def test_compare_agrees_with_the_users_that_were_found_and_not_with_many_more():
+    settings = {"slots": 4, "think": {"exponential": 5}}
+    users = answer(SERVE, settings, p95=4)["users"]
+
+    def p95(users):
+        found = stepgap.compare(SERVE, ["ready"], runs=2000, settings=settings | {"users": users})
+        return found.summary.p95[0]
+
+    assert p95(users) <= 4 < p95(users + 2)
+
+
+@pytest.mark.parametrize("bucket", ["10/5s", "172800/day"])
+def test_users_may_wait_for_a_bucket_for_as_long_as_the_target_allows(bucket):
+    """At 2 a second, each of 30 users asks every 15 s, and so waits 5 s besides the 10 s."""
+    found = answer(calls(1), {"resources.llm": bucket, "think": 9}, p95=6.4)
+    assert found["users"] in (29, 30)
+
+
+def test_users_are_not_counted_on_a_full_start_that_refuses_them_later():
+    """Each asks every 10 s, so 20 take all of 2 a second."""
+    limits = {"requests": "172800/day", "full": "refuse"}
+    found = answer(calls(1), {"resources": {"llm": limits}, "think": 9}, runs=1000, p95=6)
+    assert found["users"] in (19, 20)
+
+
+def test_the_smallest_limits_for_users_who_may_wait():
+    """On 4 slots, 12 users who never think are served in three turns of 1 s."""
+    found = answer(FIXED, {"slots": 4, "users": 12}, runs=400, p95=3)
+    assert found["users"] == 12
+    assert (found["needs"]["limits"], found["needs"]["carried"]) == ({"slots": 4}, True)
+
+
+def test_difys_limit_goes_by_its_own_variable():
+    settings = {"CELERY_WORKER_AMOUNT": 4, "rate": 5}
+    found = stepgap.capacity(FIXED, ["dify-sim:version=1.16"], settings=settings, runs=200)
+    assert found.headline.endswith("The bottleneck is CELERY_WORKER_AMOUNT.")
+    assert found.answers[0].needs.limits == {"CELERY_WORKER_AMOUNT": 6}
+    assert "slots" not in " ".join(*found.findings.values())
 
 
 def test_with_no_target_it_is_the_highest_stable_rate():
@@ -131,6 +172,14 @@ def test_a_resource_that_holds_up_a_lone_run_is_blamed():
     found = answer({"nodes": nodes}, {"resources.llm": 1, "rate": 0.01}, runs=400, p95=1.5)
     assert (found["rate"], found["bottleneck"]) == (0, "resources.llm")
     assert found["needs"]["limits"] == {"resources.llm": 3}
+
+
+def test_so_are_two_of_which_neither_mends_it_alone():
+    nodes = {name: {"time": 1, "uses": name[0]} for name in ("a1", "a2", "b1", "b2", "c")}
+    limits = {"c": 1, "a": 1, "b": 1}
+    found = answer({"nodes": nodes}, {"resources": limits, "rate": 0.001}, runs=200, p95=1.5)
+    assert found["bottleneck"] in ("resources.a", "resources.b")
+    assert found["needs"]["limits"] == {"resources.a": 2, "resources.b": 2, "resources.c": 1}
 
 
 def test_at_most_one_run_in_a_hundred_may_fail():

@@ -36,9 +36,25 @@ QUOTA = {
         "check": {"time": {"exponential": "400ms"}, "after": "draft"},
     }
 }
+SERVICE = {  # that of docs/capacity.md
+    "nodes": {
+        "plan": {"time": {"p50": "800ms", "p95": "2s"}, "uses": "llm", "tokens": 800},
+        "answer": {
+            "time": {"p50": "2s", "p95": "5s"},
+            "after": "plan",
+            "uses": "llm",
+            "tokens": {"p50": 1500, "p95": 4000},
+        },
+    },
+    "settings": {
+        "think": "30s",
+        "resources": {"llm": {"requests": "500/min", "tokens": "400000/min"}},
+    },
+}
 # The scenario, the engine, its settings and the P95 target.
 CASES = {
     "mm1": (SERVE, "ready", "rate=0.6,slots=1", "10s"),
+    "service": (SERVICE, "ready", "rate=2,slots=9", "7s"),
     "support": ("support-agent", "langgraph-sim", "rate=1.5,slots=8", "9s"),
     "rag": (RAG, "langgraph-sim", "rate=3,slots=20,resources.llm=12,resources.index=3", "9s"),
     "quota": (QUOTA, "dify-sim", "rate=2,slots=16,resources.llm.tokens=300000/min", "8s"),

@@ -17,6 +17,7 @@ SLOTS, THREADS, CPU = "slots", "threads", "cpu"
 _MOST_DOUBT = 0.05
 # With these, intervals on M/M/1 queues hold the true mean and P95 nine times in ten.
 _SETTLING, _LATENCIES = 600, 20
+ASKS_TO_SETTLE = 20  # by each user, for the start, when none is waiting, to count for little
 _MOST_ASKS = 100  # by each user, after which any queue of theirs has settled
 
 
@@ -164,7 +165,7 @@ def _of_users(users: int, think: float, latency: Floats, ended: Floats, demand: 
     use = demand.use(rate)
     settle = 0
     if any(use.values()) and (users > 1 or demand.has_buckets):
-        settle = ceil(max(demand.runs_to_settle(use, users), _LATENCIES * users))
+        settle = ceil(max(demand.runs_to_settle(use, users), ASKS_TO_SETTLE * users))
     throughput = round(rate * float(np.isfinite(latency).mean()), 6)
     return Load(round(rate, 9), throughput, use, None, settle, demand.refusing(use))
 

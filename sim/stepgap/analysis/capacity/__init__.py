@@ -3,6 +3,7 @@
 answers.py     the targets, and what is found, as data
 probes.py      simulates one rate, and holds its figures against the targets
 rates.py       searches for the highest rate, and its interval
+users.py       searches for the most users
 sizes.py       searches for the smallest limits
 assessing.py   puts those together for one engine
 

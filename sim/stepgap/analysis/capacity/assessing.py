@@ -2,10 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from math import floor
 
 from stepgap.analysis import finder, load, running
-from stepgap.analysis.capacity import rates, sizes
+from stepgap.analysis.capacity import rates, sizes, users
 from stepgap.analysis.capacity.answers import Answer, Limit, Miss, Needs, Point, Targets
 from stepgap.analysis.capacity.probes import Probe, Prober, Unloaded, rounded
 from stepgap.analysis.findings import TooLarge
@@ -62,18 +61,41 @@ def assess(
     distinct = int(result.succeeded[: prober.unloaded.distinct].sum())
     if targets.timed and isinstance(scenario, Observed) and distinct < fewest_runs("p95"):
         answer = replace(answer, interval=None, few_observed=distinct)
-    return answer, result
+    return _in_its_words(answer, model.setting_name), result
+
+
+def _in_its_words(answer: Answer, name: Callable[[str], str]) -> Answer:
+    """With each limit called what the engine's own users call it."""
+    if (needs := answer.needs) and needs.limits:
+        needs = replace(needs, limits={name(key): size for key, size in needs.limits.items()})
+    return replace(
+        answer,
+        bottleneck=answer.bottleneck and name(answer.bottleneck),
+        next_bottleneck=answer.next_bottleneck and name(answer.next_bottleneck),
+        limits=tuple(replace(limit, key=name(limit.key)) for limit in answer.limits),
+        needs=needs,
+    )
 
 
 def _unmet(answer: Answer, prober: Prober, unloaded: Probe) -> Answer:
     """A resource is still to blame if a run's own calls queue for it, or are refused."""
     misses = tuple(Miss(one, unloaded.shown(one), unloaded.most[one]) for one in unloaded.missed())
 
-    def mends(key: str) -> bool:
-        return not prober.without(key).afresh().probe(0.0, prober.runs).missed()
+    return replace(answer, rate=0.0, users=0, unmet=misses, bottleneck=_blamed(prober))
 
-    blamed = next((key for key in prober.sizes if key != load.SLOTS and mends(key)), None)
-    return replace(answer, rate=0.0, users=0, unmet=misses, bottleneck=blamed)
+
+def _blamed(prober: Prober) -> str | None:
+    """One of the limits that must be raised for a lone run to meet the targets, if that helps."""
+    keys = [key for key in prober.sizes if key != load.SLOTS]
+
+    def mends(lifted: list[str]) -> bool:
+        freed = prober.resized({key: load.lifted(key) for key in lifted})
+        return not freed.afresh().probe(0.0, prober.runs).missed()
+
+    if not keys or not mends(keys):
+        return None
+    # Lift one more each time. The one with which the targets are met was in the way.
+    return next((key for n, key in enumerate(keys[:-1], 1) if mends(keys[:n])), keys[-1])
 
 
 def _searched(answer: Answer, prober: Prober) -> Answer:
@@ -88,7 +110,7 @@ def _searched(answer: Answer, prober: Prober) -> Answer:
         answer,
         rate=found.rate,
         interval=interval,
-        users=_users(prober, found, answer.think),
+        users=users.most(prober, found, rates.limited_by(bracket)),
         points=points,
         knee=_knee(points),
         limits=tuple(
@@ -101,17 +123,6 @@ def _searched(answer: Answer, prober: Prober) -> Answer:
         rate = max(found.rate, rounded(after.crossing))
         answer = replace(answer, next_bottleneck=rates.bottleneck(freed, after), next_rate=rate)
     return answer
-
-
-def _users(prober: Prober, found: Probe, think: float) -> int:
-    """So many users ask at this rate, as each asks once in a run and a think (Little's law)."""
-    alone = prober.probe(0.0, prober.runs).mean
-    # At the edge of stability a run can take any time. So with no target for that, count the
-    # users who fill the limit without queueing: any more only wait longer.
-    users = floor(found.rate * (think + (found.mean if prober.targets.timed else alone)))
-    # A single user meets no other, and so fits unless a bucket cannot keep up with even one.
-    one_fits = round(min(map(prober.full_at, prober.sizes)) * (think + alone), 6) >= 1
-    return max(users, int(one_fits))
 
 
 def _curve(prober: Prober) -> tuple[Point, ...]:
@@ -144,7 +155,12 @@ def _needs(answer: Answer, prober: Prober, unloaded: Probe) -> Needs:
     if answer.too_large:  # those calls take no tokens now, and will from a bucket that holds them
         buckets = {key_of(one.resource, "tokens"): one.largest for one in answer.too_large}
         prober = prober.resized(buckets).afresh()
-    found = None if answer.unmet and not answer.bottleneck else sizes.smallest(prober, rate)
+    if answer.unmet and not answer.bottleneck:
+        found = None
+    elif (p95 := prober.targets.p95) and 0 < (asking := settings.users or 0) <= prober.most_users:
+        found = sizes.smallest(prober, rounded(asking / (answer.think + p95)), asking)
+    else:
+        found = sizes.smallest(prober, rate)
     limits = load.written(settings, found) if found else None
     carried = (settings.users <= (answer.users or 0)) if settings.users else False
     return Needs(rate, settings.users, limits, carried or rate <= (answer.rate or 0))

@@ -34,6 +34,14 @@ def rounded(rate: float, direction: Callable[[float], int] = floor) -> float:
     return round(direction(round(rate * 10.0**digits, 6)) / 10.0**digits, digits)
 
 
+def _luck(seconds: Floats, runs: int) -> float:
+    """How much higher the P95 of the first `runs` of some unloaded runs is than that of all."""
+    first, whole = (own[np.isfinite(own)] for own in (seconds[:runs], seconds))
+    if not len(first):
+        return 0.0
+    return statistics.percentile(first, [95])[0] - statistics.percentile(whole, [95])[0]
+
+
 @dataclass(frozen=True)
 class Demand:
     """What the mean run asks of one limit when it meets no other run."""
@@ -137,11 +145,17 @@ class Prober:
     targets: Targets
     tell: Callable[[float], None]  # hears of each rate before it is simulated
     _made: dict[tuple[object, float, int], Probe] = field(default_factory=dict)
+    _made_of_users: dict[tuple[object, int, int], Probe] = field(default_factory=dict)
 
     @property
     def runs(self) -> int:
         """The runs of a full probe."""
         return self.unloaded.result.runs
+
+    @property
+    def most_users(self) -> int:
+        """The most users who each ask often enough in a full probe for it to show their waits."""
+        return self.runs // load.ASKS_TO_SETTLE
 
     @cached_property
     def sizes(self) -> dict[str, float]:
@@ -192,6 +206,12 @@ class Prober:
             self._made[key] = self._simulated(rate, runs) if rate else self._unloaded()
         return self._made[key]
 
+    def of_users(self, users: int, runs: int) -> Probe:
+        """The first `runs` runs, asked for by so many users who each wait for their answer."""
+        if (key := (self.engine.settings, users, runs)) not in self._made_of_users:
+            self._made_of_users[key] = self._asked_by(users, runs)
+        return self._made_of_users[key]
+
     def _unloaded(self) -> Probe:
         result = self.unloaded.result
         latency, ended = result.values("latency"), result.values("ended")
@@ -199,20 +219,43 @@ class Prober:
 
     def _simulated(self, rate: float, runs: int) -> Probe:
         self.tell(rate)
-        engine, batches = self.engine.changed(rate=rate, users=None), []
-        kept = {key: 0.0 for key in KEPT_WHILE_WAITING if key in self.unloaded.demand}
-        for trace in engine.traces(self.unloaded.result.workload, runs):
-            ended = trace.finish[: len(trace.draws.runs)]
-            batches.append([trace.latency, trace.first_outputs, ended])
-            for key in kept:
-                kept[key] += float(KEPT_WHILE_WAITING[key](trace).sum()) / SECOND
-        latency, first, ended = np.concatenate(batches, axis=1) / SECOND
+        (latency, first, ended), kept = self._run(self.engine.changed(rate=rate, users=None), runs)
         # Use comes from the demand and the rate as set. What the runs show would hide an overload
         # for as long as a bucket takes to drain.
         alone = {key: float(self.unloaded.held[key][:runs].sum()) for key in kept}
         stretch = {key: kept[key] / alone[key] for key in kept if alone[key]}
         use = {key: rate / self.full_at(key) * stretch.get(key, 1) for key in self.sizes}
         return replace(self._judged(rate, latency, first, ended, use), stretch=stretch)
+
+    def _asked_by(self, users: int, runs: int) -> Probe:
+        settings, result = self.engine.settings, self.unloaded.result
+        think = settings.think_time.mean
+        self.tell(rounded(users / max(think + self.probe(0.0, self.runs).mean, 1 / SECOND)))
+        (latency, first, ended), _ = self._run(self.engine.changed(rate=None, users=users), runs)
+        turn = max(think + float(ended.mean()), 1 / SECOND)
+        # A bucket that starts full can serve them faster than it could for ever. In the end each
+        # must wait for as long as brings them down to its rate, unless it refuses them.
+        wait, use = 0.0, {}
+        for key in filter(load.is_bucket, self.sizes):
+            least = users / self.full_at(key)
+            if settings.resources.limits()[split_key(key)[0]].refuses:
+                use[key] = least / turn
+            else:
+                wait = max(wait, least - turn)
+        latency += wait - _luck(result.values("latency"), runs)
+        first += wait - _luck(result.first_outputs, runs)
+        return self._judged(users / (turn + wait), latency, first, ended + wait, use)
+
+    def _run(self, engine: Engine, runs: int) -> tuple[Floats, dict[str, float]]:
+        """Each run's latency, first output and end; and for how long all held slots and threads."""
+        kept = {key: 0.0 for key in KEPT_WHILE_WAITING if key in self.unloaded.demand}
+        batches = []
+        for trace in engine.traces(self.unloaded.result.workload, runs):
+            ended = trace.finish[: len(trace.draws.runs)]
+            batches.append([trace.latency, trace.first_outputs, ended])
+            for key in kept:
+                kept[key] += float(KEPT_WHILE_WAITING[key](trace).sum()) / SECOND
+        return np.concatenate(batches, axis=1) / SECOND, kept
 
     def _judged(
         self, rate: float, latency: Floats, first: Floats, ended: Floats, use: dict[str, float]

@@ -5,7 +5,7 @@ it with all of them. Between a probe that meets the targets and one that misses,
 """
 
 from dataclasses import dataclass
-from math import ceil, hypot
+from math import ceil, hypot, inf
 
 from stepgap.analysis import load
 from stepgap.analysis.capacity.answers import Criterion
@@ -19,14 +19,14 @@ from stepgap.analysis.capacity.probes import (
 )
 
 _MOST_PROBES = 14
-_FEWEST_ROUGH_RUNS = 400
+_FEWEST_ROUGH_RUNS, _ROUGH_ASKS = 400, 8
 _CLIFF = 0.3  # of excess: a figure that nearly doubles between two probes is not interpolated
 _OUTWARDS = (0.05, 0.15, 0.5)  # steps beyond the outermost probe, to find each end of the interval
 
 
-def rough_runs(prober: Prober) -> int:
-    """The runs of a probe that only guides the search."""
-    return min(prober.runs, max(_FEWEST_ROUGH_RUNS, prober.runs // 8))
+def rough_runs(prober: Prober, users: int = 0) -> int:
+    """The runs of a probe that only guides the search. Any `users` must each ask several times."""
+    return min(prober.runs, max(_FEWEST_ROUGH_RUNS, prober.runs // 8, _ROUGH_ASKS * users))
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,9 @@ def _close_in(
             # off the ends, or a sharp bend would be approached in tiny steps.
             edge = (missed.rate - met.rate) / 5
             aim = bracket.crossing * (1 - tolerance / 3)
-            rate = rounded(min(max(aim, met.rate + edge), missed.rate - edge))
+            # Far from the crossing the curve bends so much that halving is the quicker way.
+            least = met.rate + edge if step else (met.rate + missed.rate) / 2
+            rate = rounded(min(max(aim, least), missed.rate - edge))
         if rate <= met.rate:  # it is at the ceiling, or no rate of three digits lies between
             break
         step = step and 2.5 * step
@@ -117,12 +119,7 @@ def interval(prober: Prober, found: Probe, bottleneck: str) -> tuple[float, floa
             break
         prober.probe(rounded(probes[1].rate * (1 - away)), runs)
     low = Bracket.among(prober.made(runs), AT_WORST).crossing
-    for away in (*_OUTWARDS, prober.ceiling / rate):
-        if Bracket.among(probes := prober.made(runs), AT_BEST).missed:
-            break
-        prober.probe(min(rounded(probes[-1].rate * (1 + away)), prober.ceiling), runs)
-    above = Bracket.among(prober.made(runs), AT_BEST)
-    high = above.crossing if above.missed else prober.beyond_doubt
+    high = _surely_missed(prober)
 
     demand, unsure = prober.unloaded.demand[bottleneck], 0.0
     # The ceiling is arithmetic, but whether a queue meets a time there is only simulated.
@@ -135,6 +132,32 @@ def interval(prober: Prober, found: Probe, bottleneck: str) -> tuple[float, floa
         down, up = (hypot(own, rate * demand.doubt) for own in (down, up))
     high = max(rate, min(rate + up, prober.beyond_doubt))
     return rounded(max(rate - down, 0.0)), rounded(high, ceil)
+
+
+def _surely_missed(prober: Prober) -> float:
+    """The rate from which even the bound that flatters a figure misses its target."""
+    for away in (*_OUTWARDS, inf):
+        probes = prober.made(prober.runs)
+        if Bracket.among(probes, AT_BEST).missed:
+            break
+        if just_beyond := _extrapolated(probes[1], probes[-1]):
+            return just_beyond
+        prober.probe(rounded(min(probes[-1].rate * (1 + away), prober.ceiling)), prober.runs)
+    above = Bracket.among(prober.made(prober.runs), AT_BEST)
+    return above.crossing if above.missed else prober.beyond_doubt
+
+
+def _extrapolated(first: Probe, last: Probe) -> float | None:
+    """That rate, if the line through two probes reaches it within their distance of the last.
+
+    Waits and refusals grow ever faster with the rate, so a line errs towards a wider interval.
+    """
+    parts = []
+    for criterion in last.missed():
+        start, end = (probe.figure(criterion)[AT_BEST] for probe in (first, last))
+        if (left := last.most[criterion] - end) < end - start:
+            parts.append(left / (end - start))
+    return last.rate + min(parts) * (last.rate - first.rate) if parts else None
 
 
 def bottleneck(prober: Prober, bracket: Bracket) -> str:

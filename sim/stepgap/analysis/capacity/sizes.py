@@ -1,10 +1,17 @@
-"""Search for the smallest limits that carry a rate within the targets."""
+"""Search for the smallest limits that carry a load within the targets."""
 
 from collections.abc import Callable
 from math import ceil
 
 from stepgap.analysis import load
-from stepgap.analysis.capacity.probes import AT_BEST, AT_WORST, KEPT_WHILE_WAITING, Prober, rounded
+from stepgap.analysis.capacity.probes import (
+    AT_BEST,
+    AT_WORST,
+    KEPT_WHILE_WAITING,
+    Probe,
+    Prober,
+    rounded,
+)
 from stepgap.analysis.capacity.rates import rough_runs
 
 _TOLERANCE = 0.02  # of a large size: the runs cannot tell finer steps apart
@@ -12,19 +19,25 @@ _TOLERANCE = 0.02  # of a large size: the runs cannot tell finer steps apart
 Sizes = dict[str, int]
 
 
-def smallest(prober: Prober, rate: float) -> Sizes | None:
+def smallest(prober: Prober, rate: float, users: int | None = None) -> Sizes | None:
     """Sizes of which none can be lowered alone; None if the targets are missed with no limits.
 
     Limits can make up for each other, so there may be several such sets. This one is smallest in
     the resources, which are bought, and leaves the threads and slots to fit them.
+
+    With `users`, they are the load, and `rate` is the least at which they may ask.
     """
 
+    def probe(sizes: Sizes, runs: int) -> Probe:
+        resized = prober.resized(sizes)
+        return resized.of_users(users, runs) if users else resized.probe(rate, runs)
+
     def meets(sizes: Sizes) -> bool:
-        return not prober.resized(sizes).probe(rate, prober.runs).missed()
+        return not probe(sizes, prober.runs).missed()
 
     def seems_to_meet(sizes: Sizes) -> bool:
         """Few runs decide where they leave no doubt."""
-        rough = prober.resized(sizes).probe(rate, rough_runs(prober))
+        rough = probe(sizes, rough_runs(prober, users or 0))
         return not rough.missed(AT_BEST) and (not rough.missed(AT_WORST) or meets(sizes))
 
     keys = sorted(prober.sizes, key=lambda key: (key in KEPT_WHILE_WAITING, key == load.SLOTS))
@@ -49,14 +62,26 @@ def _fewest(prober: Prober, key: str, rate: float) -> int:
 
 
 def _least(fewest: int, key: str, sizes: Sizes, will_do: Callable[[Sizes], bool]) -> int:
-    """Go up from `fewest` in growing steps until a size will do, and then halve the last step."""
-    low, high, step = fewest - 1, fewest, max(1, round(2 * _TOLERANCE * fewest))
-    while high < load.lifted(key) and not will_do(sizes | {key: high}):
-        low, high, step = high, min(_tidy(high + step), load.lifted(key)), 2 * step
-    while high - low > max(1, _TOLERANCE * high):
+    return threshold(fewest, load.lifted(key), lambda size: will_do(sizes | {key: size}))[1]
+
+
+def threshold(start: int, end: int, holds: Callable[[int], bool]) -> tuple[int, int]:
+    """Two counts close together, between which something starts to hold. It does at `end`.
+
+    Go up from `start` in growing steps until it holds, and then halve the last step.
+    """
+    low, high, step = start - 1, start, max(1, round(2 * _TOLERANCE * start))
+    while high < end and not holds(high):
+        low, high, step = high, min(_tidy(high + step), end), 2 * step
+    while high - low > finest_step(high):
         middle = _tidy((low + high) // 2)
-        low, high = (low, middle) if will_do(sizes | {key: middle}) else (middle, high)
-    return high
+        low, high = (low, middle) if holds(middle) else (middle, high)
+    return low, high
+
+
+def finest_step(count: int) -> int:
+    """The least change in a count that the runs can tell."""
+    return max(1, int(_TOLERANCE * count))
 
 
 def _tidy(size: float) -> int:

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from stepgap.analysis.capacity.answers import Answer, Criterion, Miss, Needs, Targets
+from stepgap.analysis.load import SLOTS, THREADS
 from stepgap.analysis.statistics import fewest_runs
 from stepgap.reporting.sentences import findings
-from stepgap.reporting.sentences.findings import limit_name
+from stepgap.scenario.resources import PREFIX
 from stepgap.text import duration, plural, printable
 
 _FIGURES: dict[Criterion, str] = {"p95": "the P95", "first_output": "the P95 of first output"}
@@ -30,6 +31,12 @@ def runs_a_second(rate: float) -> str:
 def share(value: float) -> str:
     """A share of the runs, with as many digits as a small one needs."""
     return f"{100 * value:.3g}%"
+
+
+def limit_name(key: str) -> str:
+    """A limit as a sentence names it. A product's own variable needs no other words."""
+    ours = key in (SLOTS, THREADS) or key.startswith(PREFIX)
+    return findings.limit_name(key) if ours else printable(key)
 
 
 def headline(answers: Sequence[Answer], targets: Targets) -> str:
@@ -121,9 +128,9 @@ def _users(answer: Answer) -> str:
     users = plural(answer.users, "user") if answer.users else "less than one user"
     if answer.think:
         think = duration(answer.think)
-        return f"That is the load of {users}, if each thinks for {think} after an answer."
+        return f"The limits serve {users}, if each thinks for {think} after an answer."
     return (
-        f"That is the load of {users} with no think time, who ask again at once. "
+        f"The limits serve {users} with no think time, who ask again at once. "
         "For people, say how long they think, as in --set think=30s."
     )
 
