@@ -72,7 +72,7 @@ def test_users_are_not_counted_on_a_full_start_that_refuses_them_later():
     """Each asks every 10 s, so 20 take all of 2 a second."""
     limits = {"requests": "172800/day", "full": "refuse"}
     found = answer(calls(1), {"resources": {"llm": limits}, "think": 9}, runs=1000, p95=6)
-    assert found["users"] in (19, 20)
+    assert 18 <= found["users"] <= 20  # less the margin for so few runs
 
 
 def test_the_smallest_limits_for_users_who_may_wait():

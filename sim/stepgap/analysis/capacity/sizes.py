@@ -45,20 +45,21 @@ def smallest(prober: Prober, rate: float, users: int | None = None) -> Sizes | N
         sizes = {key: load.lifted(key) for key in keys}
         if will_do(sizes):
             for key in keys:
-                sizes[key] = _least(_fewest(prober, key, rate), key, sizes, will_do)
+                fewest = _fewest(prober, key, rate, spare=not users)
+                sizes[key] = _least(fewest, key, sizes, will_do)
             if meets(sizes):
                 return sizes
     return None
 
 
-def _fewest(prober: Prober, key: str, rate: float) -> int:
-    """The size that the limit's use asks for, whatever the targets."""
+def _fewest(prober: Prober, key: str, rate: float, *, spare: bool) -> int:
+    """The size that the limit's use asks for. Only arrivals at a rate need some to `spare`."""
     demand = prober.unloaded.demand[key]
-    held = demand.held
+    held = demand.held * (1 + demand.room) if spare else demand.held
     if key in KEPT_WHILE_WAITING:  # a run's own calls may wait for a limit now, and not if raised
         free = prober.resized({other: load.lifted(other) for other in prober.sizes})
         held *= free.probe(rate, rough_runs(prober)).stretch.get(key, 1)
-    return _tidy(max(rate * held * (1 + demand.room), prober.unloaded.largest(key), 1))
+    return _tidy(max(rate * held, prober.unloaded.largest(key), 1))
 
 
 def _least(fewest: int, key: str, sizes: Sizes, will_do: Callable[[Sizes], bool]) -> int:
