@@ -302,6 +302,7 @@ async def seconds(graph, seed):
 def check(seed, seen=(0, 1), others=(10, 11, 12)):
     """Advise on some inputs, and hold every `shown` patch to others, and to its promise.
 
+    So are those that only ask about a pause, which count as "paused".
     Counts the entries by kind and safety, and under "late" those that miss their promise.
     """
     graph, found = Program(seed).graph, Counter()
@@ -309,8 +310,11 @@ def check(seed, seen=(0, 1), others=(10, 11, 12)):
         entries = stepgap.advise(run(lambda: recording(graph, seen)), "pregel").entries
         expected = cache(lambda other: run(lambda: outcome(graph, other)))
         for entry in (entry for entry in entries if entry["patch"] or entry["no_patch"]):
-            found[entry["kind"], entry["safety"] if entry["patch"] else "no patch"] += 1
-            if entry["safety"] != "shown":
+            # The caller here only resumes, so its answer to a question about a pause is no.
+            asked = {question["kind"] for question in entry["typed_check"]}
+            level = "paused" if asked == {"breakpoint"} else entry["safety"]
+            found[entry["kind"], level if entry["patch"] else "no patch"] += 1
+            if level == "check":
                 continue
             applied, pasted = stepgap.apply(graph, entry), printed(graph, entry)
             for turn, other in enumerate(others):

@@ -8,6 +8,7 @@ from typing import Annotated, TypedDict
 
 import pytest
 from langchain_core.language_models import FakeListChatModel
+from langchain_core.tools import tool
 from langgraph.cache.memory import InMemoryCache
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_store, get_stream_writer
@@ -20,6 +21,7 @@ from pydantic import BaseModel
 import stepgap
 from patched import EDGES, State, classic, logs, played, slow, wired
 from random_programs import printed
+from stepgap.engines.langgraph import releases
 
 FLOW = {"A": {"time": 1}, "B": {"time": 3}, "C": {"time": 1, "after": "A"}}
 FLOW |= {"E": {"after": ["B", "C"]}}
@@ -98,8 +100,9 @@ def test_a_pydantic_state_and_a_private_key(entry, call):
 @pytest.mark.parametrize("rounds", [1, 5])
 def test_loops_sends_and_commands_stay(entry, call, rounds):
     def c(state):
-        done = state["log"].count("C") + 1 >= rounds
-        return Command(update={"log": ["C"]}, goto=[Send("S", {})] * 2 if done else "C")
+        done = state.get("x", 0) + 1 >= rounds
+        update = {"log": ["C"], "x": state.get("x", 0) + 1}
+        return Command(update=update, goto=[Send("S", {})] * 2 if done else "C")
 
     builder = wired({"A": logs("A"), "B": logs("B"), "C": c, "S": logs("S")}, EDGES[:3])
     state = call(stepgap.apply(builder.add_node("E", logs("E")).compile(), entry), {})
@@ -185,6 +188,49 @@ def test_the_updates_and_states_inside_a_group_stream_as_a_subgraphs_do(entry):
     ]
 
 
+@pytest.mark.skipif(releases.installed() < (1, 2), reason="older ones have neither")
+def test_tool_events_and_typed_results_are_as_before(entry):
+    class Model(BaseModel):
+        log: Annotated[list, operator.add] = []
+
+    @tool
+    def look(text: str) -> str:
+        """Gives it back."""
+        return text
+
+    nodes = dict.fromkeys("ABE", lambda _: None) | {"C": lambda _: {"log": [look.invoke("x")]}}
+    graph = stepgap.apply(wired(nodes, EDGES, Model).compile(), entry)
+    events = [one["event"] for one in graph.stream({}, stream_mode="tools")]
+    assert events == ["tool-started", "tool-finished"]
+    assert graph.invoke({}, version="v2").value == Model(log=["x"])
+
+
+@pytest.mark.parametrize(
+    ("name", "other"),
+    [
+        ('"branch:to:"', '"route:"'),
+        ('"__pregel_read"', '"__read"'),
+        ('"__pregel_stream"', '"__stream"'),
+        ('"subgraphs"', '"nested"'),
+        (".args[-1].writes,", ".args[-1].writes.copy(),"),
+    ],
+)
+def test_a_patch_fails_loudly_where_langgraphs_private_names_are_not_its_own(entry, name, other):
+    with pytest.raises(RuntimeError, match="private names"):
+        printed(classic().compile(), {"patch": entry["patch"].replace(name, other)}).invoke({})
+
+
+def test_two_patches_do_not_share_cached_edges(entry):
+    builder = wired({name: logs(name) for name in "BCE"}, [])
+    builder.add_node("A", logs("A"), cache_policy=CachePolicy())
+    for edge in EDGES:
+        builder.add_edge(*edge)
+    graph = builder.compile(cache=InMemoryCache())
+    row = entry | {"rewirings": [{"function": "together", "arguments": [["A", "C"]]}]}
+    for one in (row, entry, row):
+        assert sorted(stepgap.apply(graph, one).invoke({"x": 1})["log"]) == [*"ABCE"]
+
+
 def test_names_stay_text():
     q, a, c, b = "Q'\"", "a\\", "{c}", "x') or exit() #"
     nodes = {q: {"choose": {"long": 1, "short": 0}}, "X": {"after": f"{q}.short"}}
@@ -206,6 +252,7 @@ def test_a_graph_that_the_entry_does_not_fit_is_refused(entry):
     for graph, why in (
         (twice.compile(), "E would run more or less often"),
         (sent.compile(), "A is started by Send"),
+        (classic(C=lambda state: {"x": state["cost"]}).compile(), "C reads cost, which B writes"),
         (other.compile(), "no node named A"),
         (other, "not a compiled StateGraph"),
     ):

@@ -2,18 +2,20 @@
 
 import asyncio
 import operator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Annotated, TypedDict
 from uuid import uuid4
 
 import pytest
+from langgraph.channels import UntrackedValue
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import END, START
-from langgraph.types import Command, Send, interrupt
+from langgraph.types import CachePolicy, Command, Send, interrupt
+from pydantic import BaseModel
 
 import stepgap
 from helpers import VIRTUAL
-from patched import EDGES, advised, played, recorded, slow, timed, wired
+from patched import EDGES, State, advised, played, recorded, slow, timed, wired
 from stepgap.advice import verifying
 from stepgap.advice.trials import Setup
 
@@ -168,6 +170,80 @@ def test_a_reducer_that_makes_ids_is_asked_about():
     nodes = {name: slow(name, time) for name, time in TIMES.items()}
     (entry,) = advised(wired(nodes, EDGES, Keys).compile(), "group")
     assert entry["typed_check"] == [{"kind": "reduced_twice", "key": "log"}]
+
+
+ROW = [(START, "A"), ("A", "B")]
+
+
+def moderates(state):
+    if state["x"]:
+        raise ValueError("not allowed")
+
+
+@pytest.mark.parametrize("guard", [moderates, lambda s: {"need": s["x"] and interrupt("Go on?")}])
+def test_a_node_that_may_stop_the_next_is_asked_about_in_the_patch_too(guard):
+    (entry,) = advised(timed({"A": 1, "B": 1}, ROW, A=guard).compile(), "together", {"x": 0})
+    assert {"kind": "guard", "node": "A", "others": ["B"]} in entry["typed_check"]
+    assert "\n# - Is A " in entry["patch"]
+
+
+def test_a_pause_in_a_group_hides_earlier_updates_from_the_caller_and_is_asked_about():
+    own = {"A": lambda _: {"need": 7}, "C": lambda s: {"cost": s["x"] and interrupt("Send it?")}}
+    graph = timed(TIMES, EDGES, **own).compile(InMemorySaver()).with_config(thread_id="1")
+    (entry,) = advised(graph, "group", {"x": 0})
+    assert entry["typed_check"] == [{"kind": "breakpoint", "node": "C"}]
+
+
+def test_a_reducer_that_keeps_the_last_update_is_asked_about():
+    class Keys(State):
+        status: Annotated[str, lambda old, new: new]
+
+    nodes = {n: slow(n, time, lambda _, n=n: {"status": n}) for n, time in TIMES.items()}
+    (entry,) = advised(wired(nodes, EDGES, Keys).compile(), "group")
+    assert entry["typed_check"] == [{"kind": "last_wins", "key": "status", "nodes": ["B", "C"]}]
+
+
+class Needy(BaseModel):
+    x: int
+
+
+@dataclass
+class AlsoNeedy:
+    x: int
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"input_schema": Needy},
+        {"input_schema": AlsoNeedy},
+        {"cache_policy": CachePolicy(key_func=lambda state: str(state["x"]))},
+    ],
+)
+def test_a_key_that_only_langgraph_reads_for_a_node_keeps_its_order(options):
+    for given, found in ((options, 0), ({}, 1)):
+        builder = wired({"A": slow("A", 1, lambda _: {"x": 1})}, [])
+        builder.add_node("B", slow("B", 1), **given).add_edge(*ROW[0]).add_edge(*ROW[1])
+        assert len(advised(builder.compile(), "together")) == found
+
+
+def test_what_a_group_cannot_keep_gets_no_patch():
+    class Secret(State):
+        token: Annotated[str, UntrackedValue]
+
+    nodes = {name: slow(name, time) for name, time in TIMES.items()}
+    limited = wired(nodes, EDGES).compile()
+    limited.step_timeout = 60
+    turn = {"turn": slow("turn", 1, lambda _: {"x": 1})}
+    agent = wired(turn, [(START, "turn")], TypedDict("Own", {"x": int})).compile(checkpointer=True)
+    remembering = wired(nodes | {"C": agent}, EDGES).compile(InMemorySaver())
+    for graph, reason in (
+        (wired(nodes, EDGES, Secret).compile(), "untracked"),
+        (limited, "timed"),
+        (remembering.with_config(thread_id="1"), "remembers"),
+    ):
+        (entry,) = advised(graph, "group")
+        assert (entry["patch"], entry["typed_no_patch"]["reason"]) == (None, reason)
 
 
 def test_writing_in_the_background_is_asked_about_where_a_pause_could_lose_a_join():

@@ -14,4 +14,5 @@ import random_programs
 def test_shown_changes_hold_on_inputs_that_were_never_recorded(first):
     found = sum(map(random_programs.check, range(first, first + 25)), Counter())
     assert not found["late"]
-    assert min(found["group", "shown"], found["together", "shown"]) >= 2, found
+    for kind in ("group", "together"):
+        assert found[kind, "shown"] + found[kind, "paused"] >= 2, found

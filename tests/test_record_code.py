@@ -3,17 +3,24 @@
 import functools
 import gzip
 import operator
+import random
 import re
 import time
-from typing import Annotated, Literal, TypedDict
+from dataclasses import dataclass
+from pathlib import Path
+from queue import Queue
+from typing import Annotated, Any, Literal, TypedDict
 from uuid import uuid4
 
 import pytest
 from langchain_core.language_models import FakeListChatModel
-from langchain_core.prompts import ChatPromptTemplate
+from langchain_core.output_parsers import StrOutputParser
+from langchain_core.prompts import ChatPromptTemplate, PromptTemplate
 from langchain_core.tools import tool
+from langgraph.config import get_config
 from langgraph.graph import END, START, add_messages
 from langgraph.types import Command, Send
+from pydantic import BaseModel
 
 import stepgap
 from dify_files import SECRET
@@ -130,6 +137,8 @@ class Agent:
         (built_up, "need", "cost x", False),
         (asks_a_model, "x", "log", False),
         (Agent(), "log", "x", False),
+        (lambda s: {"x": getattr(s, KEY, 0)}, "x", "x", False),
+        (lambda s: {"x": getattr(s, "a_property", 0)}, "...", "x", False),
         (narrow, "need", "x", False),
         (lambda s: {"log": [(PROMPT | MODEL).invoke(s)]}, "...", "log", False),
         (lambda s: {**s, "x": 1}, "...", "... x", False),
@@ -148,6 +157,110 @@ def test_reads_writes_and_effects(node, reads, writes, effects):
     found = part(node).access
     assert (found.reads, found.writes) == ({*reads.split()}, {*writes.split()})
     assert found.effects is effects
+
+
+class Profile(BaseModel):
+    tags: dict[str, str]
+
+
+class Lazy(BaseModel):
+    @property
+    def session(self):
+        return Queue()
+
+
+class Held(TypedDict):
+    text: str
+    rows: list[dict]
+    options: dict[str, Any]
+    profile: Profile | None
+    messages: Annotated[list, add_messages]
+    jobs: Queue
+    path: Path
+    lazy: Lazy
+    anything: Any
+
+
+@dataclass
+class Audit:
+    text: str
+
+    def __post_init__(self):
+        SENT.append(self.text)
+
+
+def narrowed(state):
+    client = state["rows"]
+    while isinstance(client, list | dict):
+        client = client[0]
+    return client.get("/next")
+
+
+def kept_in_a_dict(state):
+    clients = {}
+    clients["jobs"] = state["jobs"]
+    return clients["jobs"].get()
+
+
+def tidied(state):
+    text = state["text"]
+    text = text.replace("a", "b")
+    text = text.replace("c", "d")
+    return text.split()
+
+
+def fetch(client):
+    return client.get("/next")
+
+
+def makes_its_own_chain(state):
+    chain = ChatPromptTemplate.from_messages([("user", "{x}")]) | MODEL | StrOutputParser()
+    return chain.invoke({"x": state["text"]}).split(",")
+
+
+WITH_A_SERVER = MODEL.bind(tools=[{"type": "mcp"}])
+ONLY_LOOK = [
+    lambda s: s["text"].replace("a", "b").split(),
+    lambda s: s.get("options", {}).get("tone"),
+    lambda s: [row.get("title") for row in s["rows"][:3]],
+    lambda s: [row.get("title") for _, row in enumerate(sorted(s["rows"], key=len))],
+    lambda s: s["profile"].tags.get("name").split(),
+    lambda s: s["messages"][-1].content.split(),
+    lambda s: s["anything"].strip().split(),
+    lambda s: MODEL.invoke(PromptTemplate.from_template("{x}").format(x=1)).content.split(),
+    lambda s: s["text"].title().title().title().title().title().title().title().title().title(),
+    lambda s, config: config.get("configurable", {}).get("user"),
+    lambda s: get_config()["configurable"].get("user"),
+    lambda s: fetch(s["options"]),
+    tidied,
+    makes_its_own_chain,
+]
+DO_MORE = [
+    lambda s: s["jobs"].get(),
+    lambda s: s["path"].replace("elsewhere"),
+    lambda s: s["anything"].copy("a", "b"),
+    lambda s: s["options"]["http"].get("/next"),
+    lambda s: s["options"].get("http").get("/next"),
+    lambda s: [client.get("/next") for _, client in s["options"].items()],
+    lambda s: s["lazy"].session.get(),
+    lambda s: max([s["jobs"]]).get(),
+    lambda s: s.copy()["jobs"].get(),
+    lambda s: fetch(s["jobs"]),
+    lambda s, config: config["configurable"]["http"].get("/next"),
+    lambda s, runtime: runtime.context.db.find({}),
+    lambda s, store: store.get(("users",), "ada"),
+    lambda s: random.shuffle(s["rows"]),
+    lambda s: Audit(s["text"]),
+    lambda s: WITH_A_SERVER.invoke("book it"),
+    narrowed,
+    kept_in_a_dict,
+]
+
+
+@pytest.mark.parametrize("node", ONLY_LOOK + DO_MORE)
+def test_a_method_only_looks_if_its_object_is_plain_data(node):
+    graph = wired({"n": node}, [(START, "n")], Held).compile()
+    assert Blueprints().of(graph).parts["n"].access.effects is (node in DO_MORE)
 
 
 def declared(state) -> Literal["a", "b"]:
@@ -203,6 +316,20 @@ def test_reducers_that_may_not_give_the_same_twice():
 
     graph = wired({"n": logs("n")}, [(START, "n")], Keys).compile()
     assert Blueprints().of(graph).impure == ("named", "stamped")
+
+
+def test_reducers_in_which_the_last_update_may_win():
+    class Keys(TypedDict):
+        added: Annotated[list, operator.add]
+        appended: Annotated[list, lambda old, new: (old or []) + new]
+        united: Annotated[set, operator.or_]
+        wrapped: Annotated[list, lambda old, new: [*old, new]]
+        latest: Annotated[str, lambda old, new: new or old]
+        merged: Annotated[dict, operator.or_]
+        window: Annotated[list, lambda old, new: (old + new)[-3:]]
+
+    graph = wired({"n": logs("n")}, [(START, "n")], Keys).compile()
+    assert Blueprints().of(graph).replacing == ("latest", "merged", "window")
 
 
 def test_a_routers_reads_are_its_nodes():

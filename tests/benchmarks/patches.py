@@ -37,9 +37,9 @@ def safety(seed, programs):
             broken.append(number)
             continue
         totals += found
-        with_shown += any(key[1] == "shown" for key in found)
+        with_shown += any(key[1] in ("shown", "paused") for key in found)
     late = totals.pop("late", 0)
-    print(f"{programs} programs from seed {seed}: {with_shown} had a shown entry")
+    print(f"{programs} programs from seed {seed}: {with_shown} had an entry to apply")
     for (kind, level), entries in sorted(totals.items()):
         print(f"{entries:6} {kind}, {level}")
     print(f"Shown entries that missed their promise on the virtual clock: {late}")

@@ -2,18 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import pairwise
 
 from stepgap.advice import edits
 from stepgap.advice.actions import Drawback, Hastening, Mending
 from stepgap.advice.edits import tasks
+from stepgap.advice.edits.failures import retried
 from stepgap.advice.edits.names import Target
 from stepgap.advice.safety import Safety, verdicts
 from stepgap.advice.trials import Change, Setup
 from stepgap.columns import SECOND
-from stepgap.workload.attempts import Outcome
 from stepgap.workload.observed import Observed
-from stepgap.workload.observed_runs import ObservedTask
 
 SHORT_WAIT = 0.1  # the least that Dify's editor takes
 MOST_TARGETS = 2
@@ -27,7 +25,7 @@ def changes(base: Setup) -> Iterator[Change]:
     lost: dict[Target, int] = defaultdict(int)
     waits: dict[Target, list[int]] = defaultdict(list)
     for node, task in tasks.passes(scenario, scenario.root):
-        for call, length, wait in _retried(task):
+        for call, length, wait in retried(task):
             lost[target := Target(node.path, call)] += length + wait
             waits[target].append(wait)
     for target in sorted(lost, key=lambda target: -lost[target])[:MOST_TARGETS]:
@@ -48,15 +46,3 @@ def changes(base: Setup) -> Iterator[Change]:
                 (sooner,),
                 Safety((verdicts.NeedsTheWait(call or title),)),
             )
-
-
-def _retried(task: ObservedTask) -> Iterator[tuple[str | None, int, int]]:
-    """For each failure that was tried again: the call if it was one, its ticks, and the wait."""
-    for attempt, wait in tasks.tries_of(task):
-        if attempt.outcome is Outcome.RETRY:
-            yield None, attempt.finish - attempt.start, wait
-        for name in dict.fromkeys(call.name for call in attempt.calls if call.failed):
-            for one, later in pairwise(call for call in attempt.calls if call.name == name):
-                finish = attempt.finish if one.finish is None else one.finish
-                if one.failed and one.start < later.start and finish <= later.start:
-                    yield name, finish - one.start, later.start - finish

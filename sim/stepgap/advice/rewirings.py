@@ -32,6 +32,9 @@ Reason = Literal[
     "overwrites",  # it bypasses a reducer
     "leaves",  # it may return a Command for the parent graph
     "stopped",  # the call names it as a breakpoint
+    "remembers",  # it is a subgraph that keeps its state between calls, by its place in the graph
+    "untracked",  # it is a key that is kept out of checkpoints
+    "timed",  # its graph has a `step_timeout`
     "missing",  # the graph has no such node
     "hidden",  # it is no compiled graph, though the change is inside it
     "repeated",  # it is a scenario's map or loop, and the change is inside it

@@ -5,16 +5,18 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from stepgap.advice.patches import planning, printing
+from stepgap.advice.patches import judging, planning, printing
 from stepgap.advice.patches.paths import Paths
 from stepgap.advice.rewirings import Rewiring
 from stepgap.errors import InputError
 from stepgap.reporting.sentences import patches as sentences
+from stepgap.reporting.sentences import safety
 from stepgap.sources.recording.blueprints import Blueprints
 from stepgap.text import printable
 from stepgap.workload.blueprint import Blueprint
 
 G = TypeVar("G")
+_RECORD = "record this graph with stepgap.record(), and take the entry from that advice"
 
 
 def apply(graph: G, entry: Mapping[str, Any]) -> G:
@@ -28,19 +30,18 @@ def apply(graph: G, entry: Mapping[str, Any]) -> G:
         entry: One of `advise(...).entries`, also after a trip through JSON.
 
     Raises:
-        InputError: The entry has no patch, or on this graph it would change which nodes run.
+        InputError: The entry has no patch, or on this graph it would change which nodes run,
+            or plainly what one of them reads.
     """
     rewirings = _rewirings(entry)
     if not (blueprint := Blueprints().of(graph)):
         cause = f"a {type(graph).__name__} is not a compiled StateGraph whose state has keys"
         raise InputError(cause, "give what builder.compile() returns")
     try:
-        _check(blueprint, rewirings, counts=entry.get("kind") != "join")
+        _check(blueprint, rewirings, mends=entry.get("kind") == "join")
     except planning.Blocked as blocked:
-        fix = "record this graph with stepgap.record(), and take the entry from that advice"
-        raise InputError(
-            f"this change does not fit the graph: {sentences.why(blocked.obstacle)}", fix
-        ) from None
+        cause = f"this change does not fit the graph: {sentences.why(blocked.obstacle)}"
+        raise InputError(cause, _RECORD) from None
     # The text is made afresh from the rewirings, so that no code is ever run from a file.
     patched: G = printing.run(printing.source(rewirings), graph)
     return patched
@@ -64,10 +65,15 @@ def _rewirings(entry: Mapping[str, Any]) -> list[Rewiring]:
         ) from None
 
 
-def _check(whole: Blueprint, rewirings: list[Rewiring], *, counts: bool) -> None:
+def _check(whole: Blueprint, rewirings: list[Rewiring], *, mends: bool) -> None:
     """The advice may be of a scenario, of traces, or of an earlier form of this graph."""
     for place in dict.fromkeys(rewiring.path for rewiring in rewirings):
         graph, own = planning.graph_at(whole, place), [e for e in rewirings if e.path == place]
         planning.check_nodes(graph, own)
-        if counts and (node := planning.miscounted(graph, own, Paths(graph))):
+        if mends or all(one.function in ("limit", "durability") for one in own):
+            continue
+        if node := planning.miscounted(graph, own, paths := Paths(graph)):
             raise planning.Blocked("miscount", node)
+        if conflicts := judging.judged(whole, graph, own, paths).conflicts:
+            cause = f"this change would alter the graph's data: {safety.conflict(conflicts[0])}"
+            raise InputError(cause, _RECORD)

@@ -1,7 +1,7 @@
 """How a LangGraph graph is wired, with the paths that no run took. It holds names only."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from stepgap.scenario.access import Access
@@ -40,6 +40,8 @@ class Part:
     inside: "Blueprint | None" = None  # if the node is a compiled graph itself
     places: tuple[str, ...] = ()  # what it reads of its place in the run, such as `langgraph_step`
     leaves: bool = False  # it may return a Command for the parent graph
+    raises: bool = False  # its code may end the run on purpose
+    remembers: bool = False  # it is or holds a subgraph that keeps its state between calls
 
     @property
     def routes(self) -> set[str]:
@@ -60,6 +62,9 @@ class Blueprint:
     edges: tuple[Edge, ...]
     stepwise: tuple[str, ...] = ()  # keys that are neither plain nor a reducer's, such as ephemeral
     impure: tuple[str, ...] = ()  # keys whose reducer may vary, or have side effects
+    replacing: tuple[str, ...] = ()  # keys whose reducer may let a later update displace another
+    untracked: tuple[str, ...] = ()  # keys that are kept out of checkpoints
+    timed: bool = False  # it has a `step_timeout`
 
     def __post_init__(self) -> None:
         """A stored one may be damaged."""
@@ -97,5 +102,11 @@ def merged(one: Blueprint | None, other: Blueprint | None) -> Blueprint | None:
             merged(part.inside, twin.inside),
             tuple(sorted({*part.places, *twin.places})),
             part.leaves or twin.leaves,
+            part.raises or twin.raises,
+            part.remembers or twin.remembers,
         )
-    return replace(one, parts=parts, impure=tuple(sorted({*one.impure, *other.impure})))
+    keys = {
+        name: tuple(sorted({*getattr(one, name), *getattr(other, name)}))
+        for name in ("stepwise", "impure", "replacing", "untracked")
+    }
+    return Blueprint(parts, one.edges, **keys, timed=one.timed or other.timed)

@@ -1,6 +1,6 @@
 """Edits to failures that are retried: none at all, or another wait after each."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from stepgap.advice.edits import tasks
@@ -92,25 +92,22 @@ def _only_the_last(chain: list[Block]) -> Block:
     return Block(start, last.finish, last.length, last.at(start))
 
 
-def retried(task: ObservedTask) -> set[str | None]:
-    """The names of the calls that were tried again in a task, and None if it was itself."""
-    found: set[str | None] = set()
-    for attempt in task.attempts:
+def retried(task: ObservedTask) -> Iterator[tuple[str | None, int, int]]:
+    """For each failure that was tried again: the call if it was one, its ticks, and the wait."""
+    for attempt, wait in tasks.tries_of(task):
         if attempt.outcome is Outcome.RETRY:
-            found.add(None)
-        failed = (call for call in attempt.calls if call.failed)
-        found.update(
-            call.name
-            for call in failed
-            if any(to.name == call.name and to.start > call.start for to in attempt.calls)
-        )
-    return found
+            yield None, attempt.finish - attempt.start, wait
+        for call in (call for call in attempt.calls if call.failed):
+            finish = attempt.finish if call.finish is None else call.finish
+            again = (to.start for to in attempt.calls if to.name == call.name)
+            if later := [start for start in again if call.start < start >= finish]:
+                yield call.name, finish - call.start, min(later) - finish
 
 
 def _check_retried(observed: Observed, node: Node, call: str | None) -> None:
     others: set[str | None] = set()
     for _, task in tasks.passes(observed, node):
-        if call in (own := retried(task)):
+        if call in (own := {name for name, _, _ in retried(task)}):
             return
         others |= own
     names = sorted(name for name in others if name)

@@ -17,7 +17,14 @@ from langgraph.runtime import get_runtime
 from langgraph.types import Command
 
 from stepgap.advice.patches.edges import START, joined_edges, parallel_edges, split_edges
-from stepgap.engines.langgraph.internals import EXIT, OWN, KeepWrites, stream_through
+from stepgap.engines.langgraph.internals import (
+    CHANGED,
+    EXIT,
+    OWN,
+    KeepWrites,
+    check_private_names,
+    stream_through,
+)
 
 
 def edges_of(graph: Any) -> Any:
@@ -35,24 +42,27 @@ def builder_of(graph: Any, names: Any, edges: Any) -> Any:
     new.nodes = {name: copy(spec) for name, spec in old.nodes.items() if name in names}
     new.edges = {(sources[0], target) for sources, target in edges if len(sources) == 1}
     new.waiting_edges = {edge for edge in edges if len(edge[0]) > 1}
+    wiring = sorted(edges), sorted(names)  # a cached result holds the edges that it took
     for spec in new.nodes.values():
-        if policy := spec.cache_policy:  # a cached result holds the edges that it took
-            spec.cache_policy = replace(policy, key_func=lambda s, p=policy: f"+{p.key_func(s)!r}")
+        if own := spec.cache_policy:
+            spec.cache_policy = replace(own, key_func=lambda s, p=own: f"{wiring, p.key_func(s)}")
     return new
 
 
 def rebuilt(graph: Any, builder: Any, names: Any) -> Any:
     """Compile with the graph's checkpointer, store, cache and config, and these breakpoints."""
-    new = builder.compile()
-    parts = {key: getattr(new, key) for key in ("builder", "nodes", "channels", "trigger_to_nodes")}
+    new, wired = copy(graph), builder.compile()
+    for key in ("builder", "nodes", "channels", "trigger_to_nodes"):
+        setattr(new, key, getattr(wired, key))
     for key in ("interrupt_before_nodes", "interrupt_after_nodes"):
         stops = getattr(graph, key)
-        parts[key] = [name for name in names if name != START and (stops == "*" or name in stops)]
-    return graph.copy(parts)
+        setattr(new, key, [n for n in names if n != START and (stops == "*" or n in stops)])
+    return new
 
 
 def group(graph: Any, name: str, members: list[str], at_once: bool = False) -> Any:
     """Run the members as one node, with steps of their own. It returns only their updates."""
+    check_private_names(graph)
     old, others = graph.builder, [node for node in graph.nodes if node not in members]
     outer_edges, inner_edges = split_edges(edges_of(graph), name, members, at_once)
     keys = TypedDict("Keys", dict.fromkeys([*old.channels, OWN], Any))  # type: ignore[misc]
@@ -78,7 +88,10 @@ def group(graph: Any, name: str, members: list[str], at_once: bool = False) -> A
         state = {k: copy(v) if k in reducers else v for k, v in state.items()}  # some work in place
         return how(state | {OWN: []}, stream_through(get_config()), context=get_runtime().context)
 
-    def result(writes: Any) -> Any:
+    def result(state: Any) -> Any:
+        if not state[OWN]:
+            raise RuntimeError(CHANGED)
+        writes = [write for of_one_task in state[OWN] for write in of_one_task]
         last = {key: at for at, (key, _) in enumerate(writes)}
         update = [
             (key, value)
@@ -88,9 +101,9 @@ def group(graph: Any, name: str, members: list[str], at_once: bool = False) -> A
         return Command(update=update, goto=[value for key, value in writes if key == EXIT])
 
     async def arun(state: Any) -> Any:
-        return result((await call(subgraph.ainvoke, state))[OWN])
+        return result(await call(subgraph.ainvoke, state))
 
-    node = RunnableLambda(lambda state: result(call(subgraph.invoke, state)[OWN]), arun, "group")
+    node = RunnableLambda(lambda state: result(call(subgraph.invoke, state)), arun, "group")
     node.deps = [subgraph]  # for get_state() and get_graph() to find
     outer = builder_of(graph, others, outer_edges)
     outer.schemas[keys] = old.channels

@@ -51,6 +51,24 @@ def judged(
         | _pauses(graph, shifted, members)
         | _stepwise(graph, members)
         | _reduced_twice(graph, rewirings)
+        | _guards(graph, rewirings)
+    )
+
+
+def _guards(graph: Blueprint, rewirings: Sequence[Rewiring]) -> Safety:
+    """A node that hands no data to the next may still be there to stop it, as moderation is."""
+    rows = [
+        moved(one)
+        for one in rewirings
+        if one.function == "together" or (one.function == "group" and one.arguments[2])
+    ]
+    return Safety(
+        tuple(
+            verdicts.Guard(node, tuple(row[at:]))
+            for row in rows
+            for at, node in enumerate(row[:-1], 1)
+            if graph.parts[node].raises or graph.parts[node].interrupts
+        )
     )
 
 
@@ -114,20 +132,25 @@ def _order(whole: Blueprint, graph: Blueprint, swapped: Pairs) -> Safety:
         for key in one.reducers:
             if all({key, OTHERS} & own.writes for own in (one, other)):
                 adders[key].update(pair)
-    questions, reordered = [], []
+    questions: list[verdicts.Question] = []
+    reordered = []
     for key, nodes in sorted(adders.items()):
         reordered.append(verdicts.Reordered(key, tuple(sorted(nodes))))
+        if key in graph.replacing:
+            questions.append(verdicts.LastWins(key, tuple(sorted(nodes))))
         if readers := {name: None for name, p in whole.walk() if {key, OTHERS} & p.access.reads}:
             questions.append(verdicts.OrderRead(key, tuple(readers)))
     return Safety(tuple(questions), tuple(reordered))
 
 
 def _pauses(graph: Blueprint, shifted: Pairs, members: set[str]) -> Safety:
-    """A breakpoint shows the state to a person, and two interrupts at once need their ids."""
+    """Any pause shows the state to the caller, and two interrupts at once need their ids."""
     parts = graph.parts
     touched = members | {node for pair in shifted for node in pair}
     questions: list[verdicts.Question] = [
-        verdicts.Breakpoint(node) for node in sorted(touched) if parts[node].breakpoint
+        verdicts.Breakpoint(node)
+        for node in sorted(touched)
+        if parts[node].breakpoint or parts[node].interrupts
     ]
     if both := {n for pair in shifted if all(parts[n].interrupts for n in pair) for n in pair}:
         questions.append(verdicts.Interrupts(tuple(sorted(both))))

@@ -95,6 +95,12 @@ def check_nodes(blueprint: Blueprint, rewirings: Sequence[Rewiring]) -> None:
                 raise Blocked("leaves", node)
             if grouped and part.stopped:
                 raise Blocked("stopped", node)
+            if grouped and part.remembers:
+                raise Blocked("remembers", node)
+            if grouped and blueprint.timed:
+                raise Blocked("timed", node)
+            if grouped and blueprint.untracked:
+                raise Blocked("untracked", blueprint.untracked[0])
         if rewiring.function == "group":
             made.add(rewiring.arguments[0])
 

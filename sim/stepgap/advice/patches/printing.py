@@ -10,9 +10,12 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from stepgap.advice.rewirings import Rewiring
+from stepgap.text import printable
 
 _HOMES = ("advice/patches/edges.py", "engines/langgraph/internals.py", "advice/patches/graphs.py")
-_HEAD = "# After you compile the graph: graph = patched(graph)"
+_HEAD = """# After you compile the graph: graph = patched(graph)
+# It suits the graph as it is now. Ask for advice again when its nodes or edges change."""
+_CHECK = "# It is not shown to be safe. Use it only if the answer to each of these is no:"
 _HELPERS = "# The rest is the same for any graph."
 
 
@@ -34,8 +37,12 @@ def checked(rewiring: Rewiring) -> Rewiring:
     )
 
 
-def source(rewirings: Sequence[Rewiring]) -> str:
-    """A module that defines `patched(graph)`, and imports only LangGraph and what that needs."""
+def source(rewirings: Sequence[Rewiring], questions: Sequence[str] = ()) -> str:
+    """A module that defines `patched(graph)`, and imports only LangGraph and what that needs.
+
+    The `questions` on its safety stand at its top, since the file outlives the advice.
+    """
+    asked = [_CHECK, *(f"# - {printable(one)}" for one in questions)] if questions else []
     own = "\n    ".join(["def patched(graph):", *map(line, rewirings), "return graph"])
     definitions, imports = _library()
     needed, waiting = set[str](), [*_names(own)]
@@ -51,7 +58,8 @@ def source(rewirings: Sequence[Rewiring]) -> str:
         for module, names in sorted(modules.items())
     ]
     helpers = dict.fromkeys(text for name, text in definitions.items() if name in needed)
-    return "\n\n\n".join([f"{_HEAD}\n{own}", "\n".join([_HELPERS, *header]), *helpers]) + "\n"
+    parts = ["\n".join([_HEAD, *asked, own]), "\n".join([_HELPERS, *header]), *helpers]
+    return "\n\n\n".join(parts) + "\n"
 
 
 def run(patch: str, graph: Any) -> Any:

@@ -136,10 +136,19 @@ class ManyPaths:
 
 @dataclass(frozen=True)
 class Breakpoint:
-    """Does the caller read or edit the state at the breakpoint of `node`, or rely on its moment?"""
+    """Where `node` pauses, does the caller read or edit the state, or rely on that moment?"""
 
     node: str
     kind: Literal["breakpoint"] = "breakpoint"
+
+
+@dataclass(frozen=True)
+class LastWins:
+    """Can the reducer of `key` let an update by one of these `nodes` displace another's?"""
+
+    key: str
+    nodes: tuple[str, ...]
+    kind: Literal["last_wins"] = "last_wins"
 
 
 @dataclass(frozen=True)
@@ -196,6 +205,7 @@ Question = (
     | OtherWays
     | ManyPaths
     | Breakpoint
+    | LastWins
     | Interrupts
     | Stepwise
     | LostJoin

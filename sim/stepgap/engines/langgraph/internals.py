@@ -19,6 +19,7 @@ from langchain_core.runnables import Runnable
 from langchain_core.runnables.config import run_in_executor
 from langgraph.channels.named_barrier_value import NamedBarrierValue, NamedBarrierValueAfterFinish
 from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.graph import add_messages
 from langgraph.managed.base import ManagedValue
 from langgraph.pregel import Pregel
 from langgraph.pregel.protocol import StreamProtocol
@@ -26,6 +27,8 @@ from langgraph.types import Send
 
 _EDGE = "branch:to:"  # and a node's name: the channel that any edge into it but a list edge writes
 OWN, EXIT = "__own_writes__", "__exit__"  # a group's key for its nodes' writes; a way out of it
+_READ, _STREAM = "__pregel_read", "__pregel_stream"  # in a task's config
+CHANGED = "this LangGraph has changed private names that the patch needs; run the graph without it"
 _MOST_WRAPPERS = 16  # frames between LangGraph and a callback
 
 
@@ -182,7 +185,7 @@ class Caller:
     @property
     def writes(self) -> Iterable[tuple[str, Any]]:
         """For a task: the channels and values that it writes, which fill in as it runs."""
-        task = self._variables["config"]["configurable"]["__pregel_read"].args[-1]
+        task = self._variables["config"]["configurable"][_READ].args[-1]
         writes: Iterable[tuple[str, Any]] = task.writes
         return writes
 
@@ -259,6 +262,19 @@ def functions_of(runnable: Any) -> list[Any]:
 # A printed patch includes what follows, as it stands.
 
 
+def check_private_names(graph: Any) -> None:
+    """Fail now. Otherwise a group might lose routes or streamed output without a word."""
+    from langgraph._internal._constants import CONFIG_KEY_READ, CONFIG_KEY_STREAM
+    from langgraph.pregel._messages import StreamMessagesHandler
+
+    if (
+        (CONFIG_KEY_READ, CONFIG_KEY_STREAM) != (_READ, _STREAM)
+        or not {"stream", "subgraphs"} <= {*vars(StreamMessagesHandler(print, False))}
+        or any(_EDGE + node not in graph.channels for node in graph.builder.nodes)
+    ):
+        raise RuntimeError(CHANGED)
+
+
 def overwrites(update: Any) -> bool:
     """Whether an update bypasses its key's reducer."""
     wrapped = type(update) is dict and "__overwrite__" in update
@@ -268,8 +284,7 @@ def overwrites(update: Any) -> bool:
 def adds_messages(channel: Any) -> bool:
     """Whether a key's reducer is LangGraph's own for messages, which gives new ones random ids."""
     reducer = getattr(channel, "operator", None) or getattr(channel, "reducer", None)
-    module = getattr(getattr(reducer, "func", reducer), "__module__", None)
-    return module == "langgraph.graph.message"
+    return getattr(getattr(reducer, "func", reducer), "__module__", "") == add_messages.__module__
 
 
 def with_ids(update: Any) -> Any:
@@ -291,7 +306,7 @@ class KeepWrites(Runnable[Any, Any]):
 
     def invoke(self, input: Any, config: Any = None, **_: Any) -> Any:
         """Go through what the task has written so far."""
-        writes, own = config["configurable"]["__pregel_read"].args[-1].writes, []
+        writes, own = config["configurable"][_READ].args[-1].writes, []
         for key, value in [writes.popleft() for _ in range(len(writes))]:
             if key in self.keys:
                 if adds_messages(self.keys[key]) and not overwrites(value):
@@ -304,7 +319,7 @@ class KeepWrites(Runnable[Any, Any]):
                 own.append((EXIT, key.removeprefix(_EDGE)))
                 continue
             writes.append((key, value))
-        writes.append((OWN, own))
+        writes.append((OWN, [own]))
         return input
 
     async def ainvoke(self, input: Any, config: Any = None, **_: Any) -> Any:
@@ -313,10 +328,13 @@ class KeepWrites(Runnable[Any, Any]):
 
 
 def stream_through(config: Any) -> Any:
-    """Let a group's tokens and custom events reach the caller as they did before it was one."""
+    """Let a group's tokens, tool and custom events reach the caller as they did before."""
     own = tuple(config["configurable"]["checkpoint_ns"].split("|"))
 
     def relay(handler: Any) -> Any:
+        if not (handler.__module__.startswith("langgraph.") and hasattr(handler, "subgraphs")):
+            return handler
+
         def stream(chunk: Any) -> None:
             namespace = own[:-1] + chunk[0][len(own) :]
             if handler.subgraphs or namespace in ((), getattr(handler, "parent_ns", ())):
@@ -326,15 +344,8 @@ def stream_through(config: Any) -> Any:
         twin.stream, twin.subgraphs = stream, True
         return twin
 
-    callbacks = config["callbacks"]
-    callbacks.set_handlers(
-        [
-            relay(h) if hasattr(h, "seen") and hasattr(h, "subgraphs") else h
-            for h in callbacks.handlers
-        ]
-    )
-    quiet = StreamProtocol(lambda _: None, set())
-    outer: Any = config["configurable"].get("__pregel_stream", quiet)
+    config["callbacks"].set_handlers([*map(relay, config["callbacks"].handlers)])
+    outer: Any = config["configurable"].get(_STREAM) or StreamProtocol(lambda _: None, set())
 
     def send(chunk: Any) -> None:
         namespace, mode, data = chunk
@@ -344,7 +355,7 @@ def stream_through(config: Any) -> Any:
             data = {node: without_own(update) for node, update in data.items()}
         outer((namespace, mode, data))
 
-    inner = {"__pregel_stream": StreamProtocol(send, outer.modes)}
+    inner = {_STREAM: StreamProtocol(send, outer.modes)}
     return config | {"configurable": config["configurable"] | inner}
 
 

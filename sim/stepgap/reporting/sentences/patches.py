@@ -9,6 +9,7 @@ from stepgap.advice.rewirings import Obstacle, Reason
 from stepgap.advice.trials import Change
 from stepgap.advice.verifying import Verified
 from stepgap.analysis.values import as_data
+from stepgap.reporting.sentences import safety
 from stepgap.text import duration, listed, plural, printable
 
 _WHY: dict[Reason, str] = {
@@ -19,6 +20,9 @@ _WHY: dict[Reason, str] = {
     "overwrites": "{} bypasses a reducer, which drops what else is written in the same step.",
     "leaves": "{} may end its graph with a Command for the parent, and others would be cut short.",
     "stopped": "the call sets a breakpoint at {}, which would not stop inside a group.",
+    "remembers": "{} has checkpointer=True, and in a group it would forget each thread so far.",
+    "untracked": "{} is kept out of checkpoints, and a group would write it to its own.",
+    "timed": "the graph has a step_timeout, which {} would have to share with the rest of a group.",
     "missing": "the LangGraph graph has no node named {}.",
     "hidden": "{} is not a compiled graph itself. Record the graph that it calls on its own.",
     "repeated": "a scenario does not say how {} is written in LangGraph. Record the graph itself.",
@@ -46,8 +50,9 @@ def joining(action: Joining) -> str:
 
 def as_keys(change: Change) -> dict[str, Any]:
     """What an entry's JSON says of its patch."""
+    questions = [*map(safety.question, change.safety.questions)]
     return {
-        "patch": printing.source(change.rewirings) if change.rewirings else None,
+        "patch": printing.source(change.rewirings, questions) if change.rewirings else None,
         "rewirings": as_data(change.rewirings),
         "no_patch": change.obstacle and why(change.obstacle),
         "typed_no_patch": change.obstacle and as_data(change.obstacle),

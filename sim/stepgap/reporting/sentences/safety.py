@@ -50,14 +50,15 @@ def in_the_way(found: verdicts.InTheWay, instruction: str, figure: str) -> str:
     """Which keys keep a change from being advised, and what they cost."""
     keys = _names([one.key for one in found.conflicts])
     cost = f"{duration(found.saved)} ({found.saved / found.p95:.0%})"
-    why = "; ".join(map(_conflict, found.conflicts[:_MOST_PLACES]))
+    why = "; ".join(map(conflict, found.conflicts[:_MOST_PLACES]))
     return (
         f"Sharing {keys} costs {cost} of {figure}: {why}. "
         f"If that were not so, the advice would be: {instruction}"
     )
 
 
-def _conflict(found: verdicts.Conflict) -> str:
+def conflict(found: verdicts.Conflict) -> str:
+    """Who shares which key, as a clause."""
     node, writer, key = (_names([name]) for name in (found.node, found.writer, found.key))
     if found.node == found.writer:
         return f"in every item, {node} {'reads and ' if found.use == 'reads' else ''}writes {key}"
@@ -165,8 +166,13 @@ def question(asked: verdicts.Question) -> str:
             )
         case verdicts.Breakpoint():
             return (
-                f"At the breakpoint of {_names([asked.node])}, does the caller read or edit the "
+                f"When the run pauses at {_names([asked.node])}, does the caller read or edit the "
                 "state, or rely on which nodes have run?"
+            )
+        case verdicts.LastWins():
+            return (
+                f"Does the value of {_names([asked.key])} depend on which of "
+                f"{_names(asked.nodes)} writes last? Its reducer does more than append."
             )
         case verdicts.Interrupts():
             return (

@@ -5,14 +5,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args, get_origin
 
-from langgraph.channels import BinaryOperatorAggregate, LastValue
+from langgraph.channels import BinaryOperatorAggregate, LastValue, UntrackedValue
 from langgraph.graph.state import CompiledStateGraph
+from langgraph.types import CachePolicy
 
 from stepgap.engines.langgraph import internals
 from stepgap.scenario.access import OTHERS, Access, combined
+from stepgap.sources.recording import schemas
 from stepgap.sources.recording.code import returns
 from stepgap.sources.recording.code.returns import Ways
-from stepgap.sources.recording.code.scopes import STATE, UNKNOWN, Form, Known, scope_of
+from stepgap.sources.recording.code.scopes import STATE, Form, Known
 from stepgap.sources.recording.code.uses import Uses
 from stepgap.workload.blueprint import START, Blueprint, Part, Way
 
@@ -49,18 +51,24 @@ class Blueprints:
         builder = graph.builder
         edges = {((source,), target) for source, target in builder.edges} | builder.waiting_edges
         usual = (LastValue, BinaryOperatorAggregate)
-        stepwise = [key for key, channel in builder.channels.items() if type(channel) not in usual]
-        parts = {name: self._part(graph, name) for name in (START, *builder.nodes)}
-        stepwise = sorted([*stepwise, *builder.managed])
-        impure = sorted(key for key, channel in builder.channels.items() if _is_impure(channel))
-        return Blueprint(parts, tuple(sorted(edges)), tuple(stepwise), tuple(impure))
+        channels = sorted((builder.channels | builder.managed).items())
+        keys = schemas.Keys(builder)
+        return Blueprint(
+            {name: self._part(graph, name, keys) for name in (START, *builder.nodes)},
+            tuple(sorted(edges)),
+            tuple(key for key, channel in channels if type(channel) not in usual),
+            tuple(key for key, channel in channels if schemas.is_impure(channel)),
+            tuple(key for key, channel in channels if schemas.may_replace(channel)),
+            tuple(key for key, channel in channels if isinstance(channel, UntrackedValue)),
+            graph.step_timeout is not None,
+        )
 
-    def _part(self, graph: Any, name: str) -> Part:
+    def _part(self, graph: Any, name: str, keys: schemas.Keys) -> Part:
         builder, did = graph.builder, self.did[id(graph.builder), name]
         spec = builder.nodes.get(name)
         schema = spec.input_schema if spec else builder.state_schema
         inside = spec and self.of(spec.runnable)
-        uses, writes = Uses(builder.schemas[schema]), set[str]()
+        uses, writes = Uses(keys.of(schema)), set[str]()
         ways: Ways = {Way()}
         if inside:
             writes, ways = _subgraph(spec.runnable, inside, uses)
@@ -68,12 +76,16 @@ class Blueprints:
             results = _results(spec.runnable, uses)
             writes, ways = returns.written(results), returns.node_ways(results)
             ways = _declared(ways, spec.ends or ())
-        reads = _bounded(uses.reads, schema, builder)
+        if spec and spec.cache_policy and spec.cache_policy.key_func is not CachePolicy().key_func:
+            uses.call(spec.cache_policy.key_func, [[STATE]])  # it picks the node's result
+        reads = keys.read(uses.reads, schema)
         for router in builder.branches.get(name, {}).values():
-            own = Uses(builder.schemas[router.input_schema or schema])
+            own = Uses(keys.of(router.input_schema or schema))
             ways = returns.all_of([ways, _router(router, own)])
-            reads |= _bounded(own.reads, router.input_schema or schema, builder)
+            reads |= keys.read(own.reads, router.input_schema or schema)
             uses.effects |= own.effects
+            uses.interrupts |= own.interrupts
+            uses.raises |= own.raises
             uses.places |= own.places
 
         plain = {target for source, target in builder.edges if source == name}
@@ -99,6 +111,9 @@ class Blueprints:
             inside=inside,
             places=tuple(sorted(uses.places)),
             leaves=uses.leaves or did.left,
+            raises=uses.raises,
+            remembers=bool(spec and getattr(spec.runnable, "checkpointer", None) is True)
+            or bool(inside and any(part.remembers for part in inside.parts.values())),
         )
 
 
@@ -106,31 +121,10 @@ def _adds(channel: Any) -> bool:
     return hasattr(channel, "operator") or hasattr(channel, "reducer")
 
 
-def _is_impure(channel: Any) -> bool:
-    """Whether a key's reducer may do more than make a value from its two arguments."""
-    reducer = getattr(channel, "operator", None)
-    if not reducer or internals.adds_messages(channel) or reducer in (max, min):
-        return False
-    if getattr(reducer, "__module__", None) == "_operator":
-        return False
-    uses = Uses(())
-    _returned(reducer, [], uses)
-    return uses.effects or uses.varies
-
-
 def _results(runnable: Any, uses: Uses) -> list[Form]:
     """What a node or a router may return. What it does meanwhile is added to `uses`."""
     functions = internals.functions_of(runnable) or [None]
-    return [form for function in functions for form in _returned(function, [[STATE]], uses)]
-
-
-def _returned(function: Any, arguments: list[list[Form]], uses: Uses) -> list[Form]:
-    try:
-        uses.add(scope := scope_of(function, arguments, {}))
-        return scope.returned() if scope else [UNKNOWN]
-    except Exception:  # the user's objects can do anything, even when only compared
-        uses.add(None)
-        return [UNKNOWN]
+    return [form for function in functions for form in uses.call(function, [[STATE]])]
 
 
 def _router(router: Any, uses: Uses) -> Ways:
@@ -154,23 +148,14 @@ def _subgraph(graph: Any, inside: Blueprint, uses: Uses) -> tuple[set[str], Ways
     builder, parts = graph.builder, inside.parts.values()
     given, returned = (builder.schemas[s] for s in (builder.input_schema, builder.output_schema))
     whole = combined(part.access for part in parts)
-    uses.reads |= {key for key in {*whole.reads, *returned} if key in given or key == OTHERS}
+    reads = {*whole.reads, *returned, *schemas.Keys(builder).always_needed}
+    uses.reads |= {key for key in reads if key in given or key == OTHERS}
+    uses.raises = any(part.raises for part in parts)
     uses.effects = whole.effects
     uses.interrupts = any(part.interrupts or part.breakpoint for part in parts)
     # A node whose result is unknown may return a Command for the parent graph.
     known = all(part.ways_known for part in parts)
     return {*returned}, {Way()} if known else {Way(), None}
-
-
-def _bounded(reads: set[str], schema: Any, builder: Any) -> set[str]:
-    """Code can read no more than its input schema holds. A validator there may read all of it."""
-    keys, decorators = {*builder.schemas[schema]}, getattr(schema, "__pydantic_decorators__", None)
-    validated = decorators and (decorators.model_validators or decorators.field_validators)
-    if validated or hasattr(schema, "__post_init__"):
-        reads = reads | {OTHERS}
-    if OTHERS in reads and keys < {*builder.schemas[builder.state_schema]}:
-        return keys
-    return reads & {OTHERS, *keys}
 
 
 def _without(way: Way, targets: set[str]) -> Way:

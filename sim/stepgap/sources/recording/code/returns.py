@@ -57,6 +57,16 @@ def _command(scope: Scope, call: ast.Call) -> dict[str, ast.expr] | None:
     return given if plain and scope.values(call.func) == [Command] else None
 
 
+def only_appends(forms: Iterable[Form]) -> bool:
+    """Whether a reducer's results are all sums, such as `old + new` or `[*old, new]`."""
+    for form in forms:
+        match form:
+            case Made(_, ast.BinOp(op=ast.Add()) | ast.List([ast.Starred(), _, *_])):
+                continue
+        return False
+    return True
+
+
 def node_ways(forms: Iterable[Form]) -> Ways:
     """Where the Commands among a node's results may go."""
     return {way for form in forms for way in _node_ways(form)}

@@ -7,7 +7,9 @@ import inspect
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import lru_cache, partial
+from math import inf
 from time import sleep
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple
@@ -19,6 +21,7 @@ from stepgap.sources.recording.code.definitions import Definition, definition_of
 
 _DEEPEST = 4  # helpers that call helpers
 _FRESH = (ast.Dict, ast.List, ast.Set, ast.DictComp, ast.ListComp, ast.SetComp, ast.Constant)
+_ANYTHING = ast.Yield()  # an expression of which nothing is known
 _COLLECTIONS = (tuple, list, set, frozenset, dict)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
@@ -36,9 +39,18 @@ class Made(NamedTuple):
     node: ast.AST
 
 
+@dataclass(eq=False)
+class Unseen:
+    """Stands for a value that only a run has. `plain.py` says what its `levels` are."""
+
+    levels: float = 0
+
+
 Form = Known | Made
-STATE = Known(object())  # the state that LangGraph passes
-UNKNOWN = Known(object())
+STATE = Known(Unseen())  # the state that LangGraph passes
+CONFIG = Known(Unseen(2))  # a dict of dicts, which may hold clients
+ANSWER = Known(Unseen(inf))  # a model's
+UNKNOWN = Known(Unseen())
 
 
 def scope_of(
@@ -71,6 +83,8 @@ def scope_of(
         for name, value in defaults.items()
         if name not in ("config", "writer", "store", "runtime")
     }
+    if not depth:
+        bound["config"] = [CONFIG]
     bound |= dict(zip(positional, arguments, strict=False))
     bound |= {name: named[name] for name in named.keys() & keywords}
     return Scope(function, definition, bound, depth)
@@ -103,11 +117,11 @@ class Scope:
             case ast.Name(name, ast.Store()) | ast.arg(name):
                 self._stores[name].append(node)
             case ast.Subscript(ast.Name(name), key, ast.Store()):
-                self._additions[name].append(ast.Dict([key], [ast.Constant(None)]))
+                self._additions[name].append(ast.Dict([key], [_ANYTHING]))
             case ast.Call(ast.Attribute(ast.Name(name), "update"), [other], []):
                 self._additions[name].append(other)
             case ast.Call(ast.Attribute(ast.Name(name), method)) if method in harmless.CHANGING:
-                self._additions[name].append(ast.Pass())
+                self._additions[name].append(ast.List([_ANYTHING]))
             case ast.alias(name, alias):
                 self._stores[alias or name.partition(".")[0]].append(node)
             case ast.expr():
@@ -142,9 +156,7 @@ class Scope:
     def values(self, node: ast.AST) -> list[Any] | None:
         """The objects that an expression may be. None unless all of them exist already."""
         forms = self.forms(node)
-        known = [
-            f.value for f in forms if isinstance(f, Known) and f is not STATE and f is not UNKNOWN
-        ]
+        known = [f.value for f in forms if isinstance(f, Known) and type(f.value) is not Unseen]
         return known if len(known) == len(forms) else None
 
     def texts(self, node: ast.AST) -> list[str] | None:
@@ -189,13 +201,26 @@ class Scope:
                 return self.forms(left)
             case ast.Call(ast.Attribute(owner, name)) if name in harmless.CONFIGURING:
                 return self.forms(owner) if self._models(owner) else [UNKNOWN]
-            case ast.Call(function) if self.values(function) == [get_stream_writer]:
-                return [Known(print)]  # which it is like: it only shows something
-            case ast.Call(function, [_], []) if self.values(function) in ([sleep], [asyncio.sleep]):
-                return [Known(None)]
-            case ast.Call() if helpers := self.helpers(node):
-                return [form for helper in helpers for form in helper.returned()]
+            case ast.Call(ast.Attribute(owner, name)) if name in harmless.ASKING:
+                return [ANSWER] if self._models(owner) else self._result(node)
+            case ast.Call():
+                return self._result(node)
         return [Made(self, node)]
+
+    def _result(self, call: ast.Call) -> list[Form]:
+        function = call.func
+        if isinstance(function, ast.Attribute) and function.attr in harmless.MAKING:
+            function = function.value
+        functions = self.values(function)  # only once, or a chain of n calls takes 2 ** n steps
+        if functions == [get_stream_writer]:
+            return [Known(print)]  # which it is like: it only shows something
+        if functions in ([sleep], [asyncio.sleep]) and not (call.args[1:] or call.keywords):
+            return [Known(None)]
+        if functions and all(map(harmless.makes_model, functions)):
+            return [Known(harmless.A_MODEL)]
+        if helpers := self.helpers(call):
+            return [form for helper in helpers for form in helper.returned()]
+        return [Made(self, call)]
 
     def helpers(self, call: ast.Call) -> "list[Scope] | None":
         """The functions that a call may run. None unless each of them can be read."""
@@ -271,8 +296,19 @@ class Scope:
                 return self.forms(value)
             case ast.AugAssign(_, ast.BitOr(), value):
                 return self.forms(value)
-            case ast.For(iter=items) | ast.comprehension(iter=items):
+            case ast.For(iter=items) | ast.AsyncFor(iter=items) | ast.comprehension(iter=items):
                 return [*self._elements(items)]
+            case ast.Tuple() as targets:
+                return self._unpacked(targets)
+        return [UNKNOWN]
+
+    def _unpacked(self, targets: ast.Tuple) -> list[Form]:
+        """Here and below, `*items` stands for any one of the items."""
+        match self.parents.get(targets):
+            case ast.Assign(value=value):
+                return [Made(self, ast.Starred(value))]
+            case ast.For(iter=items) | ast.comprehension(iter=items):
+                return [Made(self, ast.Starred(ast.Starred(items)))]
         return [UNKNOWN]
 
     def _elements(self, items: ast.expr) -> Iterator[Form]:
@@ -281,7 +317,7 @@ class Scope:
         elif (values := self.values(items)) and all(type(v) in _COLLECTIONS for v in values):
             yield from (Known(item) for value in values for item in value)
         else:
-            yield UNKNOWN
+            yield Made(self, ast.Starred(items))
 
     def _outer(self, name: str) -> Known:
         function = self.function

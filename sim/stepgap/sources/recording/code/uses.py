@@ -1,15 +1,17 @@
 """The keys that a function may read, and whether it may do more than return a value."""
 
 import ast
-from collections.abc import Container
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from inspect import getattr_static
+from typing import Any
 
 from langgraph.types import interrupt
 
 from stepgap.scenario.access import OTHERS
 from stepgap.sources.recording.code import harmless
-from stepgap.sources.recording.code.scopes import Scope
+from stepgap.sources.recording.code.plain import Levels
+from stepgap.sources.recording.code.scopes import UNKNOWN, Form, Scope, scope_of
 
 _SEE_ALL = {"locals", "vars", "eval", "exec"}
 # In a node's config, these tell where in the run it is.
@@ -20,16 +22,26 @@ _OVERWRITING = {"Overwrite", "__overwrite__", "REMOVE_ALL_MESSAGES", "__remove_a
 
 @dataclass
 class Uses:
-    """What the functions added so far may do. `keys` are those of their state."""
+    """What the functions added so far may do."""
 
-    keys: Container[str]
+    keys: Mapping[str, float]  # those of their state, each with its levels of plain data
     reads: set[str] = field(default_factory=set)
     effects: bool = False  # changing a value of the state in place is one too
     varies: bool = False  # they may ask the clock or draw a random number
     interrupts: bool = False
+    raises: bool = False  # they hold a `raise` or an `assert`
     places: set[str] = field(default_factory=set)  # the config's keys of that sort that they name
     leaves: bool = False  # they may return a Command for the parent graph
     overwrites: bool = False  # they may replace all that a reducer's key holds
+
+    def call(self, function: Any, arguments: list[list[Form]]) -> list[Form]:
+        """Add a call of a function that LangGraph makes, and give what it may return."""
+        try:
+            self.add(scope := scope_of(function, arguments, {}))
+            return scope.returned() if scope else [UNKNOWN]
+        except Exception:  # the user's objects can do anything, even when only compared
+            self.add(None)
+            return [UNKNOWN]
 
     def add(self, scope: Scope | None) -> None:
         """Go through a function and the helpers that it calls. None is one that cannot be read."""
@@ -54,6 +66,8 @@ class Uses:
                     self.effects = True
                 case ast.With() | ast.AsyncWith() | ast.Import() | ast.ImportFrom():
                     self.effects = True
+                case ast.Raise() | ast.Assert():
+                    self.raises = True
                 case ast.Attribute(_, "PARENT") | ast.Constant("__parent__"):
                     self.leaves = True
                 case ast.Constant(str(text)) if text in _PLACES:
@@ -75,6 +89,9 @@ class Uses:
                 keys = scope.texts(around.args[0]) if name == "get" and around.args else None
             case ast.Attribute(_, name) if name in self.keys:
                 keys = [name]
+            case ast.Call(call, [owner, key, *_]) if scope.values(call) == [getattr]:
+                names = scope.texts(key) if owner is state else None
+                keys = names if names and {*names} <= self.keys.keys() else None
             case ast.Call() if scope.helpers(parent):
                 keys = []
             case ast.keyword() if isinstance(around, ast.Call) and scope.helpers(around):
@@ -87,7 +104,7 @@ class Uses:
         classes = (one for one in functions or () if isinstance(one, type))
         self.overwrites |= any(one.__name__ in _OVERWRITING for one in classes)  # by any alias
         self.interrupts |= any(function is interrupt for function in functions or ())
-        if isinstance(call.func, ast.Attribute) and _harmless_method(scope, call.func):
+        if isinstance(call.func, ast.Attribute) and self._harmless_method(scope, call.func):
             if scope.helpers(call) and any(map(scope.is_state, _passed(call))):
                 self.reads.add(OTHERS)
         elif helpers := scope.helpers(call):
@@ -99,6 +116,16 @@ class Uses:
         if getattr(call.func, "attr", None) not in harmless.CONFIGURING:
             # sorted() and re.sub() call what they are given.
             self.effects |= any(_risky_function(scope, given) for given in _passed(call))
+
+    def _harmless_method(self, scope: Scope, method: ast.Attribute) -> bool:
+        owner, name = method.value, method.attr
+        if scope.is_own(owner):
+            return name in harmless.CHANGING | harmless.LOOKING
+        if owners := scope.values(owner):
+            return all(harmless.harmless_method(one, name) for one in owners)
+        if name not in harmless.LOOKING:
+            return False
+        return name in harmless.OF_TEXT or Levels(self.keys).of(scope, owner) >= 1
 
 
 def _risky_function(scope: Scope, node: ast.expr) -> bool:
@@ -112,11 +139,3 @@ def _risky_function(scope: Scope, node: ast.expr) -> bool:
 
 def _passed(call: ast.Call) -> list[ast.expr]:
     return [*call.args, *(one.value for one in call.keywords)]
-
-
-def _harmless_method(scope: Scope, method: ast.Attribute) -> bool:
-    if scope.is_own(method.value):
-        return method.attr in harmless.CHANGING | harmless.LOOKING
-    if owners := scope.values(method.value):
-        return all(harmless.harmless_method(owner, method.attr) for owner in owners)
-    return method.attr in harmless.LOOKING
