@@ -6,6 +6,7 @@ import pytest
 
 import stepgap
 from dify_files import SECRET
+from stepgap import cores
 from stepgap.cli import main
 
 
@@ -20,6 +21,13 @@ def no_calibration(tmp_path_factory, monkeypatch):
     path = tmp_path_factory.getbasetemp() / f"calibration-{uuid4()}" / "calibration.json"
     monkeypatch.setenv("STEPGAP_CALIBRATION", str(path))
     return path
+
+
+@pytest.fixture(autouse=True)
+def no_spare_processes():
+    """The work of one test starts no process for the next."""
+    yield
+    cores.rest()
 
 
 @pytest.fixture

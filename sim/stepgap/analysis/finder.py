@@ -31,10 +31,11 @@ from stepgap.analysis.findings import (
 from stepgap.analysis.gaps import Gaps
 from stepgap.analysis.load import Load
 from stepgap.analysis.results import Result, observed_runs
-from stepgap.analysis.rules import hidden, left_a_sign, rules
+from stepgap.analysis.rules import asks, hidden, left_a_sign, rules
 from stepgap.analysis.savings import Reruns, saving, shortfall
 from stepgap.analysis.statistics import NEGLIGIBLE, fewest_runs
 from stepgap.columns import SECOND
+from stepgap.engines import registry
 from stepgap.engines.engine import Rule
 from stepgap.workload.observed import Observed
 
@@ -150,12 +151,11 @@ def _costs(result: Result, reruns: Reruns) -> list[Cost]:
     least = _NOTABLE * np.nanmean(result.values("latency"))
     found: list[tuple[float, Cost]] = []
     harmless: dict[str | None, tuple[float, Cost]] = {}  # by rule: a wait that costs nothing
-    for rule in rules(result):
-        if hidden(rule, result):
-            continue
-        wait = _longest_wait(result.first, rule)
-        if not (wait or left_a_sign(rule, result)):
-            continue
+    waits = [(r, _longest_wait(result.first, r)) for r in rules(result) if not hidden(r, result)]
+    priced = [(rule, wait) for rule, wait in waits if wait or left_a_sign(rule, result)]
+    perfect = registry.perfect(result.engine), result.workload, result.runs  # is asked for next
+    reruns.prepare([*asks(result, (rule for rule, _ in priced)), perfect])
+    for rule, wait in priced:
         kept, dropped = (
             reruns.latencies(engine, result.workload, result.distinct)
             for engine in (rule.kept, rule.dropped)

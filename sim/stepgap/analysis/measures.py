@@ -61,6 +61,7 @@ def per_run(gaps: Gaps, workers: int | None) -> dict[str, Floats]:
         "event_buffer_peak": _buffer_peak(trace),
         "worker_use": np.divide(busy, capacity, out=np.full(runs, np.nan), where=capacity > 0),
         "peak_memory": trace.memory,
+        "width": trace.width,
     }
 
 

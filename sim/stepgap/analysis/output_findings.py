@@ -8,7 +8,7 @@ import numpy as np
 
 from stepgap.analysis.output_waits import PREFIX
 from stepgap.analysis.results import Result, observed_runs
-from stepgap.analysis.rules import hidden, rules
+from stepgap.analysis.rules import asks, hidden, rules
 from stepgap.analysis.savings import Reruns, Saving, saving
 from stepgap.analysis.statistics import fewest_runs
 from stepgap.engines import registry
@@ -114,9 +114,9 @@ def _what(holder: Node) -> Holder:
 
 def _costs(result: Result, reruns: Reruns) -> Iterator[OutputCost]:
     """Every rule is tried: one that lets another answer get ahead leaves no wait on the path."""
-    for rule in rules(result):
-        if hidden(rule, result):
-            continue
+    priced = [rule for rule in rules(result) if not hidden(rule, result)]
+    reruns.prepare(asks(result, priced))
+    for rule in priced:
         saved, whole = (
             saving(
                 *(ask(one, result.workload, result.distinct) for one in (rule.kept, rule.dropped))

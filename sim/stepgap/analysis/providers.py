@@ -1,7 +1,8 @@
 """What runs asked of each resource's provider, and what became of their calls."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
+from operator import add
 
 import numpy as np
 
@@ -27,6 +28,10 @@ class Tally:
     failed: int = 0  # calls that never got through, and so failed their attempts
     too_large: int = 0  # of those, for the bucket of tokens
     largest: int = 0  # the most tokens of one call
+
+    def __add__(self, other: "Tally") -> "Tally":
+        sums = Tally(*map(add, astuple(self), astuple(other)))
+        return replace(sums, largest=max(self.largest, other.largest))
 
 
 def count(trace: Trace, limits: Mapping[str, Limits], tallies: dict[str, Tally]) -> Floats:

@@ -62,7 +62,36 @@ def observed_runs(shapes: Shapes) -> float:
     return sum(run.succeeded for run in shapes.runs) if isinstance(shapes, Observed) else inf
 
 
-class Result:
+class Measured:
+    """The measures of some consecutive runs, which is all that another process need send back."""
+
+    def __init__(self, nodes: int):
+        self.runs = self.failed = self.attempts = 0
+        self.node_work = np.zeros(nodes)  # seconds on critical paths
+        # By node index: how often each failed a run, ran more than once, or never ran.
+        self.nodes: dict[str, Counter[int]] = defaultdict(Counter)
+        self.aborted = Counter[str]()  # runs, by the limit that they went past
+        self.output_holds: Counter[output_waits.Hold] = Counter()  # in ticks, over all runs
+        self.calls: dict[str, providers.Tally] = {}  # by resource, of those that a provider saw
+        self._samples: dict[str, list[Floats]] = defaultdict(list)
+
+    def extend(self, later: "Measured") -> None:
+        """Take in the runs that come next."""
+        self.runs += later.runs
+        self.failed += later.failed
+        self.attempts += later.attempts
+        self.node_work += later.node_work
+        for what, counts in later.nodes.items():
+            self.nodes[what].update(counts)
+        self.aborted += later.aborted
+        self.output_holds.update(later.output_holds)
+        for name, tally in later.calls.items():
+            self.calls[name] = self.calls.get(name, providers.Tally()) + tally
+        for name, batches in later._samples.items():
+            self._samples[name] += map(_compact, batches)
+
+
+class Result(Measured):
     """Measures, gathered a batch at a time.
 
     Real traces are kept. Simulated ones are made again when a table or chart asks for them,
@@ -70,20 +99,17 @@ class Result:
     """
 
     def __init__(self, engine: Engine, workload: Workload):
+        super().__init__(len(workload.shapes.nodes))
         self.engine, self.workload = engine, workload
-        self.runs = self.failed = self.attempts = 0
-        self.node_work = np.zeros(len(workload.shapes.nodes))  # seconds on critical paths
-        # By node index: how often each failed a run, ran more than once, or never ran.
-        self.nodes: dict[str, Counter[int]] = defaultdict(Counter)
-        self.aborted = Counter[str]()  # runs, by the limit that they went past
-        self.output_holds: Counter[output_waits.Hold] = Counter()  # in ticks, over all runs
-        self.calls: dict[str, providers.Tally] = {}  # by resource, of those that a provider saw
         self._limits = engine.settings.resources.limits()
-        self._samples: dict[str, list[Floats]] = defaultdict(list)
         self._traces: list[Trace] = []
         self.traits = engine.traits(workload.shapes)
         self.sampling = sampling_of(engine, workload.shapes)
         self.random = self.sampling in (Sampling.QUEUED, Sampling.INDEPENDENT)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process gets its measures, but not the batch that it keeps."""
+        return {key: own for key, own in vars(self).copy().items() if not isinstance(own, Gaps)}
 
     @classmethod
     def simulated(cls, engine: Engine, workload: Workload, runs: int) -> "Result":
@@ -95,36 +121,40 @@ class Result:
 
     def add(self, trace: Trace) -> None:
         """Measure one more batch of runs. Only a real engine's trace is kept."""
-        draws, gaps = trace.draws, Gaps(trace)
+        gaps = Gaps(trace)
+        if not self.runs:
+            self.opening = gaps  # its first batch
+        if self.engine.real:
+            self._traces.append(trace)
+        self.extend(self.measure(gaps))
+
+    def measure(self, gaps: Gaps) -> Measured:
+        """The measures of one batch, which are not added yet."""
+        found, trace, draws = Measured(len(self.node_work)), gaps.trace, gaps.trace.draws
         succeeded = np.isfinite(trace.latency)
         samples = measures.per_run(gaps, self.engine.settings.workers) | measures.waits(gaps)
-        samples["refused"] = providers.count(trace, self._limits, self.calls)
+        samples["refused"] = providers.count(trace, self._limits, found.calls)
         if self.engine.settings.loaded:
             samples |= measures.held(gaps, self.engine.settings.resources)
         if self.workload.shapes.visible:
             samples |= output_waits.per_run(gaps, bool(self.engine.settings.delivery))
-            self.output_holds.update(output_waits.holds(gaps))
-        for name, values in samples.items():
-            self._samples[name].append(_compact(values))
+            found.output_holds.update(output_waits.holds(gaps))
+        found._samples.update((name, [values]) for name, values in samples.items())
 
         node, work = draws.named[trace.task], ~gaps.group
         on_path = np.flatnonzero(gaps.critical[: gaps.size] & work & succeeded[gaps.run])
         seconds = (trace.finish - trace.start)[on_path] / SECOND
-        self.node_work += np.bincount(node[on_path], seconds, len(self.node_work))
-        self.nodes["failed"].update(node[work & (trace.outcome == Outcome.FATAL)].tolist())
+        found.node_work += np.bincount(node[on_path], seconds, len(self.node_work))
+        found.nodes["failed"].update(node[work & (trace.outcome == Outcome.FATAL)].tolist())
         if self.engine.kind == "model" and (self.traits.max_steps or self.traits.max_time):
-            self.aborted += aborts.count(trace, self.traits)
+            found.aborted = aborts.count(trace, self.traits)
         if self.engine.real or self.traits.loose_joins:
             twice, never = measures.miscounted(gaps)
-            self.nodes["twice"].update(draws.named[twice].tolist())
-            self.nodes["never"].update(draws.named[never].tolist())
-        if not self.runs:
-            self.opening = gaps  # its first batch
-        self.attempts += int(work.sum())
-        self.runs += len(succeeded)
-        self.failed += int((~succeeded).sum())
-        if self.engine.real:
-            self._traces.append(trace)
+            found.nodes["twice"].update(draws.named[twice].tolist())
+            found.nodes["never"].update(draws.named[never].tolist())
+        found.attempts, found.runs = int(work.sum()), len(succeeded)
+        found.failed = int((~succeeded).sum())
+        return found
 
     def values(self, measure: str) -> Floats:
         """Every sample of a measure. For one that is per run, that includes the failed runs."""

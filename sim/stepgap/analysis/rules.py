@@ -1,6 +1,6 @@
 """Which of an engine's rules are worth pricing for a result."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from stepgap.analysis.results import Result
 from stepgap.engines.engine import Engine, Rule
 from stepgap.workload.observed import Observed
 from stepgap.workload.shapes import Shapes
+from stepgap.workload.workload import Workload
 
 
 def rules(result: Result) -> Iterator[Rule]:
@@ -26,6 +27,12 @@ def hidden(rule: Rule, result: Result) -> bool:
 def left_a_sign(rule: Rule, result: Result) -> bool:
     """False if the critical paths show that it cannot have delayed the end of any run."""
     return not rule.signs or any(result.values(sign).any() for sign in rule.signs)
+
+
+def asks(result: Result, priced: Iterable[Rule]) -> list[tuple[Engine, Workload, int]]:
+    """The reruns that it takes to price these rules."""
+    engines = [engine for rule in priced for engine in (rule.kept, rule.dropped)]
+    return [(engine, result.workload, result.distinct) for engine in engines]
 
 
 def besides_scheduling(engine: Engine, shapes: Shapes) -> tuple[str, ...]:

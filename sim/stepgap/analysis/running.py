@@ -10,7 +10,9 @@ from typing import Protocol
 
 import numpy as np
 
-from stepgap.analysis.results import Result
+from stepgap.analysis.gaps import Gaps
+from stepgap.analysis.results import Measured, Result
+from stepgap.analysis.spreading import Piece, spread, travels
 from stepgap.columns import SECOND
 from stepgap.engines.engine import Engine
 from stepgap.errors import InputError
@@ -170,12 +172,22 @@ def run(plans: Sequence[Plan], progress: Progress | None = None) -> list[Result]
     report()
     # Simulated engines go in step, so that each batch is drawn once.
     simulated = [number for number, plan in enumerate(plans) if not plan.engine.real]
-    streams = [plans[n].engine.traces(plans[n].workload, plans[n].runs) for n in simulated]
+    later = [(number, piece) for number in simulated for piece in _later_batches(plans[number])]
+    here = [plan.runs for plan in plans]
+    for number, piece in later:
+        here[number] -= len(piece.runs)
+    streams = [plans[n].engine.traces(plans[n].workload, here[n]) for n in simulated]
     for traces in zip_longest(*streams):  # a larger scenario has more batches
         for number, trace in zip(simulated, traces, strict=True):
             if trace:
                 results[number].add(trace)
         report()
+
+    def gather(place: int, measured: Measured) -> None:
+        results[later[place][0]].extend(measured)
+        report()
+
+    spread(_measured, [piece for _, piece in later], gather)
 
     runners = {
         number: plan.engine.runner() for number, plan in enumerate(plans) if plan.engine.real
@@ -185,6 +197,20 @@ def run(plans: Sequence[Plan], progress: Progress | None = None) -> list[Result]
             results[number].add(trace)
         report()
     return results
+
+
+def _later_batches(plan: Plan) -> list[Piece]:
+    """Those that any core can simulate. A result keeps its first batch, so that one stays here."""
+    engine, workload = plan.engine, plan.workload
+    if engine.settings.loaded or not (engine.simulated and travels(engine, workload)):
+        return []
+    batches = workload.ranges(plan.runs)[1:]
+    return [Piece(engine, workload, runs, range(len(runs))) for runs in batches]
+
+
+def _measured(piece: Piece) -> Measured:
+    engine, workload, runs, _ = piece
+    return Result(engine, workload).measure(Gaps(engine.simulate(workload.draws(runs))))
 
 
 class _Counted(Protocol):

@@ -6,7 +6,9 @@ miss a rare branch, or end before a queue has built up, and so contradict that t
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
-from typing import Literal
+from functools import cached_property
+from math import inf
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,16 +16,18 @@ from stepgap.analysis import faults
 from stepgap.analysis.gaps import Gaps
 from stepgap.analysis.holders import Holders
 from stepgap.analysis.results import Result, sampling_of
+from stepgap.analysis.spreading import Piece, spread
 from stepgap.analysis.statistics import NEGLIGIBLE, Sampling, describe, fewest_runs
-from stepgap.columns import SECOND, Floats
+from stepgap.columns import Bools, Floats
 from stepgap.engines import registry
 from stepgap.engines.engine import Engine
-from stepgap.kernel.trace import Trace
+from stepgap.kernel.trace import FIRST_OUTPUT, LATENCY, WIDTH, Trace
 from stepgap.workload.observed import Observed
 from stepgap.workload.shapes import Shapes
 from stepgap.workload.workload import Workload
 
 _MOST_KEPT = 256  # series; a matrix has thousands of cells
+_MOST_WITH_WIDTHS = 8
 _MOST_OPENINGS = 3  # batches, of some megabytes each
 
 
@@ -95,11 +99,16 @@ def shortfall(shapes: Shapes, runs: int, random: bool, settled: bool) -> Shortfa
 
 
 class Reruns:
-    """Simulates runs again on changed engines, and never does the same work twice."""
+    """Simulates runs again on changed engines, and never does the same work twice.
+
+    Engines that can only give the same results count as one. And a run is taken over from an engine
+    that differs only in its cap, if it needed no more workers than either has.
+    """
 
     def __init__(self, known: Iterable[Result] = ()):
         """The latencies of the `known` results are used wherever their engines are asked for."""
         self._kept: dict[Hashable, Floats] = {}
+        self._with_widths: dict[Hashable, Floats] = {}  # ends, by their engine's stand-in
         self._openings: dict[Hashable, Trace | Holders] = {}
         self._single: dict[Hashable, Holders] = {}
         for result in known:
@@ -109,49 +118,96 @@ class Reruns:
         """Remember all that a result can stand in for."""
         engine, workload = result.engine, result.workload
         self._keep_opening(engine, workload, result.runs, result.opening.trace)
-        self.keep(engine, workload, result.values("latency"))
-        if workload.shapes.visible:
-            self.keep(engine, workload, result.first_outputs, "first_output")
+        ends = np.array([result.values("latency"), result.first_outputs, result.values("width")])
+        self._keep_ends(_Series(engine.plainest(workload.shapes), workload, result.runs), ends)
 
-    def keep(
-        self, engine: Engine, workload: Workload, values: Floats, measure: str = "latency"
-    ) -> None:
+    def keep(self, engine: Engine, workload: Workload, latency: Floats) -> None:
         """Remember what an engine has already run."""
-        key = measure, _identity(engine, workload, len(values))
-        if len(values) >= len(self._kept.get(key, ())):
-            self._kept[key] = values
-        if len(self._kept) > _MOST_KEPT:
-            del self._kept[next(iter(self._kept))]
+        series = _Series(engine.plainest(workload.shapes), workload, len(latency))
+        self._keep(series, LATENCY, latency)
 
     def latencies(self, engine: Engine, workload: Workload, runs: int) -> Floats:
         """Those of the first `runs` runs on a simulated engine."""
-        return self._series("latency", engine, workload, runs)
+        return self._values(_Series.needed(engine, workload, runs), LATENCY, runs)
 
     def first_outputs(self, engine: Engine, workload: Workload, runs: int) -> Floats:
-        """Those of the same runs, if their workload shows anything."""
-        return self._series("first_output", engine, workload, runs)
+        """Those of the same runs. They are NaN if their workload shows nothing."""
+        if not workload.shapes.visible:
+            return np.full(runs, np.nan)
+        return self._values(_Series.needed(engine, workload, runs), FIRST_OUTPUT, runs)
 
-    def _series(self, measure: str, engine: Engine, workload: Workload, runs: int) -> Floats:
+    def prepare(self, asks: Iterable[tuple[Engine, Workload, int]]) -> None:
+        """Simulate all that is about to be asked for together, which is quicker than one by one."""
+        wanted = sorted((_Series.needed(*ask) for ask in asks), key=lambda series: series.runs)
+        missing = {one.key: one for one in wanted if not self._has(one, LATENCY)}
+        # A stand-in goes first, since it may leave little to do for the engines that it stands for.
+        later = [one for key, one in missing.items() if key != one.stand_in in missing]
+        self._simulate([one for one in missing.values() if one not in later])
+        self._simulate(later)
+
+    def _has(self, series: "_Series", measure: int) -> bool:
+        return len(self._kept.get((measure, series.key), ())) >= series.runs
+
+    def _values(self, series: "_Series", measure: int, runs: int) -> Floats:
+        if not self._has(series, measure):
+            self._simulate([series])
+        return np.resize(self._kept[measure, series.key], runs)
+
+    def _simulate(self, wanted: list["_Series"]) -> None:
         """One simulation gives both measures, so both are kept."""
-        needed = 1 if sampling_of(engine, workload.shapes) is Sampling.EXACT else runs
-        key = measure, _identity(engine, workload, needed)
-        if len(self._kept.get(key, ())) < needed:
-            both: list[tuple[Floats, Floats]] = []
-            for trace in engine.traces(workload, needed):
-                if not both:
-                    self._keep_opening(engine, workload, needed, trace)
-                both.append((trace.latency, trace.first_outputs))
-            latency, first = np.hstack(both) / SECOND
-            self.keep(engine, workload, latency)
-            if workload.shapes.visible:
-                self.keep(engine, workload, first, "first_output")
-            return np.resize(latency if measure == "latency" else first, runs)
-        return np.resize(self._kept[key], runs)
+        found = [*map(self._known_ends, wanted)]
+        pieces: list[Piece] = []
+        targets: list[Floats] = []  # for each piece, its batch's columns of the ends
+        for series, (ends, unknown) in zip(wanted, found, strict=True):
+            engine, workload, runs = series.engine, series.workload, series.runs
+            batches = workload.ranges(runs)
+            if len(batches) == 1 and unknown.all() and _is_perfect(engine):  # costs look into it
+                (trace,) = engine.traces(workload, runs)
+                self._keep_opening(engine, workload, runs, trace)
+                ends[:] = trace.ends
+                continue
+            for own in [range(runs)] if engine.settings.loaded else batches:
+                if rows := np.flatnonzero(unknown[own.start : own.stop]).tolist():
+                    pieces.append(Piece(engine, workload, own, rows))
+                    targets.append(ends[:, own.start : own.stop])
+
+        def fill(number: int, ends: Floats) -> None:
+            targets[number][:, pieces[number].rows] = ends
+
+        spread(_ends, pieces, fill)
+        for series, (ends, _) in zip(wanted, found, strict=True):
+            self._keep_ends(series, ends)
+
+    def _known_ends(self, series: "_Series") -> tuple[Floats, Bools]:
+        """Its ends as far as another engine's runs tell them, and which runs are still unknown."""
+        ends = np.full((3, series.runs), np.nan)
+        if (other := self._with_widths.get(series.stand_in)) is not None:
+            ends[:, : other.shape[1]] = other[:, : series.runs]
+        cap = series.engine.traits(series.workload.shapes).cap
+        unknown = ~(ends[WIDTH] <= (cap or inf))
+        if series.engine.settings.loaded and unknown.any():  # one run can change all the others
+            unknown[:] = True
+        return ends, unknown
+
+    def _keep_ends(self, series: "_Series", ends: Floats) -> None:
+        self._keep(series, LATENCY, ends[LATENCY].copy())
+        if series.workload.shapes.visible:
+            self._keep(series, FIRST_OUTPUT, ends[FIRST_OUTPUT].copy())
+        if series.stand_in and (known := np.isfinite(ends[WIDTH]).sum()):
+            other = self._with_widths.get(series.stand_in)
+            if other is None or known > np.isfinite(other[WIDTH]).sum():
+                _put(self._with_widths, series.stand_in, ends, _MOST_WITH_WIDTHS)
+
+    def _keep(self, series: "_Series", measure: int, values: Floats) -> None:
+        if not self._has(series, measure):
+            _put(self._kept, (measure, series.key), values, _MOST_KEPT)
 
     def opening(self, engine: Engine, workload: Workload, runs: int) -> Holders:
         """The first batch of so many runs on a perfect scheduler, with what each waited for."""
-        key = _identity(engine, workload, runs)
-        found = self._openings.get(key) or next(engine.traces(workload, runs))
+        found = self._openings.get(_identity(engine, workload, runs))
+        trace = found.gaps.trace if isinstance(found, Holders) else found
+        if not (found and trace) or len(trace.draws.runs) < len(workload.ranges(runs)[0]):
+            found = next(engine.traces(workload, runs))
         if isinstance(found, Trace):
             found = Holders(Gaps(found))
             self._keep_opening(engine, workload, runs, found)
@@ -166,10 +222,8 @@ class Reruns:
     def _keep_opening(
         self, engine: Engine, workload: Workload, runs: int, batch: Trace | Holders
     ) -> None:
-        if engine.kind == "ideal" and engine.identity == registry.perfect(engine).identity:
-            self._openings[_identity(engine, workload, runs)] = batch
-            if len(self._openings) > _MOST_OPENINGS:
-                del self._openings[next(iter(self._openings))]
+        if _is_perfect(engine):
+            _put(self._openings, _identity(engine, workload, runs), batch, _MOST_OPENINGS)
 
     def perfect(
         self, engine: Engine, workload: Workload, latency: Floats, queued: bool = True
@@ -199,6 +253,51 @@ class Reruns:
     ) -> Saving:
         stays = workload.unexplained(len(latency)) if engine.carries_unexplained else 0.0
         return saving(latency, self.latencies(best, workload, len(latency)) + stays)
+
+
+@dataclass(frozen=True, eq=False)
+class _Series:
+    """The first so many runs of a workload, on an engine that is its own `plainest`."""
+
+    engine: Engine
+    workload: Workload
+    runs: int
+
+    @staticmethod
+    def needed(engine: Engine, workload: Workload, runs: int) -> "_Series":
+        """The least that tells how these runs end. Where all are alike, that is one run."""
+        plainest = engine.plainest(workload.shapes)
+        alike = sampling_of(plainest, workload.shapes) is Sampling.EXACT
+        return _Series(plainest, workload, 1 if alike else runs)
+
+    @cached_property
+    def key(self) -> Hashable:
+        return _identity(self.engine, self.workload, self.runs)
+
+    @cached_property
+    def stand_in(self) -> Hashable:
+        """The key of the same runs on its engine's stand-in; None if that has none."""
+        engine = self.engine.stand_in(self.workload.shapes)
+        return engine and _identity(engine, self.workload, self.runs)
+
+
+def _ends(piece: Piece) -> Floats:
+    engine, workload, runs, rows = piece
+    if engine.settings.loaded:
+        return np.hstack([trace.ends for trace in engine.traces(workload, len(runs))])
+    return engine.ends(workload.draws(runs), rows)
+
+
+def _is_perfect(engine: Engine) -> bool:
+    return engine.kind == "ideal" and engine.identity == registry.perfect(engine).identity
+
+
+def _put(kept: dict[Hashable, Any], key: Hashable, value: object, most: int) -> None:
+    """Keep it as the newest, and drop the oldest if there are too many."""
+    kept.pop(key, None)
+    kept[key] = value
+    if len(kept) > most:
+        del kept[next(iter(kept))]
 
 
 def _identity(engine: Engine, workload: Workload, runs: int) -> Hashable:

@@ -13,6 +13,7 @@ from typing import Any
 
 import psutil
 
+from stepgap import cores
 from stepgap.version import __version__
 
 BUSY = 0.25  # of all cores; other work beyond this disturbs a real engine's times
@@ -29,16 +30,9 @@ def describe() -> dict[str, Any]:
     return {
         "system": f"{platform.system()} {platform.machine()}",
         "processor": processor,
-        "cores": cores(),
+        "cores": cores.count(),
         "memory_gib": round(psutil.virtual_memory().total / 2**30),
     }
-
-
-def cores() -> int:
-    """Those that this process may use, which in a container can be fewer than it sees."""
-    from loky import cpu_count
-
-    return int(cpu_count())
 
 
 def versions(*packages: str) -> dict[str, str]:

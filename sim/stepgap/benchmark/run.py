@@ -7,8 +7,9 @@ from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
+from stepgap import cores
 from stepgap.analysis.notes import Say
-from stepgap.benchmark import keeping, machine, plan, stored, workers
+from stepgap.benchmark import keeping, plan, stored, workers
 from stepgap.benchmark.cells import Cell
 from stepgap.benchmark.plan import PlannedCombination, Row
 from stepgap.benchmark.store import Store
@@ -88,7 +89,7 @@ def run(
         simulated = [row for row in todo.values() if not row.cell.engine.real]
         if jobs is None:
             worth = sum(row.seconds for row in simulated) > _WORTH_PROCESSES
-            jobs = machine.cores() if worth else 1
+            jobs = cores.count() if worth else 1
         if client or (jobs > 1 and simulated[1:]):
             workers.check_sendable(row.cell.engine for row in simulated)
         meter = _Meter(len(rows), todo, jobs := max(1, min(jobs, len(simulated))), progress)

@@ -1,11 +1,6 @@
 """Where cells run. Workers return a cell's bytes, so they need no access to the result folder."""
 
 import asyncio
-import os
-import signal
-import tempfile
-import threading
-import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import (
     FIRST_COMPLETED,
@@ -22,8 +17,8 @@ from pickle import PicklingError
 from typing import Any, ClassVar
 
 import cloudpickle
-from loky import ProcessPoolExecutor
 
+from stepgap import cores
 from stepgap.analysis import running
 from stepgap.analysis.results import Result
 from stepgap.benchmark import cells, machine
@@ -124,33 +119,12 @@ def connect(address: str) -> Iterator[Any]:
 
 @contextmanager
 def _processes(count: int) -> Iterator[Executor]:
-    """loky's workers need no `if __name__ == "__main__"` in the caller, and work in notebooks."""
-    with tempfile.TemporaryDirectory(prefix="stepgap-") as folder:
-        pool = ProcessPoolExecutor(
-            count,
-            initializer=_settle,
-            initargs=(os.getpid(), folder),
-            env={"OPENBLAS_NUM_THREADS": "1"},
-        )
-        try:
+    cores.rest()
+    try:
+        with cores.processes(count) as pool:
             yield pool
-        except BrokenExecutor:
-            raise ChildProcessError(_DIED) from None
-        finally:
-            pool.shutdown(kill_workers=True)
-
-
-def _settle(parent: int, folder: str) -> None:
-    """Leave Ctrl-C and temporary files to the parent, and do not outlive it."""
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(1)
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    tempfile.tempdir = folder
-    threading.Thread(target=watch, daemon=True).start()
+    except BrokenExecutor:
+        raise ChildProcessError(_DIED) from None
 
 
 def in_turns(real: Sequence[Cell], ran: Callable[[Cell, int], None]) -> list[bytes]:

@@ -4,13 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from importlib.util import find_spec
-from typing import Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 
 from stepgap.columns import SECOND, Floats
 from stepgap.engines.guesses import Clues, Guess
-from stepgap.engines.harness.runner import Runner
 from stepgap.engines.overheads import Overheads
 from stepgap.engines.probes import Variant
 from stepgap.engines.settings import Resources, Settings
@@ -26,6 +25,9 @@ from stepgap.workload.draws import Draws
 from stepgap.workload.observed import Observed
 from stepgap.workload.shapes import Shapes
 from stepgap.workload.workload import Workload
+
+if TYPE_CHECKING:
+    from stepgap.engines.harness.runner import Runner
 
 # Behind a barrier, a wait for a turn can hide in the step's straggler.
 _TURN_SIGNS = ("queue", "barrier")
@@ -175,6 +177,13 @@ class Engine(ABC):
         """Itself with its limit on workers and without, the same in all else."""
         return self, self.changed(workers=None)
 
+    def stand_in(self, shapes: Shapes) -> "Engine | None":
+        """An engine with no cap, on which a run ends as on this one if its width is within the cap.
+
+        Reruns of engines that have the same stand-in are shared, so this must be exact.
+        """
+        return None
+
     def with_free_writes(self) -> Self:
         """The same, but its writes take no time."""
         return self.changed(persist=0.0)
@@ -211,7 +220,7 @@ class Engine(ABC):
         """The engine to try other settings on: itself, unless it only shows what was observed."""
         return self
 
-    def runner(self) -> Runner[Any]:
+    def runner(self) -> "Runner[Any]":
         """What runs a workload on a real engine."""
         raise NotImplementedError(f"{self.name} is not a real engine")
 
@@ -312,6 +321,11 @@ class Engine(ABC):
         return self.kind == "real"
 
     @property
+    def simulated(self) -> bool:
+        """Whether the simulator runs it."""
+        return self.kind in ("ideal", "model")
+
+    @property
     def family(self) -> str:
         """A name that a real engine and its model share."""
         return self.package or self.name
@@ -358,6 +372,14 @@ class Engine(ABC):
         """A copy to which every setting about load applies, for a search that picks the load."""
         return self.changed(rate=None, users=1)
 
+    def plainest(self, shapes: Shapes) -> "Engine":
+        """The engine that is quickest to give the very same latencies and first outputs."""
+        engine, settings, traits = self, self.settings, self.traits(shapes)
+        shares = settings.slots or settings.resources.limits() or traits.threads
+        if self.simulated and settings.loaded and not (shares or self.has_code):  # runs never meet
+            engine = self.changed(rate=None, users=None)
+        return engine if traits.cap else engine.stand_in(shapes) or engine
+
     def bare(self) -> Self:
         """Its model with no overhead, whose results no calibration can change."""
         model = self.model()
@@ -370,7 +392,7 @@ class Engine(ABC):
 
     def twin(self, changes: Sequence[str]) -> Self | None:
         """Its copy for a workflow with these changes, if there are any and it is simulated."""
-        if not changes or self.kind not in ("ideal", "model"):
+        if not changes or not self.simulated:
             return None
         return replace(self, label=self.label + WHAT_IF, what_if=tuple(changes))
 
@@ -391,7 +413,12 @@ class Engine(ABC):
 
     def simulate(self, draws: Draws) -> Trace:
         """Simulate a batch, one run at a time."""
-        return alone.simulate(self._simulation(draws), self.resources())
+        rows = range(len(draws.runs))
+        return alone.simulate(self._simulation(draws), self.resources(), rows).trace()
+
+    def ends(self, draws: Draws, rows: Sequence[int]) -> Floats:
+        """Simulate only these runs of a batch, and give their `ends` (see kernel/trace.py)."""
+        return alone.simulate(self._simulation(draws), self.resources(), rows).ends(rows)
 
     def traces(self, workload: Workload, runs: int) -> Iterator[Trace]:
         """Simulate the first `runs` runs, a batch at a time."""

@@ -1,17 +1,19 @@
 """Simulate runs one at a time, so that none meets another."""
 
+from collections.abc import Iterable
+
+from stepgap.kernel.batch import Batch
 from stepgap.kernel.clock import Clock
 from stepgap.kernel.resources import Resources
 from stepgap.kernel.run import Run, Simulation
-from stepgap.kernel.trace import Trace
 from stepgap.runtime import collector_off
 
 
-def simulate(simulation: Simulation, resources: Resources | None) -> Trace:
-    """Take each run of a batch to its end, a segment at a time."""
+def simulate(simulation: Simulation, resources: Resources | None, rows: Iterable[int]) -> Batch:
+    """Take these runs of a batch to their ends, a segment at a time."""
     clock = Clock()
     with collector_off():
-        for row in range(len(simulation.batch.draws.runs)):
+        for row in rows:
             if resources:
                 resources.reset()
             run = Run(simulation, row, resources)
@@ -19,4 +21,4 @@ def simulate(simulation: Simulation, resources: Resources | None) -> Trace:
                 clock.reset(run.state.start)
                 run.start_segment(clock)
                 run.end_segment(clock.run(run.state.deadline))
-    return simulation.batch.trace()
+    return simulation.batch

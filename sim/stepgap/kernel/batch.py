@@ -1,16 +1,17 @@
 """What the runs of one batch share while they are simulated."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from math import inf
 
 import numpy as np
 
-from stepgap.columns import ticks
+from stepgap.columns import Floats, ticks
 from stepgap.kernel.answers import Filtering
 from stepgap.kernel.inputs import Inputs
 from stepgap.kernel.saved import Saved
 from stepgap.kernel.stamps import Stamps
-from stepgap.kernel.trace import Trace
+from stepgap.kernel.trace import Trace, ends
 from stepgap.workload.draws import Draws
 
 
@@ -81,9 +82,22 @@ class Batch:
     def trace(self) -> Trace:
         """The trace of the runs, once all of them have ended."""
         trace = self.stamps.trace()
-        if self.unexplained and self.draws.unexplained is not None:
-            trace.first_output += self.draws.unexplained[:, 1]
+        self._delay(trace.first_output)
         if self._dispatches:
             return replace(trace, events=self.stamps.events)
         trace.handled[:] = np.nan
         return trace
+
+    def ends(self, rows: Sequence[int]) -> Floats:
+        """The `ends` of these runs, which need be all that were simulated. No trace is made."""
+        stamps, runs = self.stamps, len(self.draws.runs)
+        first_output = np.full(runs, np.nan)
+        for shown in stamps.shown(rows):
+            first_output[shown.run] = shown.time
+        self._delay(first_output)
+        outcome, finish = np.array(stamps.outcome[:runs]), np.array(stamps.finish[:runs])
+        return ends(outcome, finish, first_output, np.array(stamps.width))[:, rows]
+
+    def _delay(self, first_output: Floats) -> None:
+        if self.unexplained and self.draws.unexplained is not None:
+            first_output += self.draws.unexplained[:, 1]

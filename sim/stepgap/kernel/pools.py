@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable
 from heapq import heappop, heappush
 from itertools import count
-from math import inf
+from math import inf, nan
 from typing import Any
 
 from stepgap.kernel.clock import Clock
@@ -39,6 +39,28 @@ class Pool:
     def halt(self) -> None:
         """Hand out nothing more."""
         self.free = -inf
+
+
+class Workers(Pool):
+    """A run's workers. It counts how many the run needs, which no higher limit would change."""
+
+    __slots__ = ("_size", "width")
+
+    def __init__(self, size: float):
+        self.free, self.queue, self._size = 0, deque(), size
+        self.width = 0.0  # the most that were busy at once; NaN once a task has had to queue
+
+    def request(self, action: Action, on: Any) -> None:
+        """As in any pool, but a worker is made only when it is first needed."""
+        if self.free > 0:
+            self.free -= 1
+            action(on)
+        elif self.width < self._size and not self.free:
+            self.width += 1
+            action(on)
+        else:
+            self.width = nan
+            self.queue.append((action, on))
 
 
 class OrderedPool:

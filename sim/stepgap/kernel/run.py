@@ -18,6 +18,7 @@ from stepgap.kernel.batch import Batch
 from stepgap.kernel.clock import Clock
 from stepgap.kernel.consumer import Consumer
 from stepgap.kernel.executor import Executor
+from stepgap.kernel.pools import Workers
 from stepgap.kernel.resources import Claims, Resources
 from stepgap.kernel.saved import Saved
 from stepgap.kernel.state import RunState
@@ -40,7 +41,7 @@ class Run:
 
     __slots__ = (
         "_make_executor", "_resources", "batch", "claims", "clock", "consumer", "ended", "executor",
-        "release", "row", "saved", "stamps", "state",
+        "release", "row", "saved", "stamps", "state", "workers",
     )  # fmt: skip
 
     def __init__(self, simulation: Simulation, row: int, resources: Resources | None):
@@ -58,6 +59,9 @@ class Run:
         self.clock = clock
         self.consumer = Consumer(self.batch.delivery) if self.batch.streams else _NOBODY
         self.claims = Claims(self, self._resources) if self._resources else None
+        self.workers: Workers | None = (
+            None  # the executor sets it, if one plain pool serves the run
+        )
         self.executor = executor = self._make_executor(self)
         self.release = executor.release
         executor.start()
@@ -77,9 +81,12 @@ class Run:
                 self.saved.after_pause()
         else:
             self.ended = True
+            if self.workers and not self.batch.restarts:
+                stamps.width[self.row] = self.workers.width
         if self.claims:
             self.claims.give_up(stamps.finish)
-        del self.executor, self.release, self.claims  # they refer back here, which keeps all alive
+        # These refer back here, which keeps all alive.
+        del self.executor, self.release, self.claims, self.workers
         return stopped
 
     def end(self, outcome: Outcome) -> None:

@@ -1,6 +1,6 @@
 """Where an engine notes what happens while runs are under way. The notes then become a trace."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from math import isnan, nan
 
 import numpy as np
@@ -36,7 +36,7 @@ class Stamps:
         self.handled, self.step, self.rest = ([nan] * size for _ in range(3))
         self.outcome: list[int] = [0] * size
         self.arrival, self.first_output = [nan] * runs, [nan] * runs
-        self.cpu, self.memory, self.build = ([nan] * runs for _ in range(3))
+        self.cpu, self.memory, self.build, self.width = ([nan] * runs for _ in range(4))
         self.periods: dict[str, list[Period]] = {kind: [] for kind in PERIODS}
         self.restarts: list[Restart] = []
         self.events: list[Events] = []
@@ -146,17 +146,18 @@ class Stamps:
             events=self.events or None,
             asked=self.asked,
             like=None,
-            shown=self._shown(),
+            shown=self.shown(range(len(self.draws.runs))),
         )
         _close_failed_groups(trace)
         for shown in trace.shown:
             trace.first_output[shown.run] = shown.time
         return trace
 
-    def _shown(self) -> list[Shown]:
+    def shown(self, runs: Iterable[int]) -> list[Shown]:
+        """The first output of each of these runs that has ended with one."""
         if not (answers := self.answers):
             return []
-        return [one for run in range(len(self.draws.runs)) if (one := answers.shown(run, self))]
+        return [one for run in runs if (one := answers.shown(run, self))]
 
 
 def _as_array(column: list[float]) -> Floats:

@@ -5,12 +5,13 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from stepgap.columns import Floats, Ints
+from stepgap.columns import SECOND, Floats, Ints
 from stepgap.workload.attempts import Outcome
 from stepgap.workload.draws import Draws, Request
 
 ATTEMPT_STAMPS = ("queued", "picked", "start", "finish", "handled", "rest", "step")
-RUN_COLUMNS = ("arrival", "first_output", "cpu", "memory", "build")
+RUN_COLUMNS = ("arrival", "first_output", "cpu", "memory", "build", "width")
+LATENCY, FIRST_OUTPUT, WIDTH = range(3)  # the rows of `ends`
 # The kinds of period, each with whose it is.
 PERIODS = (
     "write",  # the run's: a write that holds all of it up
@@ -23,6 +24,12 @@ PERIODS = (
     "rate_limit",  # a task's: waiting inside the node for a provider, up to its stamped start
     "unexplained",  # the run's: what a model leaves over of an observed run
 )
+
+
+def ends(outcome: Ints, finish: Floats, first_output: Floats, width: Floats) -> Floats:
+    """All that it takes to price a change, with a column a run. Times are seconds, or NaN."""
+    times = np.where(outcome == Outcome.OK, [finish, first_output], np.nan)
+    return np.vstack([times / SECOND, width])
 
 
 class Period(NamedTuple):
@@ -103,6 +110,7 @@ class Trace:
     cpu: Floats
     memory: Floats  # bytes
     build: Floats  # setting a real engine up, which is no part of the run
+    width: Floats  # the most workers that it used at once, if none of its tasks had to queue
     periods: dict[str, list[Period]]  # for each of PERIODS
     restarts: list[Restart]
     events: list[Events] | None  # None if nobody reads them
@@ -120,6 +128,12 @@ class Trace:
     def first_outputs(self) -> Floats:
         """Each run's first output, or NaN where it failed or showed nothing."""
         return np.where(np.isfinite(self.latency), self.first_output, np.nan)
+
+    @property
+    def ends(self) -> Floats:
+        """The `ends` of its runs."""
+        runs = len(self.draws.runs)
+        return ends(self.outcome[:runs], self.finish[:runs], self.first_output, self.width)
 
     def only(self, draws: Draws) -> "Trace":
         """The trace of one run of the batch, given that run's own draws."""

@@ -1,5 +1,6 @@
 """A checked scenario: nodes linked to their inputs, with no cycle."""
 
+import pickle
 import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
@@ -126,7 +127,10 @@ class Scenario:
         self.settings: Any = spec.settings  # as written
         self.notes = [printable(note) for note in spec.notes]  # to show beside every result
         self.remarks: list[str] = []  # on how it was imported
-        self.root = Node("", NodeSpec.model_construct(nodes=spec.nodes, reducers=spec.reducers))
+        self._build(NodeSpec.model_construct(nodes=spec.nodes, reducers=spec.reducers))
+
+    def _build(self, root: NodeSpec) -> None:
+        self.root = Node("", root)
         self.nodes = [self.root]
         self._add_children(self.root)
         self._check_paths()
@@ -137,6 +141,18 @@ class Scenario:
 
     def __repr__(self) -> str:
         return f"<Scenario {self.name!r}>"
+
+    def packed(self) -> bytes:
+        """All that another process needs to draw its runs. Nodes link too deep to pickle."""
+        return pickle.dumps((self.root.spec, self.name, self.added, self.most_rounds))
+
+    @staticmethod
+    def unpacked(packed: bytes) -> "Scenario":
+        """A scenario that draws the same runs as the packed one, and is good for no more."""
+        scenario = object.__new__(Scenario)
+        root, scenario.name, scenario.added, scenario.most_rounds = pickle.loads(packed)
+        scenario._build(root)
+        return scenario
 
     def first_names(self, node: Node) -> tuple[str, ...]:
         """A node's `names` as they were before any edit put it in a group."""

@@ -1,7 +1,7 @@
 """A workload drawn from a scenario: many runs at once, one group of the scenario at a time."""
 
 from collections import Counter, defaultdict
-from functools import partial
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,8 @@ _TIME, _CHOICE, _COUNT = range(3)  # salts: one stream for each purpose
 class DrawnWorkload(Workload):
     """Runs whose times, branches, counts and failures are drawn as a scenario describes."""
 
+    travels = True
+
     def __init__(self, scenario: Scenario, seed: int = 0, scale: float = 1.0):
         super().__init__(scenario, seed, scale)
         self.scenario = scenario
@@ -35,6 +37,13 @@ class DrawnWorkload(Workload):
         self._spares = detours.spares(scenario.nodes)
         self._layouts = {node: _Layout(node) for node in graphs}
         self._last: Draws | None = None  # engines that take turns ask for the same batch
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpacked, (self._packed, self.seed, self.scale)
+
+    @cached_property
+    def _packed(self) -> bytes:
+        return self.scenario.packed()
 
     def draws(self, runs: range) -> Draws:
         """These runs, as one batch."""
@@ -125,6 +134,12 @@ class DrawnWorkload(Workload):
         self._add_graph(
             table, item, items, run[owner], randomness.derive(keys[owner], 1000 + number)
         )
+
+
+@lru_cache(maxsize=2)
+def _unpacked(scenario: bytes, seed: int, scale: float) -> DrawnWorkload:
+    """Another process is sent the same workload with each batch, and builds it once."""
+    return DrawnWorkload(Scenario.unpacked(scenario), seed, scale)
 
 
 class _Layout:

@@ -1,9 +1,11 @@
 """The workload of an observed scenario, and `workload_of`, which gives that of any scenario."""
 
+import pickle
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, lru_cache, partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +22,7 @@ from stepgap.workload.outcomes import pauses_between
 from stepgap.workload.workload import Workload
 
 _KEPT_TASKS = 400_000  # laying runs out takes about as long as simulating them
+_MOST_SENT_TASKS = 20_000  # and sending them to another process takes longer
 _ORDER = 4  # a salt
 
 
@@ -36,6 +39,18 @@ class Replay(Workload):
     def __init__(self, observed: Observed, seed: int = 0, scale: float = 1.0):
         super().__init__(observed, seed, scale)
         self.observed = observed
+        self.travels = len(observed.runs) * observed.size <= _MOST_SENT_TASKS
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpacked, (self._packed, self.seed, self.scale)
+
+    @cached_property
+    def _packed(self) -> bytes:
+        import cloudpickle  # an edited scenario holds the functions that rewrite its runs
+
+        observed = self.observed.changed()  # without the batches that it keeps
+        observed.blueprint = None
+        return bytes(cloudpickle.dumps(observed))
 
     def draws(self, runs: range) -> Draws:
         """These runs, as one batch."""
@@ -88,6 +103,11 @@ class Replay(Workload):
             order[0] = np.arange(count)
         picks: list[int] = order.ravel()[runs.start - first * count :][: len(runs)].tolist()
         return picks
+
+
+@lru_cache(maxsize=2)
+def _unpacked(observed: bytes, seed: int, scale: float) -> Replay:
+    return Replay(pickle.loads(observed), seed, scale)
 
 
 @dataclass(frozen=True, eq=False)

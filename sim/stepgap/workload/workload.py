@@ -26,6 +26,8 @@ class Workload(ABC):
     `scale` multiplies the times of its runs, and `seed` picks whatever is random.
     """
 
+    travels = False  # whether it is quick to send to another process
+
     def __init__(self, shapes: Shapes, seed: int = 0, scale: float = 1.0):
         self.shapes, self.seed, self.scale = shapes, seed, scale
 
@@ -34,10 +36,14 @@ class Workload(ABC):
         """These runs, as one batch."""
 
     def batches(self, runs: int) -> Iterator[Draws]:
-        """The first `runs` runs, in batches of about BATCH_TASKS tasks."""
+        """The first `runs` runs, a batch at a time."""
+        for own in self.ranges(runs):
+            yield self.draws(own)
+
+    def ranges(self, runs: int) -> list[range]:
+        """Which of the first `runs` runs are in each batch, of about BATCH_TASKS tasks."""
         size = max(1, BATCH_TASKS // self.shapes.size)
-        for first in range(0, runs, size):
-            yield self.draws(range(first, min(first + size, runs)))
+        return [range(first, min(first + size, runs)) for first in range(0, runs, size)]
 
     def unexplained(self, runs: int) -> Floats:
         """The seconds of each of the first `runs` runs that no model accounts for."""

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import inf
-from typing import Any, ClassVar, Self, get_args
+from typing import TYPE_CHECKING, Any, ClassVar, Self, get_args
 
 from stepgap.columns import SECOND
 from stepgap.engines.engine import Engine, Rule, Switch
@@ -14,7 +14,6 @@ from stepgap.engines.graphon.model.deployment import Deployment
 from stepgap.engines.graphon.model.elastic import Scaling
 from stepgap.engines.graphon.settings import NEWEST, GraphonSettings, Version
 from stepgap.engines.guesses import Clues, Guess
-from stepgap.engines.harness.runner import Runner
 from stepgap.engines.probes import Variant
 from stepgap.engines.traits import Persistence, Traits
 from stepgap.errors import InputError
@@ -22,6 +21,9 @@ from stepgap.kernel.answers import Filtering
 from stepgap.kernel.run import Simulation
 from stepgap.workload.draws import Draws
 from stepgap.workload.shapes import Shapes
+
+if TYPE_CHECKING:
+    from stepgap.engines.harness.runner import Runner
 
 _MODEL, _REAL = "graphon-sim", "graphon"
 
@@ -116,6 +118,10 @@ class Graphon(Engine):
         fixed = self.on_fixed_pool()
         return fixed, fixed.changed(workers=None)
 
+    def stand_in(self, shapes: Shapes) -> Engine | None:
+        """The model of a fixed pool is its own, with no cap."""
+        return None if self.real or self._elastic else self.changed(workers=None)
+
     def switches(self, shapes: Shapes) -> Iterator[Switch]:
         """Beside the usual ones, an upgrade."""
         yield from super().switches(shapes)
@@ -169,7 +175,7 @@ class Graphon(Engine):
             filtering=self.traits(draws.shapes).response_filter,
         )
 
-    def runner(self) -> Runner[Any]:
+    def runner(self) -> "Runner[Any]":
         """Graphon is imported only now, since that is slow and it may be absent."""
         from stepgap.engines.graphon.real.runner import GraphonRunner
 

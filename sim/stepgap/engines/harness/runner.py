@@ -11,6 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Generic, TypeVar
 
+from stepgap import cores
 from stepgap.columns import SECOND
 from stepgap.engines.harness.arriving import Arrival, Timetable
 from stepgap.engines.harness.limits import Shared
@@ -107,6 +108,7 @@ class Runner(ABC, Generic[S]):
 
     def warm_up(self, workload: Workload) -> None:
         """Run the first run with no sleeps, once, so that no timed run pays for loading code."""
+        cores.rest()
         if not self._warm:
             self._warm, self._memory = True, self._peak_heap(workload.draws(range(1)))
 

@@ -144,6 +144,10 @@ class Ideal(Engine):
             yield Rule("order", subject, self, self.changed("order", order="fifo"))
         yield from super().rules(shapes)
 
+    def stand_in(self, shapes: Shapes) -> Engine | None:
+        """Itself with no cap, unless an order or a user's function picks the tasks."""
+        return None if self._ordered or self.has_code else self.changed(workers=None)
+
     def switches(self, shapes: Shapes) -> Iterator[Switch]:
         """Beside the usual ones, the critical order where tasks wait for a worker or resource."""
         yield from super().switches(shapes)

@@ -10,7 +10,7 @@ from typing import Any
 from stepgap.kernel.checkpoints import Checkpoints, Durability, FixedTime, Frame
 from stepgap.kernel.dispatcher import Dispatcher, Handler
 from stepgap.kernel.node_log import NodeLog
-from stepgap.kernel.pools import OrderedPool, Pool
+from stepgap.kernel.pools import OrderedPool, Pool, Workers
 from stepgap.kernel.release import Release
 from stepgap.kernel.run import Run
 from stepgap.kernel.saved import Completed
@@ -47,7 +47,7 @@ class IdealExecutor:
         if order := parts.order:
             self.pool = OrderedPool(parts.workers, run.clock, lambda task: order(run, task))
         else:
-            self.pool = Pool(parts.workers)
+            self.pool = run.workers = Workers(parts.workers)
         self.turns: dict[int, Pool] = {}  # for each map with a `parallel`
         # With nothing to spend time on, a dispatcher would change nothing.
         self.dispatcher = self.node_log = self.checkpoints = None

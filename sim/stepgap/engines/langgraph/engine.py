@@ -2,22 +2,27 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from stepgap.columns import ticks
 from stepgap.engines.engine import BARRIER_SIGNS, Engine, Rule, Switch
 from stepgap.engines.guesses import Clues, Guess
-from stepgap.engines.harness.runner import Runner
+from stepgap.engines.ideal.engine import Ideal, IdealSettings
 from stepgap.engines.langgraph import costs, probes
 from stepgap.engines.langgraph.model import assembly
 from stepgap.engines.langgraph.settings import LangGraphSettings
 from stepgap.engines.overheads import THREADS
 from stepgap.engines.probes import Variant
-from stepgap.engines.traits import Persistence, Traits
+from stepgap.engines.settings import LOAD
+from stepgap.engines.traits import Persistence, ReleaseRule, Traits
 from stepgap.errors import InputError
 from stepgap.kernel.run import Simulation
 from stepgap.workload.draws import Draws
+from stepgap.workload.observed import Observed
 from stepgap.workload.shapes import Shapes
+
+if TYPE_CHECKING:
+    from stepgap.engines.harness.runner import Runner
 
 _MODEL, _REAL = "langgraph-sim", "langgraph"
 _IN_MEMORY = Switch(
@@ -119,6 +124,31 @@ class LangGraph(Engine):
         """With no `workers`, sync mode would still have the cap of Python's thread pool."""
         return self, self.changed(workers=10**9 if self.settings.mode == "sync" else None)
 
+    def stand_in(self, shapes: Shapes) -> Engine | None:
+        """`pregel`, or without the barrier `ready`, where none of LangGraph's own rules can act."""
+        settings, specs = self.settings, [node.spec for node in shapes.nodes]
+        if self.real or settings.overhead or isinstance(shapes, Observed):
+            return None
+        writes = settings.needs_saving(shapes.pauses)
+        if (
+            writes
+            or settings.delivery
+            or settings.join != "resolved"
+            or settings.resources.limits()
+        ):
+            return None
+        if any(spec.defer or spec.plain or spec.parallel for spec in specs):
+            return None
+        # A failure frees a run's slot later here. Retries, subgraphs and writes hold a graph's.
+        fails = any(spec.fail or spec.timeout for spec in specs)
+        each_step = settings.saver(pauses=False) and settings.durability != "exit"
+        holds = fails or each_step or any(spec.nodes or spec.count for spec in specs[1:])
+        if (fails and settings.loaded) or (holds and settings.cap()) or settings.mode == "sync":
+            return None
+        rule: ReleaseRule = "ready" if "barrier" in self.without else "pregel"
+        same = {key: getattr(settings, key) for key in ("scale", *LOAD)}
+        return Ideal(rule, "ideal", IdealSettings(), release=rule).changed(**same)
+
     def with_free_writes(self) -> Self:
         """The same, with checkpoints in memory that take no time."""
         return self.changed(persist=0.0, checkpointer=None)
@@ -174,7 +204,7 @@ class LangGraph(Engine):
             barrier="barrier" not in self.without,
         )
 
-    def runner(self) -> Runner[Any]:
+    def runner(self) -> "Runner[Any]":
         """LangGraph is imported only now, since that takes most of a second."""
         from stepgap.engines.langgraph.real.runner import LangGraphRunner
 

@@ -18,7 +18,7 @@ from stepgap.engines.overheads import slowed
 from stepgap.kernel.answers import Filtering
 from stepgap.kernel.batch import Batch
 from stepgap.kernel.dispatcher import Dispatcher
-from stepgap.kernel.pools import Pool
+from stepgap.kernel.pools import Workers
 from stepgap.kernel.run import Run, Simulation
 from stepgap.scenario.graph import Node
 from stepgap.workload.draws import Draws
@@ -76,7 +76,7 @@ def _frame(deployment: Deployment, costs: Costs, root: Node) -> float:
 
 def _threads(deployment: Deployment, scaling: Scaling, costs: Costs) -> Callable[[Run], Threads]:
     if deployment.version == NEWEST:
-        return lambda run: (Pool(scaling.most), Dispatcher(run.clock))
+        return partial(_fixed_threads, scaling.most)
     polling = GeventPollingPool if deployment.gevent else PollingPool
     elastic_pool = BlockingPool if deployment.version == "0.6" else polling
     size = cache(wiring.config_size)
@@ -86,3 +86,8 @@ def _threads(deployment: Deployment, scaling: Scaling, costs: Costs) -> Callable
         return pool, TurningDispatcher(run, pool, deployment.naps)
 
     return threads
+
+
+def _fixed_threads(workers: float, run: Run) -> Threads:
+    run.workers = Workers(workers)
+    return run.workers, Dispatcher(run.clock)

@@ -30,8 +30,9 @@ class TurningDispatcher(Dispatcher):
 
     def post(self, handler: Handler, first: bool = False) -> None:
         """Queue a handler. No turn comes before one that is the rest of the current one."""
-        self.turned = self.turned or (first and self.busy)
-        super().post(handler, first)
+        if first and self.busy:
+            self.turned = True
+        Dispatcher.post(self, handler, first)  # `super()` is slow enough to show here
 
     def _wake(self, handler: Handler) -> None:  # type: ignore[override]
         now, pool = self.clock.now, self.pool

@@ -1,0 +1,57 @@
+"""Cuts simulations into pieces, so that engines share their draws and every core has work."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+from stepgap import cores
+from stepgap.engines.engine import Engine
+from stepgap.workload.workload import Workload
+
+Value = TypeVar("Value")
+
+
+class Piece(NamedTuple):
+    """One batch on a simulated engine. Under load runs meet, so a piece is then all of them."""
+
+    engine: Engine
+    workload: Workload
+    runs: range
+    rows: Sequence[int]  # the places in `runs` of those to simulate
+
+
+def work(engine: Engine, workload: Workload, runs: int) -> int:
+    """What so many runs take, as tasks on an ideal engine. A model doubles it, as does load."""
+    tasks = runs * workload.shapes.size
+    return tasks * (2 if engine.kind == "model" else 1) * (2 if engine.settings.loaded else 1)
+
+
+def travels(engine: Engine, workload: Workload) -> bool:
+    """Whether another process can do this work. A user's functions may count on their own."""
+    return workload.travels and not engine.has_code
+
+
+def spread(
+    function: Callable[[Piece], Value], pieces: Sequence[Piece], then: Callable[[int, Value], None]
+) -> None:
+    """Call `then(number, function(piece))` for each piece. A workload's batches come in order."""
+    together = defaultdict[object, list[int]](list)
+    for number, piece in enumerate(pieces):
+        together[number if piece.engine.settings.loaded else (piece.workload, piece.runs)] += [
+            number
+        ]
+    groups = sorted(together.values(), key=lambda group: pieces[group[0]].runs.start)
+
+    def gather(place: int, values: list[Value]) -> None:
+        for number, value in zip(groups[place], values, strict=True):
+            then(number, value)
+
+    portable = all(travels(piece.engine, piece.workload) for piece in pieces)
+    tasks = sum(work(one.engine, one.workload, len(one.rows)) for one in pieces) if portable else 0
+    items = [[pieces[number] for number in group] for group in groups]
+    cores.each(partial(_all, function), items, tasks, gather)
+
+
+def _all(function: Callable[[Piece], Value], pieces: list[Piece]) -> list[Value]:
+    return [function(piece) for piece in pieces]

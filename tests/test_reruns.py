@@ -1,0 +1,91 @@
+"""Reruns take short cuts, and must give just what simulating every run in full gives."""
+
+import random
+
+import numpy as np
+import pytest
+
+import graphs
+import stepgap
+from stepgap.analysis.results import Result
+from stepgap.analysis.savings import Reruns
+from stepgap.engines import calibration, registry
+from stepgap.engines.configuring import configure
+from stepgap.engines.engine import Engine
+from stepgap.workload.drawn import DrawnWorkload
+
+RUNS = 12
+ENGINES = ["ready", "pregel", "batch", "langgraph-sim", "langgraph-sim:overhead=off"]
+ENGINES += ["graphon-sim", "graphon-sim:version=0.7", "dify-sim:version=1.9"]
+
+
+def configured(scenario, spec, **settings):
+    (engine,) = configure([spec], scenario, settings, calibration.load("built-in"))
+    return engine
+
+
+def random_case(seed):
+    rng, spec = random.Random(seed), ENGINES[seed % len(ENGINES)]
+    shapes = [graphs.whole, graphs.whole, graphs.branching, lambda seed: graphs.layered(seed, 3, 4)]
+    scenario = stepgap.load(rng.choice(shapes)(seed))
+    draw = graphs.langgraph_settings if "langgraph" in spec else graphs.graphon_settings
+    settings = draw(seed) if rng.random() < 0.3 else {}
+    if rng.random() < 0.6:
+        settings["workers"] = rng.randint(2, 6)
+    load = rng.choice([{}, {}, {"rate": 1.0}, {"rate": 0.5, "slots": 3}, {"users": 3, "slots": 2}])
+    return configured(scenario, spec, **settings).changed(**load), DrawnWorkload(scenario, seed)
+
+
+@pytest.mark.parametrize("seed", range(48))
+def test_every_rerun_equals_a_full_simulation(seed, monkeypatch):
+    monkeypatch.setattr("stepgap.workload.workload.BATCH_TASKS", 120)
+    engine, workload = random_case(seed)
+    engines = [one for rule in engine.rules(workload.shapes) for one in (rule.kept, rule.dropped)]
+    engines += [engine, registry.perfect(engine)]
+    reruns = Reruns([Result.simulated(engine, workload, RUNS)] if seed % 3 else [])
+    reruns.prepare((one, workload, RUNS) for one in engines)
+    for one in engines:
+        traces = [*one.traces(workload, RUNS)]
+        full = np.hstack([(trace.latency, trace.first_outputs) for trace in traces]) / 1e6
+        found = [ask(one, workload, RUNS) for ask in (reruns.latencies, reruns.first_outputs)]
+        np.testing.assert_array_equal(found, full)
+
+
+@pytest.fixture
+def rerun(monkeypatch):
+    """Lists the engine of each run that is simulated for its end alone."""
+    names, ends = [], Engine.ends
+
+    def counted(engine, draws, rows):
+        names.extend([engine.name] * len(rows))
+        return ends(engine, draws, rows)
+
+    monkeypatch.setattr(Engine, "ends", counted)
+    return names
+
+
+#        .- narrow
+# pick <
+#        '- wide1, wide2, wide3
+SOMETIMES_WIDE = {
+    "nodes": {
+        "pick": {"time": 1, "choose": {"narrow": 9, "wide": 1}},
+        "narrow": {"time": 1, "after": "pick.narrow"},
+        **{f"wide{n}": {"time": 1, "after": "pick.wide"} for n in (1, 2, 3)},
+    }
+}
+
+
+def test_only_the_runs_that_met_the_cap_are_run_again(rerun):
+    comparison = stepgap.compare(SOMETIMES_WIDE, ["ready:workers=2"], runs=300)
+    queued = int((comparison.runs.latency == 3).sum())
+    (cost,) = comparison.typed_findings["ready:workers=2"]
+    assert cost.all_runs.mean.seconds == pytest.approx(queued / 300, abs=1e-6)
+    assert 0 < len(rerun) == queued
+
+
+def test_the_ideal_engines_beside_it_price_the_barrier_of_langgraphs_model(rerun):
+    engines = ["ready", "pregel", "langgraph-sim"]
+    comparison = stepgap.compare(graphs.layered(1, 3, 4), engines, runs=100)
+    ideal, model = (comparison.typed_findings[name][0] for name in ("pregel", "langgraph-sim"))
+    assert (model.rule, model.all_runs, rerun) == ("barrier", ideal.all_runs, [])
