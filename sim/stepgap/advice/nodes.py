@@ -70,7 +70,8 @@ def _nodes(trials: Trials, shares: Profile, mostly: dict[Node, str]) -> Iterator
     room = np.clip(trials.affordable(FULL_TASKS, trials.runs), FEWEST_LISTED, MOST_LISTED)
     if len(found) <= room:
         return iter(found)
-    scored = sorted(((trials.score(c.setup), c) for c in found), key=lambda pair: pair[0])
+    scores = trials.scores([change.setup for change in found])
+    scored = sorted(zip(scores, found, strict=True), key=lambda pair: pair[0])
     kept = [change for score, change in scored[:room] if trials.promising(score)]
     if np.isnan(trials.latencies).any() and not any(change is found[0] for change in kept):
         kept.append(found[0])  # rescuing the likeliest from time-outs would spoil its score

@@ -100,6 +100,7 @@ def search(
     shares = nodes.profile(trials, result)
     changes = _prepared(base, _candidates(trials, shares))
     changes, in_the_way = assessing.advisable(trials, [*joins.changes(base), *changes])
+    trials.prepare((change.setup for change in changes), runs)
     tried = [Entry(change, trials.gain(change.setup)) for change in changes]
     entries = sorted(filter(_gains, tried), key=_rank)
     # Observed runs are all that there is, so no fresh ones can confirm a gain.

@@ -1,5 +1,6 @@
 """Run changed workflows on the same draws: many roughly, to screen them, and a few in full."""
 
+from collections.abc import Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
 from math import ceil, inf, isnan
@@ -187,6 +188,16 @@ class Trials:
         simulate = self.reruns.first_outputs if first else self.reruns.latencies
         return simulate(setup.engine.model(), setup.workload(self.seed), runs)
 
+    def prepare(self, setups: Iterable[Setup], runs: int) -> None:
+        """Simulate these setups together, on every core, for `series` to look up."""
+        self.reruns.prepare((s.engine.model(), s.workload(self.seed), runs) for s in setups)
+
+    def scores(self, setups: Sequence[Setup]) -> list[float]:
+        """The screening `score` of each. Only under load are they long enough to share out."""
+        if self.base.engine.settings.loaded:
+            self.prepare(setups, self.screen_runs)
+        return [*map(self.score, setups)]
+
     def score(self, setup: Setup, runs: int | None = None) -> float:
         """Roughly the goal's figure, over the screening runs. One to be shown needs all `runs`."""
         if runs or self.base.engine.settings.loaded:
@@ -212,6 +223,7 @@ class Trials:
     def gain(self, setup: Setup) -> Gain:
         """Simulate a changed setup in full, and measure what it saves."""
         goal, sides, sampling = self.goal, (self.base, setup), self.base.sampling
+        self.prepare(sides, self.runs)
         old, new = (self.series(side, self.runs) for side in sides)
         before, after = goal.of(old), goal.of(new)
         if goal.statistic == "p95":

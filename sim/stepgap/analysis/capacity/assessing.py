@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
+from stepgap import cores
 from stepgap.analysis import finder, load, running
 from stepgap.analysis.capacity import rates, sizes, users
 from stepgap.analysis.capacity.answers import Answer, Limit, Miss, Needs, Point, Targets
@@ -17,6 +19,7 @@ from stepgap.workload.observed import Observed
 from stepgap.workload.replay import workload_of
 
 FEWEST_RUNS = 200
+_PROBES_LEFT = 5  # roughly, in full ones, once the highest rate is found
 _CHEAP_TASKS = 60_000
 # Of the ceiling: the rates that the curve shows besides those of the search.
 _CURVE = (0.2, 0.4, 0.55, 0.7, 0.8, 0.9, 0.96)
@@ -104,13 +107,21 @@ def _searched(answer: Answer, prober: Prober) -> Answer:
     answer = replace(answer, bottleneck=bottleneck, limited_by=rates.limited_by(bracket))
     if not found.rate:  # the targets leave no room for any wait at all
         return replace(answer, rate=0.0, users=0)
-    interval = rates.interval(prober, found, bottleneck)
-    points, values = _curve(prober), load.written(prober.engine.settings, prober.sizes)
-    answer = replace(
+    # None of these looks at the probes that another makes, so each can have a core of its own.
+    searches: list[Callable[[], object]] = [
+        partial(_interval_and_curve, prober, found, bottleneck),
+        partial(users.most, prober, found, rates.limited_by(bracket)),
+        partial(_next_limit, prober.without(bottleneck), found),
+    ]
+    (interval, points), most, after = cores.results(searches, _PROBES_LEFT * prober.work)
+    values = load.written(prober.engine.settings, prober.sizes)
+    return replace(
         answer,
         rate=found.rate,
         interval=interval,
-        users=users.most(prober, found, rates.limited_by(bracket)),
+        users=most,
+        next_bottleneck=after[0],
+        next_rate=after[1],
         points=points,
         knee=_knee(points),
         limits=tuple(
@@ -118,11 +129,21 @@ def _searched(answer: Answer, prober: Prober) -> Answer:
             for key, use in found.use.items()
         ),
     )
-    if (freed := prober.without(bottleneck)).sizes:
-        after = rates.roughly(freed, min(prober.runs, 2 * rates.rough_runs(prober)))
-        rate = max(found.rate, rounded(after.crossing))
-        answer = replace(answer, next_bottleneck=rates.bottleneck(freed, after), next_rate=rate)
-    return answer
+
+
+def _interval_and_curve(
+    prober: Prober, found: Probe, bottleneck: str
+) -> tuple[tuple[float, float], tuple[Point, ...]]:
+    """The curve comes second, as it shows the probes that the interval took."""
+    return rates.interval(prober, found, bottleneck), _curve(prober)
+
+
+def _next_limit(freed: Prober, found: Probe) -> tuple[str | None, float | None]:
+    """What runs out once the bottleneck is lifted, if anything does, and at about what rate."""
+    if not freed.sizes:
+        return None, None
+    after = rates.roughly(freed, min(freed.runs, 2 * rates.rough_runs(freed)))
+    return rates.bottleneck(freed, after), max(found.rate, rounded(after.crossing))
 
 
 def _curve(prober: Prober) -> tuple[Point, ...]:

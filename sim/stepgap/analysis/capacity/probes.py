@@ -12,6 +12,7 @@ from stepgap.analysis import load, measures, statistics
 from stepgap.analysis.capacity.answers import Criterion, Point, Targets
 from stepgap.analysis.gaps import Gaps
 from stepgap.analysis.results import Result, distinct_runs
+from stepgap.analysis.spreading import travels, work
 from stepgap.analysis.statistics import Estimate, Sampling
 from stepgap.columns import SECOND, Floats
 from stepgap.engines.engine import Engine
@@ -136,6 +137,10 @@ class Probe:
         )
 
 
+def _tell_nobody(rate: float) -> None:
+    pass
+
+
 @dataclass(frozen=True)
 class Prober:
     """Probes one simulated engine, and never simulates the same thing twice."""
@@ -151,6 +156,17 @@ class Prober:
     def runs(self) -> int:
         """The runs of a full probe."""
         return self.unloaded.result.runs
+
+    @property
+    def work(self) -> int:
+        """What a full probe takes, as `cores` counts it. 0 if it must be made in this process."""
+        engine, workload = self.engine.under_any_load(), self.unloaded.result.workload
+        return work(engine, workload, self.runs) if travels(engine, workload) else 0
+
+    def __getstate__(self) -> dict[str, object]:
+        """A copy in another process tells nobody, and has the probes that were made by now."""
+        made = {"_made": self._made.copy(), "_made_of_users": self._made_of_users.copy()}
+        return vars(self) | made | {"tell": _tell_nobody}
 
     @property
     def most_users(self) -> int:
