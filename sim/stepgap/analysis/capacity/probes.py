@@ -235,7 +235,9 @@ class Prober:
 
     def _simulated(self, rate: float, runs: int) -> Probe:
         self.tell(rate)
-        (latency, first, ended), kept = self._run(self.engine.changed(rate=rate, users=None), runs)
+        (latency, first, ended), kept = self._served(
+            self.engine.changed(rate=rate, users=None), runs
+        )
         # Use comes from the demand and the rate as set. What the runs show would hide an overload
         # for as long as a bucket takes to drain.
         alone = {key: float(self.unloaded.held[key][:runs].sum()) for key in kept}
@@ -247,7 +249,7 @@ class Prober:
         settings, result = self.engine.settings, self.unloaded.result
         think = settings.think_time.mean
         self.tell(rounded(users / max(think + self.probe(0.0, self.runs).mean, 1 / SECOND)))
-        (latency, first, ended), _ = self._run(self.engine.changed(rate=None, users=users), runs)
+        (latency, first, ended), _ = self._served(self.engine.changed(rate=None, users=users), runs)
         turn = max(think + float(ended.mean()), 1 / SECOND)
         # A bucket that starts full can serve them faster than it could for ever. In the end each
         # must wait for as long as brings them down to its rate, unless it refuses them.
@@ -262,7 +264,7 @@ class Prober:
         first += wait - _luck(result.first_outputs, runs)
         return self._judged(users / (turn + wait), latency, first, ended + wait, use)
 
-    def _run(self, engine: Engine, runs: int) -> tuple[Floats, dict[str, float]]:
+    def _served(self, engine: Engine, runs: int) -> tuple[Floats, dict[str, float]]:
         """Each run's latency, first output and end; and for how long all held slots and threads."""
         kept = {key: 0.0 for key in KEPT_WHILE_WAITING if key in self.unloaded.demand}
         batches = []
