@@ -59,6 +59,7 @@ def test_a_think_time_that_a_rate_leaves_unused_is_said_to_need_users():
 
 
 def test_a_report_has_advice_under_load_however_many_tasks_that_is(tmp_path, monkeypatch):
+    monkeypatch.setattr("stepgap.benchmark.contents.MAX_ADVISED_SIZE", 1)
     monkeypatch.setattr("stepgap.benchmark.contents.MAX_ADVISED_TASKS", 2000)
     scenario = {"nodes": {"serve": {"time": {"exponential": 1}}}}
     stepgap.compare(scenario, ["ready"], runs=4200, settings={"rate": 1, "slots": 2}, out=tmp_path)

@@ -11,6 +11,7 @@ from stepgap.analysis.findings import Finding
 from stepgap.analysis.inside.summary import Inside, look_inside
 from stepgap.analysis.notes import Note
 from stepgap.analysis.savings import Reruns
+from stepgap.analysis.statistics import fewest_runs
 from stepgap.benchmark import concluding, losses, reading, views
 from stepgap.benchmark.briefs import Brief, EngineBrief
 from stepgap.benchmark.conclusions import Conclusion
@@ -123,7 +124,7 @@ def _advice(cell: StudyCell) -> advice.Found | None:
     if shows(cell.figures, "p95") and not engine.real:
         runs = min(runs, cell.figures["runs"])
     if engine.settings.loaded:  # 20,000 runs are too many for all but small graphs, so take fewer
-        runs = min(runs, MAX_ADVISED_TASKS // scenario.size)
-    if scenario.size > MAX_ADVISED_SIZE or runs * scenario.size > MAX_ADVISED_TASKS:
+        runs = min(runs, max(MAX_ADVISED_TASKS // scenario.size, fewest_runs("p95")))
+    elif scenario.size > MAX_ADVISED_SIZE or runs * scenario.size > MAX_ADVISED_TASKS:
         return None
     return advice.search(scenario, engine, cell.seed, runs)
