@@ -90,6 +90,12 @@ def test_difys_limit_goes_by_its_own_variable():
     assert "slots" not in " ".join(*found.findings.values())
 
 
+def test_a_limit_that_nothing_uses_is_pointed_out():
+    scenario = calls(1) | {"settings": {"resources": {"llm": 4, "gpt": "5/min"}}}
+    for found in (stepgap.capacity(scenario, runs=200), stepgap.advise(scenario)):
+        assert any("No node uses the scenario's resource 'gpt'" in note for note in found.notes)
+
+
 def test_with_no_target_it_is_the_highest_stable_rate():
     found = answer(FIXED, {"slots": 4, "think": 9})
     assert (found["rate"], found["interval"]) == (3.99, [3.99, 4])

@@ -13,7 +13,7 @@ from stepgap.analysis.notes import DefaultEngine, OtherRelease, UnusedSetting, o
 from stepgap.api import arguments
 from stepgap.api.comparison import Comparison
 from stepgap.api.exporting import Copy
-from stepgap.api.loading import prepared
+from stepgap.api.loading import prepared, unused_resources
 from stepgap.engines import calibration as calibrations
 from stepgap.engines import registry
 from stepgap.engines.configuring import Spec, as_observed, configure, release_is_open, unused_of
@@ -85,7 +85,7 @@ def advise(
         UnusedSetting(key, None if key in chosen.possible_keys else chosen.name)
         for key in unused_of(loaded, [chosen])
     ]
-    notes += own_schedulers([chosen])
+    notes += [*unused_resources(loaded), *own_schedulers([chosen])]
     notes += releases.notes(
         Setup(loaded, chosen), found, int(seed or 0), unnamed=unnamed and not asked.real
     )

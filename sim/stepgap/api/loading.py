@@ -4,10 +4,12 @@ from collections.abc import Mapping, Sequence
 
 from stepgap import sources
 from stepgap.analysis.fit import fitted
+from stepgap.analysis.notes import UnusedResource
 from stepgap.api.comparison import Comparison
 from stepgap.engines.configuring import Spec
 from stepgap.engines.overheads import Overheads
-from stepgap.engines.registry import read_settings
+from stepgap.engines.registry import read_settings, settings_of
+from stepgap.engines.resources import resources_of
 from stepgap.scenario.graph import Scenario
 from stepgap.sources.recording.watched import Watched
 
@@ -26,3 +28,10 @@ def prepared(
         source = source.scenario
     loaded, given = sources.load(source, timings), read_settings(settings, "--set")
     return fitted(loaded, overheads, runs and int(runs), seed, specs, given)
+
+
+def unused_resources(scenario: Scenario) -> list[UnusedResource]:
+    """A note on each resource that the scenario's own settings limit, and that nothing uses."""
+    used = tuple(sorted(resources_of(scenario)))
+    limited = settings_of(scenario).get("resources", {})
+    return [UnusedResource(name, used) for name in sorted(limited.keys() - {*used})]

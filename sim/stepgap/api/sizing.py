@@ -15,7 +15,7 @@ from stepgap.analysis.notes import Note, UnusedSetting, own_schedulers
 from stepgap.analysis.values import as_data
 from stepgap.api import arguments
 from stepgap.api.comparison import Comparison, as_run
-from stepgap.api.loading import prepared
+from stepgap.api.loading import prepared, unused_resources
 from stepgap.engines import calibration as calibrations
 from stepgap.engines import registry
 from stepgap.engines.configuring import Spec, configure, is_recorded, unused_of
@@ -163,6 +163,7 @@ def capacity(
         raise _nothing_runs_out(loaded)
     notes = [*evidence.notes(loaded, [result for _, result in found]), *own_schedulers(chosen)]
     notes += map(UnusedSetting, unused_of(loaded, [one.under_any_load() for one in chosen]))
+    notes += unused_resources(loaded)
     models, given = [one.model() for one in chosen], registry.read_settings(shared)
     about = About(
         loaded.name,
