@@ -63,8 +63,8 @@ def test_the_same_app_passes_and_a_fourth_call_is_named(cli, traces):
 
 def test_a_count_decides_where_the_clock_is_too_noisy(traces):
     result = stepgap.check(traces(1, calls=4, sigma=1.5), traces(0, sigma=1.5))
-    assert result.comparisons[0].latency.verdict == "pass"
-    assert result.verdict == "regression"
+    assert result.comparisons[0].latency.verdict != "regression"
+    assert result.summary.startswith("Regression: model calls in a row went from 3 to 4; ")
     assert "the counts decide: model calls in a row" in result.markdown()
 
 
@@ -87,6 +87,8 @@ def test_failing_fast_is_no_gain(traces):
     assert not any(count.changed for count in result.comparisons[0].counts)
     assert stepgap.check(traces(2, fail=100), old).verdict == "regression"
     assert stepgap.check(traces(3, fail=6), old).verdict == "undecided"
+    # Fisher's test gives 9 against 1 a chance of 0.009.
+    assert stepgap.check(traces(8, fail=9), traces(9, fail=1)).verdict == "undecided"
     assert "failed runs went from 0 to 1 of 100" in stepgap.check(traces(4, fail=1), old).summary
     assert stepgap.check(traces(5, fail=20), traces(6, fail=20), p95="10s")
     assert stepgap.check(traces(7, fail=20), p95="10s").verdict == "regression"
@@ -99,7 +101,24 @@ def test_first_output_is_gated_by_itself(traces):
     assert (judged.latency.verdict, judged.first_output.verdict) == ("pass", "regression")
     assert judged.first_output.typical.change == pytest.approx(1, abs=0.1)
     assert "first output P95 +" in result.summary
-    assert "First output was not compared" in stepgap.check(traces(2, calls=1), old).markdown()
+
+
+def test_traces_that_lose_their_first_tokens_do_not_pass(traces):
+    streaming, silent = traces(0, calls=1, first=0.2), traces(1, calls=1)
+    assert stepgap.check(silent, streaming).summary.startswith(
+        "Cannot tell: the baseline has first tokens, and the new side has none"
+    )
+    assert stepgap.check(streaming, silent)
+    # A scenario that does not say what it shows has lost nothing.
+    assert stepgap.check(flow(1), streaming).summary.endswith("first output was not compared")
+
+
+def test_a_first_output_that_nobody_notices_to_be_later_passes():
+    def app(first):
+        return flow(3, answer=True, stream={"chunks": 5, "first": first})
+
+    assert stepgap.check(app("4ms"), app("1ms"), engine="ready")
+    assert stepgap.check(app("40ms"), app("10ms"), engine="ready").verdict == "regression"
 
 
 def test_an_answer_that_stops_streaming_is_a_regression():
@@ -124,8 +143,55 @@ def test_a_limit(cli, write):
 
     # Runs take 3 s or 6 s. Over 5 slow ones put the P95 at 6 s.
     assert [cli("check", runs(slow), "--p95", "3s")[0] for slow in (5, 6, 40)] == [0, 2, 1]
+    # If 5% of all runs were slow, 0.6% of such samples would have none, and 44% up to four.
+    assert stepgap.check(runs(0), p95=3).summary == "Pass: P95 3.0 s, within the limit of 3.0 s"
+    close = stepgap.check(runs(4), p95=3)
+    assert (close.passed, close.shown_within) == (True, False)
+    assert "P95 3.0 s in these runs" in close.summary
     assert stepgap.check(flow(3), p95=3, engine="ready")
     assert stepgap.check(flow(3.1), p95="3s").verdict == "regression"
+
+
+def test_a_pass_says_whether_the_p95_is_shown_to_be_within_the_allowance(traces):
+    tight = stepgap.check(traces(1, sigma=0.01), traces(0, sigma=0.01))
+    assert tight.shown_within and tight.summary.startswith("Pass: P95")
+    wide = stepgap.check(traces(1, sigma=0.35), traces(0, sigma=0.35))
+    assert (wide.passed, wide.shown_within, wide.to_dict()["shown_within"]) == (True, False, False)
+    assert wide.summary.startswith("Pass: no regression is shown; P95")
+    assert "The P95 is not shown to be within the 10% allowed" in wide.markdown()
+
+
+def test_a_log_that_has_only_grown_is_judged_on_its_new_runs(write):
+    def file(name, pieces):
+        return write(lines([*map(langsmith_run, pieces)]), name)
+
+    earlier = spans(0)
+    old, new = file("old.jsonl", earlier), file("new.jsonl", earlier + spans(1, 200, ms=1300)[700:])
+    (judged,) = stepgap.check(new, old).comparisons
+    assert (judged.new.runs, judged.verdict) == (100, "regression")
+    assert judged.latency.typical.change == pytest.approx(0.3, abs=0.05)
+    assert "both sides are the same runs" in stepgap.check(old, old).summary
+
+
+def test_a_scenario_does_not_pass_for_lacking_the_load_of_a_folder():
+    load = {"rate": 0.7, "slots": 1}
+    loaded = stepgap.compare(flow(1), ["ready"], settings=load, runs=2000)
+    result = stepgap.check(flow(1.2), loaded)
+    assert result.verdict == "undecided"
+    assert "rate went from 0.7 to none" in result.markdown()
+    assert stepgap.check(flow(1.2), loaded, settings=load).verdict == "regression"
+
+
+def test_a_queue_that_has_not_settled_does_not_pass():
+    load = {"engine": "ready", "settings": {"rate": 0.9, "slots": 1}}
+    result = stepgap.check(flow(1), p95=60, runs=100, **load)
+    assert result.summary.startswith("Cannot tell: the queue of")
+
+
+def test_a_fault_of_its_own_is_no_regression(cli, monkeypatch):
+    monkeypatch.setattr(stepgap, "check", lambda *_, **__: 1 / 0)
+    code, out, err = cli("check", "3s-vs-4s", "--p95", "5s")
+    assert (code, out, "ZeroDivisionError" in err) == (2, "", True)
 
 
 def test_the_result_is_hard_to_misuse(traces):
@@ -211,7 +277,8 @@ def test_recordings_and_their_files(tmp_path):
         for _ in range(72):
             app.invoke(user_graphs.start())
     run.save(tmp_path / "baseline.json.gz")
-    assert stepgap.check(run, tmp_path / "baseline.json.gz").summary.startswith("Pass: P95 0%")
+    (judged,) = stepgap.check(run, tmp_path / "baseline.json.gz").comparisons
+    assert (judged.latency.p95.change, judged.latency.typical.change) == (0, 0)
 
 
 def test_folders_in_every_mix(traces, tmp_path):

@@ -6,6 +6,10 @@ from scipy import stats
 
 import checks
 from stepgap.checking import shifts
+from stepgap.checking.clock import Bar
+from stepgap.checking.judging import judge
+from stepgap.checking.samples import Sample
+from stepgap.reporting.check import Check
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -47,3 +51,67 @@ def test_slower_quick_runs_under_an_unchanged_tail_pass():
     pool = checks.pool_of(checks.rare_branch(0.2), size=2000)
     found = checks.verdicts(pool, lambda time, _: time * 1.3 if time < 4 else time, 20)
     assert found["pass"] >= 18
+
+
+def check(new, old):
+    """As a table of times gives them, with nothing known of each run's work."""
+    sides = (Sample("", times, times * np.nan, list, engine="any") for times in (new, old))
+    return Check([judge(*sides, Bar(0.1))])
+
+
+@pytest.mark.parametrize("sigma", [0.5, 1])
+def test_a_general_slowdown_of_30_percent_seldom_passes_however_noisy_the_app(sigma):
+    rng = np.random.default_rng(0)
+    results = [check(*rng.lognormal(0, sigma, (2, 100)) * [[1.3], [1]]) for _ in range(60)]
+    assert sum(map(bool, results)) <= 7  # 5% are due, and over 7 have a chance of 1%
+    assert any("Runs vary too much in latency" in one.markdown() for one in results)
+
+
+def test_an_unchanged_p95_is_never_called_a_regression():
+    rng, failed = np.random.default_rng(0), 0
+    p90 = stats.lognorm(0.3).ppf(0.9)
+    for _ in range(40):
+        new, old = rng.lognormal(0, 0.3, (2, 100))
+        result = check(np.where(new > p90, new, np.minimum(1.3 * new, p90)), old)
+        if result.verdict == "regression":
+            failed += 1
+            assert result.summary.startswith("Regression: a typical run +")
+            assert result.summary.endswith("not beyond doubt")
+    assert failed
+
+
+def test_a_p95_whose_interval_is_past_the_allowance_never_passes():
+    rng = np.random.default_rng(1)
+    for _ in range(60):
+        new, old = rng.lognormal(0, 0.3, (2, 100))
+        result = check(np.where(new > 1.5, 1.6 * new, new), old)
+        p95 = result.comparisons[0].latency.p95
+        assert not (result and p95.low > 0.1)
+        assert p95.verdict != "regression" or p95.low > 0.1
+
+
+@pytest.mark.parametrize(("stalled", "verdict"), [(3, "pass"), (6, "undecided"), (9, "regression")])
+def test_a_new_tail_is_named_for_what_it_is(stalled, verdict):
+    new, old = np.random.default_rng(0).uniform(1, 1.02, (2, 100))
+    new[: 10 * stalled : 10] = 2
+    result = check(new, old)
+    assert result.verdict == verdict
+    if verdict == "regression":  # if 5% of all runs stalled, 9 or more would with a chance of 6%
+        assert result.summary.startswith("Regression: 9 runs took 2.0 s or more, against 0 in")
+
+
+@pytest.mark.parametrize(("speed", "verdict"), [(1, "regression"), (2, "undecided")])
+def test_a_faster_machine_does_not_hide_that_a_recording_stopped_streaming(speed, verdict):
+    times = np.linspace(1, 1.02, 100)
+    work = [[checks.Piece("answer", seconds=1)]] * 100
+    new, old = (
+        Sample("", latency, first, lambda: work, watcher="recording")
+        for latency, first in ((times / speed, times * np.nan), (times, times * 0.6))
+    )
+    assert judge(new, old, Bar(0.1)).verdict == verdict
+
+
+def test_a_tail_too_rare_for_the_p95_passes_however_many_runs_show_it():
+    new, old = np.random.default_rng(0).uniform(1, 1.02, (2, 3000))
+    new[::30] = 2
+    assert check(new, old).shown_within

@@ -22,7 +22,6 @@ from stepgap.checking.samples import Sample, times_of
 from stepgap.checking.work import Piece
 
 POOL = 10_000
-ALONE = "All +30%"  # the change that is also tried with the interval of the P95 and nothing else
 
 
 def chain(*pieces):
@@ -137,14 +136,14 @@ def sample(runs):
 
 
 def verdicts(pool, change, pairs, runs=100, seed=0):
-    """How many pairs got each verdict, and under "p95" how many the P95 alone would have failed."""
+    """How many pairs got each verdict, and under "p95" in how many the P95 itself was marked."""
     rng, slowed, found = Random(seed), changed(pool, change), Counter()
     for _ in range(pairs):
         picks = rng.sample(range(len(pool)), 2 * runs)
         new, old = [slowed[n] for n in picks[:runs]], [pool[n] for n in picks[runs:]]
         judged = judge(sample(new), sample(old), Bar(0.1))
         found[judged.verdict] += 1
-        found["p95"] += judged.latency.p95.low > 0.1
+        found["p95"] += judged.latency.p95.verdict == "regression"
     return found
 
 
@@ -158,18 +157,20 @@ def main():
     given = parser.parse_args()
     changes = given.change or [*CHANGES]
     print(f"Regressions in {given.pairs} pairs, and in brackets those that were undecided.\n")
-    print("| App |", " | ".join(changes), f"| {ALONE}, by the P95 alone |")
-    print("|---|", "--:|" * (len(changes) + 1), sep="")
+    print("| App |", " | ".join(changes), "|")
+    print("|---|", "--:|" * len(changes), sep="")
+    marked = Counter()
     for number, app in enumerate([*APPS, *given.traces]):
         seed = 1000 * given.seed + number
         pool = pool_of(APPS[app], seed) if app in APPS else traced_pool(app)
         found = [verdicts(pool, CHANGES[name], given.pairs, given.runs, seed) for name in changes]
-        alone = found[changes.index(ALONE)]["p95"] if ALONE in changes else ""
         cells = [
             f"{one['regression']}" + (f" ({one['undecided']})" if one["undecided"] else "")
             for one in found
         ]
-        print(f"| {app} |", " | ".join(cells), f"| {alone} |", flush=True)
+        print(f"| {app} |", " | ".join(cells), "|", flush=True)
+        marked.update({name: one["p95"] for name, one in zip(changes, found, strict=True)})
+    print("| The P95 itself is marked, in all |", " | ".join(f"{marked[n]}" for n in changes), "|")
 
 
 if __name__ == "__main__":

@@ -1,18 +1,19 @@
 """Whether times got slower than allowed.
 
-The P95 of 100 runs rests on five of them, so three views are taken, and any one can fail a check:
+A check is about the P95, and where the P95's own interval settles it, that stands. But the P95 of
+100 runs rests on five of them, so it seldom does. Three other views then speak, each for itself:
 
-- The *P95* itself. It assumes nothing, and sees only large changes.
-- The factor by which *all runs* are slower, which carries the P95 with it. It does not count where
-  the slow runs show that they did not follow.
+- The *typical* run: the factor by which all runs are slower. It does not count where the slow runs
+  show that they did not follow.
 - That factor for the *heaviest* runs, where it is the amount of work that makes a run slow.
+- The *slowest* runs: whether too many new ones took longer than nearly all the old.
 
-Where both sides had the same mix of work, the last two compare like with like, so that the luck of
+Where both sides had the same mix of work, the first two compare like with like, so that the luck of
 how many rounds each run needed drops out. tests/benchmarks/checks.py measures how often they err.
 """
 
 from dataclasses import dataclass, replace
-from math import isfinite
+from math import ceil, isfinite, log
 from typing import NamedTuple
 
 import numpy as np
@@ -20,18 +21,24 @@ import numpy as np
 from stepgap.analysis.statistics import Estimate, Sampling, fewest_runs, paired, percentile
 from stepgap.checking import shifts
 from stepgap.checking.shifts import FEWEST_RUNS, Shift
-from stepgap.checking.verdicts import Change, Timing, Verdict
+from stepgap.checking.verdicts import Change, Slowest, Timing, Verdict
 from stepgap.checking.work import INSTANT
 from stepgap.columns import Floats
 
+MARGIN = 0.2  # A pass rules out a general slowdown that is this far past the allowance.
+
 _BY_CHANCE, _SUSPECT = 0.001, 0.0025  # the p-values of a regression and of a doubt, in each view
+_LAGGING = 0.015  # and that of slow runs which seem not to have followed the rest
 # What a tail's p-value is multiplied by. Of 100 runs a side, nine new ones that stand clear of all
 # the old just make a regression. Weaker evidence pays for having been tried at many cuts.
 _CLEAR_TAIL, _WEAK_TAIL = 0.6, 5
 _OTHER_WORK = 0.01  # the chance below which two sides are taken to differ in their work
 _EXPLAINED = 0.5  # of the variance, for the heaviest runs to be the slow ones
-_HEAVIEST = 0.1
+_HEAVIEST, _LEAST_HEAVY, _MOST_HEAVY = 0.1, 0.05, 0.25  # shares of the runs
 _FEWEST_HEAVY = 4
+_REACH = (
+    0.37  # of the margin. With an interval that reaches no further, one app passes 998 in 1,000
+)
 _ROUNDING = 1e-6
 
 
@@ -62,7 +69,7 @@ class Series(NamedTuple):
         """The runs that have a time. One exact run is repeated, since all would be like it."""
         has = np.isfinite(self.seconds)
         if self.exact:
-            return Series(np.repeat(self.seconds[has][:1], 2000))
+            return Series(np.repeat(self.seconds[has][:1], shifts.EXACT_RUNS))
         return Series(self.seconds[has], None if self.work is None else self.work[has])
 
 
@@ -80,11 +87,12 @@ def same_draws(new: Floats, old: Floats, sampling: Sampling, bar: Bar) -> Timing
     p95, typical = (
         _change(found[key].baseline, found[key].value, found[key].ratio) for key in ("p95", "p50")
     )
+    within = not bar.exceeded_by(p95.high)
     if bar.exceeded_by(p95.low):
         p95 = replace(p95, verdict=Verdict.REGRESSION)
-    elif bar.exceeded_by(p95.change) and p95.low > 0:
+    elif bar.exceeded_by(p95.change) or (not within and bar.exceeded_by(typical.low)):
         p95 = replace(p95, verdict=Verdict.UNDECIDED)
-    return Timing(p95, typical, None, False, not bar.exceeded_by(p95.high))
+    return Timing(p95, typical, within=within, cleared=within)
 
 
 def timing(new: Series, old: Series, bar: Bar) -> Timing | None:
@@ -93,30 +101,55 @@ def timing(new: Series, old: Series, bar: Bar) -> Timing | None:
     if (runs := min(len(new.seconds), len(old.seconds))) < FEWEST_RUNS:
         return None
     times = new.seconds, old.seconds
-    has_tail, heaviest = runs >= fewest_runs("p95"), None
-    compared, explained = times, 0.0
-    if new.work is not None and old.work is not None:
-        if _OTHER_WORK < shifts.rank_chance(new.work, old.work) < 1 - _OTHER_WORK:
-            one, other, explained = shifts.for_equal_work(*times, new.work, old.work)
-            compared = one, other
-        cut = np.quantile(np.concatenate([new.work, old.work]), 1 - _HEAVIEST)
-        a, b = new.work >= cut, old.work >= cut
-        if has_tail and explained > _EXPLAINED and min(a.sum(), b.sum()) >= _FEWEST_HEAVY:
-            shift = shifts.typical_shift(compared[0][a], compared[1][b])
-            heaviest = _median(times[0][a], times[1][b], shift, bar)
-    p95 = _p95(*times, bar, by_work=explained > _EXPLAINED) if has_tail else None
+    compared, explained = _like_with_like(new, old)
     typical = _median(*times, shifts.typical_shift(*compared), bar)
+    if bar.exceeded_by(typical.low) and typical.verdict is Verdict.PASS:
+        typical = replace(typical, verdict=Verdict.UNDECIDED)
+    if runs < fewest_runs("p95"):
+        return Timing(None, typical, equal_work=explained > 0)
 
-    if cleared := bool(p95 and not bar.exceeded_by(p95.high)):
-        heaviest = heaviest and replace(heaviest, verdict=Verdict.PASS)
-    if any(_spared(slow, typical, bar) for slow in (p95, heaviest) if slow):
+    by_work = explained > _EXPLAINED
+    heaviest = _heaviest(new, old, compared, bar) if by_work else None
+    found = Timing(_p95(*times, bar), typical, heaviest, equal_work=explained > 0)
+    assert found.p95
+    if not bar.exceeded_by(found.p95.high):
+        return cleared(found)
+    if bar.exceeded_by(found.p95.change):
+        found = replace(found, slowest=_slowest(*times, bar, by_work=by_work))
+    return _weighed(found, *times, bar)
+
+
+def cleared(found: Timing) -> Timing:
+    """The same figures for a P95 that is surely within the allowance. Then no view counts."""
+    p95, typical, heaviest = (
+        view and replace(view, verdict=Verdict.PASS)
+        for view in (found.p95, found.typical, found.heaviest)
+    )
+    assert typical
+    return Timing(p95, typical, heaviest, equal_work=found.equal_work, within=True, cleared=True)
+
+
+def _weighed(found: Timing, new: Floats, old: Floats, bar: Bar) -> Timing:
+    """Let the views bear on each other, where the P95 may be over the allowance."""
+    p95, typical = found.p95, found.typical
+    assert p95
+    seems_within = not bar.exceeded_by(p95.change)
+    spared = any(_spared(slow, typical, bar) for slow in (p95, found.heaviest) if slow)
+    if spared:
         typical = replace(typical, verdict=Verdict.PASS)
-    if p95 and not bar.exceeded_by(p95.change):
-        # A P95's interval is seldom narrow enough, but more work would show in the mean too.
-        cleared |= not bar.exceeded_by(
-            shifts.mean_rise(*times).high / max(times[1].mean(), INSTANT)
-        )
-    return Timing(p95, typical, heaviest, explained > 0, cleared)
+    elif typical.verdict is Verdict.REGRESSION and seems_within:
+        if shifts.new_tail(old * (1 + typical.change), new).chance < _LAGGING:
+            typical = replace(typical, verdict=Verdict.UNDECIDED)
+    elif typical.verdict is Verdict.PASS and bar.exceeded_by(typical.high - MARGIN):
+        typical = replace(typical, verdict=Verdict.UNDECIDED)
+        found = replace(found, runs_needed=_runs_needed(typical, min(len(new), len(old)), bar))
+    found = replace(found, typical=typical)
+    if found.verdict is Verdict.REGRESSION and bar.exceeded_by(p95.low):
+        p95 = replace(p95, verdict=Verdict.REGRESSION)  # another view shows that it is no fluke
+    # More work in every run would show in the mean, whose interval is narrower than the P95's.
+    mean_within = not bar.exceeded_by(shifts.mean_rise(new, old).high / max(old.mean(), INSTANT))
+    only_quick_runs = spared and bar.exceeded_by(typical.low)
+    return replace(found, p95=p95, cleared=seems_within and (mean_within or only_quick_runs))
 
 
 def _spared(slow: Change, typical: Change, bar: Bar) -> bool:
@@ -124,34 +157,76 @@ def _spared(slow: Change, typical: Change, bar: Bar) -> bool:
     return not bar.exceeded_by(slow.change if slow.high < typical.low else slow.high)
 
 
+def _runs_needed(typical: Change, runs: int, bar: Bar) -> int:
+    """On each side, for an unchanged app this noisy to pass. Rounded up to a hundred."""
+    reach = log((1 + typical.high) / (1 + typical.change))
+    wanted = _REACH * log(1 + bar.allowed + MARGIN)
+    return 100 * ceil(runs * max((reach / wanted) ** 2, 2) / 100)
+
+
+def _like_with_like(new: Series, old: Series) -> tuple[tuple[Floats, Floats], float]:
+    """Both sides' times without the luck of their work, and the share of variance that was in it.
+
+    If the sides differ in their work, that may be the very change, and the times stay as they are.
+    """
+    times = new.seconds, old.seconds
+    if new.work is None or old.work is None:
+        return times, 0.0
+    if not _OTHER_WORK < shifts.rank_chance(new.work, old.work) < 1 - _OTHER_WORK:
+        return times, 0.0
+    one, other, explained = shifts.for_equal_work(*times, new.work, old.work)
+    return (one, other), explained
+
+
+def _heaviest(new: Series, old: Series, compared: tuple[Floats, Floats], bar: Bar) -> Change | None:
+    """The tenth of the runs with most to do. None if no such runs stand out that hold the P95."""
+    assert new.work is not None and old.work is not None
+    works = np.concatenate([new.work, old.work])
+    cut = np.quantile(works, 1 - _HEAVIEST)
+    heavy = works >= cut
+    if heavy.mean() > _MOST_HEAVY and (works > cut).any():  # the cut fell among ordinary runs
+        heavy = works > cut
+    ours, theirs = np.split(heavy, [len(new.work)])
+    if heavy.mean() <= _LEAST_HEAVY or min(ours.sum(), theirs.sum()) < _FEWEST_HEAVY:
+        return None
+    shift = shifts.typical_shift(compared[0][ours], compared[1][theirs])
+    return _median(new.seconds[ours], old.seconds[theirs], shift, bar)
+
+
 def _change(baseline: float, new: float, ratio: Estimate) -> Change:
     change, low, high = (round(one - 1, 6) for one in ratio)
     return Change(baseline, new, change, low, high)
 
 
-def _p95(new: Floats, old: Floats, bar: Bar, *, by_work: bool) -> Change:
-    """Its interval is wide, so a new tail that stands clear of the old one counts as proof too.
-
-    A tail that comes `by_work`, where the mix of work has not changed, is more often mere luck.
-    """
+def _p95(new: Floats, old: Floats, bar: Bar) -> Change:
+    """One whose whole interval lies past the allowance never passes, though it may be a fluke."""
     shift = shifts.p95_shift(new, old)
     change = _change(percentile(old, [95])[0], percentile(new, [95])[0], shift.ratio)
-    clear = shifts.tail_chance(new, old * (1 + bar.allowed))
-    clear *= _WEAK_TAIL if by_work else _CLEAR_TAIL
-    surely_over = bar.exceeded_by(
-        change.change if bar.beyond_chance(clear, _SUSPECT) else change.low
-    )
-    return _with_verdict(change, surely_over, min(clear, _WEAK_TAIL * shift.chance), bar)
+    if bar.exceeded_by(change.low):
+        change = replace(change, verdict=Verdict.UNDECIDED)
+    return _with_verdict(change, _WEAK_TAIL * shift.chance, bar)
+
+
+def _slowest(new: Floats, old: Floats, bar: Bar, *, by_work: bool) -> Slowest | None:
+    """A tail that comes `by_work`, where the mix of work has not changed, is more often luck."""
+    tail = shifts.new_tail(new, old * (1 + bar.allowed))
+    chance = tail.chance * (_WEAK_TAIL if by_work else _CLEAR_TAIL)
+    if bar.beyond_chance(chance):
+        return Slowest(tail.time, tail.new, tail.old, Verdict.REGRESSION)
+    stands_clear = percentile(new, [95])[0] > old.max() * (1 + bar.allowed + MARGIN)
+    if tail.new and (stands_clear or bar.beyond_chance(chance, _SUSPECT)):
+        return Slowest(tail.time, tail.new, tail.old, Verdict.UNDECIDED)
+    return None
 
 
 def _median(new: Floats, old: Floats, shift: Shift, bar: Bar) -> Change:
     change = _change(percentile(old, [50])[0], percentile(new, [50])[0], shift.ratio)
-    return _with_verdict(change, bar.exceeded_by(change.low), shift.chance, bar)
+    return _with_verdict(change, shift.chance, bar)
 
 
-def _with_verdict(change: Change, surely_over: bool, chance: float, bar: Bar) -> Change:
+def _with_verdict(change: Change, chance: float, bar: Bar) -> Change:
     """A regression is both past the allowance and no fluke. Nearly that is left open."""
-    surely_slower = bar.beyond_chance(chance)
+    surely_over, surely_slower = bar.exceeded_by(change.low), bar.beyond_chance(chance)
     if surely_over and surely_slower:
         return replace(change, verdict=Verdict.REGRESSION)
     suspect = surely_over and bar.beyond_chance(chance, _SUSPECT)

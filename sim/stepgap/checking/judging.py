@@ -18,6 +18,7 @@ from stepgap.checking.verdicts import (
     Limit,
     NodeChange,
     Obstacle,
+    SettingChange,
     Side,
     Timing,
     Verdict,
@@ -27,10 +28,12 @@ from stepgap.columns import Floats
 
 # A run waits for each of these in turn, so they can speak for a clock that is too noisy.
 _WAITED_FOR = (Count.MODELS_IN_A_ROW, Count.ROUNDS, Count.RETRIES)
-_COUNT_CHANCE, _FAILURE_CHANCE, _LIMIT_CHANCE = 0.0001, 0.005, 0.01
+_COUNT_CHANCE, _LIMIT_CHANCE, _WITHIN_CHANCE = 0.0001, 0.01, 0.025
+_FAILURE_CHANCE, _FAILURE_DOUBT = 0.005, 0.015
 _NODE_CHANCE = 0.005  # for all nodes together; they are only named, and decide nothing
 _HIDES_A_P95 = 0.05  # the share of failed runs
-_NOTABLE = 0.01  # of the median run, for a node's change to be named
+_NOTABLE = 0.01  # of the median run, for a change in a node or in first output to count
+_UNNOTICED = 0.01  # seconds. A first output that is later by more always counts
 
 Named = dict[Literal["new", "baseline"], Sample]
 
@@ -39,20 +42,26 @@ def judge(
     new: Sample, old: Sample | None, bar: Bar, limit: float | None = None, title: str = ""
 ) -> Judged:
     """Hold the new runs against the old ones, if there are any, and against a limit on the P95."""
+    new, caveats = _own_runs(new, old) if old else (new, [])
     sides: Named = {"new": new, "baseline": old} if old else {"new": new}
-    judged = Judged(
-        title, _side(new), _side(old) if old else None, bar.allowed, caveats=[*_caveats(sides)]
-    )
+    caveats += _caveats(sides)
+    judged = Judged(title, _side(new), _side(old) if old else None, bar.allowed, caveats=caveats)
     judged.obstacles.extend(_obstacles(sides, limit))
-    stopped = {one.side for one in judged.obstacles if one.reason != "few_runs"}
+    stopped = {one.side for one in judged.obstacles if one.reason in ("overloaded", "guessed")}
     if limit is not None and "new" not in stopped:
         judged = replace(judged, limit=_against_limit(new, limit, with_failed=old is None))
     if old is None or any(one.reason == "guessed" for one in judged.obstacles):
         return judged  # where times are guesses, so are branches, rounds and failures
 
+    judged.settings.extend(_settings(new, old))
+    changed = {one.setting for one in judged.settings}
+    if "scale" in changed or (changed and new.queued != old.queued):
+        judged.obstacles.append(Obstacle("other_load", "new"))
+        return judged
+
     latency = first_output = None
     if not stopped:
-        latency, first_output = _timings(new, old, bar, judged.caveats)
+        latency, first_output = _timings(new, old, bar, judged)
     counts, nodes = [], []
     if new.traced != old.traced:
         judged.caveats.append(Caveat("counts_differ"))
@@ -71,6 +80,18 @@ def judge(
     )
 
 
+def _own_runs(new: Sample, old: Sample) -> tuple[Sample, list[Caveat]]:
+    """A log that has only grown still holds the baseline's runs, which would dilute any change."""
+    earlier = set(old.keys)
+    # Runs on a virtual clock can be equal without being the same, but then they are all alike.
+    distinct = 2 * len({latency for _, latency in earlier}) > old.runs
+    if len(new.keys) < new.runs or not (distinct and earlier.issubset(new.keys)):
+        return new, []
+    if not any(later := [key not in earlier for key in new.keys]):
+        return new, [Caveat("same_runs")]
+    return new.only(later), [Caveat("shared_runs")]
+
+
 def _side(sample: Sample) -> Side:
     return Side(sample.name, sample.engine, sample.runs, sample.failed, sample.exact)
 
@@ -82,7 +103,7 @@ def _worth(sample: Sample) -> int:
 
 def _repeats(sample: Sample) -> int:
     """How often each run counts. An exact one would come out the same however often it ran."""
-    return 2000 if sample.exact else 1
+    return shifts.EXACT_RUNS if sample.exact else 1
 
 
 def _caveats(sides: Named) -> Iterator[Caveat]:
@@ -90,8 +111,17 @@ def _caveats(sides: Named) -> Iterator[Caveat]:
         yield Caveat("pauses")
     if len(sides) > 1 and all(sample.guessed for sample in sides.values()):
         yield Caveat("guessed")
+    if len({sample.release for sample in sides.values()} - {None}) > 1:
+        yield Caveat("releases")
     for side, sample in sides.items():
         yield from (Caveat("remark", side, text) for text in sample.remarks)
+
+
+def _settings(new: Sample, old: Sample) -> Iterator[SettingChange]:
+    """A folder keeps what `--set` gave it, and the scenario that meets it may not have that."""
+    for key, value in new.settings.items():
+        if old.settings.get(key, value) != value:
+            yield SettingChange(key, old.settings[key], value)
 
 
 def _obstacles(sides: Named, limit: float | None) -> Iterator[Obstacle]:
@@ -108,6 +138,8 @@ def _obstacles(sides: Named, limit: float | None) -> Iterator[Obstacle]:
             yield Obstacle("guessed", side)
         elif _worth(sample) < fewest_runs("p95"):
             yield Obstacle("few_runs", side)
+        elif not sample.settled:
+            yield Obstacle("unsettled", side)
 
 
 def _against_limit(new: Sample, limit: float, *, with_failed: bool) -> Limit:
@@ -115,19 +147,22 @@ def _against_limit(new: Sample, limit: float, *, with_failed: bool) -> Limit:
     times = new.latency[new.succeeded]
     over, failed = int((times > limit + 1e-9).sum()), new.failed if with_failed else 0
     runs, verdict = len(times) + failed, Verdict.PASS
+    worth = runs * (shifts.independent_runs(times) / len(times) if len(times) else 1)
+    within = False
     if 20 * (over + failed) > runs:
-        worth = runs * (shifts.independent_runs(times) / len(times) if len(times) else 1)
         chance = shifts.excess_chance(over + failed, runs, worth)
         sure = new.exact or (runs >= FEWEST_RUNS and chance < _LIMIT_CHANCE)
         verdict = Verdict.REGRESSION if sure else Verdict.UNDECIDED
+    elif runs:
+        within = new.exact or shifts.dearth_chance(over + failed, runs, worth) < _WITHIN_CHANCE
     p95 = percentile(times, [95])[0] if _worth(new) >= fewest_runs("p95") else None
-    return Limit(limit, p95, over, failed, runs, verdict)
+    return Limit(limit, p95, over, failed, runs, within, verdict)
 
 
 def _timings(
-    new: Sample, old: Sample, bar: Bar, caveats: list[Caveat]
+    new: Sample, old: Sample, bar: Bar, judged: Judged
 ) -> tuple[Timing | None, Timing | None]:
-    """Of latency and of first output. What was done about missing outputs joins `caveats`."""
+    """Of latency and of first output. What missing outputs mean is added to `judged`."""
     works: list[Floats | None] = [None, None]
     if new.traced == old.traced and new.engine is None and old.engine is None:
         usual = work.usual_times([*new.work, *old.work])
@@ -146,14 +181,33 @@ def _timings(
 
     outputs = new.first_output, old.first_output
     shown = [int(np.isfinite(own).sum()) for own in outputs]
-    if _went_silent(new, old, shown, bar):
-        caveats.append(Caveat("output_lost", "new"))
+    if silent := _went_silent(new, old, shown, bar):
+        judged.caveats.append(Caveat("output_lost", "new"))
         outputs = np.fmin(outputs[0], new.latency), np.fmin(outputs[1], old.latency)
     first_output = timing(*outputs)
     latency = timing(new.latency, old.latency)
-    if latency and any(shown) and not first_output:
-        caveats.append(Caveat("output_unseen", "new" if shown[0] < shown[1] else "baseline"))
-    return latency, first_output
+    if not latency:
+        return None, None
+    if first_output:
+        if silent and not new.engine and first_output.verdict is Verdict.PASS:
+            # That holds on any machine, where the clock's pass may only mean a faster one.
+            judged.obstacles.append(Obstacle("output_lost", "new"))
+        unnoticed = min(_UNNOTICED, _NOTABLE * latency.typical.baseline)
+        return latency, _if_noticed(first_output, unnoticed)
+    alike = (new.watcher, new.traced) == (old.watcher, old.traced)
+    if alike and not shown[0] and shown[1] >= FEWEST_RUNS:
+        judged.obstacles.append(Obstacle("output_gone", "new"))
+    elif any(shown):
+        side: Literal["new", "baseline"] = "new" if shown[0] < shown[1] else "baseline"
+        judged.caveats.append(Caveat("output_unseen", side))
+    return latency, None
+
+
+def _if_noticed(output: Timing, unnoticed: float) -> Timing:
+    """Fixed text that comes after 3 ms in place of 1 ms is no slowdown, though it is +200%."""
+    views = (output.p95, output.typical, output.heaviest)
+    later = max(view.new - view.baseline for view in views if view)
+    return clock.cleared(output) if later < unnoticed and output.verdict != Verdict.PASS else output
 
 
 def _went_silent(new: Sample, old: Sample, shown: list[int], bar: Bar) -> bool:
@@ -168,9 +222,10 @@ def _went_silent(new: Sample, old: Sample, shown: list[int], bar: Bar) -> bool:
 def _failures(new: Sample, old: Sample, bar: Bar) -> Verdict:
     """No allowance applies: times cover only the runs that succeeded, so a failure hides one."""
     figures = [count * _repeats(side) for side in (new, old) for count in (side.failed, side.runs)]
-    if bar.beyond_chance(shifts.share_chance(*figures), _FAILURE_CHANCE):
+    if bar.beyond_chance(chance := shifts.share_chance(*figures), _FAILURE_CHANCE):
         return Verdict.REGRESSION
-    if not old.failed and new.failed >= _HIDES_A_P95 * new.runs:
+    rise = round(new.failed / new.runs - old.failed / old.runs, 6)
+    if rise >= _HIDES_A_P95 and (not old.failed or bar.beyond_chance(chance, _FAILURE_DOUBT)):
         return Verdict.UNDECIDED
     return Verdict.PASS
 
@@ -194,9 +249,9 @@ def _counts(new: Sample, old: Sample, bar: Bar, decide: bool) -> Iterator[Counte
         changed = (rise.low > 0 or rise.high < 0) and _differ(now, then, bar, _COUNT_CHANCE)
         # A first retry in every hundredth run is an endless rise, but no slowdown.
         too_much = changed and bar.exceeded_by(rise.low / max(then.mean(), 1))
-        verdict = Verdict.REGRESSION if decide and too_much and count in _WAITED_FOR else None
-        means = (round(float(side.mean()), 6) for side in (then, now))
-        yield Counted(count, next(means), next(means), changed, verdict or Verdict.PASS)
+        fails = decide and too_much and count in _WAITED_FOR
+        before, after = (round(float(side.mean()), 6) for side in (then, now))
+        yield Counted(count, before, after, changed, Verdict.REGRESSION if fails else Verdict.PASS)
 
 
 def _nodes(new: Sample, old: Sample, bar: Bar) -> list[NodeChange]:

@@ -1,7 +1,7 @@
 """The runs of one side of a check, in the same form whatever they came from."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
 from typing import Literal
@@ -27,15 +27,29 @@ class Sample:
     read_work: Callable[[], Sequence[Run | None]]  # of its first runs or all; see work_of
     traced: bool = False  # whether its work comes from traces, which show every call
     engine: str | None = None  # that ran it for stepgap; None for observed runs
+    settings: Mapping[str, str] = field(default_factory=dict)  # that engine's, as typed
     seed: int | None = None  # of its draws, if they were drawn
     exact: bool = False  # one run stands for all
     queued: bool = False  # its runs were under load
     overloaded: bool = False
+    settled: bool = True  # False if its queue had too few runs to reach its steady length
     guessed: bool = False  # its times rest on stepgap's assumptions
     paused: bool = False  # waits for a person were taken out
     # What would have seen a first token: "traces" if that depends on the tracer.
     watcher: Literal["traces", "recording", "engine"] = "traces"
     remarks: Sequence[str] = ()  # on what was left out when it was read
+    release: str | None = None  # of the stepgap that simulated it
+    keys: Sequence[tuple[int, int]] = ()  # that tell each observed run from any other
+
+    def only(self, kept: Sequence[bool]) -> "Sample":
+        """The same with some of its runs, which are observed ones."""
+        return replace(
+            self,
+            latency=self.latency[kept],
+            first_output=self.first_output[kept],
+            read_work=lambda: [*compress(self.read_work(), kept)],
+            keys=[*compress(self.keys, kept)],
+        )
 
     @cached_property
     def succeeded(self) -> Bools:

@@ -15,16 +15,26 @@ from stepgap.checking.work import INSTANT
 from stepgap.columns import Floats
 
 FEWEST_RUNS = 20  # for any verdict
+EXACT_RUNS = 2000  # what one run counts for if it would come out the same however often it ran
 
 _P95_TAIL = 0.025  # what the P95's interval may miss on each side, as everywhere in stepgap
 _SHIFT_TAIL = 0.05  # and that of a shift
-_SLOWEST = np.arange(6, 25) / 200  # the shares of all runs that may hold a new tail: 3 to 12%
+_TAIL_FROM = np.arange(77, 96) / 100  # the quantiles of the new runs at which their tail may begin
 
 
 class Shift(NamedTuple):
     """New over old, and the one-sided p-value of there being no slowdown at all."""
 
     ratio: Estimate
+    chance: float
+
+
+class Tail(NamedTuple):
+    """How many new and old runs took this time or longer, and the one-sided p-value of that."""
+
+    time: float
+    new: int
+    old: int
     chance: float
 
 
@@ -67,7 +77,7 @@ def p95_shift(new: Floats, old: Floats) -> Shift:
     value = percentile(sides[0], [95])[0] - percentile(sides[1], [95])[0]
     gaps = _plausible_p95s(sides[0])[:, None] - _plausible_p95s(sides[1])
     low, high = np.quantile(gaps, [_P95_TAIL, 1 - _P95_TAIL])
-    return Shift(_as_ratio(value, min(low, value), max(high, value)), tail_chance(new, old))
+    return Shift(_as_ratio(value, min(low, value), max(high, value)), new_tail(new, old).chance)
 
 
 def _plausible_p95s(values: Floats) -> Floats:
@@ -80,18 +90,22 @@ def _plausible_p95s(values: Floats) -> Floats:
     return found
 
 
-def tail_chance(new: Floats, old: Floats) -> float:
-    """Whether too many of the slowest runs of both sides are new ones, at the most telling cut."""
-    new, old = _logs(new).round(6), _logs(old).round(6)
-    cuts = np.unique(np.quantile(np.concatenate([new, old]), 1 - _SLOWEST, method="higher"))
+def new_tail(new: Floats, old: Floats) -> Tail:
+    """The time that new runs reach too often, among those between the old P95 and the new one.
+
+    A time outside that range would say nothing of the P95. If it is empty, the chance is 1.
+    """
+    new, old = (np.maximum(side, INSTANT).round(6) for side in (new, old))
+    cuts = np.unique(np.quantile(new, _TAIL_FROM, method="inverted_cdf"))
     worth = min(independent_runs(side) / len(side) for side in (new, old))
-    sizes = [round(worth * len(side)) for side in (new, old)]
 
-    def chance(cut: float) -> float:
-        above = [round(worth * int((side >= cut).sum())) for side in (new, old)]
-        return share_chance(above[0], sizes[0], above[1], sizes[1])
+    def at(cut: float) -> Tail:
+        ours, theirs = (int((side >= cut).sum()) for side in (new, old))
+        counts = (round(worth * count) for count in (ours, len(new), theirs, len(old)))
+        return Tail(cut, ours, theirs, share_chance(*counts))
 
-    return min(map(chance, cuts))
+    tails = map(at, cuts[cuts > percentile(old, [95])[0]].tolist())
+    return min(tails, key=lambda tail: tail.chance, default=Tail(0.0, 0, 0, 1.0))
 
 
 def share_chance(new: int, of_new: int, old: int, of_old: int) -> float:
@@ -110,6 +124,11 @@ def share_chance(new: int, of_new: int, old: int, of_old: int) -> float:
 def excess_chance(over: int, runs: int, worth: float) -> float:
     """The chance of `over` or more runs past a true P95. They are `worth` so many independent."""
     return float(bdtrc(round(over * worth / runs) - 1, round(worth), 0.05))
+
+
+def dearth_chance(over: int, runs: int, worth: float) -> float:
+    """The same for `over` or fewer."""
+    return float(bdtr(round(over * worth / runs), round(worth), 0.05))
 
 
 def rank_chance(new: Floats, old: Floats) -> float:

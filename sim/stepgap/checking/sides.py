@@ -1,7 +1,7 @@
 """From what a user gives for each side of a check to the pairs of samples to judge."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -16,16 +16,19 @@ from stepgap.engines import registry
 from stepgap.engines.configuring import configure, model_of
 from stepgap.engines.engine import Engine
 from stepgap.engines.recorded import Recorded
+from stepgap.engines.settings import typed
 from stepgap.errors import InputError, suggest
 from stepgap.scenario.graph import Scenario
 from stepgap.sources.replays import CAVEAT
 from stepgap.text import listed, quote
+from stepgap.version import __version__
 from stepgap.workload.observed import Observed
 from stepgap.workload.replay import workload_of
 from stepgap.workload.unrolled import Unrolled
 from stepgap.workload.workload import Workload
 
 _GUESSED = 0.2  # the share of a run's time that may be assumed, in runs that count as measured
+_COLUMNS = ("latency", "first_output", "pause")
 _PICK = "pick one with -e, or in Python with engine"
 
 
@@ -85,7 +88,7 @@ def match(new: Given, old: Given | None, how: Simulating) -> Matched:
     samples = []
     for side in sides:
         if isinstance(scenario := side.content, Study):
-            samples.append(_stored(side.name, cells[id(side)]))
+            samples.append(_stored(side, cells[id(side)]))
         elif _is_simulated(scenario):
             samples.append(_simulated(side.name, scenario, how, like, source))
         else:
@@ -120,6 +123,7 @@ def _observed(name: str, observed: Observed) -> Sample:
         traced=isinstance(observed, Unrolled),
         paused=observed.pauses,
         watcher="traces" if runs[0].settings is None else "recording",
+        keys=[(run.started, run.latency) for run in runs if run.started],
         remarks=[
             one for one in observed.remarks if isinstance(observed, Unrolled) and one != CAVEAT
         ],
@@ -151,19 +155,27 @@ def _simulated(
         engine = engine.model()
     plans = running.make_plans(scenario, [engine], seed, how.runs, how.runs)
     (result,) = running.run(plans)
-    columns = {key: result.values(key) for key in ("latency", "first_output", "pause")}
+    columns = {key: result.values(key) for key in _COLUMNS}
     share = evidence.assumed_share(result)
-    return _run_on(name, result.engine, result.workload, seed, columns, result.overloaded, share)
+    sample = _run_on(name, result.engine, result.workload, seed, columns, share)
+    return replace(
+        sample, overloaded=result.overloaded, settled=result.settled, release=__version__
+    )
 
 
-def _stored(name: str, cell: StudyCell) -> Sample:
-    scenario = cell.scenario()
+def _stored(side: Given, cell: StudyCell) -> Sample:
+    assert isinstance(side.content, Study)
+    scenario, row = cell.scenario(), cell.figures
     if cell.engine.kind == "observed" and isinstance(scenario, Observed):
-        return _observed(name, scenario)
-    columns = {key: np.asarray(cell.column(key), float) for key in ("latency", "first_output")}
-    columns["pause"] = np.asarray(cell.column("pause"), float)
-    overloaded, share = bool(cell.figures["overloaded"]), cell.figures["assumed_share"]
-    return _run_on(name, cell.engine, cell.workload(), cell.seed, columns, overloaded, share)
+        return _observed(side.name, scenario)
+    columns = {key: np.asarray(cell.column(key), float) for key in _COLUMNS}
+    assumed = row["assumed_share"]
+    return replace(
+        _run_on(side.name, cell.engine, cell.workload(), cell.seed, columns, assumed),
+        overloaded=bool(row["overloaded"]),
+        settled=not row["runs"] < row["runs_to_settle"],
+        release=None if cell.engine.real else side.content.about["versions"]["stepgap"],
+    )
 
 
 def _run_on(
@@ -172,7 +184,6 @@ def _run_on(
     workload: Workload,
     seed: int,
     columns: dict[str, Floats],
-    overloaded: bool,
     assumed: float,
 ) -> Sample:
     """Runs that stepgap made, on a model or a real engine."""
@@ -182,7 +193,7 @@ def _run_on(
     if observed_runs(shapes) < fewest_runs("p95"):  # repeats under load bring no tail
         runs = min(runs, len(shapes.runs)) if isinstance(shapes, Observed) else runs
     runs = distinct_runs(shapes, [engine], runs)
-    whole, first, pause = (columns[key][:runs] for key in ("latency", "first_output", "pause"))
+    whole, first, pause = (columns[key][:runs] for key in _COLUMNS)
     latency = whole - np.nan_to_num(pause)
     sampling = sampling_of(engine, shapes)
     return Sample(
@@ -192,10 +203,10 @@ def _run_on(
         partial(work_of, workload, runs, whole=False),
         traced=isinstance(shapes, Unrolled),
         engine=engine.label,
+        settings={key: typed(value) for key, value in engine.own_settings().items()},
         seed=None if replayed else seed,
         exact=sampling is Sampling.EXACT,
         queued=sampling is Sampling.QUEUED,
-        overloaded=overloaded,
         guessed=assumed > _GUESSED,
         paused=bool(np.nansum(pause)),
         watcher="traces" if replayed else "engine",
@@ -269,8 +280,8 @@ def _of_folders(new: Given, old: Given | None, engine: str | None) -> Matched:
         for cell, twin in found:
             own = _title(title, cell.label)
             if (cell, twin) in able:
-                before = _stored(old.name, twin) if old and twin else None
-                matched.pairs.append(Pair(_stored(new.name, cell), before, own))
+                before = _stored(old, twin) if old and twin else None
+                matched.pairs.append(Pair(_stored(new, cell), before, own))
             else:
                 matched.left_out.append(own)
     matched.left_out += [_title(*key) for key in rest]

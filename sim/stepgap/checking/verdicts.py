@@ -33,19 +33,33 @@ class Change:
 
 
 @dataclass(frozen=True)
-class Timing:
-    """Latency or first output, seen in up to three ways. Each is None where it cannot be had."""
+class Slowest:
+    """A tail that the new runs have and the baseline's lack, even with the allowance added."""
 
-    p95: Change | None
-    typical: Change | None  # the medians, and the factor by which all runs are slower
-    heaviest: Change | None  # the same for the tenth of the runs that had most to do
-    equal_work: bool  # whether those two allow for how much each run had to do
-    cleared: bool  # whether the clock is sure enough that any added work fits the allowance
+    time: float
+    new: int  # the runs that took so long, or longer
+    baseline: int  # those that would have, if they were as much slower as is allowed
+    verdict: Verdict
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Latency or first output, seen in up to four ways. Each view's verdict is on it alone."""
+
+    p95: Change | None  # None if the runs are too few
+    typical: Change  # the medians, and the factor by which all runs are slower
+    heaviest: Change | None = None  # the same for the tenth of the runs that had most to do
+    slowest: Slowest | None = None
+    equal_work: bool = False  # whether typical and heaviest allow for how much each run had to do
+    within: bool = False  # whether the P95 is shown to be within the allowance; a pass may not be
+    cleared: bool = False  # whether the clock is sure enough that any added work fits it
+    runs_needed: int | None = None  # on each side, where the runs vary too much for a pass
 
     @property
     def verdict(self) -> Verdict:
-        """The worst of the three."""
-        return worst(*(one.verdict for one in (self.p95, self.typical, self.heaviest) if one))
+        """The worst of its views."""
+        views = self.p95, self.typical, self.heaviest, self.slowest
+        return worst(*(one.verdict for one in views if one))
 
 
 @dataclass(frozen=True)
@@ -69,6 +83,15 @@ class NodeChange:
 
 
 @dataclass(frozen=True)
+class SettingChange:
+    """A setting that differs between two sides that stepgap ran, as a user would type it."""
+
+    setting: str
+    baseline: str
+    new: str
+
+
+@dataclass(frozen=True)
 class Limit:
     """The new runs against the most that their P95 may be."""
 
@@ -77,6 +100,7 @@ class Limit:
     over: int  # the runs that took longer
     failed: int  # those that count as over it too, because no baseline judges them
     runs: int  # that were counted
+    within: bool  # whether the true P95 is shown to be; on a pass, that of these runs is
     verdict: Verdict
 
 
@@ -93,9 +117,11 @@ class Side:
 
 @dataclass(frozen=True)
 class Obstacle:
-    """What keeps the clock from being read."""
+    """What keeps the clock from being read, or from giving a pass."""
 
-    reason: Literal["few_runs", "overloaded", "guessed"]
+    reason: Literal[
+        "few_runs", "overloaded", "guessed", "unsettled", "other_load", "output_gone", "output_lost"
+    ]
     side: Literal["new", "baseline"]
     verdict: Verdict = Verdict.UNDECIDED
 
@@ -104,7 +130,17 @@ class Obstacle:
 class Caveat:
     """Something that was not compared, or was compared in a special way."""
 
-    about: Literal["output_unseen", "output_lost", "counts_differ", "pauses", "guessed", "remark"]
+    about: Literal[
+        "output_unseen",
+        "output_lost",
+        "counts_differ",
+        "pauses",
+        "guessed",
+        "same_runs",
+        "shared_runs",
+        "releases",
+        "remark",
+    ]
     side: Literal["new", "baseline"] | None = None
     text: str = ""  # of a remark, on what was left out when that side was read
 
@@ -123,8 +159,15 @@ class Judged:
     failures: Verdict = Verdict.PASS
     counts: list[Counted] = field(default_factory=list)
     nodes: list[NodeChange] = field(default_factory=list)
+    settings: list[SettingChange] = field(default_factory=list)
     obstacles: list[Obstacle] = field(default_factory=list)
     caveats: list[Caveat] = field(default_factory=list)
+
+    @property
+    def shown_within(self) -> bool:
+        """Whether each P95 is surely within the allowance and the limit. A pass may lack that."""
+        parts = [one for one in (self.latency, self.first_output, self.limit) if one]
+        return bool(parts) and all(one.within for one in parts)
 
     @property
     def verdict(self) -> Verdict:

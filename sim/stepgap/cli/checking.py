@@ -2,6 +2,7 @@
 
 import json
 import sys
+import traceback
 from pathlib import Path
 from typing import Annotated
 
@@ -64,6 +65,11 @@ def check(
         )
     except OSError as error:  # other commands exit 1 on these, which here means a regression
         raise stepgap.InputError(printable(str(error))) from None
+    except stepgap.InputError:
+        raise
+    except Exception:  # so does Python, on a fault of stepgap's own
+        traceback.print_exc()
+        raise typer.Exit(2) from None
     text = json.dumps(result.to_dict(), indent=2) + "\n" if as_json else result.markdown()
     sys.stdout.buffer.write(text.encode())  # UTF-8, whatever the CI machine's encoding
     sys.stdout.flush()

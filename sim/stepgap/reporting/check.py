@@ -33,8 +33,13 @@ class Check:
 
     @property
     def passed(self) -> bool:
-        """Whether there were enough runs, and they show no regression."""
+        """Whether there were enough runs, and they show no regression. See `shown_within` too."""
         return self.verdict is Verdict.PASS
+
+    @property
+    def shown_within(self) -> bool:
+        """Whether it passed, and each P95 is within its allowance and limit beyond doubt."""
+        return self.passed and all(one.shown_within for one in self.comparisons)
 
     def __bool__(self) -> bool:
         return self.passed
@@ -53,14 +58,15 @@ class Check:
     @property
     def summary(self) -> str:
         """The verdict and what changed, on one line."""
-        return printable(f"{say.VERDICTS[self.verdict]}: {self._headline()}")
+        rest = f"; {plural(len(self.left_out), 'result')} not checked" if self.left_out else ""
+        return printable(f"{say.VERDICTS[self.verdict]}: {self._headline()}{rest}")
 
     def _headline(self) -> str:
         first, count = self.comparisons[0], len(self.comparisons)
         if count == 1:
             return say.headline(first)
         if self.passed:
-            return f"no regression in {plural(count, 'comparison')}"
+            return f"no regression is shown in {plural(count, 'comparison')}"
         alike = sum(one.verdict is first.verdict for one in self.comparisons)
         return f"{alike:,} of {count:,} comparisons. {first.title}: {say.headline(first)}"
 
@@ -75,6 +81,7 @@ class Check:
             "versions": {"stepgap": __version__},
             "verdict": self.verdict,
             "passed": self.passed,
+            "shown_within": self.shown_within,
             "summary": self.summary,
             "comparisons": [{"verdict": one.verdict} | asdict(one) for one in self.comparisons],
             "left_out": self.left_out,
