@@ -28,6 +28,15 @@ def test_the_holder_of_a_resource_is_not_a_task_that_merely_ends_with_it():
     assert not found["z"].waited_for
 
 
+def test_a_task_that_ends_shortly_before_another_run_frees_a_resource_held_nothing():
+    nodes = {"a": {"time": 10, "uses": "db"}, "z": {"time": {"uniform": [1, 9.5]}}}
+    settings = {"rate": 0.07, "resources": {"db": 1}}
+    (costs,) = stepgap.compare({"nodes": nodes}, ["ready"], settings=settings, runs=600).costs[
+        "ready"
+    ]
+    assert {part.name for part in costs.p50.made_of} == {"a", "queue"}
+
+
 def test_an_item_is_held_by_the_last_work_of_the_item_before():
     inside = {"get": {"time": 1}, "put": {"time": 1, "after": "get"}}
     run, found = bars(

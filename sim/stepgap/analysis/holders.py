@@ -49,7 +49,10 @@ class Holders:
         found = self._last_to_end(starts)
         ended = np.where(found >= 0, gaps.trace.finish[found], -np.inf)
         others = waits.sum(axis=1) - waits[:, _BARRIER] - waits[:, _QUEUE]
-        prompt = time[starts] - ended <= others + _HANDOVER + _HANDOVER_SHARE * turn
+        # Where another run had the resource, a task without it may end just before by chance.
+        resource = self._resources
+        related = (resource[starts] == 0) | (resource[starts] == resource[found])
+        prompt = time[starts] - ended <= others + _HANDOVER + _HANDOVER_SHARE * turn * related
         ready = np.maximum(time[gaps.back[starts]], self._straggled(starts))
         held = prompt & (ended > ready)
         self.holder[starts[held]] = found[held]
@@ -59,15 +62,21 @@ class Holders:
         straggler = self.holder[starts]
         return np.where(straggler >= 0, self.gaps.trace.finish[straggler], -np.inf)
 
-    def _last_to_end(self, starts: Ints) -> Ints:
-        """The last attempt to end by each start. In a tie: of its resource, then of its group."""
-        gaps, trace = self.gaps, self.gaps.trace
+    @cached_property
+    def _resources(self) -> Ints:
+        """A number for the resource that each attempt uses; 0 for none."""
+        trace = self.gaps.trace
         uses = [node.spec.uses or "" for node in trace.draws.shapes.nodes]
         numbers = {name: number for number, name in enumerate(dict.fromkeys(["", *uses]))}
-        resource = trace.draws.lookup([numbers[name] for name in uses], int)[trace.task]
+        found: Ints = trace.draws.lookup([numbers[name] for name in uses], int)[trace.task]
+        return found
+
+    def _last_to_end(self, starts: Ints) -> Ints:
+        """The last attempt to end by each start. In a tie: of its resource, then of its group."""
+        gaps, trace, resource = self.gaps, self.gaps.trace, self._resources
         lasting = trace.finish > trace.start
         scopes = (
-            (gaps.run * len(numbers) + resource, lasting & (resource > 0)),
+            (gaps.run * (resource.max() + 1) + resource, lasting & (resource > 0)),
             (gaps.inside, lasting & (gaps.inside >= 0)),
             (gaps.run, lasting & ~gaps.group),
         )

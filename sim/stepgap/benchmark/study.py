@@ -107,7 +107,13 @@ class StudyCell:
             return costs(
                 Result.simulated(self.engine, self.workload(), self.figures["runs"]), reruns
             )
-        return costs(self._modelled(reruns), reruns, self.column if self.engine.real else None)
+        again = self._modelled(reruns)
+        if self.engine.real:
+            return costs(again, reruns, self.column)
+        # A later release's model may run them otherwise, and its costs would contradict the table.
+        now, then = again.values("latency"), self.column("latency")[: again.runs]
+        same = self.engine.recorded or np.allclose(now, then, rtol=0, atol=1e-7, equal_nan=True)
+        return costs(again, reruns) if same else []
 
     def _modelled(self, reruns: Reruns) -> Result:
         result = self._again
