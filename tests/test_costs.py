@@ -74,6 +74,35 @@ def test_first_output_counts_a_node_only_until_its_first_chunk():
     assert (parts(first.p50), added(first.p50)) == ({"a": 1, "say": 0.5}, {"barrier": 2})
 
 
+@pytest.mark.parametrize("engine", ["ready", "pregel", "graphon-sim", "langgraph-sim"])
+def test_a_gate_that_a_perfect_scheduler_waits_at_too_is_no_cost(engine):
+    nodes = {
+        "llm": {"time": 2, "stream": {"first": 0.2, "chunks": 5}},
+        "check": {"time": 2, "choose": {"fine": 1}},
+        "say": {"after": "check.fine", "shows": "llm"},
+    }
+    _, first = stepgap.compare({"nodes": nodes}, [engine]).costs[engine]
+    assert parts(first.p50) == {"gate": 1.8, "llm": 0.2}
+    assert set(added(first.p50)) <= {"overhead"}
+
+
+def test_a_gate_that_only_the_response_filter_has_is_a_cost():
+    llm = {"time": 2, "stream": {"first": 0.2, "chunks": 5}, "on_error": "branch"}
+    nodes = {"llm": llm, "say": {"after": "llm", "shows": "llm"}}
+    _, first = stepgap.compare({"nodes": nodes}, ["graphon-sim"]).costs["graphon-sim"]
+    assert first.p50.perfect == 0.2
+    assert added(first.p50)["gate"] == pytest.approx(1.8, abs=0.01)
+
+
+@pytest.mark.parametrize("engine", ["ready", "graphon-sim:overhead=off"])
+def test_a_worse_order_at_a_resource_is_not_called_overhead(engine):
+    # First come, first served takes 2 + 1 + 5 s, and b first takes 1 + 5 s.
+    nodes = {"a": {"time": 2, "uses": "db"}, "b": {"time": 1, "uses": "db"}}
+    nodes["c"] = {"time": 5, "after": "b"}
+    found = typical({"nodes": nodes, "settings": {"resources": {"db": 1}}}, engine)
+    assert (found.perfect, added(found)) == (6, {"order": 2})
+
+
 def test_a_slow_run_is_made_of_the_rare_branch():
     nodes = {
         "route": {"time": 1, "choose": {"quick": 0.85, "deep": 0.15}},

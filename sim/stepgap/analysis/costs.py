@@ -37,6 +37,7 @@ _MOST_PARTS = 8  # of each percentile, and of the rise from one to the other
 _SHARES = {"p50": MIDDLE, "p95": SLOWEST}  # of the runs, that stand for a percentile
 _FURTHEST = 0.2  # that their time may be from it, as a fraction
 _FEWEST_NEAR, _MOST_NEAR = 30, 200  # runs
+_LEAST_HOLD = 0.01  # seconds. Less is the engine's own time on its way to a gate
 _MOST_TASKS = 6000  # to simulate again for one percentile
 
 
@@ -183,9 +184,14 @@ class _Pricing:
         """The causes, which add up to `whole`."""
         result, workload = self.result, self.result.workload
         added, tangled = [], bool(result.traits.loose_joins)
-        priced = [*self._rules(key), *self._holds(key)]
+        priced = [*self._rules(key), *self._holds(key, perfect)]
         added += [one for one, _ in priced]
         tangled |= sum(acts for _, acts in priced) > 1 or any(a.seconds is None for a in added)
+        if (in_turn := registry.perfect(result.engine)).identity != self.best.identity:
+            # Leaving a rule out may change the order too, and then that rule has the cost already.
+            left = _left(whole, added) - self._saved(key, self.own, self.own - self._overhead())
+            saved = self._saved(key, self._rerun(in_turn), perfect)
+            added.append(Added("order", round(max(min(saved, left), 0), 6)))
         if self.carries and isinstance(workload, Replay) and workload.observed.fit:
             added.append(Added("unexplained", self._unexplained(key, perfect, workload)))
         if result.engine.kind != "ideal":
@@ -209,10 +215,23 @@ class _Pricing:
                 seconds = self._saved(key, self._rerun(rule.kept), self._rerun(rule.dropped))
             yield Added(rule.name, seconds, rule.parameter, rule.subject), acts
 
-    def _holds(self, key: str) -> Iterator[tuple[Added, bool]]:
-        """Holding output delays no node, so the wait is the cost."""
-        for cause in ("gate", "answer") if self.first_output else ():
-            if (held := self._column(cause)).any():
+    def _holds(self, key: str, perfect: Floats) -> Iterator[tuple[Added, bool]]:
+        """What the response filter adds. Holding output delays no node, so the wait is the cost.
+
+        A perfect scheduler waits at most gates too, and a rule may be why a gate opens late. So of
+        the wait at gates only that part counts which nothing else accounts for.
+        """
+        if not (self.first_output and self.result.traits.response_filter):
+            return
+        answer = self._column("answer")
+        rest = self.own - perfect - answer - self._overhead() - self._column("unexplained")
+        for rule in rules(self.result):
+            if rule.name not in registry.KEPT_BY_PERFECT:
+                rest -= np.fmax(self._rerun(rule.kept) - self._rerun(rule.dropped), 0)
+        counts = rest > _LEAST_HOLD * self.result.workload.scale
+        gate = np.where(counts, np.minimum(self._column("gate"), rest), 0)
+        for cause, held in (("gate", gate), ("answer", answer)):
+            if held.any():
                 yield Added(cause, self._saved(key, self.own, self.own - held)), True
 
     def _unexplained(self, key: str, perfect: Floats, workload: Replay) -> float:
