@@ -33,6 +33,7 @@ from stepgap.workload.workload import Workload
 
 WhichRun = int | str  # a number, "median" or "p95"
 RANKS = {"median": 50, "p95": 95}
+_DRIFT = 0.005  # of a stored time
 _SHARE_TASKS = 12_000  # to simulate for the shading of a graph
 
 
@@ -110,10 +111,9 @@ class StudyCell:
         again = self._modelled(reruns)
         if self.engine.real:
             return costs(again, reruns, self.column)
-        # A later release's model may run them otherwise, and its costs would contradict the table.
-        now, then = again.values("latency"), self.column("latency")[: again.runs]
-        same = self.engine.recorded or np.allclose(now, then, rtol=0, atol=1e-7, equal_nan=True)
-        return costs(again, reruns) if same else []
+        now = again.statistics("latency") or {}
+        alike = all(_alike(now[key], self.figures[key]) for key in ("p50", "p95") if key in now)
+        return costs(again, reruns) if alike or self.engine.recorded else []
 
     def _modelled(self, reruns: Reruns) -> Result:
         result = self._again
@@ -159,7 +159,15 @@ class StudyCell:
             return self.kept_timeline(run)
         trace = self.engine.trace(self.workload(), self.figures["runs"], run)
         again = timeline(Gaps(trace), whole=True)
-        return again if abs(again.latency - self.column("ended")[run]) < 1e-7 else None
+        return again if _alike(again.latency, self.column("ended")[run]) else None
+
+
+def _alike(now: float, stored: float) -> bool:
+    """Whether a time that was simulated again can stand beside the stored one.
+
+    A later release's model may move it a little. Past that, a chart would contradict the table.
+    """
+    return not abs(now - stored) > _DRIFT * stored
 
 
 @dataclass(frozen=True, eq=False)
