@@ -159,3 +159,8 @@ def test_a_matrix_has_twins_too(tmp_path):
     assert opened.summary.p50.tolist() == [4, opened.study.cells[1].timeline(0).latency] == [4, 5]
     cells = json.loads((tmp_path / "manifest.json").read_text())["groups"][0]["cells"]
     assert [cell["what_if"] for cell in cells] == [[], ["C.time=+100%"]]
+
+
+def test_items_at_once_need_a_node_that_gets_sends():
+    with pytest.raises(stepgap.InputError, match="never had several items"):
+        stepgap.compare("helpdesk-traces", ["pregel"], what_if=["answer.parallel=2"])

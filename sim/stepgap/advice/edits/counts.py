@@ -10,7 +10,7 @@ from stepgap.advice.edits.edit import Edit, Turn
 from stepgap.advice.edits.tasks import Tasks
 from stepgap.errors import InputError
 from stepgap.scenario.graph import Node, Scenario
-from stepgap.text import listed, plural, quote
+from stepgap.text import listed, quote
 from stepgap.workload.observed_runs import ObservedRun, ObservedTask
 from stepgap.workload.unrolled import Unrolled, name_of
 
@@ -49,8 +49,11 @@ class Parallel(Edit):
             if group is node.parent
             for own in _passes(run, node.name)
         ]
-        if (most := max(map(len, sent), default=0)) <= self.items:
-            cause = f"{quote(node.title)} never had more than {plural(most, 'item')} in a step"
+        if (most := max(map(len, sent), default=0)) < 2:
+            cause = f"{quote(node.title)} never had several items in a step"
+            raise InputError(cause, "name a node that gets Sends")
+        if most <= self.items:
+            cause = f"{quote(node.title)} never had more than {most} items in a step"
             fix = "give a lower number, or raise max_concurrency with -e langgraph-sim:workers=N"
             raise InputError(cause, fix)
 
