@@ -60,7 +60,6 @@ def test_in_a_write_workers_take_tasks_before_the_pool_can_grow():
 def test_the_scheduler_is_not_cleared_where_any_write_would_slow_the_run():
     (found,) = entry(fan(4), f"{EXACT},version=1.16")["typed_findings"]
     assert (found["kind"], found["shortfall"]["doubt"]) == ("undecided", "writes")
-    assert "cannot be cleared" in str(stepgap.advise(fan(4), f"{EXACT},version=1.16"))
     assert entry(fan(3), f"{EXACT},version=1.16")["typed_findings"][0]["kind"] == "cleared"
 
 
@@ -283,7 +282,7 @@ def test_an_upgrade_that_silences_answers_has_its_own_row_and_says_so():
     scenario = answers_inside({"loop": 3})
     labels = [*stepgap.compare(scenario, ["dify-sim"]).summary.engine]
     assert labels[0].endswith(" to 1.14.2") and labels[1].startswith("dify-sim 1.15 to ")
-    assert "show nothing" in str(stepgap.advise(scenario, "dify-sim:version=1.14.2"))
+    assert "show nothing" in str(stepgap.advise(scenario, "dify-sim:version=1.14.2,persist=0"))
     assert "show nothing" not in str(stepgap.advise(scenario, "dify-sim:version=1.16"))
 
 
@@ -325,7 +324,9 @@ def test_advice_names_the_release_that_it_assumed_and_those_that_differ():
     (note,) = kinds(advice, "release_assumed")
     assert note["version"] == "1.16"
     assert (note["own"]["p95"], note["own"]["changed"]) == pytest.approx((2, 1), abs=0.001)
-    assert {"releases": "1.17 to main", "p95": 1, "changed": 1} in note["others"]
+    others = {one["releases"]: one["p95"] for one in note["others"]}
+    # During a write, the workers of 1.17 fall asleep for one poll.
+    assert (others["1.17"], others["main"]) == pytest.approx((1.1, 1), abs=0.001)
     assert "Upgrade Dify from 1.16 to 1.17" in str(advice)
     assert not kinds(stepgap.advise(chain(2, 10)), "release_assumed")[0]["others"]
     assert not kinds(stepgap.advise(fan(6), "dify-sim:version=1.16"), "release_assumed")
@@ -401,14 +402,59 @@ def test_a_result_that_any_write_would_change_says_so():
         assert not kinds(result, "writes_matter")
 
 
+def test_releases_that_differ_only_with_writes_get_a_row_each():
+    names = [
+        label.partition(" ")[2] for label in stepgap.compare(fan(4), ["dify-sim"]).summary.engine
+    ]
+    assert names == ["1.9.0 to 1.14.1", "1.14.2 to 1.16", "1.17 to main"]
+
+
+def test_advice_counts_the_writes_that_every_install_has():
+    best = stepgap.advise(fan(4), "dify-sim:version=1.16").entries[0]
+    assert best["settings"] == {"min_workers": 4}
+    assert (best["before"], best["after"]) == pytest.approx((2, 1), abs=0.03)
+
+
+def test_a_fork_that_a_change_makes_is_priced_with_writes():
+    # Three workers take three of the four, and the pool does not grow for the last.
+    row = chain(4, 1)
+    for spec in row["nodes"].values():
+        spec |= {"reads": [], "writes": [], "effects": False}
+    entries = stepgap.advise(row, "dify-sim:version=1.16").entries
+    (together,) = [one for one in entries if one["kind"] == "together"]
+    assert together["after"] == pytest.approx(2, abs=0.03)
+    tried = stepgap.compare(row, ["dify-sim:version=1.16"], what_if="together=c0+c1+c2+c3")
+    assert kinds(tried, "writes_matter")
+
+
+def test_an_upgrade_does_not_tell_the_user_to_keep_an_old_env():
+    entries = stepgap.advise(fan(3), "dify-sim:version=1.13,min_workers=1,scale_up=3").entries
+    (upgrade,) = [one for one in entries if "version" in one.get("settings", {})]
+    assert upgrade["settings"] == {"version": "1.17", "min_workers": 3, "scale_up": 0}
+    assert "MIN_WORKERS=3 and GRAPH_ENGINE_SCALE_UP_THRESHOLD=0" in upgrade["price"]
+
+
+def test_a_safe_change_comes_before_one_in_doubt_that_gains_little_more():
+    # More items at once save 1.9 s. Running a and b together saves 2 s, but they may have effects.
+    no_data = {"reads": [], "writes": []}
+    nodes = {"a": {"time": 2.1} | no_data, "b": {"time": 2, "after": "a"} | no_data}
+    items = {"map": {"items": 4, "parallel": 2}, "nodes": {"c": {"time": 1.9}}, "after": "b"}
+    entries = stepgap.advise(app(nodes | {"M": items}), "ready").entries
+    assert [(one["safety"], one["saved"]) for one in entries[:2]] == [
+        ("shown", pytest.approx(1.9)),
+        ("check", pytest.approx(2)),
+    ]
+
+
 def test_advice_names_the_variable_and_a_value_that_holds_with_writes_too():
     # Five would do only if the pool grew before they took their tasks.
     assert "Raise GRAPH_ENGINE_MIN_WORKERS from 3 to 6" in str(stepgap.advise(fan(6)))
 
 
-def test_advice_stays_within_the_ten_parallel_items_that_dify_allows():
+@pytest.mark.parametrize("engine", ["dify-sim:version=1.16", "graphon-sim:version=0.6"])
+def test_advice_stays_within_the_ten_parallel_items_that_dify_allows(engine):
     scenario = app({"M": {"map": {"items": 40, "parallel": 2}, "nodes": {"A": {"time": 1}}}})
-    entries = stepgap.advise(scenario, "dify-sim:version=1.16").entries
+    entries = stepgap.advise(scenario, engine).entries
     assert max(one.get("parallel", 0) for one in entries) == 10
 
 

@@ -10,6 +10,7 @@ from stepgap.advice.trials import Change, Setup, Trials
 from stepgap.scenario.access import access_of
 
 LARGE_GAIN = 0.1  # of the P95
+WORTH_IN_DOUBT = 0.9  # of its gain: a safe change that does nearly as well comes first
 
 
 def assessed(base: Setup, change: Change) -> Change:

@@ -10,7 +10,7 @@ from stepgap.advice import edits
 from stepgap.advice.actions import Drawback, Raised, Raising
 from stepgap.advice.trials import Change, Setup, Trials, good_enough
 from stepgap.analysis import load
-from stepgap.engines.registry import read_settings
+from stepgap.engines.registry import model_for, read_settings
 from stepgap.engines.settings import merge
 from stepgap.scenario.graph import Node
 from stepgap.scenario.resources import PREFIX
@@ -82,7 +82,10 @@ def _least_pool(base: Setup) -> Iterator[_Limit]:
 
 
 def _maps(base: Setup) -> Iterator[_Limit]:
-    most = base.engine.most_parallel or MOST_AT_ONCE
+    # An export is changed in its product's editor, even if the advice is for the bare library.
+    home = model_for(base.scenario.source)
+    editor = home if home.family == base.engine.family else base.engine
+    most = base.engine.most_parallel or editor.most_parallel or MOST_AT_ONCE
     capped = [(node, now) for node in base.scenario.nodes if (now := node.spec.parallel)]
     for node, now in sorted(capped, key=lambda pair: -pair[0].size)[:MOST_MAPS]:
         serial = (Drawback("items_out_of_order"),) if now == 1 else ()

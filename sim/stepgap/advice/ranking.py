@@ -154,6 +154,8 @@ def _rank(entry: Entry) -> tuple[int, float]:
     change, saved = entry.change, entry.gain.saved.value
     if isinstance(change.action, Switching):
         saved *= ENOUGH  # a higher limit that gains as much is easier than an upgrade
+    if change.safety.level != "shown":
+        saved *= assessing.WORTH_IN_DOUBT
     wish = change.kind == "node" or isinstance(change.action, Mending)
     if assessing.is_a_guess(change):
         return 3, -saved

@@ -11,7 +11,7 @@ _FEW_RUNS = 100
 
 
 def notes(base: Setup, found: Found, seed: int, *, unnamed: bool) -> list[Note]:
-    """Which release was taken if it was `unnamed`, what writes would do, and any aborts."""
+    """Which release was taken if it was `unnamed`, and any aborts."""
     engine, own = base.engine, list[Note]()
     if not engine.product:
         return [*releases.bare_library(base.scenario, [engine])]
@@ -20,7 +20,7 @@ def notes(base: Setup, found: Found, seed: int, *, unnamed: bool) -> list[Note]:
         best = next((setup for setup in setups if setup.engine.release == engine.release), None)
         own.append(_taken(base, best, seed))
     few = Result.simulated(engine, base.workload(seed), min(found.runs, _FEW_RUNS))
-    return [*own, *releases.writes_matter(base.scenario, engine, seed), *evidence.aborted(few)]
+    return [*own, *evidence.aborted(few)]
 
 
 def _taken(base: Setup, best: Setup | None, seed: int) -> Note:
@@ -31,7 +31,7 @@ def _taken(base: Setup, best: Setup | None, seed: int) -> Note:
         return releases.fitted_note(engine, alike)
     trials = [(setup.scenario, setup.engine) for setup in (base, best) if setup]
     own, *others = (
-        OnRelease(name, group.outcomes[0].p95, group.outcomes[-1].p95 if best else None)
+        OnRelease(name, group.outcomes[1].p95, group.outcomes[-1].p95 if best else None)
         for name, group in releases.sorted_alike(trials, seed)
     )
     return ReleaseAssumed(engine.name, engine.product, engine.release, own, tuple(others))

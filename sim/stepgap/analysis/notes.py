@@ -197,12 +197,13 @@ class ReleaseAssumed:
 
 @dataclass(frozen=True)
 class WritesMatter:
-    """The product's own writes were left out, and a small sample goes otherwise with any at all."""
+    """A small sample goes otherwise with any of the product's own writes than with none."""
 
     engine: str  # its label
     product: str
     p95: float | None
     with_writes: float | None
+    counted: bool = False  # whether the figures have them, as taking no time
     kind: Literal["writes_matter"] = "writes_matter"
 
 

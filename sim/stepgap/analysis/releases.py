@@ -65,7 +65,7 @@ class Alike:
     """Releases on which a workflow comes to the same, and the one that stands for them."""
 
     leader: Releases
-    outcomes: tuple[Outcome, ...]  # on the leader, one for each way in which it was run
+    outcomes: tuple[Outcome, ...]  # on the leader: the first trial with writes, and then each trial
     members: list[Releases]
 
     def name(self, releases: Sequence[Releases]) -> str:
@@ -82,17 +82,18 @@ def sorted_alike(trials: Sequence[tuple[Scenario, Engine]], seed: int) -> list[t
     The first trial's engine says which release it is set to, and the group of that one is first.
     The rest follow from the latest down.
     """
-    base = trials[0][1]
+    scenario, base = trials[0]
     releases, seen = base.releases(), dict[Hashable, tuple[Outcome, ...]]()
     groups: list[Alike] = []
     for release in sorted(releases, key=lambda one: (one.current, one.numbered))[::-1]:
         engines = [engine.changed(version=release.last) for _, engine in trials]
         slots = _slots(release.engine)
-        filtering = release.engine.traits(trials[0][0]).response_filter
+        filtering = release.engine.traits(scenario).response_filter
         if (key := (release.scheduling, slots, filtering)) not in seen:
-            seen[key] = tuple(
-                outcome(s, e, seed) for (s, _), e in zip(trials, engines, strict=True)
-            )
+            own = [outcome(s, e, seed) for (s, _), e in zip(trials, engines, strict=True)]
+            # Releases that differ only with writes still differ on every install.
+            writing = not _timed(scenario) and _writing(scenario, engines[0])
+            seen[key] = (outcome(scenario, writing, seed) if writing else own[0], *own)
         # A short sample hides what fewer slots do to a queue, so those always set releases apart.
         rivals = (group for group in groups if _slots(group.leader.engine) == slots)
         if like := next(
@@ -116,7 +117,7 @@ def side_by_side(
     Logs with start times pick one release. Otherwise each that differs gets a row, oldest first.
     """
     groups = sorted_alike([(scenario, engine)], seed)
-    if isinstance(scenario, Observed) and scenario.timed:
+    if _timed(scenario):
         return [engine], fitted_note(engine, groups[0][0])
     order = [one.last for one in engine.releases()]
     groups.sort(key=lambda pair: order.index(pair[1].leader.last))
@@ -127,16 +128,43 @@ def side_by_side(
     return rows, ReleasesShown(engine.name, engine.product, tuple(name for name, _ in groups))
 
 
-def writes_matter(scenario: Scenario, engine: Engine, seed: int) -> list[WritesMatter]:
-    """A note if it does. Logs with start times have already shown which way their runs go."""
-    writing, logged = engine.with_least_writes(), isinstance(scenario, Observed) and scenario.timed
-    if not writing or logged or all(len(node.successors) < 2 for node in scenario.nodes):
+def _timed(scenario: Scenario) -> bool:
+    return isinstance(scenario, Observed) and scenario.timed
+
+
+def _writing(scenario: Scenario, engine: Engine) -> Engine | None:
+    """The engine with the writes that it leaves out, if there is a fork for them to slow."""
+    forks = any(len(node.successors) > 1 for node in scenario.nodes)
+    return engine.with_least_writes() if forks else None
+
+
+def _effect_of_writes(scenario: Scenario, engine: Engine, seed: int) -> list[WritesMatter]:
+    if not (writing := _writing(scenario, engine)):
         return []
     # Without overheads, so that only the order of events can differ.
     own, other = (outcome(scenario, one.bare(), seed) for one in (engine, writing))
     if own.is_like(other):
         return []
     return [WritesMatter(engine.label, engine.product, own.p95, other.p95)]
+
+
+def writes_matter(scenario: Scenario, engine: Engine, seed: int) -> list[WritesMatter]:
+    """A note if they do. Logs with start times have already shown which way their runs go."""
+    return [] if _timed(scenario) else _effect_of_writes(scenario, engine, seed)
+
+
+def with_writes(scenario: Scenario, engine: Engine, seed: int) -> tuple[Engine, list[WritesMatter]]:
+    """The engine as it is installed, with writes of no length; and a note if those matter.
+
+    A gain must hold on an install, and a change can make the very fork that writes slow down. Only
+    logs with start times can show that runs go as they would without any.
+    """
+    if not (writing := engine.with_least_writes()):
+        return engine, []
+    notes = _effect_of_writes(scenario, engine, seed)
+    if notes and _timed(scenario):
+        return engine, []
+    return writing, [replace(note, counted=True) for note in notes]
 
 
 def doubt(shapes: Shapes, engine: Engine, seed: int, runs: int) -> Shortfall | None:
@@ -150,7 +178,7 @@ def bare_library(scenario: Scenario, engines: Sequence[Engine]) -> list[BareLibr
     """A note if a product's workflow runs on its library, and no engine stands for the product."""
     model = registry.model_for(scenario.source)
     own = [engine for engine in engines if engine.family == model.family]
-    fitted = isinstance(scenario, Observed) and scenario.timed  # a model then takes after the logs
+    fitted = _timed(scenario)  # a model then takes after the logs
     if not model.product or any(engine.product or (fitted and not engine.real) for engine in own):
         return []
     return [BareLibrary(engine.name, model.product, model.name) for engine in own[:1]]

@@ -10,6 +10,7 @@ from stepgap.advice.statements import AdviceNote
 from stepgap.advice.trials import Setup
 from stepgap.analysis import running
 from stepgap.analysis.notes import DefaultEngine, OtherRelease, UnusedSetting, own_schedulers
+from stepgap.analysis.releases import with_writes
 from stepgap.api import arguments
 from stepgap.api.comparison import Comparison
 from stepgap.api.exporting import Copy
@@ -72,6 +73,7 @@ def advise(
     asked, chosen = chosen, as_observed(chosen.adjustable(), loaded, settings or {})
     if unnamed := release_is_open(chosen, loaded, settings or {}):
         chosen = chosen.with_option("version", chosen.release)
+    chosen, on_writes = with_writes(loaded, chosen, int(seed or 0))
     found = search(
         loaded,
         chosen,
@@ -85,7 +87,7 @@ def advise(
         UnusedSetting(key, None if key in chosen.possible_keys else chosen.name)
         for key in unused_of(loaded, [chosen])
     ]
-    notes += [*unused_resources(loaded), *own_schedulers([chosen])]
+    notes += [*unused_resources(loaded), *own_schedulers([chosen]), *on_writes]
     notes += releases.notes(
         Setup(loaded, chosen), found, int(seed or 0), unnamed=unnamed and not asked.real
     )

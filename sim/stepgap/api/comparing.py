@@ -83,9 +83,11 @@ def compare(
             rows, note = releases.side_by_side(loaded, engine, int(seed or 0))
             notes += [] if note in notes else [note]
         chosen += rows
-        notes += (
-            one for row in rows for one in releases.writes_matter(loaded, row, int(seed or 0))
-        )
+        for row in rows:
+            found = releases.writes_matter(loaded, row, int(seed or 0))
+            if not found and (twin := row.twin(changes)):  # which may have a fork of its own
+                found = releases.writes_matter(changed, twin, int(seed or 0))
+            notes += found
     notes += releases.bare_library(loaded, chosen)
     plans = planned(chosen)
     if not engines and running.too_long(last := plans[-1]):

@@ -56,8 +56,14 @@ def _name_yours(engine: str) -> str:
 
 
 def writes_matter(note: notes.WritesMatter) -> str:
-    """That the figures may be too good for a real install, and how to find out."""
+    """That the figures may be too good for a real install, or else why compare's are better."""
     own, other = ("none" if p95 is None else duration(p95) for p95 in (note.p95, note.with_writes))
+    if note.counted:
+        return (
+            f"This counts {note.product}'s database writes, as taking no time. During one, workers "
+            f"take the queued tasks, and the pool then grows less. compare leaves them out, which "
+            f"in a quick sample takes the P95 from {other} to {own}."
+        )
     return (
         f"{note.engine} leaves out {note.product}'s database writes. During one, however short, "
         f"workers take the queued tasks, and the pool then grows less. In a quick sample that "

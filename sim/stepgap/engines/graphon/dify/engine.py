@@ -111,16 +111,17 @@ class Dify(Graphon):
             yield replace(upgrade, price=f"{_SILENCED} {upgrade.price}") if silences else upgrade
 
     def upgrades(self) -> Iterator[Switch]:
-        """To the latest release that has a number."""
+        """To the latest release that has a number, and to its defaults where they are better."""
         if self.settings.graphon == "0.6":
-            upgraded = self.changed(version=LATEST.last).settings
+            kept = self.changed(version=LATEST.last).settings
+            least = max(kept.min_workers, min(LATEST.min_workers, kept.workers or inf))
+            pool = {"min_workers": least, "scale_up": LATEST.scale_up}
+            variables = " and ".join(f"{self.setting_name(key)}={pool[key]}" for key in pool)
             yield Switch(
                 "version",
-                {"version": LATEST.last},
+                {"version": LATEST.last} | {k: v for k, v in pool.items() if v != getattr(kept, k)},
                 f"Upgrade Dify from {self.settings.version} to {LATEST.last}.",
-                "An old .env keeps the old defaults, so check that it has "
-                f"{self.setting_name('min_workers')}={upgraded.min_workers} and "
-                f"{self.setting_name('scale_up')}={upgraded.scale_up}. "
+                f"An old .env keeps the old defaults, so check that it has {variables}. "
                 "The items of iterations and loops then share the run's workers.",
             )
 
