@@ -61,6 +61,7 @@ class Brief:
     notes: Sequence[Note]
     slow_runs: SlowRuns | None = None
     effects: "Sequence[Effect]" = ()
+    in_a_row: float = 0.0  # the share that running nodes together saves, where advice was sought
 
 
 def subject_of(engines: Sequence[EngineBrief], random: bool) -> EngineBrief:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 
@@ -40,6 +41,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_ROWS, _FEW = 8, 3
+_LONG = 110  # cells; a headline gives a longer instruction in short
+_IN_SHORT = {"together": "Run more at the same time", "group": "Group nodes as subgraphs"}
 
 _COLUMNS = ["kind", "change", "p95_before", "p95_after", "saved", "low", "high", "price", "safety"]
 
@@ -180,9 +183,19 @@ class Advice:
             least = f"saves over {NEGLIGIBLE:.0%}" if self.found.entries else "has a real gain"
             return f"No change that was tried {least}."
         step = _step(entry)
-        now = " They now run one after another." if entry.change.kind == "together" else ""
-        check = "" if step.safe else " Check first that it is safe."
-        return f"{step.action}{now} {step.gain}{check}"
+        action, entries = step.action, self.found.entries
+        if cell_len(action) > _LONG and entry.change.kind in _IN_SHORT:
+            action = (
+                f"{_IN_SHORT[entry.change.kind]}, as in change {entries.index(entry) + 1} below."
+            )
+        if step.safe:
+            return f"{action} {step.gain}"
+        safe = [
+            f" Change {number} needs no check, and saves {_saves(one.gain)}."
+            for number, one in enumerate(entries[: self._few], 1)
+            if one.change.kind in _IN_SHORT and one.change.safety.level == "shown"
+        ]
+        return f"{action} {step.gain} Check first that it is safe.{''.join(safe[:1])}"
 
     @property
     def _worth_making(self) -> Entry | None:
@@ -301,7 +314,7 @@ def _step(entry: Entry) -> layout.Step:
     drawback = sentences.price(entry.change.price[:1])
     check = f"Drawback: {drawback}" if drawback else ""
     if asked[1:]:
-        check = f"Safe if the answer to {len(asked)} questions is no. The first: {asked[0]}"
+        check = f"Safe if the answer to each of {len(asked)} questions is no. The first: {asked[0]}"
     elif asked:
         check = f"Safe if the answer is no: {asked[0]}"
     action, safe = sentences.action(entry.change.action), entry.change.safety.level == "shown"

@@ -108,7 +108,7 @@ class Benchmark:
         for title, reasons in page.wins(examples=1):
             out.print(f"{printable(title)}:", style="bold", soft_wrap=True)
             for why, _, where in reasons:
-                out.print(printable(f"- {why}: {where}"), soft_wrap=True)
+                out.print(printable(f"- {why}. {where}"), soft_wrap=True)
         others = [("Also", text) for text in page.others if whole]
         screens.show_points([*page.points, *others], out)
         if whole and not page.contests:

@@ -141,7 +141,9 @@ class FirstScreen:
             ink = palette.of_cost(part.name) if part.what == "wait" else palette.PART
             add(names.part(part), times, palette.WORK if part.what == "other" else ink)
         if causes := [*_causes(wholes)]:
-            total(f"With a {names.PERFECT.lower()}", [own.perfect for own in wholes])
+            unknown = any(None in costs for _, costs in causes)
+            label = f"With a {names.PERFECT.lower()}{', at most' if unknown else ''}"
+            total(label, [own.perfect for own in wholes])
         for added, costs in causes:
             label = "Other costs" if added.cause == COMBINED else names.cause(added)
             add(label, costs, palette.of_cost(added.cause), sign=True)

@@ -34,7 +34,7 @@ class FirstPage:
         load = [*self._load()]
         self.points = [*self._main_points()]
         if self.lead:
-            self.points += [("Under load", text) for text in load]
+            self.points[:0] = [("Under load", text) for text in load]
         else:
             self.lead = load
         self.others = [sentences.headline(one, self._names(one)) for one in contests[1:]]
@@ -67,7 +67,13 @@ class FirstPage:
     def parts(self) -> Iterator[blocks.Block]:
         """Its blocks for a page."""
         first, *rest = self.lead
+        about: list[str] = []
         yield from (blocks.Paragraph(first, strong=True), *map(blocks.Paragraph, rest))
+        for contest in self.contests[:1]:
+            name = self._names(contest)
+            about = [*names.introductions(contest.engines), *sentences.source(contest, name)]
+            if about:
+                yield blocks.Paragraph(" ".join(about))
         columns: list[list[blocks.Block]] = [
             [
                 blocks.Heading(title),
@@ -76,7 +82,7 @@ class FirstPage:
             for title, own in self.wins(3)
         ]
         trusted: list[blocks.Block] = [blocks.Heading("How far to trust it")]
-        trusted.append(blocks.Bullets(self.doubts))
+        trusted.append(blocks.Bullets([text for text in self.doubts if text not in about]))
         decide: list[blocks.Block] = [blocks.Heading("Before you choose"), Points(self.points)]
         yield from (Columns(columns), Columns([decide if self.points else [], trusted]))
         if self.others:
@@ -122,7 +128,7 @@ class FirstPage:
                 said.setdefault(text, {})[scenario] = None
         for one, cells in self._compared():
             unfair = terms.unfair(one.unfair, [cell.engine for cell in cells])
-            for aspect in sentences.aspects(unfair):
+            for aspect in sentences.aspects(unfair, self.name):
                 said.setdefault(aspect, {})[one.scenario] = None
         yield from trust.doubts(study.general_notes, [], self.name)
         for text, own in [*said.items()][:_MOST_DOUBTS]:
@@ -136,5 +142,5 @@ def _reason(win: Win, loser: str, examples: int) -> tuple[str, str, str]:
     return (
         capital(why),
         meaning(win.cause) if win.cause else "",
-        sentences.where(win, loser, examples),
+        sentences.where(win, examples),
     )

@@ -21,6 +21,10 @@ _FAMILIES = {
     "langgraph": "LangGraph",
     "graphon": "Graphon",
 }
+_INTRODUCTIONS = {
+    "graphon": "Graphon is the engine inside Dify.",
+    "pregel": '"Supersteps" is LangGraph\'s rule with no overhead.',
+}
 _COUNTED = {"workers": "worker", "slots": "slot", "users": "user", "threads": "thread"}
 _TIMED = {
     "persist": "{} a write",
@@ -150,6 +154,12 @@ def product(engine: Engine) -> str:
     if engine.own_rules:
         return printable(engine.name)
     return engine.product or family(engine.family)
+
+
+def introductions(engines: Iterable[Engine]) -> list[str]:
+    """A sentence on each of the engines whose name a newcomer would not know."""
+    bare = dict.fromkeys(engine.family for engine in engines if not engine.product)
+    return [_INTRODUCTIONS[name] for name in bare if name in _INTRODUCTIONS]
 
 
 def family(name: str) -> str:

@@ -99,7 +99,10 @@ class Page:
             return page.lead, [*page.parts()]
         (detail,) = self.contents.details
         notes = [*study.general_notes, *study.notes.get(detail.combination.scenario, ())]
-        screen = FirstScreen(detail.brief(notes, self.effects))
+        entries = detail.advice.entries if detail.advice else []
+        gains = [entry.gain for entry in entries if entry.change.kind == "together"]
+        in_a_row = max((gain.saved.value / gain.before for gain in gains), default=0.0)
+        screen = FirstScreen(replace(detail.brief(notes, self.effects), in_a_row=in_a_row))
         best, steps = _no_advice(detail), list[Block]()
         if advice := _advice(detail):
             best, steps = advice.best(), advice.steps()

@@ -39,7 +39,10 @@ _CAUSES = {
     "delivery": ("a slow consumer", "The run waits for the code that reads its stream."),
     "crash": ("recovery from a crash", "Work that was not saved is done again."),
     "stall": ("retry waits", "While one node waits to retry, no other node can start."),
-    "pool": ("the worker pool", "It polls for work, and adds workers only as a queue builds up."),
+    "pool": (
+        "the worker pool",
+        "The engine polls for work, and adds workers only as a queue grows.",
+    ),
     "order": ("the queue's order", "With few workers, a long chain of nodes can start late."),
     "overhead": ("engine overhead", "The engine's own code runs between nodes."),
     "unexplained": ("unexplained time", "It is in no node, and in no wait that the model knows."),
@@ -85,7 +88,7 @@ def _load(brief: Brief, name: Names) -> Iterator[str]:
         yield f"{who} cannot keep up."
         yield from map(findings.sentence, [f for one in broken for f in breaks(one)][:1])
         if rest := [name[one.engine.label] for one in loaded if one not in broken]:
-            yield f"{listed(rest, 3)} can."
+            yield f"The same load is served {names.on(listed(rest, 3))}."
     elif (subject := brief.subject) in loaded:
         who, row, settings = name[subject.engine.label], subject.figures, subject.engine.settings
         if not settings.rate:
@@ -155,7 +158,11 @@ def _diagnosis(brief: Brief, name: Names) -> Iterator[str]:
     for one in subject.findings:
         if isinstance(one, found.Unexplained) and one.large:
             yield findings.sentence(one)
-    if main := main_cost(subject):
+    main = main_cost(subject)
+    if brief.in_a_row > max(_MINOR, (main[0].seconds or 0) / main[1].total if main else 0):
+        yield "The main reason is work that runs in a row, and might run at the same time."
+        return
+    if main:
         worst, whole = main
         seconds = worst.seconds or 0
         run = _run(brief) if whole is subject.breakdowns[0] else "a slow run"

@@ -7,7 +7,7 @@ from stepgap.analysis.inequalities import Inequality, Unequal
 from stepgap.benchmark.contests import Case, Contest, Win, workflows
 from stepgap.benchmark.study import Study
 from stepgap.reporting import names
-from stepgap.reporting.sentences import fairness
+from stepgap.reporting.sentences import fairness, trust
 from stepgap.reporting.sentences.briefs import capital, cause
 from stepgap.reporting.sentences.trust import Names
 from stepgap.text import duration, listed, plural
@@ -26,19 +26,22 @@ def headline(contest: Contest, name: Sequence[str]) -> str:
         widest = max((case for win in own for case in win.cases), key=lambda case: case.ratio)
         several = len(own) > 1 or len(own[0].cases) > 1
         size = f"{'up to ' if several else ''}{_less(widest)} less time"
+        size += "" if widest.fair else ", on unequal terms"
         if causes:
             what = " or ".join(filter(None, [", ".join(causes[:-1]), causes[-1]]))
             where = f"where {name[1 - winner]} is held back by {what}"
         else:
             where = f"than {name[1 - winner]} on {listed(workflows(own[0].cases), 3)}"
         said.append(f"{name[winner]} is faster {where} ({size}).")
+    shared = workflows(contest.cases)
+    both = f"the {len(shared):,} workflows that both ran" if shared[1:] else listed(shared)
     tied = any(case.tied for case in contest.cases)
     if not said:
-        if all(case.tied for case in contest.cases):
-            return f"{name[0]} and {name[1]} take as long as each other on every workflow here."
+        if contest.cases and all(case.tied for case in contest.cases):
+            return f"{name[0]} and {name[1]} take as long as each other on {both}."
         return f"These runs do not show either of {name[0]} and {name[1]} to be faster."
     if len(said) == 1:
-        said.append(f"{name[1 - contest.wins[0].winner]} wins nowhere here.")
+        said.append(f"{name[1 - contest.wins[0].winner]} has no win on {both}.")
     else:
         said.insert(0, "Neither wins everywhere.")
     if (
@@ -58,7 +61,7 @@ def _place(case: Case) -> str:
     return names.place(case.combination.scenario, case.combination.varied)
 
 
-def where(win: Win, loser: str, examples: int) -> str:
+def where(win: Win, examples: int) -> str:
     """The widest case of each of the first few workflows, with both times."""
     widest = {case.combination.scenario: case for case in reversed(win.cases)}
     cases = [widest[name] for name in workflows(win.cases)]
@@ -66,11 +69,10 @@ def where(win: Win, loser: str, examples: int) -> str:
     for case in cases[:examples]:
         low, high = map(duration, case.times)
         text = f"{_place(case)} takes {low} against {high}"
-        text += "" if shown else f" {names.on(loser)}"
         shown.append(text if case.fair else f"{text} (on unequal terms)")
     if more := len(cases[examples:]):
         shown.append(f"and {plural(more, 'more workflow')}")
-    return f"{'; '.join(shown)}."
+    return f"Here, {'; '.join(shown)}."
 
 
 def points(contest: Contest, name: Sequence[str]) -> Iterator[tuple[str, str]]:
@@ -97,7 +99,7 @@ def points(contest: Contest, name: Sequence[str]) -> Iterator[tuple[str, str]]:
         yield "No verdict", f"On {_some(own, contest)}: {verdict}."
     yield (
         "Your own workflow",
-        "stepgap compare on its traces or export shows which of these it has.",
+        "To see which of these it has, run stepgap compare on its traces.",
     )
 
 
@@ -120,8 +122,10 @@ def source(contest: Contest, name: Sequence[str]) -> Iterator[str]:
         return
     real = sum(all(cell.engine.real for cell in case.cells) for case in contest.cases)
     if not real:
-        yield f"The figures of {name[0]} and {name[1]} come from models of them."
-    elif real < len(contest.cases):
+        yield f"The figures of {name[0]} and {name[1]} come from simulations of them."
+    elif real == len(contest.cases):
+        yield f"The figures of {name[0]} and {name[1]} come from the real engines."
+    else:
         yield (
             f"The figures of {real:,} of the {len(contest.cases):,} cases come from the real "
             "engines. The rest come from their models, which made more runs."
@@ -185,11 +189,11 @@ def weighty(found: Iterable[notes.Note]) -> list[notes.Note]:
     return [note for note in found if not isinstance(note, _SUMMED_UP)]
 
 
-def aspects(found: Iterable[Inequality]) -> list[str]:
-    """What is unequal in each, without the engines."""
+def aspects(found: Iterable[Inequality], name: Names) -> list[str]:
+    """What is unequal in each, in short."""
     return [
-        f"not on equal terms: {fairness.title(one).lower()}."
+        f"{fairness.title(one)} between the engines, so they are on unequal terms."
         if isinstance(one, Unequal)
-        else fairness.without_engine(one)
+        else trust.unequal([one], name)[0]
         for one in found
     ]

@@ -54,11 +54,6 @@ def title(found: Unequal) -> str:
     return _TITLES[found.aspect]
 
 
-def without_engine(found: WrongWork) -> str:
-    """What went wrong, for a sentence that has said where."""
-    return f"an engine did other work: {_miscount(found.miscount)}"
-
-
 def caveat(assumed: bool, unfair: Sequence[Inequality]) -> str:
     """What a chart's title must not leave out."""
     text = ", on assumed values" if assumed else ""
