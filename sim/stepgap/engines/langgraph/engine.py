@@ -125,9 +125,15 @@ class LangGraph(Engine):
         return self, self.changed(workers=10**9 if self.settings.mode == "sync" else None)
 
     def stand_in(self, shapes: Shapes) -> Engine | None:
+        """An ideal engine if one will do, and else itself with no cap. Sync mode always has one."""
+        if self.real or self.settings.mode == "sync":
+            return None
+        return self._as_ideal(shapes) or self.changed(workers=None)
+
+    def _as_ideal(self, shapes: Shapes) -> Engine | None:
         """`pregel`, or without the barrier `ready`, where none of LangGraph's own rules can act."""
         settings, specs = self.settings, [node.spec for node in shapes.nodes]
-        if self.real or settings.overhead or isinstance(shapes, Observed):
+        if settings.overhead or isinstance(shapes, Observed):
             return None
         writes = settings.needs_saving(shapes.pauses)
         if (
@@ -143,9 +149,12 @@ class LangGraph(Engine):
         fails = any(spec.fail or spec.timeout for spec in specs)
         each_step = settings.saver(pauses=False) and settings.durability != "exit"
         holds = fails or each_step or any(spec.nodes or spec.count for spec in specs[1:])
-        if (fails and settings.loaded) or (holds and settings.cap()) or settings.mode == "sync":
-            return None
         rule: ReleaseRule = "ready" if "barrier" in self.without else "pregel"
+        # With no steps, how many run at once can hang on which of two ties goes first.
+        names = [node.name for node in shapes.nodes]
+        reorders = rule == "ready" and names != sorted(names)
+        if (fails and settings.loaded) or ((holds or reorders) and settings.cap()):
+            return None
         same = {key: getattr(settings, key) for key in ("scale", *LOAD)}
         return Ideal(rule, "ideal", IdealSettings(), release=rule).changed(**same)
 

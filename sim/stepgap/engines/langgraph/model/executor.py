@@ -20,7 +20,7 @@ from stepgap.engines.langgraph.model.turns import (
 )
 from stepgap.engines.langgraph.model.unwinding import Unwinding
 from stepgap.kernel.checkpoints import Checkpoints, Durability, Frame
-from stepgap.kernel.pools import Pool
+from stepgap.kernel.pools import Pool, Workers
 from stepgap.kernel.release import Release
 from stepgap.kernel.run import Run
 from stepgap.kernel.saved import Completed
@@ -103,7 +103,10 @@ class LangGraphExecutor:
     def _enter(self, group: int) -> None:
         if cap := self.parts.cap(self.batch.parallel(group)):
             self.caps[group] = cap
-        frame = Frame(group, LoopSlots(cap or inf, self.loop) if self.loop else Pool(cap or inf))
+        slots = LoopSlots(cap or inf, self.loop) if self.loop else Workers(cap or inf)
+        # The run has a width only while one graph holds all of its tasks.
+        self.run.workers = slots if isinstance(slots, Workers) and group == self.run.row else None
+        frame = Frame(group, slots)
         if self.checkpoints.each_step:  # the step that routes the input has a task too
             self.database.write_result()
         self.checkpoints.enter(frame, self._prepare_step)
