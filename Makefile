@@ -20,7 +20,7 @@ GRAPHONS := 0.6.0 0.7.0 0.8.0
 GEVENT := 26.4.0
 SEED ?= $(shell date +%Y%m%d)
 
-.PHONY: demo test test-graphon test-oldest lint fidelity fidelity-dify refreeze bench speed report notebooks clean
+.PHONY: demo test test-graphon test-oldest lint fidelity fidelity-dify refreeze bench speed report docs notebooks clean
 
 demo: $(VENV)/.test
 	$(BIN)/stepgap compare 3s-vs-4s --out out/demo
@@ -89,6 +89,10 @@ report:
 	mkdir -p reports/standard/charts
 	cp out/standard/report.md reports/standard/README.md
 	cp out/standard/charts/*.png reports/standard/charts
+
+# Rewrites the output that the manual shows. One page: make docs ARGS=docs/dify.md
+docs: $(VENV)/.test
+	$(BIN)/python tests/manual.py $(ARGS)
 
 notebooks: $(VENV)/.test
 	$(BIN)/python tests/notebooks.py

@@ -1,15 +1,16 @@
 """The pytest test and the CI job in docs/check.md, run on a small app."""
 
 import os
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import yaml
 
-PAGE = (Path(__file__).parents[1] / "docs/check.md").read_text("utf-8")
+import manual
+
+BLOCKS = manual.blocks(manual.ROOT / "docs/check.md")
+FILES = {block.options["title"]: block.text for block in BLOCKS if "title" in block.options}
 APP = """
 from langchain_core.language_models import FakeListChatModel
 from langgraph.graph import START, StateGraph
@@ -30,9 +31,7 @@ def shell(tmp_path):
     """Runs a script as a runner does, in a project that has the page's files. pip does nothing."""
     project = tmp_path / "project"
     project.mkdir()
-    script, test = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
-    files = {"record_runs.py": script, "test_speed.py": test, "app.py": BEFORE}
-    for name, text in files.items():
+    for name, text in (FILES | {"app.py": BEFORE}).items():
         (project / name).write_text(text)
     own = f'python() {{ "{sys.executable}" "$@"; }}; stepgap() {{ python -m stepgap "$@"; }}'
     env = os.environ | {"RUNNER_TEMP": str(tmp_path), "GITHUB_STEP_SUMMARY": str(tmp_path / "out")}
@@ -53,7 +52,7 @@ def test_the_pytest_test(shell):
 
 
 def test_the_ci_job(shell, tmp_path):
-    (workflow,) = re.findall(r"```yml\n(.*?)```", PAGE, re.DOTALL)
+    workflow = FILES["speed.yml"]
     steps = [step.get("run", "") for step in yaml.safe_load(workflow)["jobs"]["check"]["steps"]]
     commit = "git -c user.name=test -c user.email=test commit -qm change"
     history = f'git init -q; git add app.py; {commit}; echo "$AFTER" > app.py; git add .; {commit}'

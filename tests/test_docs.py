@@ -1,28 +1,72 @@
-"""The examples in the manual work."""
+"""The examples in the manual work, and print what it shows. See manual.py for how to write one."""
 
 import re
-import textwrap
-from pathlib import Path
 
 import nbformat
 import pytest
 
-import dify_files
+import manual
 import notebooks
 import stepgap
-import user_graphs
+from manual import PAGES, ROOT
 
-ROOT = Path(__file__).parents[1]
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+BLOCKS = [block for page in PAGES for block in manual.blocks(page)]
+# Those with a title are files that a page's commands go on to use.
+SCENARIOS = [one.text for one in BLOCKS if one.language == "yaml" and "title" not in one.options]
 
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_a_page_shows_what_its_examples_print(page):
+    assert page.read_text("utf-8") == manual.refreshed(page), "If that is right, run: make docs"
 
 
-@pytest.mark.parametrize("text", [text for page in PAGES for text in blocks(page, "yaml")])
+def test_output_is_rewritten_in_place_and_keeps_its_gaps(tmp_path):
+    page = tmp_path / "page.md"
+    text = """
+```python
+print("title", "a table", "the P95 is 4 s", "the end of it", "a note", sep="\\n")
+```
+
+```text
+...
+the P95 is %s
+the end of it
+...
+```
+
+1. A step.
+
+   ```console
+   $ echo one; echo two
+   one
+   %s
+   ```
+
+```console varies
+$ echo now
+then
+```
+"""
+    page.write_text(text % ("3 s\nsomething that is gone", "three"))
+    assert manual.refreshed(page) == text % ("4 s", "two")
+    assert "$ echo now\nnow\n" in manual.refreshed(page, varying=True)
+
+
+def test_a_command_that_fails_is_noticed(tmp_path):
+    (page := tmp_path / "page.md").write_text("```sh\nstepgap compare absent.yaml\n```\n")
+    with pytest.raises(AssertionError, match="ended with 2"):
+        manual.refreshed(page)
+
+
+def test_every_option_in_a_synopsis_exists(cli):
+    synopses = [block.text for block in BLOCKS if re.match(r"stepgap .*\[-", block.text)]
+    assert synopses
+    for text in synopses:
+        known = re.findall(r"--[\w-]+", cli(text.split()[1], "--help")[1])
+        assert set(re.findall(r"--[\w-]+", text)) <= set(known), text
+
+
+@pytest.mark.parametrize("text", SCENARIOS, ids=range(len(SCENARIOS)))
 def test_every_scenario_and_matrix_runs(write, text, tmp_path):
     if "scenarios:" in text:
         write("nodes: {A: {time: 1s}}", "flow.yaml")
@@ -30,13 +74,6 @@ def test_every_scenario_and_matrix_runs(write, text, tmp_path):
         assert stepgap.bench(write(simulated, "m.yaml"), tmp_path / "out", runs=5).summary.p50.all()
         return
     assert stepgap.compare(write(text), ["ready"], runs=20).summary.p50[0] > 0
-
-
-def test_the_readme_example(write, tmp_path, monkeypatch, capsys):
-    write(blocks(PAGES[0], "yaml")[0])
-    monkeypatch.chdir(tmp_path)
-    exec(blocks(PAGES[0], "python")[0], {})
-    assert "the barrier costs the mean run" in capsys.readouterr().out
 
 
 def pictures(notebook):
@@ -51,14 +88,6 @@ def test_notebooks_run_and_are_kept_with_their_charts(path):
     assert not re.search(r"from stepgap\.|stepgap\._", "".join(cell.source for cell in kept.cells))
 
 
-@pytest.mark.parametrize("page", ["advice", "benchmarks", "reports"])
-def test_python_examples_run(page, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    for block in blocks(ROOT / f"docs/{page}.md", "python"):
-        exec(block, {})
-    assert capsys.readouterr().out or [*tmp_path.iterdir()]
-
-
 def test_links_lead_somewhere():
     for page in PAGES:
         for target in re.findall(r"\]\((?!http)(.*?)\)", page.read_text("utf-8")):
@@ -71,21 +100,3 @@ def test_links_lead_somewhere():
                     page.name,
                     target,
                 )
-
-
-def test_the_langgraph_guide(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    names = {"graph": user_graphs.classic(0.05), "state": user_graphs.start()}
-    for block in blocks(ROOT / "docs/langgraph.md", "python"):
-        exec(textwrap.dedent(block), names)
-    assert "at the barrier for B" in capsys.readouterr().out
-    assert stepgap.load("flow.yaml").notes
-
-
-def test_the_dify_guide(cli, write, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    write(dify_files.support(), "app.yml")
-    write(dify_files.sse([(dify_files.long_run(2, 3), 6)]), "runs.log")
-    for block in blocks(ROOT / "docs/dify.md", "sh"):
-        arguments = block.split(">")[0].split()[1:]
-        assert cli(*arguments, *["--runs", 20] * (arguments[0] != "import"))[0] == 0
