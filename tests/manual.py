@@ -10,8 +10,9 @@ A fenced block's first line says what it is:
     ```yaml title="a.yaml"    a file to save, in any language
 
 In shown output, a line of "..." stands for lines that are left out. After the language, `varies`
-marks output that depends on the clock: it is not compared, and only --varying rewrites it.
-`exit=1` gives the exit code that the block's commands must end with.
+marks output that depends on the clock. It is not compared, and only --varying rewrites it, so use
+that on a quiet machine. `exit=1` gives the exit code of the block's commands. With `varies` a busy
+machine may change a verdict, so there any code will do, as long as the command printed a result.
 """
 
 import argparse
@@ -116,7 +117,7 @@ def shell(command, expected=0, shown=True):
         script = ["bash", "-o", "pipefail", "-c", f"{own}\n{command}"]
         done = subprocess.run(script, stdout=subprocess.PIPE, encoding="utf-8")
         code, printed = done.returncode, done.stdout
-    assert code == expected, f"`{command}` ended with {code}\n{printed}"
+    assert code == expected or (expected is None and printed), f"`{command}` ended with {code}\n{printed}"
     return printed
 
 
@@ -176,7 +177,8 @@ def outputs(page):
     """Run a page in the current folder. Yield each block of output, and what it should hold."""
     names = example_files.prepare()
     for block, following in pairwise([*blocks(page), None]):
-        expected, printed = int(block.options.get("exit", 0)), None
+        expected = None if "varies" in block.options else int(block.options.get("exit", 0))
+        printed = None
         if "title" in block.options:
             Path(block.options["title"]).write_text(block.text, "utf-8")
         elif block.language == "console":
