@@ -20,7 +20,7 @@ GRAPHONS := 0.6.0 0.7.0 0.8.0
 GEVENT := 26.4.0
 SEED ?= $(shell date +%Y%m%d)
 
-.PHONY: demo test test-graphon test-oldest lint fidelity fidelity-dify refreeze bench speed report docs notebooks clean
+.PHONY: demo test test-graphon test-oldest lint fidelity fidelity-dify refreeze bench speed report report-examples docs notebooks clean
 
 demo: $(VENV)/.test
 	$(BIN)/stepgap compare 3s-vs-4s --out out/demo
@@ -81,12 +81,26 @@ speed: $(VENV)/.test
 	$(BIN)/python tests/benchmarks/peers.py
 	$(BIN)/python tests/benchmarks/sizes.py
 
-report:
+# Copies a folder's report into reports/, where a repository's browser shows it.
+define publish
+	rm -rf reports/$(2)
+	mkdir -p reports/$(2)/charts
+	cp $(1)/report.md reports/$(2)/README.md
+	cp $(1)/charts/*.png reports/$(2)/charts
+endef
+
+report: report-examples
 	@$(WITH_GRAPHON) .venv-graphon/.graphon
 	.venv-graphon/bin/stepgap bench standard --out out/standard --calibration built-in
 	.venv-graphon/bin/stepgap report out/standard
-	rm -rf reports/standard
-	mkdir -p reports/standard/charts
+	$(call publish,out/standard,standard)
+
+# The README's chart, and the report on the built-in traces. These take seconds.
+report-examples: demo
+	cp out/demo/timeline.png reports/3s-vs-4s.png
+	$(BIN)/stepgap compare helpdesk-traces --out out/helpdesk --calibration built-in
+	$(BIN)/stepgap report out/helpdesk
+	$(call publish,out/helpdesk,helpdesk)
 	cp out/standard/report.md reports/standard/README.md
 	cp out/standard/charts/*.png reports/standard/charts
 

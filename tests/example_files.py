@@ -19,7 +19,8 @@ def prepare():
     spans = gzip.decompress((HELPDESK / "runs.jsonl.gz").read_bytes())
     Path("traces.jsonl").write_bytes(spans.replace(b"large-model", b"gpt-4.1"))
     shutil.copy(HELPDESK / "graph.json", ".")
-    shutil.copy(ROOT / "docs/app.yml", ".")
+    for export in ROOT.glob("docs/tutorials/*.yml"):
+        shutil.copy(export, ".")
     Path("runs.log").write_text(dify_log("app.yml"))
     Path("flow.yaml").write_text("nodes: {A: {time: 1s}}")
     return {"graph": user_graphs.classic(0.05), "state": user_graphs.start()}
