@@ -117,7 +117,9 @@ def shell(command, expected=0, shown=True):
         script = ["bash", "-o", "pipefail", "-c", f"{own}\n{command}"]
         done = subprocess.run(script, stdout=subprocess.PIPE, encoding="utf-8")
         code, printed = done.returncode, done.stdout
-    assert code == expected or (expected is None and printed), f"`{command}` ended with {code}\n{printed}"
+    assert code == expected or (expected is None and printed), (
+        f"`{command}` ended with {code}\n{printed}"
+    )
     return printed
 
 
