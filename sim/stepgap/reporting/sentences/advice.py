@@ -75,7 +75,7 @@ def headline(found: statements.Headline) -> str:
 
 def lead(found: statements.Headline, best: str) -> list[str]:
     """The same in paragraphs for a first screen, which has the `best` change before the why."""
-    if not isinstance(found, statements.Diagnosis):
+    if not isinstance(found, statements.Diagnosis) or not found.best:
         return [headline(found)]
     return [" ".join([*_first(found), best]), " ".join([_diagnosis(found), *_sooner(found)])]
 
