@@ -4,7 +4,7 @@ import pytest
 
 import stepgap
 from dify_files import execution, export, node, sse
-from helpers import entry, needs_graphon, spans
+from helpers import detailed, entry, needs_graphon, spans
 
 EXACT = "dify-sim:overhead=off"
 
@@ -382,8 +382,8 @@ def test_a_logged_run_past_a_limit_shows_that_it_was_raised(write):
 
 
 def test_the_heading_does_not_give_one_models_release_to_another(logged):
-    heading = str(stepgap.compare(logged(0, 4, 8), ["graphon-sim", "dify-sim"]))
-    assert "version=0.6 on graphon-sim, version=1.14.1 on dify-sim" in heading.splitlines()[0]
+    heading = detailed(stepgap.compare(logged(0, 4, 8), ["graphon-sim", "dify-sim"]))
+    assert "version=0.6 on graphon-sim, version=1.14.1 on dify-sim" in heading
 
 
 @needs_graphon
@@ -413,6 +413,13 @@ def test_advice_counts_the_writes_that_every_install_has():
     best = stepgap.advise(fan(4), "dify-sim:version=1.16").entries[0]
     assert best["settings"] == {"min_workers": 4}
     assert (best["before"], best["after"]) == pytest.approx((2, 1), abs=0.03)
+
+
+def test_a_report_advises_with_writes_too(tmp_path):
+    stepgap.bench({"scenarios": [fan(4)], "engines": ["dify-sim:version=1.16"]}, tmp_path)
+    stepgap.report(tmp_path)
+    pages = "".join(page.read_text("utf-8") for page in tmp_path.glob("*.html"))
+    assert "GRAPH_ENGINE_MIN_WORKERS from 3 to 4" in pages
 
 
 def test_a_fork_that_a_change_makes_is_priced_with_writes():

@@ -10,7 +10,7 @@ from stepgap.advice.goal import Goal
 from stepgap.advice.nodes import Profile
 from stepgap.advice.statements import AdviceNote
 from stepgap.advice.trials import Setup, Trials
-from stepgap.analysis import evidence, faults, finder, releases, running
+from stepgap.analysis import evidence, faults, finder, running
 from stepgap.analysis.findings import Unexplained, Unsettled
 from stepgap.analysis.load import SLOTS, limits, written
 from stepgap.analysis.results import Result
@@ -35,7 +35,6 @@ def headline(
         return statements.Diagnosis(perfect, besides, None, None, best, large, mistakes, goal)
     shapes, runs = result.workload.shapes, result.runs - result.failed
     short = shortfall(shapes, runs, result.random, result.settled)
-    short = short or releases.doubt(shapes, result.engine, result.workload.seed, runs)
     # The node that seems to take longest may only have waited for a blocked event loop.
     blocked = short and short.doubt == "blocked"
     whole_run = goal.measure == "latency"  # which is what the shares are of

@@ -1,10 +1,10 @@
 """Gather all that a report shows, so that making its page takes no simulation."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from stepgap import advice
-from stepgap.analysis import running
+from stepgap.analysis import releases, running
 from stepgap.analysis.costs import Costs
 from stepgap.analysis.figures import shows
 from stepgap.analysis.findings import Finding
@@ -127,4 +127,6 @@ def _advice(cell: StudyCell) -> advice.Found | None:
         runs = min(runs, max(MAX_ADVISED_TASKS // scenario.size, fewest_runs("p95")))
     elif scenario.size > MAX_ADVISED_SIZE or runs * scenario.size > MAX_ADVISED_TASKS:
         return None
-    return advice.search(scenario, engine, cell.seed, runs)
+    engine, on_writes = releases.with_writes(scenario, engine, cell.seed)
+    found = advice.search(scenario, engine, cell.seed, runs)
+    return replace(found, notes=[*on_writes, *found.notes])

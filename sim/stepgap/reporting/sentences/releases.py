@@ -61,8 +61,8 @@ def writes_matter(note: notes.WritesMatter) -> str:
     if note.counted:
         return (
             f"This counts {note.product}'s database writes, as taking no time. During one, workers "
-            f"take the queued tasks, and the pool then grows less. compare leaves them out, which "
-            f"in a quick sample takes the P95 from {other} to {own}."
+            f"take the queued tasks, and the pool then grows less. A comparison leaves them "
+            f"out, which in a quick sample takes the P95 from {other} to {own}."
         )
     return (
         f"{note.engine} leaves out {note.product}'s database writes. During one, however short, "
