@@ -291,6 +291,16 @@ def test_a_bucket_that_the_runs_never_drain_still_binds(full):
     assert 0.95 < found["rate"] < found["interval"][1] == 1
 
 
+def test_a_bucket_keeps_the_room_that_its_long_run_needs():
+    """What it lacks is an M/M/1 queue's work: over 31 s with a chance of rate / e**(31 - 31 rate).
+
+    That is 5% at 0.9065 a second. Up to 0.94, these few runs may never run it dry.
+    """
+    scenario = calls({"exponential": 1000})
+    found = answer(scenario, {"resources.llm.tokens": "30000/30s"}, p95=2)
+    assert 0.83 < found["rate"] < 0.9065 < found["interval"][1]
+
+
 def test_refused_runs_bound_the_rate_as_erlangs_loss_formula_says():
     """Five places turn away 1% of the calls at 1.361 a second."""
     node = {"time": {"exponential": 1}, "uses": "llm"}

@@ -4,11 +4,12 @@ Until then it serves more than it can keep up, so waits and refusals read low. E
 the seconds in which the bucket refills what each run takes (`held`), and the bucket's `period`.
 """
 
-from math import inf
+from math import inf, log
 
 from stepgap.columns import Floats
 
 _NEVER = 12  # a bucket that is empty e**-12 of the time holds nobody up
+_TAIL = 0.05  # of the runs, beyond the P95
 _DRAINS = 20  # so that the runs before it first runs dry are a twentieth of all
 
 
@@ -20,6 +21,17 @@ def runs_dry(use: float, held: Floats, period: float) -> bool:
     if not (square := float((held**2).mean())):
         return False
     return 2 * (1 - use) * float(held.mean()) * period < _NEVER * use * square
+
+
+def spare_for_p95(held: Floats, period: float, target: float) -> float:
+    """The share of its demand that must be spare, or in the long run the P95 is over `target`.
+
+    Near 100% it takes far more runs to show that than are simulated. By the same tail, the bucket
+    then lacks a period's worth and the target's for over a twentieth of the runs.
+    """
+    if (share := float((held > 0).mean())) <= _TAIL:
+        return 0.0
+    return log(share / _TAIL) * float((held**2).mean() / held.mean()) / (2 * (period + target))
 
 
 def runs_to_drain(use: float, held: Floats, period: float) -> float:

@@ -8,7 +8,7 @@ from math import floor, hypot, log10, sqrt
 
 import numpy as np
 
-from stepgap.analysis import load, measures, statistics
+from stepgap.analysis import buckets, load, measures, statistics
 from stepgap.analysis.capacity.answers import Criterion, Point, Targets
 from stepgap.analysis.gaps import Gaps
 from stepgap.analysis.results import Result, distinct_runs
@@ -50,6 +50,18 @@ class Demand:
     held: float  # seconds; times the rate, over the limit's size, that is its use
     doubt: float  # half of the 95% interval of that, as a share of it
     room: float  # the share of it that must be spare for the runs to show that it keeps up
+    margin: float  # the part of that which is for the luck of the draws
+    bursts: float  # over a bucket's size, the share that must be spare for waits to stay short
+
+    def room_in(self, size: float) -> float:
+        """The share that must be spare in a limit of this size."""
+        return max(self.room, self.margin + self.bursts / size)
+
+    def size_for(self, rate: float) -> float:
+        """The least size that has such room at this rate."""
+        asked = rate * self.held
+        half = asked * (1 + self.margin) / 2
+        return max(asked * (1 + self.room), half + sqrt(half**2 + asked * self.bursts))
 
 
 class Unloaded:
@@ -67,19 +79,29 @@ class Unloaded:
         # Whether waits or refusals count. Those depend on the luck of the arrivals too, and a
         # bucket that starts full shows none of them in runs that come too close to its rate.
         self._waits_count = targets.timed or engine.settings.resources.refuse
-        self.demand = {key: self._demand(own) for key, own in self.held.items() if own.any()}
+        self._target = targets.p95 or targets.first_output
+        self.demand = {key: self._demand(key, own) for key, own in self.held.items() if own.any()}
 
     def largest(self, key: str) -> int:
         """The most that one call takes of a limit at once. No smaller limit could serve it."""
         name, kind = split_key(key)
         return self.result.largest_call(name) if kind == "tokens" else 1
 
-    def _demand(self, held: Floats) -> Demand:
+    def _demand(self, key: str, held: Floats) -> Demand:
         mean = float(held.mean())
-        room = load.margin(held) / mean
+        room = margin = load.margin(held) / mean
         if self._waits_count:
             room = hypot(room, 2 / sqrt(len(held)))
-        return Demand(mean, load.margin(held[: self.distinct]) / mean, max(room, _LEAST_ROOM))
+        doubt = load.margin(held[: self.distinct]) / mean
+        return Demand(mean, doubt, max(room, _LEAST_ROOM), margin, self._bursts(key, held))
+
+    def _bursts(self, key: str, held: Floats) -> float:
+        if not (self._target and load.is_bucket(key)):
+            return 0.0
+        name, kind = split_key(key)
+        limits = self.result.engine.settings.resources.limits()[name]
+        period = getattr(limits, kind).period
+        return 0.0 if limits.refuses else buckets.spare_for_p95(held, period, self._target)
 
 
 @dataclass
@@ -201,8 +223,10 @@ class Prober:
     @property
     def ceiling(self) -> float:
         """The highest rate with which every limit may be shown to keep up."""
-        demand = self.unloaded.demand
-        return rounded(min(self.full_at(key) / (1 + demand[key].room) for key in self.sizes))
+        return rounded(min(self.full_at(key) / (1 + self._room(key)) for key in self.sizes))
+
+    def _room(self, key: str) -> float:
+        return self.unloaded.demand[key].room_in(self.sizes[key])
 
     @property
     def beyond_doubt(self) -> float:
@@ -287,7 +311,7 @@ class Prober:
             "first_output": np.where(lost & (result.first_outputs[:runs] >= 0), _NEVER, first),
             "failed": np.isnan(latency).astype(float),
         }
-        needed = round(max((use[key] * (1 + demand[key].room) for key in use), default=0.0), 9)
+        needed = round(max((use[key] * (1 + self._room(key)) for key in use), default=0.0), 9)
         least = max((use[key] / (1 + demand[key].doubt) for key in use), default=0.0)
         most = max([needed, *(use[key] * (1 + demand[key].doubt) for key in use)])
         stability = Estimate(needed, least, round(most, 9))

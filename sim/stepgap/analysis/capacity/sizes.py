@@ -72,11 +72,11 @@ def _known_too_slow(prober: Prober, rate: float, sizes: Sizes) -> bool:
 def _fewest(prober: Prober, key: str, rate: float, *, spare: bool) -> int:
     """The size that the limit's use asks for. Only arrivals at a rate need some to `spare`."""
     demand = prober.unloaded.demand[key]
-    held = demand.held * (1 + demand.room) if spare else demand.held
+    size = demand.size_for(rate) if spare else rate * demand.held
     if key in KEPT_WHILE_WAITING:  # a run's own calls may wait for a limit now, and not if raised
         free = prober.resized({other: load.lifted(other) for other in prober.sizes})
-        held *= free.probe(rate, rough_runs(prober)).stretch.get(key, 1)
-    return _tidy(max(rate * held, prober.unloaded.largest(key), 1))
+        size *= free.probe(rate, rough_runs(prober)).stretch.get(key, 1)
+    return _tidy(max(size, prober.unloaded.largest(key), 1))
 
 
 def _least(fewest: int, key: str, sizes: Sizes, will_do: Callable[[Sizes], bool]) -> int:

@@ -147,10 +147,10 @@ def _beyond(answer: Answer, targets: Targets) -> str:
     if answer.limited_by in _FIGURES:
         most = duration(targets.most()[answer.limited_by])
         return f"Waits take {_FIGURES[answer.limited_by]} over {most}."
-    text = "Work arrives faster than it can be served."
-    if not targets.timed:
-        text += " Waits may be long well before that: give --p95 for a rate to plan with."
-    return text
+    text = "Work arrives faster than it can be served"
+    if targets.timed:
+        return f"{text}, or so nearly that long waits build up."
+    return f"{text}. Waits may be long well before that: give --p95 for a rate to plan with."
 
 
 def _next(answer: Answer) -> str:
