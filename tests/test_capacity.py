@@ -218,7 +218,8 @@ def test_its_folder_gives_a_report_and_runs_again(cli, write, tmp_path, monkeypa
     arguments = ["-e", "ready", "--p95", "6s", "--set", "slots=2,think={uniform: [1s, 3s]}"]
     code, printed, _ = cli("capacity", scenario, *arguments, "--runs", 400, "--json", "--out", out)
     found = json.loads(printed)
-    assert (code, found) == (0, json.loads((out / "capacity.json").read_text()))
+    saved = json.loads((out / "capacity.json").read_text())
+    assert (code, saved) == (0, found | {"names": {"ready": "Perfect scheduler"}})
 
     report = stepgap.report(out)
     assert report.findings[0] == found["headline"]

@@ -70,7 +70,8 @@ class Capacity(CapacityFound):
         from stepgap.sources import stored
 
         with folders.CAPACITY.replacing(Path(out)) as aside:
-            (aside / "capacity.json").write_bytes(folders.as_json(self.to_dict()))
+            data = self.to_dict() | {"names": self.names}
+            (aside / "capacity.json").write_bytes(folders.as_json(data))
             scenario = as_run(self.scenario, self.settings)
             (aside / "scenario.json").write_bytes(folders.as_json(scenario))
             if isinstance(self.scenario, Observed):
