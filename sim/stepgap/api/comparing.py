@@ -6,17 +6,16 @@ from pathlib import Path
 
 from stepgap.advice import edits
 from stepgap.analysis import evidence, fairness, releases, running
-from stepgap.analysis.notes import Note, UnusedResource, UnusedSetting, VirtualClock, own_schedulers
+from stepgap.analysis.notes import Note, UnusedSetting, VirtualClock, own_schedulers
 from stepgap.api import arguments
 from stepgap.api.comparison import Comparison
-from stepgap.api.loading import prepared
+from stepgap.api.loading import prepared, unused_resources
 from stepgap.engines import registry
 from stepgap.engines.calibration import Choice
 from stepgap.engines.calibration import load as load_calibration
 from stepgap.engines.configuring import Spec, check_twins, configure, release_is_open, unused_of
 from stepgap.engines.engine import Engine
-from stepgap.engines.registry import read_settings, settings_of
-from stepgap.engines.resources import resources_of
+from stepgap.engines.registry import read_settings
 from stepgap.files import folders
 from stepgap.sources import Source, Timings
 
@@ -95,11 +94,8 @@ def compare(
         plans = planned([engine.on_virtual_clock() or engine for engine in chosen])
     check_twins(changes, chosen, loaded)
     plans = running.with_twins(plans, changed, changes)
-    own = settings_of(loaded)
     notes += map(UnusedSetting, unused_of(loaded, chosen))
-    if "resources" in own:
-        used = tuple(sorted(resources_of(loaded)))
-        notes += (UnusedResource(name, used) for name in sorted(own["resources"].keys() - {*used}))
+    notes += unused_resources(loaded)
     if out is not None:
         folders.COMPARISON.check(Path(out))  # before the runs, which may be long
 
