@@ -57,6 +57,7 @@ CASES = {
     "service": (SERVICE, "ready", "rate=2,slots=9", "7s"),
     "support": ("support-agent", "langgraph-sim", "rate=1.5,slots=8", "9s"),
     "rag": (RAG, "langgraph-sim", "rate=3,slots=20,resources.llm=12,resources.index=3", "9s"),
+    "pools": (RAG, "ready", "rate=2,resources.llm=10,resources.index=2", "8s"),
     "quota": (QUOTA, "dify-sim", "rate=2,slots=16,resources.llm.tokens=300000/min", "8s"),
     "users": ("unbalanced-branches", "pregel", "users=40,think=20s,slots=10", "12s"),
 }
