@@ -10,13 +10,12 @@ import notebooks
 import stepgap
 from manual import PAGES, ROOT
 
-RUN = [page for page in PAGES if page.name != "capacity.md"]  # it does not name its file yet
 BLOCKS = [block for page in PAGES for block in manual.blocks(page)]
 # Those with a title are files that a page's commands go on to use.
 SCENARIOS = [one.text for one in BLOCKS if one.language == "yaml" and "title" not in one.options]
 
 
-@pytest.mark.parametrize("page", RUN, ids=lambda page: str(page.relative_to(ROOT)))
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_a_page_shows_what_its_examples_print(page):
     assert page.read_text("utf-8") == manual.refreshed(page), "If that is right, run: make docs"
 
