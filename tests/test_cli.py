@@ -72,7 +72,9 @@ def test_later_settings_win(cli, write):
         ("3s-vs-4s --runs 999999999999", "at most"),
     ],
 )
-def test_bad_arguments(cli, arguments, message):
+def test_bad_arguments(cli, arguments, message, tmp_path, monkeypatch):
+    (tmp_path / "notes.txt").write_text("No traces here.")
+    monkeypatch.chdir(tmp_path)
     code, out, err = cli("compare", *arguments.split())
     assert (code, out) == (2, "")
     assert message in err
