@@ -172,6 +172,15 @@ def test_a_run_is_aborted_at_step_501(version):
     assert "WORKFLOW_MAX_EXECUTION_STEPS" in str(stepgap.advise(looping(600), engine))
 
 
+def test_an_abort_of_every_run_leads_the_terminal_and_the_report(tmp_path):
+    looping = app({"L": {"loop": 9, "nodes": {"A": {"time": 1}}}})
+    engines = ["ready", "dify-sim:version=1.16,max_steps=5"]
+    result = stepgap.compare(looping, engines, out=tmp_path)
+    assert str(result).startswith("Every run failed on Dify 1.16")
+    stepgap.report(tmp_path)
+    assert "**Every run failed on Dify 1.16" in (tmp_path / "report.md").read_text("utf-8")
+
+
 def test_a_run_is_aborted_when_a_node_ends_past_the_time_limit():
     result = stepgap.compare(chain(3, 700), [f"{EXACT},version=1.16", f"{EXACT},version=1.17"])
     assert [*result.summary.failed] == [1, 0]  # 1.17 allows an hour

@@ -65,11 +65,16 @@ class Brief:
 
 
 def subject_of(engines: Sequence[EngineBrief], random: bool) -> EngineBrief:
-    """The observed runs; or else, of the engines with enough runs, the one that loses most."""
+    """The engine that the answer is about.
+
+    That is the observed runs; or else an engine that is overloaded or fails every run; or else, of
+    those with enough runs, the one that loses most.
+    """
 
     def rank(one: EngineBrief) -> tuple[bool, bool, bool, bool, float]:
         lost = max((own.total - own.perfect for own in one.breakdowns), default=-1.0)
         enough = one.has_p95 or not random
-        return not one.engine.what_if, one.engine.recorded, one.figures["overloaded"], enough, lost
+        broken = one.figures["overloaded"] or not one.succeeded
+        return not one.engine.what_if, one.engine.recorded, broken, enough, lost
 
     return max(engines, key=rank)

@@ -79,6 +79,12 @@ def gather(study: Study, doing: Callable[[str], None] = lambda _: None) -> Conte
 
 def _detailed(study: Study, ranked: list[Loss]) -> Iterator[tuple[Combination, StudyCell]]:
     """The workflows that lose most, but first one for each kind of wait."""
+    failing = [cell for cell in study.cells if _fails_every_run(cell)]
+    observed = any(cell.engine.recorded for cell in study.cells)
+    if failing and not (study.combinations[1:] or observed):
+        # It has no latency, and so no rank, but is the first thing that a reader must know.
+        yield study.combinations[0], failing[0]
+        return
     if not ranked:
         yield study.combinations[0], study.cells[0]
     worst: dict[str, Loss] = {}
@@ -93,6 +99,10 @@ def _detailed(study: Study, ranked: list[Loss]) -> Iterator[tuple[Combination, S
     }
     chosen = sorted(worst.values(), key=lambda loss: kinds.get(loss.longest_wait) is not loss)
     yield from ((loss.combination, loss.cell) for loss in chosen[:MAX_DETAILED])
+
+
+def _fails_every_run(cell: StudyCell) -> bool:
+    return bool(cell.figures["failed"] == cell.figures["runs"]) and not cell.engine.what_if
 
 
 def _detail(combination: Combination, cell: StudyCell, reruns: Reruns) -> Detail:
