@@ -50,6 +50,7 @@ _NEEDS_FUNCTIONS = (
     "Advice needs this scheduler's functions, which a folder does not hold. In Python, call "
     "stepgap.report() with schedulers=[...], or stepgap.advise()."
 )
+_SAME_P95 = 0.01  # the share by which two can differ, and need no word
 _TOO_LONG = "For what to change, run stepgap advise: that search takes longer than this report."
 _METHOD = [
     "A perfect engine starts each node the moment its inputs are done, with no cap, writes, "
@@ -107,6 +108,7 @@ class Page:
         if advice := _advice(detail):
             best, steps = advice.best(), advice.steps()
             screen.doubts += (text for text in advice.own_doubts() if text not in screen.doubts)
+            screen.doubts += _other_start(detail)
         changes = [Heading("What to change"), *steps] if steps else []
         return [*screen.lead, best, screen.sureness], [*screen.parts(best, changes)]
 
@@ -294,6 +296,19 @@ class Page:
 def _advice(detail: Detail) -> Advice | None:
     cell, found = detail.cell, detail.advice
     return Advice(cell.scenario(), cell.engine.adjustable(), cell.seed, found) if found else None
+
+
+def _other_start(detail: Detail) -> Iterator[str]:
+    """Why the changes start from another P95 than the headline's, if they do."""
+    found, cell = detail.advice, detail.cell
+    if not (found and found.p95 and found.goal.statistic == "p95"):
+        return
+    if abs(found.p95 - cell.figures["p95"]) > _SAME_P95 * found.p95:
+        engine, how = cell.engine.adjustable(), ""
+        if engine.with_least_writes() and not cell.observed:
+            how = f", with the database writes that every install of {engine.product} makes"
+        start = duration(found.p95)
+        yield f"The changes were simulated apart{how}. So they start from a P95 of {start}."
 
 
 def _no_advice(detail: Detail) -> str:
