@@ -270,6 +270,14 @@ def test_nothing_to_advise(node):
     assert found.table.empty and found.headline in repr(found)
 
 
+def test_the_scheduler_is_not_cleared_if_it_costs_the_usual_run_but_not_the_slow_ones():
+    """The barrier makes 3 s into 4 s, unless A takes 9 s. Then the run takes 10 s either way."""
+    nodes = {"A": {"time": {"samples": [1] * 4 + [9]}}, "B": {"time": 3}}
+    found = stepgap.advise({"nodes": nodes | {"C": {"time": 1, "after": "A"}}}, "pregel", runs=400)
+    assert found.to_dict()["typed_headline"]["mean"]["seconds"] == pytest.approx(0.8, abs=0.1)
+    assert "not the problem" not in found.headline and "on average" in found.headline
+
+
 def test_names_stay_text():
     a, c, b = "<script>x</script>", "=[red]$1|$2", "\x1b[2JB"
     nodes = {a: {"time": 1}, c: {"time": 1, "after": a}, b: {"time": 3}}

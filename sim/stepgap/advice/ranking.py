@@ -121,6 +121,8 @@ def search(
     notes += summary.notes(trials, result, entries, perfect)
     headline = summary.headline(result, entries, perfect, shares, goal)
     headline = replace(headline, sooner=_sooner(trials, entries))
+    if not perfect.matters and (mean := trials.towards(Goal(measure, "mean")).perfect()).matters:
+        headline = replace(headline, mean=mean)
     combined = combining.best_few(trials, entries)
     # A join is worth mending even where that saves no time.
     entries += [e for e in tried if e.change.kind == "join" and not e.gain.real]

@@ -83,6 +83,7 @@ class Diagnosis:
     faults: tuple[FaultFinding, ...] = ()  # mistakes in the recorded program, to mend before all
     goal: Goal = Goal()  # noqa: RUF009
     sooner: Sooner | None = None
+    mean: Saved | None = None  # what it would save of the mean run, if only that is large
     kind: Literal["diagnosis"] = "diagnosis"
 
 

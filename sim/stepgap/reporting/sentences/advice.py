@@ -163,6 +163,9 @@ def _diagnosis(found: statements.Diagnosis) -> str:
     text = f"The scheduler is not the problem{scope}: a perfect one would {saves}."
     if found.shortfall:
         text = findings.too_few(found.shortfall, saves)
+    elif mean := found.mean:
+        lost = f"{duration(mean.seconds)} ({mean.seconds / mean.latency:.0%}) on average"
+        text = f"{findings.blamed(found.besides)} {lost}, but a perfect scheduler would {saves}."
     return f"{text} {_culprit(found.culprit)}" if found.culprit else text
 
 
