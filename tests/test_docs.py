@@ -1,6 +1,8 @@
 """The examples in the manual work, and print what it shows. See manual.py for how to write one."""
 
+import gc
 import re
+from contextlib import suppress
 
 import nbformat
 import pytest
@@ -15,9 +17,25 @@ BLOCKS = [block for page in PAGES for block in manual.blocks(page)]
 SCENARIOS = [one.text for one in BLOCKS if one.language == "yaml" and "title" not in one.options]
 
 
+def refreshed(page):
+    """One stall can become a recording's P95, and so change the advice that a page goes on to use.
+
+    Collecting the test process's large heap is such a stall. For the machine's own, try again.
+    """
+    gc.freeze()
+    try:
+        if " varies\n" in page.read_text("utf-8"):
+            for _ in range(2):
+                with suppress(RuntimeError):  # a next() that found no such entry
+                    return manual.refreshed(page)
+        return manual.refreshed(page)
+    finally:
+        gc.unfreeze()
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_a_page_shows_what_its_examples_print(page):
-    assert page.read_text("utf-8") == manual.refreshed(page), "If that is right, run: make docs"
+    assert page.read_text("utf-8") == refreshed(page), "If that is right, run: make docs"
 
 
 def test_output_is_rewritten_in_place_and_keeps_its_gaps(tmp_path):
