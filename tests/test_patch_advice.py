@@ -18,6 +18,7 @@ from helpers import VIRTUAL
 from patched import EDGES, State, advised, played, recorded, slow, timed, wired
 from stepgap.advice import verifying
 from stepgap.advice.trials import Setup
+from stepgap.engines.langgraph import releases
 
 TIMES = {"A": 1, "B": 3, "C": 1, "E": 0}
 
@@ -191,7 +192,8 @@ def test_a_pause_in_a_group_hides_earlier_updates_from_the_caller_and_is_asked_a
     own = {"A": lambda _: {"need": 7}, "C": lambda s: {"cost": s["x"] and interrupt("Send it?")}}
     graph = timed(TIMES, EDGES, **own).compile(InMemorySaver()).with_config(thread_id="1")
     (entry,) = advised(graph, "group", {"x": 0})
-    assert entry["typed_check"] == [{"kind": "breakpoint", "node": "C"}]
+    again = [{"kind": "runs_again", "nodes": ["C"]}] if releases.installed() < (1, 3) else []
+    assert entry["typed_check"] == [{"kind": "breakpoint", "node": "C"}, *again]
 
 
 def test_a_reducer_that_keeps_the_last_update_is_asked_about():

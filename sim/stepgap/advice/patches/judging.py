@@ -11,8 +11,12 @@ from stepgap.advice.patches.paths import Path, Paths, Wiring, again
 from stepgap.advice.patches.planning import moved
 from stepgap.advice.rewirings import Rewiring
 from stepgap.advice.safety import Safety, verdicts
+from stepgap.engines.langgraph import releases
 from stepgap.scenario.access import OTHERS
 from stepgap.workload.blueprint import START, Blueprint
+
+# 0.6 can forget which of a subgraph's nodes had finished at a pause. 1.3 is known not to.
+_RESUMES_GROUPS = (1, 3)
 
 Pairs = set[tuple[str, str]]
 
@@ -152,6 +156,9 @@ def _pauses(graph: Blueprint, shifted: Pairs, members: set[str]) -> Safety:
         for node in sorted(touched)
         if parts[node].breakpoint or parts[node].interrupts
     ]
+    pausing = sorted(node for node in members if parts[node].interrupts)
+    if pausing and releases.installed() < _RESUMES_GROUPS:
+        questions.append(verdicts.RunsAgain(tuple(pausing)))
     if both := {n for pair in shifted if all(parts[n].interrupts for n in pair) for n in pair}:
         questions.append(verdicts.Interrupts(tuple(sorted(both))))
     return Safety(tuple(questions))

@@ -143,6 +143,14 @@ class Breakpoint:
 
 
 @dataclass(frozen=True)
+class RunsAgain:
+    """Is it harmful if a group's nodes run again when one of these `nodes` resumes?"""
+
+    nodes: tuple[str, ...]
+    kind: Literal["runs_again"] = "runs_again"
+
+
+@dataclass(frozen=True)
 class LastWins:
     """Can the reducer of `key` let an update by one of these `nodes` displace another's?"""
 
@@ -205,6 +213,7 @@ Question = (
     | OtherWays
     | ManyPaths
     | Breakpoint
+    | RunsAgain
     | LastWins
     | Interrupts
     | Stepwise

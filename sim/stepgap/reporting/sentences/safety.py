@@ -169,6 +169,11 @@ def question(asked: verdicts.Question) -> str:
                 f"When the run pauses at {_names([asked.node])}, does the caller read or edit the "
                 "state, or rely on which nodes have run?"
             )
+        case verdicts.RunsAgain():
+            return (
+                f"Is it harmful if nodes of the group that finished beside {_names(asked.nodes)} "
+                "run again on a resume? On LangGraph before 1.3 they can."
+            )
         case verdicts.LastWins():
             return (
                 f"Does the value of {_names([asked.key])} depend on which of "
